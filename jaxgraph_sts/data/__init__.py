@@ -1,0 +1,1 @@
+"""Pair files and named benchmarks."""

@@ -1,0 +1,45 @@
+"""Cutting splits, and keeping evaluation pairs out of training."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from jaxgraph_sts.data.pairs import Pair
+
+_IGNORED = re.compile(r"-[lr][rsc]b-|[\W_]")
+
+
+def sentence_key(text: str) -> str:
+    """Equal for texts that differ only in case, punctuation or tokenisation."""
+    return _IGNORED.sub("", text.casefold()) or text
+
+
+def _pair_key(pair: Pair) -> frozenset[str]:
+    return frozenset((sentence_key(pair.a.text), sentence_key(pair.b.text)))
+
+
+def without(pairs: Iterable[Pair], reserved: Iterable[Pair]) -> list[Pair]:
+    """The pairs that repeat no reserved pair, in either order."""
+    keys = {_pair_key(pair) for pair in reserved}
+    return [pair for pair in pairs if _pair_key(pair) not in keys]
+
+
+def hold_out(pairs: Sequence[Pair], share: float) -> tuple[list[Pair], list[Pair]]:
+    """The rest, and at most `share` of the pairs. The two share no sentence, and the cut is always the same."""
+    from scipy.cluster.hierarchy import DisjointSet
+
+    keys = [(sentence_key(pair.a.text), sentence_key(pair.b.text)) for pair in pairs]
+    linked = DisjointSet(key for both in keys for key in both)
+    for a, b in keys:
+        linked.merge(a, b)
+    groups: dict[str, list[int]] = {}
+    for index, (a, _) in enumerate(keys):
+        groups.setdefault(linked[a], []).append(index)
+    members = list(groups.values())
+    held: set[int] = set()
+    # RandomState's stream is frozen across NumPy releases.
+    for group in np.random.RandomState(0).permutation(len(members)):
+        if len(held) + len(members[group]) <= share * len(pairs):
+            held.update(members[group])
+    return [pair for index, pair in enumerate(pairs) if index not in held], [pairs[index] for index in sorted(held)]

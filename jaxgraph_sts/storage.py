@@ -1,0 +1,48 @@
+"""Versioned descriptions, whole-or-nothing writes, and the user's cache folder."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+
+from jaxgraph_sts.errors import InputError
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("JAXGRAPH_STS_CACHE") or platformdirs.user_cache_dir("jaxgraph_sts"))
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yields a path to write to, which becomes `path` in one step once the block ends without error."""
+    partial = path.with_name(f".partial-{os.getpid()}-{path.name}")
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_json(path: Path, content: dict[str, Any]) -> None:
+    with replacing(path) as partial:
+        partial.write_text(json.dumps(content, indent=2, allow_nan=False) + "\n", encoding="utf-8")
+
+
+def read_description(path: Path, newest_version: int) -> dict[str, Any]:
+    """Reads a JSON file that carries a `format_version`, and refuses one from a later release."""
+    try:
+        description: dict[str, Any] = json.loads(path.read_text(encoding="utf-8"))
+        version = int(description.pop("format_version"))
+    except FileNotFoundError:
+        raise InputError(f"{path} is missing") from None
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise InputError(f"{path} is damaged: {error!r}") from None
+    if version > newest_version:
+        raise InputError(
+            f"{path} has format version {version}, and this release reads up to {newest_version}: upgrade jaxgraph-sts"
+        )
+    return description

@@ -1,0 +1,220 @@
+import gzip
+import json
+import logging
+import shutil
+import threading
+from dataclasses import replace
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from jaxgraph_sts.data import readers
+from jaxgraph_sts.data.datasets import SOURCES, load_dataset
+from jaxgraph_sts.data.pairs import Pair, Sentence
+from jaxgraph_sts.data.splits import hold_out, sentence_key, without
+from jaxgraph_sts.errors import InputError
+
+HEADER = "pair_ID\tsentence_A\tsentence_B\trelatedness_score\tentailment_judgment\n"
+SICK = HEADER + "1\tA café, open\tNA\t4.5\tENTAILMENT\n2\t007\tIt rains\t1\tNEUTRAL\n"
+
+
+def contents(pairs):
+    return [pair and (pair.a.text, pair.b.text, pair.label, pair.entailment) for pair in pairs]
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(reader, content):
+        (tmp_path / "pairs").write_bytes(content if isinstance(content, bytes) else content.encode())
+        return contents(reader(tmp_path / "pairs"))
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        SICK,
+        "\ufeff" + SICK.replace("\n", "\r\n"),
+        SICK.replace("\n", "\r"),
+        "My pairs\n\n" + SICK.replace("\n", "\n\t\t\t\t\n\n"),
+        SICK.replace(HEADER, HEADER.upper().replace("_", " ")).replace("NEUTRAL", "Neutral"),
+        SICK.replace("\t", ";").replace("4.5", "4,5"),
+        SICK.replace("A café, open", '"A café, open"').replace("\t", ","),
+        "".join("\t".join(f'"{cell}"' for cell in line.split("\t")) + "\n" for line in SICK.splitlines()),
+        "".join("\t".join(line.split("\t")[::-1]) + "\t\n" for line in SICK.splitlines()),
+    ],
+)
+def test_a_file_as_people_save_it_gives_the_clean_files_pairs(read, saved):
+    assert read(readers.read_sick, saved) == [("A café, open", "NA", 4.5, 1), ("007", "It rains", 1.0, 2)]
+
+
+def test_a_stray_quote_swallows_no_rows(read):
+    assert [row[0] for row in read(readers.read_sick, SICK.replace("A café", '"A café'))] == ['"A café, open', "007"]
+
+
+def test_the_other_publishers_formats(read):
+    stsb = 'main-news\tMSRpar\t2012\t1\t0.000\t"A\tB\nmain-captions\tMSRvid\t2012\t2\t5.000\tC\tD\tsource\tsource\n'
+    assert read(readers.read_stsb, stsb) == [('"A', "B", 0, None), ("C", "D", 5, None)]
+    assert read(partial(readers.read_stsb, origin="MSRvid"), stsb) == [("C", "D", 5, None)]
+    snli = "\n".join(
+        json.dumps({"gold_label": label, "sentence1": "A", "sentence2": "B"}) for label in ("-", "contradiction")
+    )
+    assert read(readers.read_snli, snli) == [None, ("A", "B", 0, 0)]
+    quora = 'id\tqid1\tqid2\tquestion1\tquestion2\tis_duplicate\n\t\t\t"Say ""hi""\nnow"\tB\t1\n2\t3\t4\tA\t\t0\n'
+    assert read(readers.read_quora, quora) == [('Say "hi"\nnow', "B", 1, None), None]
+    assert read(readers.read_quora_split, "A ?\tB ?\t0\n") == [("A ?", "B ?", 0, None)]
+    assert read(readers.read_paws, "id\tsentence1\tsentence2\tlabel\r\n1\tA\tB\t1\r\n") == [("A", "B", 1, None)]
+    mrpc = '\ufeffQuality\t#1 ID\t#2 ID\t#1 String\t#2 String\r\n0\t5\t6\t"A," he said\tB\r\n'
+    assert read(readers.read_mrpc, mrpc) == [('"A," he said', "B", 0, None)]
+
+
+@pytest.mark.parametrize(
+    ("reader", "content", "message"),
+    [
+        (readers.read_sick, SICK.replace("4.5", "5.5"), "line 2: the score 5.5 is outside 1 to 5"),
+        (readers.read_sick, SICK.replace("4.5", "nan"), "line 2: the score nan is outside"),
+        (readers.read_sick, SICK.replace("4.5", "high"), "line 2: the score 'high' is not a number"),
+        (readers.read_sick, SICK.replace("NEUTRAL", "maybe"), "line 3: the label 'maybe'"),
+        (readers.read_sick, SICK.replace("\tIt rains", ""), "line 3: 4 fields, but the header has 5"),
+        (readers.read_sick, SICK.replace("It rains", "It\trains"), "line 3: 6 fields"),
+        (readers.read_sick, SICK.replace("It rains", " "), "line 3: the second sentence is empty"),
+        (readers.read_sick, SICK.replace("pair_ID", "sentence_a"), "line 1: .* twice"),
+        (readers.read_sick, SICK.removeprefix(HEADER), "no header with the columns sentence_A"),
+        (readers.read_sick, SICK.encode("latin-1"), "line 2: not UTF-8"),
+        (readers.read_sick, SICK.encode("utf-16"), "line 1: not UTF-8"),
+        (readers.read_sick, SICK + "a" * 1_000_001, "line 4: longer than the limit"),
+        (readers.read_stsb, "a\tb\tc\n", "line 1: expected 7"),
+        (readers.read_snli, "\n{", "line 2: not JSON"),
+        (readers.read_snli, '{"gold_label": "neutral", "sentence1": 3}', "line 1: the field sentence1"),
+        (readers.read_quora, 'question1\tquestion2\tis_duplicate\n"A\tB\t1\nC\tD\t0\n', "line 2: malformed row"),
+        (readers.read_quora_split, "A\tB\t2\n", "line 1: the label '2'"),
+    ],
+    ids=lambda value: value[-24:] if isinstance(value, str) else "",
+)
+def test_a_bad_row_is_named_with_its_line(read, reader, content, message):
+    with pytest.raises(InputError, match=message):
+        read(reader, content)
+
+
+def paws_rows(name, count):
+    return "id\tsentence1\tsentence2\tlabel\n" + "".join(
+        f"{n}\t{name} {n}\tother {name} {n}\t{n % 2}\n" for n in range(count)
+    )
+
+
+def test_subsets_gzip_and_missing_splits(tmp_path, caplog):
+    (tmp_path / "paws").mkdir()
+    train = paws_rows("train", 40) + "40\tOther dev 1!\tdev 1\t1\n"
+    (tmp_path / "paws/train_subset.tsv.gz").write_bytes(gzip.compress(train.encode()))
+    with pytest.raises(InputError, match="dev.tsv is missing"):
+        load_dataset("paws", tmp_path)
+    (tmp_path / "paws/dev.tsv").write_text(paws_rows("dev", 6))
+    with caplog.at_level(logging.INFO, "jaxgraph_sts"):
+        splits = load_dataset("paws", tmp_path).splits
+    assert "read 41 rows from train_subset.tsv.gz (a subset)" in caplog.text
+    assert [pair.a.text for pair in splits["test"]] == [f"dev {n}" for n in range(6)]
+    assert sorted(pair.a.text for pair in splits["train"] + splits["dev"]) == sorted(f"train {n}" for n in range(40))
+    (tmp_path / "paws/train_subset.tsv.gz").write_bytes(gzip.compress(train.encode())[:-30])
+    with pytest.raises(InputError, match="cannot read .*train_subset.tsv.gz"):
+        load_dataset("paws", tmp_path)
+
+
+def pair(a, b):
+    return Pair(Sentence(a), Sentence(b), 0, "")
+
+
+def test_a_repeat_is_found_whatever_its_case_punctuation_tokens_or_order():
+    pairs = [pair("It is n't -LRB- odd -RRB-", "go home"), pair("Go home.", "It is odd")]
+    assert without(pairs, [pair("Go home!", "It isn't (odd).")]) == pairs[1:]
+
+
+@given(st.lists(st.tuples(st.integers(0, 80), st.integers(0, 80)), max_size=40))
+def test_a_held_out_part_shares_no_sentence_with_the_rest(links):
+    pairs = [pair(f"s{a}", f"S{b}.") for a, b in links]
+    rest, held = hold_out(pairs, 0.3)
+    assert len(rest) + len(held) == len(pairs) and len(held) <= 0.3 * len(pairs)
+    kept, out = ({sentence_key(s.text) for pair in part for s in (pair.a, pair.b)} for part in (rest, held))
+    assert not kept & out
+
+
+def test_the_sample_has_400_pairs_of_distinct_sentences():
+    splits = load_dataset("sample").splits
+    assert [len(pairs) for pairs in splits.values()] == [280, 60, 60]
+    assert len({s.text for pairs in splits.values() for pair in pairs for s in (pair.a, pair.b)}) == 800
+
+
+@pytest.mark.parametrize(
+    ("name", "rows"),
+    [
+        ("sick", [4500, 500, 4927]),
+        ("stsb", [5749, 1500, 1379]),
+        ("msrvid", [1000, 250, 250]),
+        ("snli", [68518, 10000, 10000]),
+        ("qqp", [106795, 10000, 10000]),
+        ("paws", [10000, 8000]),
+        ("mrpc", [4076, 1725]),
+    ],
+)
+def test_the_public_sets_are_read_whole(shared_data, caplog, name, rows):
+    with caplog.at_level(logging.INFO, "jaxgraph_sts"):
+        splits = load_dataset(name, shared_data).splits
+    assert [record.args[2] for record in caplog.records if "rows from" in record.msg] == rows
+    assert len(splits["test"]) == (9824 if name == "snli" else rows[-1])
+
+
+@pytest.fixture
+def publisher(tmp_path, monkeypatch):
+    """A loopback server over a folder, in place of every set's public address."""
+    site = tmp_path / "site"
+    site.mkdir()
+    server = ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=site))
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    monkeypatch.setenv("JAXGRAPH_STS_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    for name, source in SOURCES.items():
+        local = [
+            replace(d, url=f"http://127.0.0.1:{server.server_port}/{d.url.rpartition('/')[2]}")
+            for d in source.downloads
+        ]
+        monkeypatch.setitem(SOURCES, name, replace(source, downloads=tuple(local)))
+    yield site
+    server.shutdown()
+    server.server_close()
+
+
+@pytest.mark.parametrize("name", ["paws", "snli", "qqp"])
+def test_a_set_is_downloaded_once(publisher, tmp_path, name):
+    inside = tmp_path / "archive" / "final"
+    inside.mkdir(parents=True)
+    for split in ("train", "dev", "test"):
+        (inside / f"{split}.tsv").write_text(paws_rows(split, 3))
+        (inside / f"snli_1.0_{split}.jsonl").write_text(
+            json.dumps({"gold_label": "neutral", "sentence1": split, "sentence2": "B"})
+        )
+    shutil.make_archive(publisher / "paws_wiki_labeled_final", "gztar", inside.parent)
+    shutil.make_archive(publisher / "snli_1.0", "zip", inside.parent)
+    quora = paws_rows("question", 100).replace("sentence", "question").replace("label", "is_duplicate")
+    (publisher / "quora_duplicate_questions.tsv").write_text(quora)
+    first = load_dataset(name)
+    shutil.rmtree(publisher)
+    assert load_dataset(name) == first
+    assert [len(pairs) for pairs in first.splits.values()] == {
+        "paws": [3, 3, 3],
+        "snli": [1, 1, 1],
+        "qqp": [81, 9, 10],
+    }[name]
+    assert {path.name for path in (tmp_path / "cache/data" / name).iterdir()} == set(SOURCES[name].downloads[0].files)
+
+
+@pytest.mark.parametrize("served", [None, "<html>Moved</html>"])
+def test_a_failed_download_says_which_file_to_put_where(publisher, tmp_path, served):
+    if served:
+        (publisher / "sick_train.zip").write_text(served)
+    with pytest.raises(InputError) as error:
+        load_dataset("sick")
+    assert f"Put SICK_train.txt in {tmp_path / 'cache/data/sick'}" in str(error.value)
+    assert list((tmp_path / "cache/data/sick").iterdir()) == []
