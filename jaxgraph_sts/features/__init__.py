@@ -1,0 +1,1 @@
+"""Node features and their cache."""

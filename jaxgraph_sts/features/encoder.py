@@ -1,0 +1,129 @@
+"""A frozen encoder from the hub or a folder, as one vector for each word of a sentence."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from itertools import chain
+from pathlib import Path
+
+import jax
+import numpy as np
+from flax import nnx
+from jaxtyping import Array, Bool, Float, Int
+from tokenizers import Tokenizer
+
+from jaxgraph_sts.errors import InputError
+from jaxgraph_sts.features.bert import Bert, BertConfig, bert_from_hub_weights
+from jaxgraph_sts.nn.padding import length_batches, pad_rows
+from jaxgraph_sts.nn.weights import load_weights
+from jaxgraph_sts.vocabulary.pieces import pieces_by_word
+
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+BERT_BASE = "google-bert/bert-base-uncased"
+_BUCKETS = (10, 12, 16, 20, 24, 32, 48, 64, 128, 256)
+_PIECES_PER_BATCH = 1024
+
+
+@dataclass(frozen=True)
+class EncoderSpec:
+    model: str
+    """A hub name or a folder."""
+    layers: int | None = None
+    """How many layers to run: all by default, and 0 for the word-piece table alone."""
+
+
+ENCODERS = {"minilm": EncoderSpec(MINILM), "bert": EncoderSpec(BERT_BASE), "static": EncoderSpec(MINILM, layers=0)}
+
+
+def model_folder(model: str) -> Path:
+    if Path(model).is_dir():
+        return Path(model)
+    from huggingface_hub import snapshot_download
+
+    try:
+        return Path(snapshot_download(model, allow_patterns=["config.json", "model.safetensors", "tokenizer*"]))
+    except Exception as error:  # The hub's client has no common base for its network and name errors.
+        raise InputError(
+            f"could not get {model} from the Hugging Face hub ({type(error).__name__}). Check the name and the "
+            "connection, or give --encoder a folder with its config.json, model.safetensors and tokenizer.json"
+        ) from None
+
+
+@jax.jit(static_argnums=0)
+def _encode(
+    graph: nnx.GraphDef[Bert], state: nnx.State, ids: Int[Array, "batch pieces"], mask: Bool[Array, "batch pieces"]
+) -> Float[Array, "batch pieces width"]:
+    return nnx.merge(graph, state)(ids, mask)
+
+
+class Encoder:
+    """Weights and tokenizer load on first use, so a run whose sentences are all cached never pays for them."""
+
+    def __init__(self, spec: EncoderSpec) -> None:
+        self.spec = spec
+        self.folder = model_folder(spec.model)
+        stored = json.loads((self.folder / "config.json").read_text(encoding="utf-8"))
+        if (stored.get("model_type"), stored.get("hidden_act")) != ("bert", "gelu"):
+            raise InputError(f"{spec.model} is not a BERT model with GELU activations, the only kind that loads")
+        config = BertConfig(**{field.name: stored[field.name] for field in fields(BertConfig)})
+        self.config = config if spec.layers is None else replace(config, num_hidden_layers=spec.layers)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes with the weights, the vocabulary or the depth, and not with where they are kept."""
+        digest = hashlib.sha256(repr(self.config).encode())
+        for name in ("model.safetensors", "tokenizer.json"):
+            with (self.folder / name).open("rb") as file:
+                digest.update(hashlib.file_digest(file, "sha256").digest())
+        return digest.hexdigest()
+
+    @cached_property
+    def bert(self) -> Bert:
+        return bert_from_hub_weights(self.config, load_weights(self.folder / "model.safetensors"))
+
+    @cached_property
+    def tokenizer(self) -> Tokenizer:
+        from transformers import AutoTokenizer
+
+        tokenizer: Tokenizer = AutoTokenizer.from_pretrained(self.folder).backend_tokenizer
+        tokenizer.no_padding()
+        tokenizer.no_truncation()
+        return tokenizer
+
+    def check_length(self, words: Sequence[str]) -> None:
+        limit = self.config.max_position_embeddings - 2
+        # No byte makes more than three pieces, so short texts need no look.
+        if 3 * len("".join(words).encode()) > limit:
+            pieces = pieces_by_word(self.tokenizer, words)
+            if (count := sum(len(pieces[word]) for word in words)) > limit:
+                raise InputError(f"the text has {count:,} word pieces, and {self.spec.model} reads at most {limit}")
+
+    def word_vectors(self, sentences: Sequence[Sequence[str]]) -> list[Float[np.ndarray, "_ width"]]:
+        """For each sentence, the mean of each word's pieces after one pass over the whole sentence."""
+        pieces = pieces_by_word(self.tokenizer, chain.from_iterable(sentences))
+        opening, closing = self.tokenizer.encode("").ids
+        rows = [
+            np.array([opening, *(p for word in words for p in pieces[word]), closing], np.int32) for words in sentences
+        ]
+        vectors = {}
+        for index, states in self._piece_states(rows):
+            counts = np.array([len(pieces[word]) for word in sentences[index]], np.int32)
+            sums = np.add.reduceat(states[1:-1], np.cumsum(counts) - counts)
+            vectors[index] = sums / counts[:, None].astype(np.float32)
+        return [vectors[index] for index in range(len(rows))]
+
+    def _piece_states(self, rows: list[Int[np.ndarray, " _"]]) -> Iterator[tuple[int, Float[np.ndarray, "_ width"]]]:
+        if self.config.num_hidden_layers == 0:
+            table = np.asarray(self.bert.pieces.embedding[...])
+            yield from ((index, table[row]) for index, row in enumerate(rows))
+            return
+        graph, state = nnx.split(self.bert)
+        limit = self.config.max_position_embeddings
+        buckets = [size for size in _BUCKETS if size < limit] + [limit]
+        for members, shape in length_batches([len(row) for row in rows], buckets, _PIECES_PER_BATCH):
+            ids = pad_rows([rows[index] for index in members], shape)
+            mask = pad_rows([np.ones(len(rows[index]), bool) for index in members], shape)
+            states = np.asarray(_encode(graph, state, ids, mask))
+            yield from ((index, states[row, : len(rows[index])]) for row, index in enumerate(members))

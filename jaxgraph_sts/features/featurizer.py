@@ -1,0 +1,89 @@
+"""From labelled pairs to the cached parse and word vectors of their sentences."""
+
+import hashlib
+import json
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+from tqdm import tqdm
+
+from jaxgraph_sts.data.pairs import Pair, Sentence
+from jaxgraph_sts.errors import InputError, located
+from jaxgraph_sts.features.cache import Records, SentenceCache, to_records
+from jaxgraph_sts.features.encoder import Encoder
+from jaxgraph_sts.storage import cache_folder
+from jaxgraph_sts.syntax.arrays import to_arrays
+from jaxgraph_sts.syntax.parse import Parse
+from jaxgraph_sts.syntax.parser import Parser, parser_fingerprint
+from jaxgraph_sts.syntax.penn import from_penn
+from jaxgraph_sts.syntax.tokenizer import check_length, tokenize
+
+logger = logging.getLogger(__name__)
+
+CACHE_VERSION = 1
+"""Goes up when the same text and models would give other records, as after a change to the tokenizer."""
+_SHARD = 4096
+
+
+class Featurizer:
+    """With `given_trees`, a sentence that has Penn brackets keeps their words, tags and phrases."""
+
+    def __init__(self, parser_folder: Path, encoder: Encoder, *, given_trees: bool = False) -> None:
+        self.parser_folder = parser_folder
+        self.encoder = encoder
+        self.given_trees = given_trees
+        models = hashlib.sha256(f"{parser_fingerprint(parser_folder)} {encoder.fingerprint}".encode()).hexdigest()
+        self.cache = SentenceCache(cache_folder() / "features" / f"v{CACHE_VERSION}-{models[:24]}")
+
+    @cached_property
+    def parser(self) -> Parser:
+        return Parser.load(self.parser_folder)
+
+    def __call__(self, pairs: Sequence[Pair]) -> list[tuple[Records, Records]]:
+        """The records of each pair's two sentences. They stay on disk until they are read."""
+        keys = [(self._key(pair.a), self._key(pair.b)) for pair in pairs]
+        # Every new sentence is checked before the slow part starts.
+        missing: dict[bytes, Parse] = {}
+        for pair, both in zip(pairs, keys, strict=True):
+            for sentence, key in zip((pair.a, pair.b), both, strict=True):
+                if key not in self.cache and key not in missing:
+                    with located(pair.source):
+                        missing[key] = self._given(sentence)
+        distinct = {key for both in keys for key in both}
+        logger.info("%d distinct sentences, %d of them cached", len(distinct), len(distinct) - len(missing))
+        # Like lengths side by side fill the batches best.
+        order = sorted(missing, key=lambda key: len(missing[key].words))
+        with tqdm(total=len(order), desc="parsing and encoding", unit=" sentences", disable=not order) as progress:
+            for start in range(0, len(order), _SHARD):
+                shard = order[start : start + _SHARD]
+                self.cache.add(shard, self._records([missing.pop(key) for key in shard]))
+                progress.update(len(shard))
+        records = {key: self.cache[key] for key in distinct}
+        return [(records[a], records[b]) for a, b in keys]
+
+    def _tree(self, sentence: Sentence) -> str | None:
+        return sentence.tree if self.given_trees else None
+
+    def _key(self, sentence: Sentence) -> bytes:
+        return hashlib.sha256(json.dumps([sentence.text, self._tree(sentence)]).encode()).digest()[:16]
+
+    def _given(self, sentence: Sentence) -> Parse:
+        tree = self._tree(sentence)
+        given = from_penn(tree) if tree else Parse(words=tokenize(sentence.text))
+        if not given.words:
+            raise InputError("a sentence has no words")
+        check_length(given.words)
+        self.encoder.check_length(given.words)
+        return given
+
+    def _records(self, sentences: list[Parse]) -> list[Records]:
+        words = [sentence.words for sentence in sentences]
+        parses = [
+            replace(parse, penn_tags=given.penn_tags, phrases=given.phrases) if given.phrases else parse
+            for parse, given in zip(self.parser.parse_words(words), sentences, strict=True)
+        ]
+        vectors = self.encoder.word_vectors(words)
+        return [to_records(to_arrays(parse), rows) for parse, rows in zip(parses, vectors, strict=True)]

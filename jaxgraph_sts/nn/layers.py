@@ -1,0 +1,64 @@
+"""Layers that the parser, the encoder and the models share."""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jaxtyping import Array, Float, PRNGKeyArray
+
+# Finite, so that a row with nothing to attend to gives no NaN.
+IMPOSSIBLE = -1e9
+
+
+def dropout(
+    x: Float[Array, "*shape"], rate: float, key: PRNGKeyArray | None, shared_axis: int | None = None
+) -> Float[Array, "*shape"]:
+    """Does nothing without a key. One mask serves all of `shared_axis`, which saves drawing random bits."""
+    if key is None or rate == 0:
+        return x
+    shape = tuple(1 if axis == shared_axis else size for axis, size in enumerate(x.shape))
+    return x * (jax.random.bernoulli(key, 1 - rate, shape) / (1 - rate))
+
+
+def split_key(key: PRNGKeyArray | None, count: int) -> list[PRNGKeyArray | None]:
+    return [None] * count if key is None else list(jax.random.split(key, count))
+
+
+class Dense(nnx.Linear):
+    """A linear layer that runs as one two-dimensional product, whose gradient XLA computes fastest on the CPU."""
+
+    def __call__(self, x: Float[Array, "*batch inputs"]) -> Float[Array, "*batch outputs"]:  # type: ignore[override]
+        return super().__call__(x.reshape(-1, x.shape[-1])).reshape(*x.shape[:-1], self.out_features)
+
+
+class FeedForward(nnx.Module):
+    def __init__(self, width: int, hidden: int, activation: Callable[[Array], Array], *, rngs: nnx.Rngs) -> None:
+        self.expand = Dense(width, hidden, rngs=rngs)
+        self.contract = Dense(hidden, width, rngs=rngs)
+        self.activation = activation
+
+    def __call__(self, x: Float[Array, "*batch width"]) -> Float[Array, "*batch width"]:
+        return self.contract(self.activation(self.expand(x)))
+
+
+class SelfAttention(nnx.Module):
+    """Scaled dot-product attention. Masks and position biases both arrive through `bias`."""
+
+    def __init__(self, width: int, heads: int, *, rngs: nnx.Rngs) -> None:
+        self.query = Dense(width, width, rngs=rngs)
+        self.key = Dense(width, width, rngs=rngs)
+        self.value = Dense(width, width, rngs=rngs)
+        self.output = Dense(width, width, rngs=rngs)
+        self.heads = heads
+
+    def __call__(
+        self, x: Float[Array, "batch length width"], bias: Float[Array, "#batch #heads #length length"]
+    ) -> Float[Array, "batch length width"]:
+        query, key, value = (
+            layer(x).reshape(*x.shape[:2], self.heads, -1).swapaxes(1, 2)
+            for layer in (self.query, self.key, self.value)
+        )
+        scores = jnp.einsum("bhqd,bhkd->bhqk", query * query.shape[-1] ** -0.5, key) + bias
+        mixed = jnp.einsum("bhqk,bhkd->bhqd", jax.nn.softmax(scores), value)
+        return self.output(mixed.swapaxes(1, 2).reshape(x.shape))

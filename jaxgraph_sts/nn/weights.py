@@ -1,0 +1,47 @@
+"""A module's weights as named NumPy arrays, and as safetensors files."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TypeVar
+
+import jax.numpy as jnp
+import numpy as np
+import safetensors.numpy
+from flax import nnx
+
+from jaxgraph_sts.errors import InputError
+from jaxgraph_sts.storage import replacing
+
+Module = TypeVar("Module", bound=nnx.Module)
+Weights = dict[str, np.ndarray]
+
+
+def weights_of(module: nnx.Module) -> Weights:
+    return {_name(path): np.asarray(value[...]) for path, value in nnx.to_flat_state(nnx.state(module))}
+
+
+def with_weights(build: Callable[[], Module], weights: Mapping[str, np.ndarray]) -> Module:
+    """The module that `build` makes, holding `weights`. No time goes on random initial values."""
+    graph, state = nnx.split(nnx.eval_shape(build))
+    for path, variable in nnx.to_flat_state(state):
+        name, expected = _name(path), variable.get_value()
+        if name not in weights or weights[name].shape != expected.shape:
+            raise InputError(f"the weights do not fit the model: it needs {name} of shape {expected.shape}")
+        variable.set_value(jnp.asarray(np.asarray(weights[name], expected.dtype)))
+    return nnx.merge(graph, state)
+
+
+def save_weights(path: Path, weights: Weights) -> None:
+    with replacing(path) as partial:
+        partial.write_bytes(safetensors.numpy.save({name: np.ascontiguousarray(x) for name, x in weights.items()}))
+
+
+def load_weights(path: Path) -> Weights:
+    try:
+        return safetensors.numpy.load_file(path)
+    except (OSError, safetensors.SafetensorError) as error:
+        raise InputError(f"{path} is missing or damaged: {error}") from None
+
+
+def _name(path: tuple[object, ...]) -> str:
+    return ".".join(map(str, path))

@@ -1,0 +1,1 @@
+"""Parses: their type, the built-in parser, and treebank formats."""

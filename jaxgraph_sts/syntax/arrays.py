@@ -1,0 +1,84 @@
+"""Parses as fixed-shape arrays, and back."""
+
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Array, Int
+
+from jaxgraph_sts.syntax.labels import (
+    PENN_TAGS,
+    PHRASE_LABELS,
+    RELATIONS,
+    UNIVERSAL_TAGS,
+    penn_tag_id,
+    phrase_label_id,
+    relation_id,
+)
+from jaxgraph_sts.syntax.parse import Parse, Phrase
+
+CHAIN = 3
+"""How many phrases can cover the very same words."""
+
+
+class ParseArrays(NamedTuple):
+    """There are two span slots for each word slot, in no set order.
+
+    A span covers `words[start:end]`, and has the labels of up to `CHAIN` nested phrases, outermost first, then zeros.
+    A span whose labels are all zero is unused. Heads count from 0, and the root is its own head.
+    """
+
+    length: Int[Array | np.ndarray, "*batch"]
+    tags: Int[Array | np.ndarray, "*batch words"]
+    penn_tags: Int[Array | np.ndarray, "*batch words"]
+    heads: Int[Array | np.ndarray, "*batch words"]
+    relations: Int[Array | np.ndarray, "*batch words"]
+    span_starts: Int[Array | np.ndarray, "*batch spans"]
+    span_ends: Int[Array | np.ndarray, "*batch spans"]
+    span_labels: Int[Array | np.ndarray, "*batch spans chain"]
+
+
+def chains_of(phrases: tuple[Phrase, ...]) -> dict[tuple[int, int], list[int]]:
+    """The label ids over each span, padded to `CHAIN`. A longer chain keeps its outermost phrases."""
+    return {
+        span: ([phrase_label_id(phrase.label) for phrase in chain] + [0] * CHAIN)[:CHAIN]
+        for span, chain in groupby(phrases, key=lambda phrase: (phrase.start, phrase.end))
+    }
+
+
+def to_arrays(parse: Parse) -> ParseArrays:
+    """One sentence, without padding or a batch axis."""
+    spans = np.zeros((2 * len(parse.words), 2 + CHAIN), np.int32)
+    for slot, (span, labels) in enumerate(chains_of(parse.phrases).items()):
+        spans[slot] = (*span, *labels)
+    return ParseArrays(
+        length=np.array(len(parse.words), np.int32),
+        tags=np.array([UNIVERSAL_TAGS.index(tag) for tag in parse.tags], np.int32),
+        penn_tags=np.array([penn_tag_id(tag) for tag in parse.penn_tags], np.int32),
+        heads=np.array([head - 1 if head else word for word, head in enumerate(parse.heads)], np.int32),
+        relations=np.array([relation_id(relation) for relation in parse.relations], np.int32),
+        span_starts=spans[:, 0],
+        span_ends=spans[:, 1],
+        span_labels=spans[:, 2:],
+    )
+
+
+def to_parses(sentences: list[tuple[str, ...]], arrays: ParseArrays) -> list[Parse]:
+    """The first rows of a batch, one for each sentence."""
+    parses = []
+    for words, *row in zip(sentences, *(np.asarray(field).tolist() for field in arrays), strict=False):
+        length, tags, penn_tags, heads, relations, starts, ends, labels = row
+        spans = sorted((start, -end, chain) for start, end, chain in zip(starts, ends, labels, strict=True) if chain[0])
+        parses.append(
+            Parse(
+                words=words,
+                tags=tuple(UNIVERSAL_TAGS[tag] for tag in tags[:length]),
+                penn_tags=tuple(PENN_TAGS[tag] for tag in penn_tags[:length]),
+                heads=tuple(0 if head == word else head + 1 for word, head in enumerate(heads[:length])),
+                relations=tuple(RELATIONS[relation] for relation in relations[:length]),
+                phrases=tuple(
+                    Phrase(PHRASE_LABELS[label], start, -end) for start, end, chain in spans for label in chain if label
+                ),
+            )
+        )
+    return parses

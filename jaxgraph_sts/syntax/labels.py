@@ -1,0 +1,34 @@
+"""The label sets. Stored weights index them, so a change here needs a new format version."""
+
+UNIVERSAL_TAGS = tuple("X ADJ ADP ADV AUX CCONJ DET INTJ NOUN NUM PART PRON PROPN PUNCT SCONJ SYM VERB".split())
+
+PENN_TAGS = tuple(
+    """XX $ '' , -LRB- -RRB- . : `` ADD AFX CC CD DT EX FW GW HYPH IN JJ JJR JJS LS MD NFP NN NNP NNPS NNS PDT POS
+    PRP PRP$ RB RBR RBS RP SYM TO UH VB VBD VBG VBN VBP VBZ WDT WP WP$ WRB""".split()
+)
+
+RELATIONS = tuple(
+    """dep acl acl:relcl advcl advmod amod appos aux aux:pass case cc ccomp compound compound:prt conj cop csubj
+    csubj:pass det discourse dislocated expl fixed flat goeswith iobj list mark nmod nmod:poss nsubj nsubj:pass
+    nummod obj obl obl:agent orphan parataxis punct reparandum root vocative xcomp""".split()
+)
+
+# Index 0 marks a slot without a phrase.
+PHRASE_LABELS = (
+    "",
+    *"""X ADJP ADVP CONJP FRAG INTJ LST NAC NP NX PP PRN PRT QP RRC S SBAR SBARQ SINV SQ UCP VP WHADJP WHADVP WHNP
+    WHPP""".split(),
+)
+
+
+def penn_tag_id(tag: str) -> int:
+    return PENN_TAGS.index(tag if tag in PENN_TAGS else "XX")
+
+
+def phrase_label_id(label: str) -> int:
+    return PHRASE_LABELS.index(label if label in PHRASE_LABELS else "X")
+
+
+def relation_id(relation: str) -> int:
+    """A subtype that is not kept counts as its universal relation."""
+    return RELATIONS.index(next(name for name in (relation, relation.partition(":")[0], "dep") if name in RELATIONS))

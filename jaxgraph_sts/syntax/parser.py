@@ -1,0 +1,158 @@
+"""The built-in parser: from text to trees."""
+
+import hashlib
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict
+from functools import cache
+from itertools import chain, islice
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jaxtyping import Array, Float, Int
+from tokenizers import Tokenizer
+
+from jaxgraph_sts.data.files import read_lines
+from jaxgraph_sts.errors import InputError, located
+from jaxgraph_sts.nn.layers import IMPOSSIBLE
+from jaxgraph_sts.nn.padding import length_batches, pad_rows
+from jaxgraph_sts.nn.weights import load_weights, save_weights, weights_of, with_weights
+from jaxgraph_sts.storage import read_description, write_json
+from jaxgraph_sts.syntax.arrays import CHAIN, ParseArrays, to_parses
+from jaxgraph_sts.syntax.decoding import decode_brackets, decode_heads
+from jaxgraph_sts.syntax.labels import RELATIONS, phrase_label_id
+from jaxgraph_sts.syntax.network import ParserConfig, ParserNetwork, Words
+from jaxgraph_sts.syntax.parse import Parse
+from jaxgraph_sts.syntax.tokenizer import MAX_WORDS, tokenize
+from jaxgraph_sts.vocabulary.pieces import pieces_by_word
+from jaxgraph_sts.vocabulary.spelling import plain_spelling, shape_of
+
+FORMAT_VERSION = 1
+BUNDLED = Path(__file__).parent / "english"
+FILES = ("config.json", "tokenizer.json", "weights.safetensors")
+_BUCKETS = (12, 20, 32, 64, 128, MAX_WORDS)
+_WORDS_PER_BATCH = 1024
+_LINES_PER_CHUNK = 4096
+
+
+def decode(network: ParserNetwork, x: Float[Array, "batch words width"], length: Int[Array, " batch"]) -> ParseArrays:
+    """Tags and both trees from the network's word states, with one sentence a row."""
+    positions = jnp.broadcast_to(jnp.arange(x.shape[1]), x.shape[:2])
+    heads = jax.vmap(decode_heads)(network.arcs.scores(x), length)
+    fits = (heads == positions)[..., None] == (jnp.arange(len(RELATIONS)) == RELATIONS.index("root"))[None, None]
+    relations = jnp.where(fits, network.arcs.label_scores(x, positions, heads), IMPOSSIBLE).argmax(-1)
+    firsts, lasts, is_phrase = jax.vmap(decode_brackets)(network.brackets.scores(x), length)
+    chains = [
+        ([phrase_label_id(label) for label in name.split("+")] + [0] * CHAIN)[:CHAIN] for name in network.config.chains
+    ]
+    labels = jnp.array(chains)[network.brackets.label_scores(x, firsts, lasts).argmax(-1)]
+    return ParseArrays(
+        length=length,
+        tags=network.tags(x).argmax(-1),
+        penn_tags=network.penn_tags(x).argmax(-1),
+        heads=heads,
+        relations=relations,
+        span_starts=firsts,
+        span_ends=lasts + 1,
+        span_labels=labels * is_phrase[..., None],
+    )
+
+
+@jax.jit(static_argnums=0)
+def parse_arrays(graph: nnx.GraphDef[ParserNetwork], state: nnx.State, words: Words) -> ParseArrays:
+    network = nnx.merge(graph, state)
+    return decode(network, network(words), (words.sentence_ids > 0).sum(1))
+
+
+def word_inputs(tokenizer: Tokenizer, sentences: Sequence[Sequence[str]]) -> list[Int[np.ndarray, "_ 4"]]:
+    """For each word, a row with the fields of `Words`."""
+    pieces = pieces_by_word(tokenizer, chain.from_iterable(sentences))
+    rows = {word: (ids[0], ids[-1], shape_of(plain_spelling(word)), 1) for word, ids in pieces.items()}
+    return [np.array([rows[word] for word in words], np.int32).reshape(-1, 4) for words in sentences]
+
+
+class Parser:
+    def __init__(self, network: ParserNetwork, tokenizer: Tokenizer) -> None:
+        self.network = network
+        self.tokenizer = tokenizer
+        self._graph, self._state = nnx.split(network)
+
+    @classmethod
+    def load(cls, folder: Path) -> "Parser":
+        stored = read_description(folder / "config.json", FORMAT_VERSION)
+        config = ParserConfig(**stored | {"chains": tuple(stored["chains"])})
+        weights = load_weights(folder / "weights.safetensors")
+        weights["pieces.embedding"] = weights["pieces.embedding"] * weights.pop("pieces.scales")
+        network = with_weights(lambda: ParserNetwork(config, rngs=nnx.Rngs(0)), weights)
+        try:
+            return cls(network, Tokenizer.from_file(str(folder / "tokenizer.json")))
+        except Exception as error:  # The library raises nothing more specific.
+            raise InputError(f"{folder / 'tokenizer.json'} is missing or damaged: {error}") from None
+
+    def save(self, folder: Path) -> None:
+        """Keeps the piece table in 8 bits with a scale for each row, and the rest in 16."""
+        weights = weights_of(self.network)
+        table = weights.pop("pieces.embedding")
+        scales = np.abs(table).max(1, keepdims=True) / 127
+        weights = {name: value.astype(np.float16) for name, value in weights.items()}
+        weights |= {"pieces.embedding": np.round(table / scales).astype(np.int8), "pieces.scales": scales}
+        folder.mkdir(parents=True, exist_ok=True)
+        save_weights(folder / "weights.safetensors", weights)
+        self.tokenizer.save(str(folder / "tokenizer.json"), pretty=False)
+        write_json(folder / "config.json", {"format_version": FORMAT_VERSION, **asdict(self.network.config)})
+
+    def parse_words(self, sentences: Sequence[tuple[str, ...]]) -> list[Parse]:
+        """Parses sentences of up to `MAX_WORDS` words each."""
+        inputs = word_inputs(self.tokenizer, sentences)
+        parses: dict[int, Parse] = {}
+        for members, shape in length_batches([len(words) for words in sentences], _BUCKETS, _WORDS_PER_BATCH):
+            words = Words(*np.moveaxis(pad_rows([inputs[index] for index in members], shape), -1, 0))
+            arrays = parse_arrays(self._graph, self._state, words)
+            parses.update(
+                zip(members.tolist(), to_parses([sentences[index] for index in members], arrays), strict=True)
+            )
+        return [parses[index] for index in range(len(sentences))]
+
+
+def parser_fingerprint(folder: Path) -> str:
+    return hashlib.sha256(b"".join((folder / name).read_bytes() for name in FILES)).hexdigest()
+
+
+@cache
+def bundled_parser() -> Parser:
+    return Parser.load(BUNDLED)
+
+
+def parse(texts: Iterable[str], *, pretokenized: bool = False) -> list[Parse]:
+    """Parses each text as one English sentence.
+
+    Args:
+        texts: Strings of at most 512 words each. An empty one gives a parse without words.
+        pretokenized: Split at white space alone.
+
+    Raises:
+        ValueError: If an item is not a string or is too long. The message gives its index.
+    """
+    if isinstance(texts, str | bytes) or not isinstance(texts, Iterable):
+        raise InputError(f"parse takes a list of texts, not {type(texts).__name__}: write parse([text])")
+    sentences = []
+    for index, text in enumerate(texts):
+        if not isinstance(text, str):
+            raise InputError(f"texts[{index}] is {type(text).__name__}, not a string")
+        with located(f"texts[{index}]"):
+            sentences.append(tokenize(text, pretokenized=pretokenized))
+    return bundled_parser().parse_words(sentences)
+
+
+def parse_file(path: Path, *, pretokenized: bool = False) -> Iterator[tuple[str, Parse]]:
+    """Each line that has words, with its parse. It reads a chunk at a time, so a file may be of any size."""
+    lines = read_lines(path)
+    while chunk := list(islice(lines, _LINES_PER_CHUNK)):
+        sentences = []
+        for number, line in chunk:
+            with located(f"{path}, line {number}"):
+                sentences.append(tokenize(line, pretokenized=pretokenized))
+        parses = bundled_parser().parse_words(sentences)
+        yield from ((line, parse) for (_, line), parse in zip(chunk, parses, strict=True) if parse.words)

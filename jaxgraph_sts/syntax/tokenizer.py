@@ -1,0 +1,70 @@
+"""Splits English text into words as the English Web Treebank does. Text that is already split stays as it is."""
+
+import regex
+
+from jaxgraph_sts.errors import InputError
+
+MAX_WORDS = 512
+MAX_CHARACTERS = 20_000
+
+_TITLES = "mr mrs ms dr prof sr jr st mt ft gen gov sen rep rev lt col sgt capt pres messrs"
+_SHORT_FORMS = """inc corp ltd co bros dept univ ave blvd rd vs etc approx ext fig figs vol pp al cf ph\\.d
+    jan feb apr aug sep sept oct nov dec"""
+# The treebanks split at a hyphen, except after a prefix that is no word by itself.
+_PREFIXES = """e a x co re de un bi non pre pro post anti semi multi mid mis sub inter intra neo ex vice ultra mini
+    micro macro counter over tri pan pseudo quasi"""
+_FUSED = "can|not gon|na wan|na got|ta out|ta lem|me gim|me i|m i|ve you|re they|re that|s what|s there|s"
+_NEGATED = "do does did is are was were has have had could would should ca wo ai"
+
+
+def _any_of(words: str) -> str:
+    return f"(?:{'|'.join(words.split())})"
+
+
+_LETTER = r"[\p{L}\p{M}\p{N}_]"
+_END = rf"(?!{_LETTER})"
+_CLITIC = rf"['’](?:s|m|d|re|ve|ll){_END}"
+_FUSED_STARTS = "|".join(f"{start}(?={rest}{_END})" for start, rest in (word.split("|") for word in _FUSED.split()))
+
+_TOKEN = regex.compile(
+    rf"""
+      (?:https?://|ftp://|www\.)[^\s<>"“”]*[^\s<>"“”.,;:!?'’)\]]                # a URL
+    | (?:mailto:)?\w[\w.+'-]{{0,63}}@\w[\w-]*(?:\.\w[\w-]*)*                    # an e-mail address
+    | -[LR][RSC]B-                                                              # a Penn bracket
+    | (?:\w[\w-]{{0,62}}\.){{1,4}}(?:com|org|net|edu|gov|io|js|py|pdf|docx?|xlsx?|txt|jpe?g|html?){_END}
+    | (?:\p{{L}}\.){{2,}}{_END}(?!\s*$) | \p{{L}}(?:\.\p{{L}})+{_END}           # U.S., whose last stop may end the text
+    | (?:{_any_of(_TITLES)}|{_any_of(_SHORT_FORMS)}|no(?=\.\s*\d)|(?-i:[A-HJ-Z]))\.(?!\.|\s*$)
+    | (?:c\+\+|[cf]\#|w/o?|b/c|n/a){_END}
+    | {_CLITIC} | n['’]t{_END} | ['’]\d\ds?{_END}(?!['’]) | ['’](?:em|til){_END}
+    | \p{{L}}+?(?=n['’]t{_END}) | {_any_of(_NEGATED)}(?=nt{_END}) | {_FUSED_STARTS}
+    | (?:\d{{3}}[-.])?\d{{3}}-\d{{4}}{_END} | \d{{4}}-\d\d-\d\d{_END} | \d\d?-\d\d?-\d{{2,4}}{_END}
+    | (?:\d+|(?<![\w.])(?=\.\d))(?:[.,:/]\d+)*+
+      (?:{_END}|(?=(?:[ap]m|[kcm]?m|[km]?g|lbs?|oz|ml|mph|[kmgt]b|k|ft|hrs?|mins?){_END}))
+    | (?:{_any_of(_PREFIXES)}-(?=\p{{L}}))?{_LETTER}+
+      (?:(?:(?<=\d)[.,](?=\d)|(?<=(?-i:\p{{Lu}}))&(?=(?-i:\p{{Lu}}))|(?!{_CLITIC})['’](?=\p{{L}})){_LETTER}+)*
+    | [:;=]-?[()DP](?!\w|\))                                                    # an emoticon
+    | [.!?]+ | `` | '' | ([-*=_+<>~\#$/])\1*
+    | (?=\S)\X                                                                  # any other sign, emoji whole
+    """,
+    regex.VERBOSE | regex.IGNORECASE,
+)
+# Zero-width spaces and control characters separate words as spaces do; other format characters only decorate them.
+_SEPARATORS = regex.compile(r"[\p{Cc}\u200b\ufeff\s]+")
+_DECORATIONS = regex.compile(r"[\u00ad\u200e\u200f\u202a-\u202e\u2060]")
+_SURROGATES = regex.compile(r"\p{Cs}")
+
+
+def tokenize(text: str, *, pretokenized: bool = False) -> tuple[str, ...]:
+    if len(text) > MAX_CHARACTERS:
+        raise InputError(f"the text has {len(text):,} characters, and the limit is {MAX_CHARACTERS:,}")
+    if _SURROGATES.search(text):
+        raise InputError("the text holds a lone surrogate, so it is not valid Unicode")
+    text = _SEPARATORS.sub(" ", _DECORATIONS.sub("", text))
+    words = tuple(text.split() if pretokenized else (match[0] for match in _TOKEN.finditer(text)))
+    check_length(words)
+    return words
+
+
+def check_length(words: tuple[str, ...]) -> None:
+    if len(words) > MAX_WORDS:
+        raise InputError(f"the text has {len(words):,} words, and the limit is {MAX_WORDS}")

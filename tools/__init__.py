@@ -1,0 +1,1 @@
+"""Benchmarks, and the recipes that rebuild the bundled weights."""

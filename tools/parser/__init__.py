@@ -1,0 +1,1 @@
+"""The recipe for the bundled parser, and its evaluation."""

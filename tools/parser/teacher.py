@@ -1,0 +1,67 @@
+"""A parser over frozen BERT. It gives tags and dependencies to the sentences that come with brackets alone."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import jax
+import numpy as np
+from flax import nnx
+from jaxtyping import Array, Float, PRNGKeyArray
+from tokenizers import Tokenizer
+
+from jaxgraph_sts.nn.layers import Dense, dropout, split_key
+from jaxgraph_sts.nn.padding import length_batches, pad_rows
+from jaxgraph_sts.syntax.arrays import ParseArrays, to_parses
+from jaxgraph_sts.syntax.network import ParserConfig, ParserNetwork
+from jaxgraph_sts.syntax.parse import Parse
+from jaxgraph_sts.syntax.parser import decode, word_inputs
+from tools.parser.batches import ROW, Batch, to_examples
+from tools.parser.bert_vectors import bert_vectors
+from tools.parser.fitting import Learner, fit, words_of
+from tools.parser.scoring import attachment_scores
+
+CONFIG = ParserConfig(chains=("X",), pieces=1, width=192, hidden=384, layers=3, link_width=128, dropout=0.2)
+
+
+class Teacher(Learner):
+    def __init__(self, encoder_width: int, *, rngs: nnx.Rngs) -> None:
+        self.project = Dense(encoder_width, CONFIG.width, rngs=rngs)
+        self.network = ParserNetwork(CONFIG, rngs=rngs)
+
+    def __call__(self, batch: Batch, key: PRNGKeyArray | None) -> Float[Array, "rows words width"]:
+        keys = split_key(key, 3)
+        vectors = dropout(dropout(batch.vectors, 0.2, keys[0], shared_axis=1), 0.05, keys[1], shared_axis=2)
+        return self.network.read(self.project(vectors), words_of(batch), keys[2])
+
+
+@nnx.jit
+def _parse(teacher: Teacher, batch: Batch) -> ParseArrays:
+    return decode(teacher.network, teacher(batch, None), (words_of(batch).sentence_ids > 0).sum(1))
+
+
+def label(teacher: Teacher, parses: Sequence[Parse], tokenizer: Tokenizer, work: Path) -> list[Parse]:
+    """The same words and phrases, with the teacher's tags and dependencies."""
+    sentences = [parse.words for parse in parses]
+    inputs, vectors = word_inputs(tokenizer, sentences), bert_vectors(parses, work)
+    labelled = {}
+    for members, shape in length_batches([len(words) for words in sentences], (16, 32, ROW), 2048):
+        padded = [pad_rows([source[index] for index in members], shape) for source in (inputs, vectors)]
+        arrays = jax.device_get(_parse(teacher, Batch(padded[0], None, None, None, padded[1].astype(np.float32))))
+        labelled.update(zip(members, to_parses([sentences[index] for index in members], arrays), strict=True))
+    return [replace(labelled[index], phrases=parse.phrases) for index, parse in enumerate(parses)]
+
+
+def train_teacher(gold: Sequence[Parse], dev: Sequence[Parse], tokenizer: Tokenizer, work: Path, steps: int) -> Teacher:
+    examples = to_examples([replace(parse, phrases=()) for parse in gold], tokenizer, CONFIG.chains)
+    examples = [e._replace(vectors=vectors) for e, vectors in zip(examples, bert_vectors(gold, work), strict=True)]
+    teacher = Teacher(examples[0].vectors.shape[1], rngs=nnx.Rngs(0))
+    fit(
+        teacher,
+        examples,
+        steps=steps,
+        peak=4e-3,
+        checkpoint=work / "teacher.checkpoint",
+        report=lambda: attachment_scores(dev, label(teacher, dev, tokenizer, work)),
+    )
+    return teacher

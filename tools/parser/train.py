@@ -1,0 +1,60 @@
+"""Rebuilds the bundled parser: python -m tools.parser.train --data-dir DATA --work runs/parser
+
+Run it again with the same --work to continue after a stop.
+"""
+
+import argparse
+from pathlib import Path
+
+from flax import nnx
+
+from jaxgraph_sts.features.encoder import Encoder
+from jaxgraph_sts.syntax.parser import BUNDLED, Parser
+from tools.parser import treebanks
+from tools.parser.batches import common_chains, to_examples
+from tools.parser.bert_vectors import TEACHER_ENCODER
+from tools.parser.corpus import extra_training, fitting_a_row
+from tools.parser.fitting import fit
+from tools.parser.scoring import attachment_scores, bracket_f1
+from tools.parser.student import Student
+from tools.parser.teacher import label, train_teacher
+
+GOLD_REPEATS = 2
+
+
+def main() -> None:
+    arguments = argparse.ArgumentParser(description=__doc__)
+    arguments.add_argument("--data-dir", type=Path, required=True)
+    arguments.add_argument("--work", type=Path, required=True, help="a folder for BERT's vectors and the checkpoints")
+    arguments.add_argument("--out", type=Path, default=BUNDLED)
+    arguments.add_argument("--teacher-steps", type=int, default=1200)
+    arguments.add_argument("--steps", type=int, default=9000)
+    options = arguments.parse_args()
+    data, work = options.data_dir, options.work
+    work.mkdir(parents=True, exist_ok=True)
+
+    tokenizer = Encoder(TEACHER_ENCODER).tokenizer
+    gold = fitting_a_row(treebanks.gold_training(data))
+    ewt_dev = fitting_a_row(parse for _, parse in treebanks.dependencies(data, "ewt", "dev"))
+    teacher = train_teacher(gold, ewt_dev, tokenizer, work, options.teacher_steps)
+    unlabelled, brackets_only = extra_training(data)
+    parses = gold * GOLD_REPEATS + label(teacher, unlabelled, tokenizer, work) + brackets_only
+    print(f"{len(parses):,} sentences and {sum(len(parse.words) for parse in parses):,} words an epoch", flush=True)
+
+    chains = common_chains(parses)
+    examples = to_examples(parses, tokenizer, chains)
+    student = Student(chains, examples, rngs=nnx.Rngs(0))
+    # SNLI dev is where bracket F1 is reported, so progress is watched on MultiNLI's.
+    mnli_dev = fitting_a_row(treebanks.nli_trees(data, "mnli/*_dev_matched*"))
+
+    def report() -> dict[str, float]:
+        parser = Parser(student.finished(), tokenizer)
+        arcs, trees = (parser.parse_words([parse.words for parse in dev]) for dev in (ewt_dev, mnli_dev))
+        return attachment_scores(ewt_dev, arcs) | {"brackets": bracket_f1(mnli_dev, trees)}
+
+    fit(student, examples, steps=options.steps, peak=4e-3, checkpoint=work / "student.checkpoint", report=report)
+    Parser(student.finished(), tokenizer).save(options.out)
+
+
+if __name__ == "__main__":
+    main()
