@@ -1,0 +1,34 @@
+"""How every command talks: results on stdout, progress and errors on stderr, and no tracebacks for bad input."""
+
+import io
+import logging
+import os
+import sys
+from collections.abc import Callable
+
+from jaxgraph_sts.errors import InputError
+
+
+def run_command(command: Callable[[], None]) -> int:
+    """Returns the exit status."""
+    logger = logging.getLogger("jaxgraph_sts")
+    handler = logging.StreamHandler()
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    try:
+        command()
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # Python flushes stdout once more at exit, and would complain again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except KeyboardInterrupt:
+        return 130
+    except (InputError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    finally:
+        logger.removeHandler(handler)
+    return 0

@@ -1,0 +1,57 @@
+"""A run's picture: its learning curves, and its test predictions against gold."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from jaxtyping import Float
+
+from jaxgraph_sts.data.pairs import Task
+from jaxgraph_sts.evaluation.metrics import selection_metric
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def plot_run(
+    path: Path,
+    history: list[dict[str, Any]],
+    best_epoch: int,
+    predicted: Float[np.ndarray, " pairs"],
+    gold: Float[np.ndarray, " pairs"],
+    task: Task,
+) -> None:
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import MaxNLocator
+
+    figure = Figure(figsize=(13, 4), layout="constrained")
+    loss, dev, test = figure.subplots(1, 3)
+    metric = selection_metric(task)
+    curves = {
+        "Training loss": [row["loss"] for row in history],
+        f"Dev {metric}": [row["dev"][metric] for row in history],
+    }
+    for axes, (title, values) in zip((loss, dev), curves.items(), strict=True):
+        axes.plot([row["epoch"] for row in history], np.array(values, float), marker="o")
+        axes.axvline(best_epoch, color="grey", linestyle=":", label="chosen epoch")
+        axes.set(title=title, xlabel="epoch")
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    dev.legend()
+    (_scatter if task.graded else _confusion)(test, predicted, gold, task)
+    test.set(title="Test pairs", xlabel="gold", ylabel="predicted")
+    figure.savefig(path, dpi=110)
+
+
+def _scatter(axes: "Axes", predicted: np.ndarray, gold: np.ndarray, task: Task) -> None:
+    axes.scatter(gold, predicted, s=12, alpha=float(np.clip(800 / len(gold), 0.15, 0.8)), linewidths=0)
+    axes.plot(task.values, task.values, color="grey", linewidth=1)
+
+
+def _confusion(axes: "Axes", predicted: np.ndarray, gold: np.ndarray, task: Task) -> None:
+    counts = np.zeros((len(task.values),) * 2, int)
+    np.add.at(counts, (predicted.astype(int), gold.astype(int)), 1)
+    axes.imshow(counts, cmap="Blues", vmin=0, vmax=1.6 * counts.max(), origin="lower")
+    for (row, column), count in np.ndenumerate(counts):
+        axes.text(column, row, str(count), ha="center", va="center")
+    axes.set_xticks(task.values, task.classes)
+    axes.set_yticks(task.values, task.classes)

@@ -1,0 +1,1 @@
+"""Constituency graphs, meta-paths and padded batches."""

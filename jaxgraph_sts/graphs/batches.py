@@ -1,0 +1,69 @@
+"""Pairs in padded batches of a few fixed shapes."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from jaxgraph_sts.features.cache import Records, parse_of
+from jaxgraph_sts.graphs.constituency import phrase_slots_needed
+from jaxgraph_sts.graphs.schema import Layout
+from jaxgraph_sts.syntax.arrays import ParseArrays
+
+# A further bucket costs a compilation, which only pays off when there are enough pairs.
+_QUANTILES_BY_PAIRS = ((1_000, (1.0,)), (12_000, (0.75, 1.0)), (np.inf, (0.5, 0.85, 0.99, 1.0)))
+
+
+class PairBatch(NamedTuple):
+    """All that a model sees. Its batch axes are [pairs, 2], and rows past the real pairs have length 0."""
+
+    parses: ParseArrays
+    vectors: Float[Array | np.ndarray, "pairs 2 words width"]
+    layout: Layout
+
+
+class BatchPlan(NamedTuple):
+    members: Int[np.ndarray, " members"]
+    layout: Layout
+
+
+class BucketedPairs:
+    """Each pair goes in the smallest bucket that holds all its words and phrases."""
+
+    def __init__(self, pairs: Sequence[tuple[Records, Records]], phrase_layers: int) -> None:
+        self.pairs = pairs
+        distinct = {id(records): records for pair in pairs for records in pair}
+        sizes = {
+            identity: (len(records), phrase_slots_needed(parse_of(records), phrase_layers))
+            for identity, records in distinct.items()
+        }
+        needs = np.array([(sizes[id(a)], sizes[id(b)]) for a, b in pairs]).max(1)
+        quantiles = next(quantiles for most, quantiles in _QUANTILES_BY_PAIRS if len(pairs) <= most)
+        slots = np.unique(np.quantile(needs, quantiles, axis=0, method="higher"), axis=0)
+        self.layouts = [Layout(*row) for row in slots.tolist()]
+        self._bucket_of = (needs[:, None] <= slots[None]).all(2).argmax(1)
+
+    def plan(
+        self, indices: Int[np.ndarray, " chosen"], rows: int, rng: np.random.Generator | None = None
+    ) -> list[BatchPlan]:
+        """Batches that hold each chosen pair once, shuffled if there is an `rng`."""
+        indices = indices if rng is None else rng.permutation(indices)
+        plans = []
+        for bucket, layout in enumerate(self.layouts):
+            members = indices[self._bucket_of[indices] == bucket]
+            plans += [BatchPlan(members[start : start + rows], layout) for start in range(0, len(members), rows)]
+        return plans if rng is None else [plans[index] for index in rng.permutation(len(plans))]
+
+    def batch(self, plan: BatchPlan, rows: int) -> PairBatch:
+        records = np.zeros((rows, 2, plan.layout.word_slots), self.pairs[0][0].dtype)
+        # Copied as plain bytes, since NumPy would otherwise go field by field.
+        raw = np.dtype((np.void, records.itemsize))
+        slots, lengths = records.view(raw), np.zeros((rows, 2), np.int32)
+        for row, member in enumerate(plan.members):
+            for side, sentence in enumerate(self.pairs[member]):
+                slots[row, side, : len(sentence)] = sentence.view(raw)
+                lengths[row, side] = len(sentence)
+        return PairBatch(
+            parse_of(records)._replace(length=lengths), np.ascontiguousarray(records["vectors"]), plan.layout
+        )

@@ -1,0 +1,137 @@
+"""Builds HGAT-CP's graphs from parse arrays. It can be jitted, and it never sees a label."""
+
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import jraph
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int
+
+from jaxgraph_sts.features.tags import FIRST_PENN_TAG
+from jaxgraph_sts.graphs.schema import PADDING, Edges, EdgeType, Layout, Nodes, NodeType
+from jaxgraph_sts.syntax.arrays import CHAIN, ParseArrays
+from jaxgraph_sts.syntax.labels import PHRASE_LABELS
+
+_NP, _VP = PHRASE_LABELS.index("NP"), PHRASE_LABELS.index("VP")
+
+
+class _Phrases(NamedTuple):
+    """One sentence's phrase slots: its NP, its VP, then the rest. An unused slot has depth 0."""
+
+    labels: Int[Array, " phrases"]
+    depths: Int[Array, " phrases"]
+    covers: Bool[Array, "phrases words"]
+
+
+def _depths(parse: ParseArrays, layers: int) -> Int[Array | np.ndarray, "spans chain"]:
+    """Each phrase's layer, or 0 for one that is no phrase node. Written to run in NumPy as well."""
+    starts, ends, used = parse.span_starts, parse.span_ends, parse.span_labels > 0
+    above = (starts[None, :] <= starts[:, None]) & (ends[:, None] <= ends[None, :])
+    above &= (ends - starts)[None, :] > (ends - starts)[:, None]
+    depths = (above * used.sum(1)[None, :]).sum(1)[:, None] + np.arange(CHAIN)[None, :]
+    return depths * (used & (depths <= layers))
+
+
+def phrase_slots_needed(parse: ParseArrays, layers: int) -> int:
+    """How many phrase nodes a sentence has beside its NP and VP. It is never more than `layers` times its words."""
+    depths = _depths(parse, layers)
+    return int((depths > 0).sum()) - len({_NP, _VP}.intersection(parse.span_labels[depths == 1].tolist()))
+
+
+def _phrases(parse: ParseArrays, layout: Layout, layers: int) -> _Phrases:
+    depths, labels = jnp.ravel(_depths(parse, layers)), jnp.ravel(parse.span_labels)
+    starts, ends = jnp.repeat(parse.span_starts, CHAIN), jnp.repeat(parse.span_ends, CHAIN)
+
+    def leftmost(label: int) -> Array:
+        candidates = (depths == 1) & (labels == label)
+        return candidates & (starts == jnp.where(candidates, starts, layout.word_slots).min())
+
+    is_np, is_vp = leftmost(_NP), leftmost(_VP)
+    slots = jnp.where(is_np, 0, jnp.where(is_vp, 1, 1 + jnp.cumsum((depths > 0) & ~is_np & ~is_vp)))
+    placed = (slots[None, :] == jnp.arange(2 + layout.phrase_slots)[:, None]) & (depths > 0)[None, :]
+    labels, depths, starts, ends = ((placed * values[None, :]).sum(1) for values in (labels, depths, starts, ends))
+    words = jnp.arange(layout.word_slots)[None, :]
+    return _Phrases(labels, depths, (starts[:, None] <= words) & (words < ends[:, None]))
+
+
+def _nodes(phrases: _Phrases, is_word: Bool[Array, " words"], vectors: Float[Array, "words width"]) -> Nodes:
+    """The sentence and each phrase start as the mean of their words."""
+    vectors = jnp.where(is_word[:, None], vectors.astype(jnp.float32), 0)
+    covers = jnp.concatenate([is_word[None], phrases.covers])
+    pooled = (covers / jnp.maximum(covers.sum(1, keepdims=True), 1)) @ vectors
+    types = [NodeType.SENTENCE, NodeType.NP, NodeType.VP] + [NodeType.PHRASE] * (len(covers) - 3)
+    types += [NodeType.WORD] * len(is_word)
+    return Nodes(
+        types=jnp.where(jnp.concatenate([covers.any(1), is_word]), jnp.array(types), PADDING),
+        depths=jnp.pad(phrases.depths, (1, len(is_word))),
+        vectors=jnp.concatenate([pooled, vectors]),
+    )
+
+
+def _edges(
+    phrases: _Phrases, is_word: Bool[Array, " words"], penn_tags: Int[Array, " words"], layers: int
+) -> Int[Array, "4 edges"]:
+    """Type, tag, sender and receiver of the edges inside a sentence. Node 0 is the sentence itself."""
+    phrase_nodes = 1 + jnp.arange(len(phrases.depths))
+    word_nodes = 1 + len(phrase_nodes) + jnp.arange(len(is_word))
+    word_tags = FIRST_PENN_TAG + penn_tags
+    groups = [_edge_group(EdgeType.WORD_SENTENCE, is_word, word_tags, word_nodes, 0)]
+    for depth in range(1, layers + 1):
+        holds = phrases.covers & (phrases.depths == depth)[:, None]
+        groups.append(_edge_group(EdgeType.WORD_PHRASE, holds.any(0), word_tags, word_nodes, 1 + holds.argmax(0)))
+    overlaps = (phrases.covers[:, None] & phrases.covers[None, :]).any(2)
+    parents = 1 + (overlaps & (phrases.depths[None, :] == phrases.depths[:, None] - 1)).argmax(1)
+    groups.append(_edge_group(EdgeType.PHRASE_PHRASE, phrases.depths > 1, phrases.labels, phrase_nodes, parents))
+    groups.append(_edge_group(EdgeType.PHRASE_SENTENCE, phrases.depths == 1, phrases.labels, phrase_nodes, 0))
+    return jnp.concatenate(groups, axis=1)
+
+
+def _edge_group(
+    kind: int | Array, exists: Bool[Array, " edges"], tags: Array, senders: Array, receivers: int | Array
+) -> Int[Array, "4 edges"]:
+    return jnp.stack([jnp.where(exists, kind, PADDING), tags, senders, jnp.broadcast_to(receivers, exists.shape)])
+
+
+def _sentence_graph(
+    parse: ParseArrays, vectors: Float[Array, "words width"], layout: Layout, layers: int
+) -> tuple[Nodes, Int[Array, "4 edges"]]:
+    phrases, is_word = _phrases(parse, layout, layers), jnp.arange(layout.word_slots) < parse.length
+    return _nodes(phrases, is_word, vectors), _edges(phrases, is_word, jnp.asarray(parse.penn_tags), layers)
+
+
+def _pair_graph(
+    parses: ParseArrays, vectors: Float[Array, "2 words width"], layout: Layout, layers: int
+) -> tuple[Nodes, Int[Array, "4 edges"]]:
+    nodes, inside = jax.vmap(partial(_sentence_graph, layout=layout, layers=layers))(parses, vectors)
+    nodes = jax.tree.map(lambda x: x.swapaxes(0, 1).reshape(layout.size, *x.shape[2:]), nodes)
+    sides = [inside[side].at[2:].set(2 * inside[side, 2:] + side) for side in (0, 1)]
+    # The first six nodes are the two sentences, the two NPs and the two VPs. Each links to its twin.
+    ends = jnp.arange(6)
+    kinds = jnp.repeat(jnp.array([EdgeType.SENTENCE_SENTENCE, EdgeType.NP_NP, EdgeType.VP_VP]), 2)
+    both_exist = (nodes.types[ends] != PADDING) & (nodes.types[ends ^ 1] != PADDING)
+    across = _edge_group(kinds, both_exist, jnp.repeat(jnp.array([0, _NP, _VP]), 2), ends, ends ^ 1)
+    return nodes, jnp.concatenate([*sides, across], axis=1)
+
+
+def constituency_graphs(
+    parses: ParseArrays, vectors: Float[Array, "pairs 2 words width"], layout: Layout, layers: int
+) -> jraph.GraphsTuple:
+    """One graph for each pair, from parse arrays whose batch axes are [pairs, 2].
+
+    `layout.phrase_slots` must be at least `phrase_slots_needed` of every sentence.
+    """
+    nodes, edges = jax.vmap(partial(_pair_graph, layout=layout, layers=layers))(parses, vectors)
+    types, tags, senders, receivers = edges.swapaxes(0, 1)
+    pairs = len(vectors)
+    offsets = layout.size * jnp.arange(pairs)[:, None]
+    return jraph.GraphsTuple(
+        nodes=jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), nodes),
+        edges=Edges(types.ravel(), tags.ravel()),
+        senders=(senders + offsets).ravel(),
+        receivers=(receivers + offsets).ravel(),
+        globals=layout,
+        n_node=jnp.full(pairs, layout.size),
+        n_edge=jnp.full(pairs, types.shape[1]),
+    )

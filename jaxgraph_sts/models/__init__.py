@@ -1,0 +1,1 @@
+"""Graph layers, heads, and the table of variants."""

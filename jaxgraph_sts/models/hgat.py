@@ -1,0 +1,124 @@
+"""HGAT-CP: one network, whose meta-paths decide which variant it is."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import jraph
+from flax import nnx
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
+
+from jaxgraph_sts.data.pairs import NLI_CLASSES
+from jaxgraph_sts.features.tags import EDGE_TAGS
+from jaxgraph_sts.graphs.batches import PairBatch
+from jaxgraph_sts.graphs.constituency import constituency_graphs
+from jaxgraph_sts.graphs.schema import PADDING, EdgeType, Layout, MetaPaths, dense_edges, keep_paths
+from jaxgraph_sts.models.attention import PropagationStep
+from jaxgraph_sts.models.head import PairHead
+from jaxgraph_sts.nn.layers import dropout, split_key
+
+STEPS = {
+    "word_to_phrase": (EdgeType.WORD_PHRASE,),
+    "phrase_to_phrase": (EdgeType.PHRASE_PHRASE,),
+    "across_pair": (EdgeType.NP_NP, EdgeType.VP_VP),
+    "phrase_to_sentence": (EdgeType.PHRASE_SENTENCE,),
+    "word_to_sentence": (EdgeType.WORD_SENTENCE,),
+}
+
+
+@dataclass(frozen=True)
+class HgatConfig:
+    encoder_width: int
+    outputs: int
+    width: int
+    heads: int
+    phrase_layers: int
+    dropout: float
+    ordered_head: bool
+    edge_width: int = 32
+    feed_forward_width: int = 300
+    head_width: int = 150
+
+
+class Outputs(NamedTuple):
+    logits: Float[Array, "pairs outputs"]
+    sentences: Float[Array, "pairs 2 width"]
+    phrase_logits: Float[Array, "pairs 2 classes"]
+    """Entailment classes for the NP pair and the VP pair."""
+    phrase_links: Bool[Array, "pairs 2"]
+    """Whether the pair has the NP link and the VP link."""
+
+
+class Projection(nnx.Module):
+    """Set once from the training words, and never trained."""
+
+    def __init__(self, inputs: int, width: int) -> None:
+        self.mean = nnx.Variable(jnp.zeros(inputs))
+        self.axes = nnx.Variable(jnp.eye(inputs, width))
+
+    def __call__(self, x: Float[Array, "nodes inputs"]) -> Float[Array, "nodes width"]:
+        return (x - self.mean[...][None]) @ self.axes[...]
+
+
+class Hgat(nnx.Module):
+    def __init__(self, config: HgatConfig, paths: MetaPaths, *, rngs: nnx.Rngs) -> None:
+        self.projection = Projection(config.encoder_width, config.width)
+        self.edge_types = nnx.Param(jax.random.normal(rngs.params(), (len(EdgeType), config.edge_width)))
+        self.edge_tags = nnx.Param(jax.random.normal(rngs.params(), (len(EDGE_TAGS), config.edge_width)))
+        sizes = config.width, config.heads, config.edge_width, config.feed_forward_width, config.dropout
+        self.steps = nnx.Dict({name: PropagationStep(*sizes, rngs=rngs) for name in STEPS})
+        self.head = PairHead(config.width, config.head_width, config.outputs, ordered=config.ordered_head, rngs=rngs)
+        self.phrase_head = PairHead(
+            config.width, config.head_width, len(NLI_CLASSES), ordered=config.ordered_head, rngs=rngs
+        )
+        self.config = config
+        self.paths = paths
+
+    def __call__(self, batch: PairBatch, key: PRNGKeyArray | None = None) -> Outputs:
+        """Dropout is on when there is a key."""
+        with jax.named_scope("graphs"):
+            graphs = constituency_graphs(*batch, self.config.phrase_layers)
+        return self.propagate(graphs, key)
+
+    def propagate(self, graphs: jraph.GraphsTuple, key: PRNGKeyArray | None = None) -> Outputs:
+        layout: Layout = graphs.globals
+        edges = dense_edges(keep_paths(graphs, self.paths))
+        depths = graphs.nodes.depths.reshape(-1, layout.size)
+        keys = iter(split_key(key, self.config.phrase_layers + len(STEPS)))
+        h = self.projection(graphs.nodes.vectors).reshape(*depths.shape, -1)
+        h = dropout(h, self.config.dropout, next(keys), shared_axis=1)
+        sentences, phrases, words = h[:, layout.sentences], h[:, layout.phrases], h[:, layout.words]
+
+        def step(
+            name: str, receivers: slice, h_i: Array, senders: slice, h_j: Array, depth: int | None = None
+        ) -> Array:
+            if self.paths.isdisjoint(STEPS[name]):
+                return h_i  # The mask has left this step no edge, so it need not be compiled.
+            types, tags = edges.types[:, receivers, senders], edges.tags[:, receivers, senders]
+            linked = jnp.isin(types, jnp.array(STEPS[name]))
+            if depth is not None:
+                linked &= (depths[:, receivers] == depth)[:, :, None]
+            e_ij = _embed(self.edge_types, jnp.where(linked, types, PADDING).max(1))
+            e_ij += _embed(self.edge_tags, jnp.where(linked, tags, PADDING).max(1))
+            with jax.named_scope(name):
+                return self.steps[name](h_i, h_j, e_ij, linked, next(keys))
+
+        phrases = step("word_to_phrase", layout.phrases, phrases, layout.words, words)
+        for depth in range(self.config.phrase_layers - 1, 0, -1):
+            phrases = step("phrase_to_phrase", layout.phrases, phrases, layout.phrases, phrases, depth)
+        np_and_vp = step("across_pair", layout.np_and_vp, phrases[:, :4], layout.np_and_vp, phrases[:, :4])
+        phrases = jnp.concatenate([np_and_vp, phrases[:, 4:]], axis=1)
+        sentences = step("phrase_to_sentence", layout.sentences, sentences, layout.phrases, phrases)
+        sentences = step("word_to_sentence", layout.sentences, sentences, layout.words, words)
+        return Outputs(
+            logits=self.head(sentences[:, 0], sentences[:, 1]),
+            sentences=sentences,
+            phrase_logits=self.phrase_head(np_and_vp[:, 0::2], np_and_vp[:, 1::2]),
+            phrase_links=jnp.diagonal(edges.types[:, layout.np_and_vp, layout.np_and_vp], 1, 1, 2)[:, ::2] != PADDING,
+        )
+
+
+def _embed(table: nnx.Param, ids: Array) -> Array:
+    # A product, whose gradient is far quicker on the CPU than a gather's. Padding gives zeros.
+    return jax.nn.one_hot(ids, table.shape[0]) @ table[...]

@@ -1,0 +1,78 @@
+"""Orbax checkpoints of a run in progress."""
+
+import time
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import optax
+import orbax.checkpoint as ocp
+from flax import nnx
+
+from jaxgraph_sts.errors import InputError
+
+SECONDS_BETWEEN = 60
+
+
+class TrainState(NamedTuple):
+    params: nnx.State
+    moments: optax.OptState
+    average: nnx.State
+
+
+@dataclass
+class Progress:
+    """The order of the pairs and the dropout masks follow from the seed and `step`, so neither is stored."""
+
+    step: int = 0
+    epoch_loss: float = 0.0
+    best_epoch: int = 0
+    history: list[dict[str, Any]] = field(default_factory=list)
+
+
+class Checkpoints:
+    """Keeps the latest one. Orbax writes under a temporary name, so a kill leaves the one before it whole."""
+
+    def __init__(self, folder: Path) -> None:
+        options = ocp.CheckpointManagerOptions(
+            max_to_keep=1, enable_async_checkpointing=False, cleanup_tmp_directories=True
+        )
+        self._manager = ocp.CheckpointManager(folder.resolve(), options=options)
+        self._saved_at = time.monotonic()
+
+    @property
+    def due(self) -> bool:
+        return time.monotonic() - self._saved_at >= SECONDS_BETWEEN
+
+    def save(self, arrays: Any, progress: Progress) -> None:
+        items = {"arrays": ocp.args.StandardSave(_packed(arrays)), "progress": ocp.args.JsonSave(asdict(progress))}
+        self._manager.save(progress.step, args=ocp.args.Composite(**items), force=True)
+        self._saved_at = time.monotonic()
+
+    def restore(self, arrays: Any) -> tuple[Any, Progress]:
+        """The latest checkpoint in the shape of `arrays`, or `arrays` itself when there is none."""
+        step = self._manager.latest_step()
+        if step is None:
+            return arrays, Progress()
+        items = {"arrays": ocp.args.StandardRestore(_packed(arrays)), "progress": ocp.args.JsonRestore()}
+        try:
+            restored = self._manager.restore(step, args=ocp.args.Composite(**items))
+        except Exception as error:  # Orbax passes on whatever its storage layers raise.
+            raise InputError(
+                f"the checkpoint in {self._manager.directory} is damaged ({type(error).__name__})"
+            ) from None
+        paths = jax.tree.leaves_with_path(arrays)
+        leaves = [restored["arrays"][_name(path)] for path, _ in paths]
+        return jax.tree.unflatten(jax.tree.structure(arrays), leaves), Progress(**restored["progress"])
+
+    def close(self) -> None:
+        self._manager.close()
+
+
+def _name(path: tuple) -> str:
+    return jax.tree_util.keystr(path, simple=True, separator="-")
+
+
+def _packed(arrays: Any) -> dict[str, jax.Array]:
+    return {_name(path): leaf for path, leaf in jax.tree.leaves_with_path(arrays)}

@@ -1,0 +1,126 @@
+"""The whole line, from a named data set to a finished run."""
+
+import hashlib
+import json
+import logging
+from contextlib import closing
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxgraph_sts.data.datasets import Dataset, load_dataset
+from jaxgraph_sts.errors import InputError
+from jaxgraph_sts.evaluation.metrics import Metrics
+from jaxgraph_sts.features.encoder import Encoder
+from jaxgraph_sts.features.featurizer import Featurizer
+from jaxgraph_sts.graphs.batches import BucketedPairs
+from jaxgraph_sts.models.hgat import HgatConfig
+from jaxgraph_sts.training import run
+from jaxgraph_sts.training.checkpoints import Checkpoints
+from jaxgraph_sts.training.loop import TrainingData, fit
+from jaxgraph_sts.training.report import write_report
+from jaxgraph_sts.training.settings import Settings, flag
+from jaxgraph_sts.training.start import fitted_weights, inherited_weights, starting_model
+
+logger = logging.getLogger(__name__)
+
+_DEMONSTRATION = (
+    "This is a demonstration on 400 model-labelled sample pairs, and its figures are no benchmark. "
+    "For the real figure, add --dataset sick (and --data-dir DIR if you have the files)."
+)
+
+
+def run_experiment(
+    chosen: dict[str, Any], *, out: Path | None = None, data_dir: Path | None = None, resume: bool = False
+) -> dict[str, Metrics]:
+    """Trains and evaluates with the `chosen` settings. A continued run keeps its own, and `chosen` must agree."""
+    folder = out or run.default_folder(Settings(**chosen), resume=resume)
+    earlier = run.Description.read(folder) if resume and (folder / run.DESCRIPTION).exists() else None
+    settings = _continued(earlier.settings, chosen, folder) if earlier else Settings(**chosen)
+    with run.claimed(folder, resume=resume):
+        if (folder / run.METRICS).exists():
+            logger.info("the run in %s has already finished", folder)
+            return json.loads((folder / run.METRICS).read_text(encoding="utf-8"))
+        if settings.dataset == "sample":
+            logger.info(_DEMONSTRATION)
+        figures = _train(settings, folder, data_dir, earlier)
+    logger.info("the run is in %s", folder)
+    if settings.dataset == "sample":
+        logger.info(_DEMONSTRATION)
+    return figures
+
+
+def _train(
+    settings: Settings, folder: Path, data_dir: Path | None, earlier: run.Description | None
+) -> dict[str, Metrics]:
+    dataset = _limited(load_dataset(settings.dataset, data_dir), settings)
+    encoder = Encoder(settings.encoder_spec)
+    description = _describe(settings, dataset, encoder)
+    if earlier and earlier != description:
+        changed = "data" if earlier.data_fingerprint != description.data_fingerprint else "encoder"
+        raise InputError(f"the run in {folder} was started with other {changed} files, so it cannot be continued")
+    inherited = inherited_weights(description) if settings.init_from else None
+    featurizer = Featurizer(run.parser_for(folder), encoder, given_trees=settings.trees == "given")
+    data = training_data(dataset, featurizer, settings.phrase_layers)
+    # Nothing is written until the input has proved usable, so a corrected command can have the same folder.
+    description.write(folder)
+    run.keep_parser(folder)
+    model = starting_model(description, inherited or fitted_weights(description, data))
+    with closing(Checkpoints(folder / "checkpoints")) as checkpoints:
+        model, progress = fit(model, data, settings, checkpoints)
+    logger.info("epoch %d did best on dev", progress.best_epoch)
+    return write_report(folder, model, data, progress)
+
+
+def training_data(dataset: Dataset, featurizer: Featurizer, phrase_layers: int) -> TrainingData:
+    pairs = [pair for split in dataset.splits.values() for pair in split]
+    if featurizer.given_trees:
+        logger.info(
+            "%d of %d pairs come with trees", sum(bool(pair.a.tree and pair.b.tree) for pair in pairs), len(pairs)
+        )
+    ends = np.cumsum([len(split) for split in dataset.splits.values()])
+    splits = dict(zip(dataset.splits, np.split(np.arange(len(pairs)), ends[:-1]), strict=True))
+    return TrainingData(dataset.task, pairs, BucketedPairs(featurizer(pairs), phrase_layers), splits)
+
+
+def _continued(settings: Settings, chosen: dict[str, Any], folder: Path) -> Settings:
+    for name, stored in asdict(settings).items():
+        if chosen.get(name, stored) != stored:
+            raise InputError(
+                f"the run in {folder} has {flag(name)} {stored!r}, not {chosen[name]!r}. "
+                "To go on from it with other settings, use --init-from"
+            )
+    return settings
+
+
+def _limited(dataset: Dataset, settings: Settings) -> Dataset:
+    train = dataset.splits["train"]
+    if not 0 < settings.limit < len(train):
+        return dataset
+    logger.info("training on %d of the %d pairs", settings.limit, len(train))
+    drawn = np.sort(np.random.default_rng(settings.seed).permutation(len(train))[: settings.limit])
+    return replace(dataset, splits=dataset.splits | {"train": [train[index] for index in drawn]})
+
+
+def _describe(settings: Settings, dataset: Dataset, encoder: Encoder) -> run.Description:
+    digest = hashlib.sha256()
+    for split, pairs in dataset.splits.items():
+        for pair in pairs:
+            digest.update(
+                json.dumps(
+                    [split, pair.a.text, pair.b.text, pair.a.tree, pair.b.tree, pair.label, pair.entailment]
+                ).encode()
+            )
+    model = HgatConfig(
+        encoder_width=encoder.config.hidden_size,
+        outputs=len(dataset.task.values),
+        width=settings.width,
+        heads=settings.heads,
+        phrase_layers=settings.phrase_layers,
+        dropout=settings.dropout,
+        ordered_head=settings.ordered_head and dataset.task.name == "nli",
+    )
+    counts = {split: len(pairs) for split, pairs in dataset.splits.items()}
+    return run.Description(settings, dataset.task, model, counts, digest.hexdigest(), encoder.fingerprint)

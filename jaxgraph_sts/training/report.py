@@ -1,0 +1,53 @@
+"""What a finished run leaves in its folder."""
+
+import csv
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import Float
+
+from jaxgraph_sts.evaluation.metrics import Metrics, metrics, predictions
+from jaxgraph_sts.evaluation.plots import plot_run
+from jaxgraph_sts.models.hgat import Hgat
+from jaxgraph_sts.nn.weights import save_weights, weights_of
+from jaxgraph_sts.storage import replacing, write_json
+from jaxgraph_sts.training.checkpoints import Progress
+from jaxgraph_sts.training.loop import TrainingData
+from jaxgraph_sts.training.run import METRICS, WEIGHTS
+from jaxgraph_sts.training.steps import predict
+
+
+def write_report(folder: Path, model: Hgat, data: TrainingData, progress: Progress) -> dict[str, Metrics]:
+    save_weights(folder / WEIGHTS, weights_of(model))
+    write_json(folder / "history.json", {"best_epoch": progress.best_epoch, "epochs": progress.history})
+    probabilities = {split: predict(model, data.buckets, data.splits[split]) for split in ("test", "dev")}
+    gold = {split: data.labels[data.splits[split]] for split in probabilities}
+    for split in probabilities:
+        _write_predictions(folder / f"predictions-{split}.csv", data, split, probabilities[split])
+    with replacing(folder / "plots.png") as partial:
+        predicted = predictions(probabilities["test"], data.task)
+        plot_run(partial, progress.history, progress.best_epoch, predicted, gold["test"], data.task)
+    figures = {split: metrics(probabilities[split], gold[split], data.task) for split in probabilities}
+    write_json(folder / METRICS, figures)
+    return figures
+
+
+def _write_predictions(
+    path: Path, data: TrainingData, split: str, probabilities: Float[np.ndarray, "pairs values"]
+) -> None:
+    classes = data.task.classes
+    # The byte-order mark makes spreadsheets read the file as UTF-8.
+    with replacing(path) as partial, partial.open("w", encoding="utf-8-sig", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(["sentence_a", "sentence_b", "gold", "predicted", *(f"p_{name}" for name in classes)])
+        for index, predicted, row in zip(
+            data.splits[split], predictions(probabilities, data.task), probabilities, strict=True
+        ):
+            pair = data.pairs[index]
+            cells = [classes[int(pair.label)], classes[predicted], *row] if classes else [pair.label, predicted]
+            writer.writerow([_as_text(pair.a.text), _as_text(pair.b.text), *cells])
+
+
+def _as_text(text: str) -> str:
+    """A leading apostrophe keeps a spreadsheet from running the cell as a formula."""
+    return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text

@@ -1,0 +1,71 @@
+"""Small inputs that several test files share."""
+
+import zlib
+from dataclasses import replace
+
+import jax
+import numpy as np
+from flax import nnx
+from hypothesis import strategies as st
+
+from jaxgraph_sts.features.cache import to_records
+from jaxgraph_sts.graphs.batches import BatchPlan, BucketedPairs
+from jaxgraph_sts.models.hgat import HgatConfig
+from jaxgraph_sts.models.variants import VARIANTS
+from jaxgraph_sts.syntax.arrays import to_arrays
+from jaxgraph_sts.syntax.penn import from_penn
+
+DOG = "(ROOT (S (NP (DT the) (NN dog)) (VP (VBD chased) (NP (DT a) (NN cat))) (. .)))"
+MAN = "(ROOT (S (NP (NP (DT a) (NN man)) (PP (IN in) (NP (NN red)))) (ADVP (RB now)) (VP (VBZ sings))))"
+ORDER = "(ROOT (S (VP (VB close) (NP (DT the) (NN door)))))"
+NOUN = "(ROOT (NP (JJ blue) (NN sky)))"
+
+CONFIG = HgatConfig(
+    encoder_width=10,
+    outputs=5,
+    width=12,
+    heads=3,
+    phrase_layers=2,
+    dropout=0.2,
+    ordered_head=False,
+    edge_width=4,
+    feed_forward_width=7,
+    head_width=6,
+)
+
+
+def records(tree):
+    """A tree's records, with a fixed random vector for each word."""
+    parse = from_penn(tree)
+    count = len(parse.words)
+    parse = replace(parse, tags=("X",) * count, heads=tuple(range(count)), relations=("dep",) * count)
+    vectors = [np.random.default_rng(zlib.crc32(word.encode())).normal(size=10) for word in parse.words]
+    return to_records(to_arrays(parse), np.array(vectors))
+
+
+def batch_of(*pairs, layout=None, rows=None, layers=2):
+    buckets = BucketedPairs([(records(a), records(b)) for a, b in pairs], layers)
+    return buckets.batch(BatchPlan(np.arange(len(pairs)), layout or buckets.layouts[-1]), rows or len(pairs))
+
+
+def randomized(module):
+    """No weight stays at zero or one, where a mistake could hide."""
+    rng = np.random.default_rng(0)
+    nnx.update(module, jax.tree.map(lambda x: x + rng.normal(0, 0.3, x.shape).astype("f"), nnx.state(module)))
+    return module
+
+
+def model_of(variant, **changes):
+    return randomized(VARIANTS[variant](replace(CONFIG, **changes), rngs=nnx.Rngs(0)))
+
+
+def _phrase(label, children):
+    return f"({label} {' '.join(children)})"
+
+
+_labels = st.sampled_from(["NP", "VP", "PP", "S"])
+_words = st.builds("({} {})".format, st.sampled_from(["NN", "VB", "DT"]), st.sampled_from("abcdefg"))
+_nodes = st.recursive(
+    _words, lambda inner: st.builds(_phrase, _labels, st.lists(inner, min_size=1, max_size=3)), max_leaves=4
+)
+trees = st.builds(_phrase, _labels, st.lists(_nodes, min_size=1, max_size=3))

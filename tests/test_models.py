@@ -1,0 +1,137 @@
+from functools import cache
+
+import jax
+import numpy as np
+import pytest
+from flax import nnx
+from hypothesis import assume, given
+from numpy.testing import assert_allclose
+
+from jaxgraph_sts.data.pairs import ONE_TO_FIVE, ZERO_TO_FIVE
+from jaxgraph_sts.graphs.constituency import constituency_graphs
+from jaxgraph_sts.graphs.schema import PADDING, EdgeType, Layout, NodeType
+from jaxgraph_sts.models.attention import GraphAttention, PropagationStep
+from jaxgraph_sts.models.head import PairHead, expected_score
+from jaxgraph_sts.nn.weights import weights_of
+from jaxgraph_sts.syntax.arrays import CHAIN
+from jaxgraph_sts.syntax.penn import from_penn
+from tests import reference
+from tests.builders import DOG, MAN, NOUN, ORDER, batch_of, model_of, randomized, trees
+
+ROOMY = Layout(word_slots=12, phrase_slots=24)
+model = cache(model_of)
+run = nnx.jit(lambda model, batch, key=None: model(batch, key))
+propagate = nnx.jit(lambda model, graphs: model.propagate(graphs))
+build = jax.jit(lambda batch: constituency_graphs(*batch, 2))
+
+
+@pytest.fixture
+def block():
+    rng = np.random.default_rng(1)
+    linked = np.array([[[1, 1, 0, 1], [0, 0, 1, 0], [0, 0, 0, 0]]], bool)
+    return rng.normal(size=(1, 3, 12)), rng.normal(size=(1, 4, 12)), rng.normal(size=(1, 4, 5)), linked
+
+
+def neighbours(block, node):
+    _, h_j, e_ij, linked = block
+    return [(h_j[0, j], e_ij[0, j]) for j in np.flatnonzero(linked[0, node])]
+
+
+def test_attention_is_equations_3_to_5(block):
+    layer = randomized(GraphAttention(12, 3, 5, rngs=nnx.Rngs(0)))
+    expected = [reference.attention(weights_of(layer), block[0][0, node], neighbours(block, node)) for node in (0, 1)]
+    assert_allclose(layer(*block)[0], [*expected, np.zeros(12)], atol=1e-5)
+
+
+def test_a_step_adds_a_residual_and_a_feed_forward_block(block):
+    layer = randomized(PropagationStep(12, 3, 5, 7, 0.5, rngs=nnx.Rngs(0)))
+    expected = [reference.step(weights_of(layer), block[0][0, node], neighbours(block, node)) for node in range(3)]
+    assert_allclose(layer(*block)[0], expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("ordered", [False, True])
+def test_the_head_is_equations_6_to_9(ordered):
+    head = randomized(PairHead(12, 6, 5, ordered=ordered, rngs=nnx.Rngs(0)))
+    left, right = np.random.default_rng(0).normal(size=(2, 12))
+    assert_allclose(head(left, right), reference.head(weights_of(head), left, right), atol=1e-5)
+    assert np.allclose(head(left, right), head(right, left)) != ordered
+
+
+def test_the_score_is_equation_10():
+    assert_allclose(expected_score(np.array([[0, 0, 0.4, 0.6, 0]]), ONE_TO_FIVE), [3.6])
+    assert_allclose(expected_score(np.array([[0.5, 0.5, 0, 0, 0, 0]]), ZERO_TO_FIVE), [0.5])
+
+
+@pytest.mark.parametrize(("variant", "layers"), [("ws", 2), ("cp", 2), ("npvp", 1), ("npvp", 2), ("npvp", 3)])
+@given(trees, trees)
+def test_the_model_equals_a_walk_over_the_trees(variant, layers, a, b):
+    for tree in (a, b):
+        spans = [phrase[1:] for phrase in from_penn(tree).phrases]
+        assume(max(map(spans.count, spans)) <= CHAIN)
+    network = model(variant, phrase_layers=layers)
+    found = run(network, batch_of((a, b), (DOG, MAN), layout=ROOMY, layers=layers)).logits
+    assert_allclose(found, [reference.logits(network, a, b), reference.logits(network, DOG, MAN)], atol=1e-4)
+
+
+def test_attention_weights_get_a_gradient():
+    gradients = nnx.jit(nnx.grad(lambda model, batch: model(batch).logits[0, 0]))(model("npvp"), batch_of((DOG, MAN)))
+    for step in ("word_to_phrase", "phrase_to_phrase", "phrase_to_sentence", "word_to_sentence"):
+        for path, gradient in nnx.to_flat_state(gradients["steps"][step]["attention"]):
+            assert np.abs(gradient[...]).max() > 1e-7, (step, path)
+    # A link across the pair is its node's only edge, so its attention is 1 and only the message is learned.
+    assert np.abs(gradients["steps"]["across_pair"]["attention"]["w_q"]["kernel"][...]).max() > 1e-7
+    assert np.abs(gradients["edge_types"][...]).max() > 1e-7
+    assert np.abs(gradients["edge_tags"][...]).max() > 1e-7
+
+
+@given(trees, trees)
+def test_a_score_depends_neither_on_padding_nor_on_the_batch(a, b):
+    alone = run(model("npvp"), batch_of((DOG, MAN))).logits[0]
+    crowded = batch_of((a, b), (DOG, MAN), (b, a), layout=ROOMY, rows=5)
+    padding = np.arange(ROOMY.word_slots) >= crowded.parses.length[..., None]
+    crowded.vectors[padding] = np.nan
+    crowded.parses.penn_tags[padding] = 7
+    logits = run(model("npvp"), crowded).logits
+    assert_allclose(logits[1], alone, atol=1e-5)
+    assert_allclose(logits[0], logits[2], atol=1e-5)
+    assert np.isfinite(logits).all()
+
+
+def nudged(graphs, *types):
+    chosen = np.isin(graphs.nodes.types, types)[:, None]
+    return graphs._replace(nodes=graphs.nodes._replace(vectors=graphs.nodes.vectors + chosen))
+
+
+@pytest.mark.parametrize(("variant", "phrases_count"), [("ws", False), ("cp", True), ("npvp", True)])
+def test_the_mask_decides_whether_phrases_reach_the_sentence(variant, phrases_count):
+    graphs = build(batch_of((DOG, MAN)))
+    before = propagate(model(variant), graphs).sentences
+    for kind, counts in [
+        (NodeType.WORD, True),
+        *((kind, phrases_count) for kind in (NodeType.NP, NodeType.VP, NodeType.PHRASE)),
+    ]:
+        assert np.array_equal(propagate(model(variant), nudged(graphs, kind)).sentences, before) != counts
+
+
+def test_the_variants_are_one_model_with_edges_removed():
+    graphs = build(batch_of((DOG, MAN)))
+    for variant in ("ws", "cp"):
+        kept = np.isin(graphs.edges.types, list(model(variant).paths))
+        cut = graphs._replace(edges=graphs.edges._replace(types=np.where(kept, graphs.edges.types, PADDING)))
+        assert_allclose(propagate(model("npvp"), cut).logits, propagate(model(variant), graphs).logits, atol=1e-6)
+    assert model("npvp").paths == set(EdgeType)
+
+
+@pytest.mark.parametrize(("variant", "linked"), [("ws", False), ("cp", False), ("npvp", True)])
+def test_links_across_the_pair_change_the_sentence_vectors(variant, linked):
+    outputs = run(model(variant), batch_of((DOG, MAN), (DOG, ORDER), (DOG, NOUN)))
+    assert np.allclose(outputs.sentences[0, 0], outputs.sentences[2, 0], atol=1e-4) != linked
+    assert np.allclose(outputs.sentences[1, 0], outputs.sentences[2, 0], atol=1e-4) != linked
+    assert outputs.phrase_links.tolist() == [[linked, linked], [False, linked], [False, False]]
+
+
+def test_dropout_follows_its_key():
+    batch = batch_of((DOG, MAN))
+    first, again, other = (run(model("npvp"), batch, jax.random.key(seed)).logits for seed in (0, 0, 1))
+    assert np.array_equal(first, again)
+    assert not np.allclose(first, other)

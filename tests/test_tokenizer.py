@@ -1,0 +1,60 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from jaxgraph_sts.errors import InputError
+from jaxgraph_sts.syntax.tokenizer import tokenize
+from jaxgraph_sts.vocabulary.spelling import plain_spelling, shape_of
+
+SPLITS = [
+    ("I can't, won't and didn't.", "I ca n't , wo n't and did n't ."),
+    ("She’s sure they’ve left, isn’t she?", "She ’s sure they ’ve left , is n’t she ?"),
+    ("i dont know, im gonna ask", "i do nt know , i m gon na ask"),
+    ("You cannot take the dogs' bowl", "You can not take the dogs ' bowl"),
+    ("“Stop,” he said (twice).", "“ Stop , ” he said ( twice ) ."),
+    ("It cost $1,250.50, or 12% at 10:30pm", "It cost $ 1,250.50 , or 12 % at 10:30 pm"),
+    (
+        "See https://example.org/a?b=1&c=2, or mail a.b@example.org.",
+        "See https://example.org/a?b=1&c=2 , or mail a.b@example.org .",
+    ),
+    ("Dr. Lee left the U.S. in the 1990s.", "Dr. Lee left the U.S. in the 1990s ."),
+    ("A well-known e-mail from O'Neill at AT&T", "A well - known e-mail from O'Neill at AT&T"),
+    ("Wait... what?! :)", "Wait ... what ?! :)"),
+    ("Is C++ 2.5x faster on v1.2?", "Is C++ 2.5x faster on v1.2 ?"),
+    ("café 👍🏽👍 naïve", "café 👍🏽 👍 naïve"),
+    (" a\u00a0b \t c\u200bd\n", "a b c d"),
+    ("-LRB- `` yes '' -RRB-", "-LRB- `` yes '' -RRB-"),
+]
+
+
+@pytest.mark.parametrize(("text", "split"), SPLITS)
+def test_raw_and_split_text_give_the_treebanks_words(text, split):
+    assert tokenize(text) == tokenize(split) == tuple(split.split())
+
+
+@given(st.text(st.characters(exclude_categories=["Cc", "Cf", "Cs"]) | st.sampled_from("n't .-1@"), max_size=60))
+def test_no_character_is_lost_and_no_word_holds_a_space(text):
+    words = tokenize(text)
+    assert "".join(words) == "".join(text.split())
+    assert all(word.split() == [word] for word in words)
+
+
+def test_pretokenized_text_splits_at_spaces_alone():
+    assert tokenize("well-known isn't", pretokenized=True) == ("well-known", "isn't")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"), [("a " * 513, "513 words"), ("a" * 20_001, "20,001 characters"), ("\ud800", "Unicode")]
+)
+def test_text_past_a_limit_is_refused(text, cause):
+    with pytest.raises(InputError, match=cause):
+        tokenize(text)
+
+
+def test_spellings_of_one_token_become_one():
+    assert [plain_spelling(word) for word in ("“", "``", "-LRB-", "’s", "n’t")] == ['"', '"', "(", "'s", "not"]
+
+
+def test_shapes_tell_capitals_and_digits_apart():
+    assert len({shape_of(word) for word in ("cat", "Cat", "CAT", "I", "iPad", "1999", "7", "1.5", "3rd", "?")}) == 10
+    assert shape_of("Paris") == shape_of("Émile")

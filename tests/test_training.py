@@ -1,0 +1,254 @@
+import csv
+import json
+import shutil
+import subprocess
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+from filelock import FileLock
+
+from jaxgraph_sts.cli.experiment import main
+from jaxgraph_sts.data.datasets import load_dataset
+from jaxgraph_sts.data.pairs import NLI_CLASSES
+from jaxgraph_sts.errors import InputError
+from jaxgraph_sts.evaluation.metrics import predictions
+from jaxgraph_sts.features.encoder import Encoder
+from jaxgraph_sts.features.featurizer import Featurizer
+from jaxgraph_sts.nn.weights import load_weights
+from jaxgraph_sts.training import checkpoints, loop
+from jaxgraph_sts.training.experiment import run_experiment, training_data
+from jaxgraph_sts.training.run import default_folder, load_model
+from jaxgraph_sts.training.settings import PRESETS, Settings, flag
+from jaxgraph_sts.training.steps import predict
+
+SCRIPT = Path(__file__).parents[1] / "experiments" / "train.py"
+RESULTS = ("metrics.json", "history.json", "model.safetensors", "predictions-test.csv")
+
+
+@pytest.fixture(scope="module")
+def small(tiny_bert):
+    return {
+        "encoder": str(tiny_bert),
+        "features": "static",
+        "width": 24,
+        "heads": 2,
+        "epochs": 3,
+        "learning_rate": 0.003,
+    }
+
+
+@pytest.fixture(scope="module")
+def finished(small, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("runs") / "first"
+    run_experiment(small, out=folder)
+    return folder
+
+
+def flags(settings):
+    return [text for name, value in settings.items() for text in (flag(name), str(value))]
+
+
+def stored(folder, name):
+    return json.loads((folder / name).read_text())
+
+
+def rows_of(path):
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def reopened(folder, dataset):
+    description, model = load_model(folder)
+    return model, training_data(dataset, Featurizer(folder / "parser", Encoder(description.settings.encoder_spec)), 2)
+
+
+def write_snli(folder):
+    """The sample's pairs in SNLI's layout, the first with a text that a spreadsheet would run."""
+    (folder / "snli").mkdir()
+    for split, pairs in load_dataset("sample").splits.items():
+        rows = [{"gold_label": NLI_CLASSES[p.entailment], "sentence1": p.a.text, "sentence2": p.b.text} for p in pairs]
+        rows[0] |= {"sentence1": f"=1+{split}", "sentence1_parse": "(ROOT (NP (CD 2)))"}
+        (folder / f"snli/snli_1.0_{split}.jsonl").write_text("\n".join(map(json.dumps, rows)))
+
+
+def test_a_run_describes_itself(finished):
+    description, history, figures = (stored(finished, name) for name in ("run.json", "history.json", "metrics.json"))
+    assert (description["format_version"], description["settings"]["variant"]) == (1, "npvp")
+    assert description["pairs"] == {"train": 280, "dev": 60, "test": 60}
+    assert {split: set(values) for split, values in figures.items()} == dict.fromkeys(
+        ("test", "dev"), {"pearson", "spearman", "mse"}
+    )
+    assert history["epochs"][-1]["loss"] < history["epochs"][0]["loss"]
+    assert figures["dev"]["pearson"] == max(row["dev"]["pearson"] for row in history["epochs"])
+    gold, predicted = np.array(
+        [(row["gold"], row["predicted"]) for row in rows_of(finished / "predictions-test.csv")], float
+    ).T
+    assert figures["test"]["pearson"] == pytest.approx(np.corrcoef(gold, predicted)[0, 1])
+    assert (finished / "plots.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_stored_model_gives_its_predictions_again_whatever_the_labels(finished):
+    dataset = load_dataset("sample")
+    relabelled = {
+        split: [replace(pair, label=1.0, entailment=0) for pair in pairs] for split, pairs in dataset.splits.items()
+    }
+    written = [float(row["predicted"]) for row in rows_of(finished / "predictions-test.csv")]
+    batches = []
+    for labelled in (dataset, replace(dataset, splits=relabelled)):
+        model, data = reopened(finished, labelled)
+        np.testing.assert_allclose(
+            predictions(predict(model, data.buckets, data.splits["test"]), data.task), written, atol=1e-6
+        )
+        batches.append(data.training_batch(data.buckets.plan(data.splits["train"], 32)[0], 32))
+    # The graphs are a function of the batch alone.
+    assert jax.tree.all(jax.tree.map(np.array_equal, batches[0][0], batches[1][0]))
+    assert not np.array_equal(batches[0][1].phrases, batches[1][1].phrases)
+
+
+def test_a_second_epoch_compiles_nothing_and_the_best_on_dev_is_kept(small, tmp_path, monkeypatch, compilations):
+    counts, real = [], loop.metrics
+
+    def first_is_best(*args):
+        counts.append(len(compilations))
+        return real(*args) | {"pearson": 1 / len(counts), "real": real(*args)["pearson"]}
+
+    monkeypatch.setattr(loop, "metrics", first_is_best)
+    monkeypatch.setattr("jaxgraph_sts.graphs.batches._QUANTILES_BY_PAIRS", [(np.inf, (0.5, 1.0))])
+    figures = run_experiment(small | {"variant": "ws"}, out=tmp_path)
+    assert 0 < counts[0] == counts[1] == counts[2]
+    history = stored(tmp_path, "history.json")
+    assert history["best_epoch"] == 1
+    assert figures["dev"]["pearson"] == history["epochs"][0]["dev"]["real"] != history["epochs"][2]["dev"]["real"]
+
+
+def test_a_run_stopped_inside_an_epoch_ends_as_an_unbroken_one(small, finished, tmp_path, monkeypatch):
+    save = checkpoints.Checkpoints.save
+
+    def save_until_stopped(self, arrays, progress):
+        if progress.step == 13:
+            save(self, arrays, progress)
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(checkpoints, "SECONDS_BETWEEN", 0)
+        patch.setattr(checkpoints.Checkpoints, "save", save_until_stopped)
+        assert main([*flags(small), "--out", str(tmp_path)]) == 130
+    with pytest.raises(InputError, match="has not finished"):
+        load_model(tmp_path)
+    assert main(["--out", str(tmp_path), "--resume"]) == 0
+    for name in RESULTS:
+        assert (tmp_path / name).read_bytes() == (finished / name).read_bytes(), name
+
+
+def test_a_run_killed_while_it_saves_ends_as_an_unbroken_one(small, finished, tmp_path):
+    command = [sys.executable, SCRIPT, *flags(small), "--out", tmp_path]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
+        while process.poll() is None and len(list(tmp_path.glob("checkpoints/*"))) < 2:
+            time.sleep(0.002)
+        process.kill()
+    assert not (tmp_path / "metrics.json").exists()
+    done = subprocess.run([*command, "--resume"], capture_output=True, text=True, check=True)
+    assert "continuing after step" in done.stderr and "demonstration" in done.stderr and "--dataset sick" in done.stderr
+    assert json.loads(done.stdout) == stored(finished, "metrics.json")
+    for name in RESULTS:
+        assert (tmp_path / name).read_bytes() == (finished / name).read_bytes(), name
+
+
+def test_init_from_carries_weights_over_to_another_task(small, finished, tmp_path):
+    write_snli(tmp_path)
+    chosen = small | {
+        "dataset": "snli",
+        "trees": "given",
+        "variant": "ws",
+        "epochs": 1,
+        "learning_rate": 0.0,
+        "limit": 40,
+    }
+    figures = run_experiment(chosen | {"init_from": str(finished)}, out=tmp_path / "run", data_dir=tmp_path)
+    assert set(figures["test"]) == {"accuracy", "f1", "auc"}
+    assert stored(tmp_path / "run", "run.json")["pairs"]["train"] == 40
+    before, after = (load_weights(folder / "model.safetensors") for folder in (finished, tmp_path / "run"))
+    for name in before:
+        if not name.startswith("head."):
+            np.testing.assert_allclose(after[name], before[name], atol=1e-6)
+    assert after["head.w_p.bias"].shape == (3,)
+    first = rows_of(tmp_path / "run/predictions-test.csv")[0]
+    assert first["sentence_a"] == "'=1+test" and first["predicted"] in NLI_CLASSES
+
+    (tmp_path / "run/metrics.json").unlink()
+    (tmp_path / "snli/snli_1.0_dev.jsonl").write_text('{"gold_label": "neutral", "sentence1": "A", "sentence2": "B"}')
+    with pytest.raises(InputError, match="other data files"):
+        run_experiment({}, out=tmp_path / "run", data_dir=tmp_path, resume=True)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"), [({"features": "minilm"}, "other word vectors"), ({"width": 12}, "--width 24")]
+)
+def test_init_from_refuses_a_run_that_does_not_fit(small, finished, tmp_path, change, cause):
+    with pytest.raises(InputError, match=cause):
+        run_experiment(small | change | {"init_from": str(finished)}, out=tmp_path)
+
+
+def test_a_run_is_never_overwritten(small, finished, tmp_path, monkeypatch):
+    before = {path: path.stat().st_mtime_ns for path in finished.rglob("*.json")}
+    with pytest.raises(InputError, match="already holds a run"):
+        run_experiment(small, out=finished)
+    with pytest.raises(InputError, match="has --seed 0, not 1"):
+        run_experiment({"seed": 1}, out=finished, resume=True)
+    assert run_experiment({}, out=finished, resume=True) == stored(finished, "metrics.json")
+    assert before == {path: path.stat().st_mtime_ns for path in finished.rglob("*.json")}
+
+    with FileLock(tmp_path / ".lock"), pytest.raises(InputError, match="another process"):
+        run_experiment(small, out=tmp_path)
+    (tmp_path / "notes.txt").touch()
+    with pytest.raises(InputError, match="holds other files"):
+        run_experiment(small, out=tmp_path, resume=True)
+
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(finished, "runs/sample-npvp-1")
+    assert [default_folder(Settings(), resume=resume).name for resume in (False, True)] == [
+        "sample-npvp-2",
+        "sample-npvp-1",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("run.json", '{"format_version": 2}', "format version 2"),
+        ("run.json", "{", "damaged"),
+        ("model.safetensors", "", "damaged"),
+    ],
+)
+def test_a_newer_or_damaged_run_is_named(finished, tmp_path, name, content, cause):
+    shutil.copytree(finished, tmp_path, dirs_exist_ok=True)
+    (tmp_path / name).write_text(content)
+    with pytest.raises(InputError, match=cause):
+        load_model(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--variant", "ws", "--learning-rate", "1e30"], "sample.tsv, line"),
+        (["--dataset", "sick", "--data-dir", "absent"], "SICK_train.txt is missing"),
+        (["--epochs", "0"], "--epochs must be at least 1"),
+        (["--dropout", "nan"], "--dropout must be"),
+        (["--heads", "5"], "multiple of --heads"),
+        (["--init-from", "absent"], "run.json is missing"),
+    ],
+)
+def test_a_failure_ends_with_its_cause(small, tmp_path, capsys, options, message):
+    assert main([*flags(small), "--out", str(tmp_path), *options]) == 1
+    assert message in capsys.readouterr().err.splitlines()[-1]
+
+
+def test_the_papers_preset_is_table_1():
+    paper = Settings(**PRESETS["paper"])
+    assert (paper.width, paper.heads, paper.batch_size) == (300, 10, 32)
+    assert (paper.learning_rate, paper.learning_rate_decay, paper.dropout) == (0.0003, 0.9, 0.5)
