@@ -8,6 +8,7 @@ import numpy as np
 from flax import nnx
 from hypothesis import strategies as st
 
+from jaxgraph_sts.data.pairs import ONE_TO_FIVE
 from jaxgraph_sts.features.cache import to_records
 from jaxgraph_sts.graphs.batches import BatchPlan, BucketedPairs
 from jaxgraph_sts.models.hgat import HgatConfig
@@ -22,12 +23,13 @@ NOUN = "(ROOT (NP (JJ blue) (NN sky)))"
 
 CONFIG = HgatConfig(
     encoder_width=10,
-    outputs=5,
+    task=ONE_TO_FIVE,
     width=12,
     heads=3,
     phrase_layers=2,
     dropout=0.2,
-    ordered_head=False,
+    extended_head=True,
+    compare_phrases=True,
     edge_width=4,
     feed_forward_width=7,
     head_width=6,

@@ -47,7 +47,15 @@ def head(w, h_l, h_r):
     inner = (h_l * h_r) @ w["w_times.kernel"] + np.abs(h_l - h_r) @ w["w_plus.kernel"] + w["w_times.bias"]
     if "w_order.kernel" in w:
         inner += (h_l - h_r) @ w["w_order.kernel"]
-    return 1 / (1 + np.exp(-inner)) @ w["w_p.kernel"] + w["w_p.bias"]
+    cosine = h_l @ h_r / np.linalg.norm(h_l) / np.linalg.norm(h_r)
+    return 1 / (1 + np.exp(-inner)) @ w["w_p.kernel"] + w["w_p.bias"] + 8 * (cosine - 0.6) * w.get("w_cosine", 0)
+
+
+def compared(w, node, twin):
+    if "comparison.mix.kernel" not in w:
+        return node
+    features = np.concatenate([node.h * twin.h, np.abs(node.h - twin.h)])
+    return Node(node.tag, node.h + (features @ w["comparison.mix.kernel"] + w["comparison.mix.bias"]) / 2)
 
 
 @dataclass
@@ -92,8 +100,9 @@ def logits(model, a, b):
             phrase.h = update("phrase_to_phrase", EdgeType.PHRASE_PHRASE, phrase, phrase.children)
     for tag, kind in (("NP", EdgeType.NP_NP), ("VP", EdgeType.VP_VP)):
         left, right = (next((child for child in root.children if child.tag == tag), None) for root, _ in both)
-        if left and right:
-            left.h, right.h = update("across_pair", kind, left, [right]), update("across_pair", kind, right, [left])
+        if left and right and kind in model.paths:
+            sides = ((left, right), (right, left))
+            left.h, right.h = [update("across_pair", kind, compared(w, node, twin), [twin]) for node, twin in sides]
     for root, _ in both:
         root.h = update("phrase_to_sentence", EdgeType.PHRASE_SENTENCE, root, root.children)
         root.h = update("word_to_sentence", EdgeType.WORD_SENTENCE, root, root.words)

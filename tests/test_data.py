@@ -52,6 +52,20 @@ def test_a_file_as_people_save_it_gives_the_clean_files_pairs(read, saved):
     assert read(readers.read_sick, saved) == [("A café, open", "NA", 4.5, 1), ("007", "It rains", 1.0, 2)]
 
 
+@pytest.mark.parametrize(
+    "saved",
+    [
+        'Say "hi", then\tB\t1\n',
+        '\n\t\t\n"Say ""hi"", then"\tB\tTRUE\t\n',
+        '"Say ""hi"", then"\t"B"\t"1"\n',
+        '"Say ""hi"", then";B;1.0\n',
+        '"Say ""hi"", then",B,1\n',
+    ],
+)
+def test_a_file_without_a_header_as_people_save_it(read, saved):
+    assert read(readers.read_quora_split, saved) == [('Say "hi", then', "B", 1, None)]
+
+
 def test_a_stray_quote_swallows_no_rows(read):
     assert [row[0] for row in read(readers.read_sick, SICK.replace("A café", '"A café'))] == ['"A café, open', "007"]
 
@@ -88,6 +102,9 @@ def test_the_other_publishers_formats(read):
         (readers.read_sick, SICK.encode("utf-16"), "line 1: not UTF-8"),
         (readers.read_sick, SICK + "a" * 1_000_001, "line 4: longer than the limit"),
         (readers.read_stsb, "a\tb\tc\n", "line 1: expected 7"),
+        (readers.read_stsb, "news\tx\t2012\t1\t5\tA\tcut\tB\n", "line 1: expected 7 fields, found 8"),
+        (readers.read_stsb, "news,x,2012,1,5,A man, a dog, a cat,B\n", "line 1: expected 7 fields, found 9"),
+        (readers.read_quora, 'question1\tquestion2\tis_duplicate\n"A\tB\t1\nC 5"\tD\t0\n', "line 2: a quote opens"),
         (readers.read_snli, "\n{", "line 2: not JSON"),
         (readers.read_snli, '{"gold_label": "neutral", "sentence1": 3}', "line 1: the field sentence1"),
         (readers.read_quora, 'question1\tquestion2\tis_duplicate\n"A\tB\t1\nC\tD\t0\n', "line 2: malformed row"),

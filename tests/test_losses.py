@@ -74,12 +74,14 @@ def test_padding_rows_add_no_loss(outputs):
 
 def test_adam_sees_the_penalty_and_its_rate_decays_each_epoch():
     adam = optimizer(Settings(learning_rate=0.1, learning_rate_decay=0.5, l2=0.01), steps_per_epoch=2)
-    params = {"matrix": np.ones((1, 1), "f"), "bias": np.ones(1, "f")}
+    params = {"matrix": np.ones((1, 2), "f"), "bias": np.ones(1, "f")}
+    # The penalty outweighs the first gradient. The second weight is not in use, and biases have no penalty.
+    gradients = {"matrix": np.array([[-0.001, 0]], "f"), "bias": np.array([-0.001], "f")}
     state, moves = adam.init(params), []
     for _ in range(4):
-        updates, state = adam.update(jax.tree.map(np.zeros_like, params), state, params)
-        moves.append([updates["matrix"].item(), updates["bias"].item()])
-    assert_allclose(moves, [[-0.1, 0], [-0.1, 0], [-0.05, 0], [-0.05, 0]], rtol=1e-3)
+        updates, state = adam.update(gradients, state, params)
+        moves.append([*updates["matrix"][0], *updates["bias"]])
+    assert_allclose(moves, np.outer([0.1, 0.1, 0.05, 0.05], [-1, 0, 1]), rtol=1e-3)
 
 
 def test_metrics_for_scores():

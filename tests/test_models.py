@@ -7,7 +7,7 @@ from flax import nnx
 from hypothesis import assume, given
 from numpy.testing import assert_allclose
 
-from jaxgraph_sts.data.pairs import ONE_TO_FIVE, ZERO_TO_FIVE
+from jaxgraph_sts.data.pairs import NLI, ONE_TO_FIVE, ZERO_TO_FIVE
 from jaxgraph_sts.graphs.constituency import constituency_graphs
 from jaxgraph_sts.graphs.schema import PADDING, EdgeType, Layout, NodeType
 from jaxgraph_sts.models.attention import GraphAttention, PropagationStep
@@ -49,12 +49,13 @@ def test_a_step_adds_a_residual_and_a_feed_forward_block(block):
     assert_allclose(layer(*block)[0], expected, atol=1e-5)
 
 
-@pytest.mark.parametrize("ordered", [False, True])
-def test_the_head_is_equations_6_to_9(ordered):
-    head = randomized(PairHead(12, 6, 5, ordered=ordered, rngs=nnx.Rngs(0)))
+@pytest.mark.parametrize("task", [ONE_TO_FIVE, NLI])
+@pytest.mark.parametrize("extended", [False, True])
+def test_the_head_is_equations_6_to_9(task, extended):
+    head = randomized(PairHead(12, 6, task, extended=extended, rngs=nnx.Rngs(0)))
     left, right = np.random.default_rng(0).normal(size=(2, 12))
     assert_allclose(head(left, right), reference.head(weights_of(head), left, right), atol=1e-5)
-    assert np.allclose(head(left, right), head(right, left)) != ordered
+    assert np.allclose(head(left, right), head(right, left)) != (extended and task == NLI)
 
 
 def test_the_score_is_equation_10():
@@ -62,13 +63,15 @@ def test_the_score_is_equation_10():
     assert_allclose(expected_score(np.array([[0.5, 0.5, 0, 0, 0, 0]]), ZERO_TO_FIVE), [0.5])
 
 
-@pytest.mark.parametrize(("variant", "layers"), [("ws", 2), ("cp", 2), ("npvp", 1), ("npvp", 2), ("npvp", 3)])
+@pytest.mark.parametrize(
+    ("variant", "layers", "extras"), [("ws", 2, True), ("cp", 1, True), ("npvp", 2, False), ("npvp", 3, True)]
+)
 @given(trees, trees)
-def test_the_model_equals_a_walk_over_the_trees(variant, layers, a, b):
+def test_the_model_equals_a_walk_over_the_trees(variant, layers, extras, a, b):
     for tree in (a, b):
         spans = [phrase[1:] for phrase in from_penn(tree).phrases]
         assume(max(map(spans.count, spans)) <= CHAIN)
-    network = model(variant, phrase_layers=layers)
+    network = model(variant, phrase_layers=layers, extended_head=extras, compare_phrases=extras)
     found = run(network, batch_of((a, b), (DOG, MAN), layout=ROOMY, layers=layers)).logits
     assert_allclose(found, [reference.logits(network, a, b), reference.logits(network, DOG, MAN)], atol=1e-4)
 

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.syntax.tokenizer import tokenize
-from jaxgraph_sts.vocabulary.spelling import plain_spelling, shape_of
+from jaxgraph_sts.vocabulary.spelling import plain_spelling, shape_of, spelt_out
 
 SPLITS = [
     ("I can't, won't and didn't.", "I ca n't , wo n't and did n't ."),
@@ -19,6 +19,10 @@ SPLITS = [
     ),
     ("Dr. Lee left the U.S. in the 1990s.", "Dr. Lee left the U.S. in the 1990s ."),
     ("A well-known e-mail from O'Neill at AT&T", "A well - known e-mail from O'Neill at AT&T"),
+    ("don`t, donʼt, it´s", "do n`t , do nʼt , it ´s"),
+    ("An over-the-counter, once-a-day pill", "An over - the - counter , once - a - day pill"),
+    ("Press 's' in the IM chat on Jun. 3", "Press ' s ' in the IM chat on Jun. 3"),
+    ("(www.example.org/a_(b) has a B.Tech list)", "( www.example.org/a_(b) has a B.Tech list )"),
     ("Wait... what?! :)", "Wait ... what ?! :)"),
     ("Is C++ 2.5x faster on v1.2?", "Is C++ 2.5x faster on v1.2 ?"),
     ("café 👍🏽👍 naïve", "café 👍🏽 👍 naïve"),
@@ -53,6 +57,10 @@ def test_text_past_a_limit_is_refused(text, cause):
 
 def test_spellings_of_one_token_become_one():
     assert [plain_spelling(word) for word in ("“", "``", "-LRB-", "’s", "n’t")] == ['"', '"', "(", "'s", "not"]
+
+
+def test_negations_are_spelt_out_for_the_encoder():
+    assert " ".join(spelt_out(tokenize("I can’t, won`t and dont in CA"))) == "I can not , will not and do not in CA"
 
 
 def test_shapes_tell_capitals_and_digits_apart():

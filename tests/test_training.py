@@ -22,8 +22,9 @@ from jaxgraph_sts.features.featurizer import Featurizer
 from jaxgraph_sts.nn.weights import load_weights
 from jaxgraph_sts.training import checkpoints, loop
 from jaxgraph_sts.training.experiment import run_experiment, training_data
-from jaxgraph_sts.training.run import default_folder, load_model
+from jaxgraph_sts.training.run import default_folder, load_model, stored_settings
 from jaxgraph_sts.training.settings import PRESETS, Settings, flag
+from jaxgraph_sts.training.start import seen_pairs
 from jaxgraph_sts.training.steps import predict
 
 SCRIPT = Path(__file__).parents[1] / "experiments" / "train.py"
@@ -169,7 +170,8 @@ def test_init_from_carries_weights_over_to_another_task(small, finished, tmp_pat
         "learning_rate": 0.0,
         "limit": 40,
     }
-    figures = run_experiment(chosen | {"init_from": str(finished)}, out=tmp_path / "run", data_dir=tmp_path)
+    source = shutil.copytree(finished, tmp_path / "source")
+    figures = run_experiment(chosen | {"init_from": str(source)}, out=tmp_path / "run", data_dir=tmp_path)
     assert set(figures["test"]) == {"accuracy", "f1", "auc"}
     assert stored(tmp_path / "run", "run.json")["pairs"]["train"] == 40
     before, after = (load_weights(folder / "model.safetensors") for folder in (finished, tmp_path / "run"))
@@ -179,6 +181,10 @@ def test_init_from_carries_weights_over_to_another_task(small, finished, tmp_pat
     assert after["head.w_p.bias"].shape == (3,)
     first = rows_of(tmp_path / "run/predictions-test.csv")[0]
     assert first["sentence_a"] == "'=1+test" and first["predicted"] in NLI_CLASSES
+
+    shutil.rmtree(source)
+    (tmp_path / "run/metrics.json").unlink()
+    assert run_experiment({}, out=tmp_path / "run", data_dir=tmp_path, resume=True) == figures
 
     (tmp_path / "run/metrics.json").unlink()
     (tmp_path / "snli/snli_1.0_dev.jsonl").write_text('{"gold_label": "neutral", "sentence1": "A", "sentence2": "B"}')
@@ -209,12 +215,30 @@ def test_a_run_is_never_overwritten(small, finished, tmp_path, monkeypatch):
     with pytest.raises(InputError, match="holds other files"):
         run_experiment(small, out=tmp_path, resume=True)
 
+
+def test_a_run_stopped_before_its_first_epoch_is_not_mistaken_for_another(small, finished, tmp_path, monkeypatch):
+    def stop(*args):
+        raise KeyboardInterrupt
+
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("jaxgraph_sts.training.experiment.load_dataset", stop)
     shutil.copytree(finished, "runs/sample-npvp-1")
-    assert [default_folder(Settings(), resume=resume).name for resume in (False, True)] == [
-        "sample-npvp-2",
-        "sample-npvp-1",
-    ]
+    assert default_folder(Settings(**small), resume=True).name == "sample-npvp-1"
+    assert default_folder(Settings(**small, seed=1), resume=True).name == "sample-npvp-2"
+    assert main(flags(small)) == 130
+    assert default_folder(Settings(**small), resume=True).name == "sample-npvp-2"
+    assert default_folder(Settings(**small), resume=False).name == "sample-npvp-3"
+    assert stored_settings(Path("runs/sample-npvp-2")) == Settings(**small)
+
+
+def test_test_pairs_that_an_earlier_run_trained_on_are_reported(finished, caplog):
+    dataset = load_dataset("sample")
+    train, dev, test = dataset.splits.values()
+    seen = seen_pairs(
+        replace(dataset, splits={"train": dev, "dev": test[:5], "test": train[:7] + test[5:]}), str(finished)
+    )
+    assert len(seen) == 340
+    assert len(caplog.messages) == 1 and "trained on 7 of these test pairs" in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -3,10 +3,11 @@
 import csv
 import gzip
 import io
+import re
 import sys
 import zlib
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import chain, dropwhile, islice
 from pathlib import Path
 from typing import BinaryIO
 
@@ -15,6 +16,8 @@ from jaxgraph_sts.errors import InputError
 MAX_LINE = 1_000_000
 _SEPARATORS = "\t,;|"
 _HEADER_WITHIN = 20
+# How a spreadsheet saves a tab-separated cell that holds quotes.
+_ESCAPED_CELL = re.compile(r'"([^"]*(?:""[^"]*)+)"')
 
 
 def read_lines(path: Path) -> Iterator[tuple[int, str]]:
@@ -57,12 +60,23 @@ def read_rows(path: Path, columns: tuple[str, ...], *, quoted: bool = False) -> 
     raise InputError(f"{path}: no header with the columns {', '.join(columns)} in the first {_HEADER_WITHIN} lines")
 
 
-def read_headerless_rows(path: Path, fields: int, *, more: bool = False) -> Iterator[tuple[int, list[str]]]:
-    """The first `fields` tab-separated fields of each row, with its line number. Further ones need `more`."""
-    for number, row in _split(path, read_lines(path), "\t", quoted=False):
-        if len(row) < fields or (not more and any(field.strip() for field in row[fields:])):
-            raise InputError(f"{path}, line {number}: expected {fields} tab-separated fields, found {len(row)}")
-        yield number, [field.strip() for field in row[:fields]]
+def read_headerless_rows(path: Path, sizes: tuple[int, ...]) -> Iterator[tuple[int, list[str]]]:
+    """The first `sizes[0]` fields of each row, with its line number. A row has one of `sizes` fields.
+
+    The first row settles the separator, and turns quoting on if its first field is quoted as a whole.
+    """
+    lines = dropwhile(lambda line: not line[1].strip(f"{_SEPARATORS} \n"), read_lines(path))
+    for first in islice(lines, 1):
+        separator = next((mark for mark in "\t;|," if first[1].count(mark) >= sizes[0] - 1), "\t")
+        quoted = separator != "\t" or bool(re.match(r'"(?:[^"\t]|"")*"\t.*"', first[1]))
+        if separator != "\t":
+            sizes = sizes[:1]  # Further fields could as well be the parts of an unquoted sentence.
+        for number, row in _split(path, chain([first], lines), separator, quoted):
+            while len(row) > sizes[0] and len(row) not in sizes and not row[-1].strip():
+                row.pop()
+            if len(row) not in sizes:
+                raise InputError(f"{path}, line {number}: expected {sizes[0]} fields, found {len(row)}")
+            yield number, [field.strip() for field in row[: sizes[0]]]
 
 
 def _open(path: Path) -> BinaryIO | gzip.GzipFile:
@@ -97,5 +111,12 @@ def _split(
             row = next(reader)
         except csv.Error as error:
             raise InputError(f"{path}, line {number}: malformed row ({error})") from None
+        if reader.line_num > 1 and any(field.count(separator) >= len(row) - 1 for field in row if "\n" in field):
+            raise InputError(f"{path}, line {number}: a quote opens here, and swallows the rows that follow")
         if any(field.strip() for field in row):
-            yield number, row
+            yield number, row if quoted or '""' not in line else [_unescaped(field) for field in row]
+
+
+def _unescaped(field: str) -> str:
+    match = _ESCAPED_CELL.fullmatch(field)
+    return match[1].replace('""', '"') if match else field

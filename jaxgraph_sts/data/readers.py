@@ -30,7 +30,7 @@ def read_sample(path: Path, split: str) -> Rows:
 
 def read_stsb(path: Path, origin: str | None = None) -> Rows:
     """All rows, or those that came from the corpus `origin`."""
-    for line, (_, corpus, _, _, score, a, b) in read_headerless_rows(path, 7, more=True):
+    for line, (_, corpus, _, _, score, a, b) in read_headerless_rows(path, (7, 9)):
         if origin is None or corpus.lower() == origin.lower():
             where = _where(path, line)
             yield _pair(a, b, _score(score, ZERO_TO_FIVE, where), where)
@@ -59,12 +59,13 @@ def read_snli(path: Path) -> Rows:
 def read_quora(path: Path) -> Rows:
     for line, (a, b, label) in read_rows(path, ("question1", "question2", "is_duplicate"), quoted=True):
         where = _where(path, line)
+        duplicate = _binary(label, where)
         # Quora's own file has a few empty questions.
-        yield _pair(a, b, _binary(label, where), where) if a and b else None
+        yield _pair(a, b, duplicate, where) if a and b else None
 
 
 def read_quora_split(path: Path) -> Rows:
-    for line, (a, b, label) in read_headerless_rows(path, 3):
+    for line, (a, b, label) in read_headerless_rows(path, (3,)):
         yield _pair(a, b, _binary(label, _where(path, line)), _where(path, line))
 
 
@@ -124,7 +125,7 @@ def _nli_class(text: str, where: str) -> int:
 
 
 def _binary(text: str, where: str) -> int:
-    label = {"0": 0, "0.0": 0, "false": 0, "no": 0, "1": 1, "1.0": 1, "true": 1, "yes": 1}.get(text.lower())
-    if label is None:
-        raise InputError(f"{where}: the label {text[:40]!r} is neither 0 nor 1")
-    return label
+    try:
+        return (0, 1).index(float({"false": "0", "no": "0", "true": "1", "yes": "1"}.get(text.lower(), text)))
+    except ValueError:
+        raise InputError(f"{where}: the label {text[:40]!r} is neither 0 nor 1") from None

@@ -1,9 +1,13 @@
 """Cutting splits, and keeping evaluation pairs out of training."""
 
+import hashlib
+import json
 import re
 from collections.abc import Iterable, Sequence
+from itertools import compress
 
 import numpy as np
+from jaxtyping import UInt64
 
 from jaxgraph_sts.data.pairs import Pair
 
@@ -15,14 +19,15 @@ def sentence_key(text: str) -> str:
     return _IGNORED.sub("", text.casefold()) or text
 
 
-def _pair_key(pair: Pair) -> frozenset[str]:
-    return frozenset((sentence_key(pair.a.text), sentence_key(pair.b.text)))
+def pair_hashes(pairs: Iterable[Pair]) -> UInt64[np.ndarray, " pairs"]:
+    """Equal for pairs with the same sentence keys, in either order."""
+    keys = (json.dumps(sorted((sentence_key(pair.a.text), sentence_key(pair.b.text)))) for pair in pairs)
+    return np.frombuffer(b"".join(hashlib.sha256(key.encode()).digest()[:8] for key in keys), "<u8")
 
 
-def without(pairs: Iterable[Pair], reserved: Iterable[Pair]) -> list[Pair]:
-    """The pairs that repeat no reserved pair, in either order."""
-    keys = {_pair_key(pair) for pair in reserved}
-    return [pair for pair in pairs if _pair_key(pair) not in keys]
+def without(pairs: Sequence[Pair], reserved: Iterable[Pair]) -> list[Pair]:
+    """The pairs that repeat no reserved pair."""
+    return list(compress(pairs, ~np.isin(pair_hashes(pairs), pair_hashes(reserved))))
 
 
 def hold_out(pairs: Sequence[Pair], share: float) -> tuple[list[Pair], list[Pair]]:

@@ -6,6 +6,7 @@ which was cut short is never seen.
 
 import hashlib
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from jaxgraph_sts.syntax.arrays import CHAIN, ParseArrays
 Records = Shaped[np.ndarray, "*words"]
 _WORD_FIELDS = ("tags", "penn_tags", "heads", "relations")
 _SPAN_FIELDS = ("span_starts", "span_ends", "span_labels")
+_DAMAGE = (FileNotFoundError, ValueError, EOFError)
 _INDEX = np.dtype([("key", "V16"), ("start", "<i8"), ("end", "<i8")])
 
 
@@ -49,19 +51,24 @@ class SentenceCache:
     def __init__(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         self.folder = folder
-        self._places: dict[bytes, tuple[Records, int, int]] = {}
+        self._places: dict[bytes, tuple[str, int, int]] = {}
+        self._shards: dict[str, Records] = {}
         for index in sorted(folder.glob("[!.]*.index.npy")):
-            try:
-                self._open(index.name.partition(".")[0])
-            except (OSError, ValueError, EOFError):
-                continue  # The sentences of a damaged shard are simply computed again.
+            with suppress(*_DAMAGE):
+                self._read_index(index.name.partition(".")[0])
 
     def __contains__(self, key: bytes) -> bool:
-        return key in self._places
+        """False for the sentences of a damaged shard, so that they are computed again."""
+        with suppress(KeyError, *_DAMAGE):
+            return self[key] is not None
+        return False
 
     def __getitem__(self, key: bytes) -> Records:
-        records, start, end = self._places[key]
-        return records[start:end]
+        name, start, end = self._places[key]
+        if name not in self._shards:
+            # Mapped on first use, since a map holds a file open. A plain view slices faster than np.memmap.
+            self._shards[name] = np.asarray(np.load(self.folder / f"{name}.words.npy", mmap_mode="r"))
+        return self._shards[name][start:end]
 
     def add(self, keys: Sequence[bytes], sentences: Sequence[Records]) -> None:
         name = hashlib.sha256(b"".join(keys)).hexdigest()[:24]
@@ -70,10 +77,8 @@ class SentenceCache:
         for part, content in (("words", np.concatenate(sentences)), ("index", index)):
             with replacing(self.folder / f"{name}.{part}.npy") as partial:
                 np.save(partial, content)
-        self._open(name)
+        self._read_index(name)
 
-    def _open(self, name: str) -> None:
-        # A plain view of the map slices several times faster than np.memmap itself.
-        records = np.asarray(np.load(self.folder / f"{name}.words.npy", mmap_mode="r"))
+    def _read_index(self, name: str) -> None:
         for key, start, end in np.load(self.folder / f"{name}.index.npy").tolist():
-            self._places[key] = (records, start, end)
+            self._places[key] = (name, start, end)

@@ -64,10 +64,14 @@ class Encoder:
     def __init__(self, spec: EncoderSpec) -> None:
         self.spec = spec
         self.folder = model_folder(spec.model)
-        stored = json.loads((self.folder / "config.json").read_text(encoding="utf-8"))
-        if (stored.get("model_type"), stored.get("hidden_act")) != ("bert", "gelu"):
-            raise InputError(f"{spec.model} is not a BERT model with GELU activations, the only kind that loads")
-        config = BertConfig(**{field.name: stored[field.name] for field in fields(BertConfig)})
+        try:
+            stored = {"layer_norm_eps": 1e-12} | json.loads((self.folder / "config.json").read_text(encoding="utf-8"))
+            config = BertConfig(**{field.name: stored[field.name] for field in fields(BertConfig)})
+            is_bert = (stored["model_type"], stored["hidden_act"]) == ("bert", "gelu")
+        except (ValueError, KeyError, TypeError):
+            is_bert = False
+        if not is_bert:
+            raise InputError(f"{spec.model} is not a BERT model with GELU activations, going by its config.json")
         self.config = config if spec.layers is None else replace(config, num_hidden_layers=spec.layers)
 
     @cached_property

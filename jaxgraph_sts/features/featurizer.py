@@ -20,6 +20,7 @@ from jaxgraph_sts.syntax.parse import Parse
 from jaxgraph_sts.syntax.parser import Parser, parser_fingerprint
 from jaxgraph_sts.syntax.penn import from_penn
 from jaxgraph_sts.syntax.tokenizer import check_length, tokenize
+from jaxgraph_sts.vocabulary.spelling import spelt_out
 
 logger = logging.getLogger(__name__)
 
@@ -76,7 +77,7 @@ class Featurizer:
         if not given.words:
             raise InputError("a sentence has no words")
         check_length(given.words)
-        self.encoder.check_length(given.words)
+        self.encoder.check_length(spelt_out(given.words))
         return given
 
     def _records(self, sentences: list[Parse]) -> list[Records]:
@@ -85,5 +86,5 @@ class Featurizer:
             replace(parse, penn_tags=given.penn_tags, phrases=given.phrases) if given.phrases else parse
             for parse, given in zip(self.parser.parse_words(words), sentences, strict=True)
         ]
-        vectors = self.encoder.word_vectors(words)
+        vectors = self.encoder.word_vectors([spelt_out(sentence) for sentence in words])
         return [to_records(to_arrays(parse), rows) for parse, rows in zip(parses, vectors, strict=True)]

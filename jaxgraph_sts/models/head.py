@@ -9,15 +9,29 @@ from jaxtyping import Array, Float
 from jaxgraph_sts.data.pairs import Task
 from jaxgraph_sts.nn.layers import Dense
 
+# Adam moves every weight at about one pace, which alone would be too slow for a term with so few of them.
+COSINE_GAIN = 8.0
+COSINE_MIDDLE = 0.6
+
+
+def cosine(a: Float[Array, "*batch width"], b: Float[Array, "*batch width"]) -> Float[Array, "*batch"]:
+    return (a * b).sum(-1) * jax.lax.rsqrt((a * a).sum(-1) * (b * b).sum(-1) + 1e-6)
+
 
 class PairHead(nnx.Module):
-    """Equations 6 and 7 cannot tell A from B, which entailment has to: `ordered` adds a term in h_L - h_R."""
+    """The paper's head. `extended` adds the one term that it lacks for the task.
 
-    def __init__(self, width: int, hidden: int, outputs: int, *, ordered: bool, rngs: nnx.Rngs) -> None:
+    Entailment has a direction, which equations 6 and 7 cannot see, so NLI gets a term in h_L - h_R. The other tasks
+    stay symmetric, and get the cosine added to their logits, so that they start from the encoder's own ranking.
+    """
+
+    def __init__(self, width: int, hidden: int, task: Task, *, extended: bool, rngs: nnx.Rngs) -> None:
+        outputs, directed = len(task.values), task.name == "nli"
         self.w_times = Dense(width, hidden, rngs=rngs)
         self.w_plus = Dense(width, hidden, use_bias=False, rngs=rngs)
-        self.w_order = Dense(width, hidden, use_bias=False, rngs=rngs) if ordered else None
         self.w_p = Dense(hidden, outputs, rngs=rngs)
+        self.w_order = Dense(width, hidden, use_bias=False, rngs=rngs) if extended and directed else None
+        self.w_cosine = nnx.Param(jnp.linspace(-1, 1, outputs)) if extended and not directed else None
 
     def __call__(
         self, h_l: Float[Array, "*batch width"], h_r: Float[Array, "*batch width"]
@@ -26,7 +40,22 @@ class PairHead(nnx.Module):
         h_s = self.w_times(h_l * h_r) + self.w_plus(jnp.abs(h_l - h_r))
         if self.w_order is not None:
             h_s += self.w_order(h_l - h_r)
-        return self.w_p(jax.nn.sigmoid(h_s))
+        logits = self.w_p(jax.nn.sigmoid(h_s))
+        if self.w_cosine is not None:
+            logits += COSINE_GAIN * jnp.tensordot(cosine(h_l, h_r) - COSINE_MIDDLE, self.w_cosine[...], axes=0)
+        return logits
+
+
+class Comparison(nnx.Module):
+    """Equations 6 and 7 as a message: it tells a phrase how it differs from its twin, which a sum cannot."""
+
+    def __init__(self, width: int, *, rngs: nnx.Rngs) -> None:
+        self.mix = Dense(2 * width, width, rngs=rngs)
+
+    def __call__(
+        self, h_i: Float[Array, "*batch width"], h_j: Float[Array, "*batch width"]
+    ) -> Float[Array, "*batch width"]:
+        return 0.5 * self.mix(jnp.concatenate([h_i * h_j, jnp.abs(h_i - h_j)], axis=-1))
 
 
 def expected_score(probabilities: Float[Array, "pairs values"], task: Task) -> Float[Array, " pairs"]:

@@ -9,13 +9,13 @@ import jraph
 from flax import nnx
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from jaxgraph_sts.data.pairs import NLI_CLASSES
+from jaxgraph_sts.data.pairs import NLI, Task
 from jaxgraph_sts.features.tags import EDGE_TAGS
 from jaxgraph_sts.graphs.batches import PairBatch
 from jaxgraph_sts.graphs.constituency import constituency_graphs
 from jaxgraph_sts.graphs.schema import PADDING, EdgeType, Layout, MetaPaths, dense_edges, keep_paths
 from jaxgraph_sts.models.attention import PropagationStep
-from jaxgraph_sts.models.head import PairHead
+from jaxgraph_sts.models.head import Comparison, PairHead
 from jaxgraph_sts.nn.layers import dropout, split_key
 
 STEPS = {
@@ -30,12 +30,13 @@ STEPS = {
 @dataclass(frozen=True)
 class HgatConfig:
     encoder_width: int
-    outputs: int
+    task: Task
     width: int
     heads: int
     phrase_layers: int
     dropout: float
-    ordered_head: bool
+    extended_head: bool
+    compare_phrases: bool
     edge_width: int = 32
     feed_forward_width: int = 300
     head_width: int = 150
@@ -68,10 +69,9 @@ class Hgat(nnx.Module):
         self.edge_tags = nnx.Param(jax.random.normal(rngs.params(), (len(EDGE_TAGS), config.edge_width)))
         sizes = config.width, config.heads, config.edge_width, config.feed_forward_width, config.dropout
         self.steps = nnx.Dict({name: PropagationStep(*sizes, rngs=rngs) for name in STEPS})
-        self.head = PairHead(config.width, config.head_width, config.outputs, ordered=config.ordered_head, rngs=rngs)
-        self.phrase_head = PairHead(
-            config.width, config.head_width, len(NLI_CLASSES), ordered=config.ordered_head, rngs=rngs
-        )
+        self.comparison = Comparison(config.width, rngs=rngs) if config.compare_phrases else None
+        self.head = PairHead(config.width, config.head_width, config.task, extended=config.extended_head, rngs=rngs)
+        self.phrase_head = PairHead(config.width, config.head_width, NLI, extended=False, rngs=rngs)
         self.config = config
         self.paths = paths
 
@@ -107,7 +107,12 @@ class Hgat(nnx.Module):
         phrases = step("word_to_phrase", layout.phrases, phrases, layout.words, words)
         for depth in range(self.config.phrase_layers - 1, 0, -1):
             phrases = step("phrase_to_phrase", layout.phrases, phrases, layout.phrases, phrases, depth)
-        np_and_vp = step("across_pair", layout.np_and_vp, phrases[:, :4], layout.np_and_vp, phrases[:, :4])
+        twins = jnp.arange(4) ^ 1
+        has_twin = edges.types[:, layout.np_and_vp, layout.np_and_vp][:, jnp.arange(4), twins] != PADDING
+        np_and_vp = senders = phrases[:, :4]
+        if self.comparison is not None and not self.paths.isdisjoint(STEPS["across_pair"]):
+            np_and_vp += has_twin[..., None] * self.comparison(senders, senders[:, twins])
+        np_and_vp = step("across_pair", layout.np_and_vp, np_and_vp, layout.np_and_vp, senders)
         phrases = jnp.concatenate([np_and_vp, phrases[:, 4:]], axis=1)
         sentences = step("phrase_to_sentence", layout.sentences, sentences, layout.phrases, phrases)
         sentences = step("word_to_sentence", layout.sentences, sentences, layout.words, words)
@@ -115,7 +120,7 @@ class Hgat(nnx.Module):
             logits=self.head(sentences[:, 0], sentences[:, 1]),
             sentences=sentences,
             phrase_logits=self.phrase_head(np_and_vp[:, 0::2], np_and_vp[:, 1::2]),
-            phrase_links=jnp.diagonal(edges.types[:, layout.np_and_vp, layout.np_and_vp], 1, 1, 2)[:, ::2] != PADDING,
+            phrase_links=has_twin[:, ::2],
         )
 
 

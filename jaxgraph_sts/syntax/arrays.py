@@ -1,5 +1,6 @@
 """Parses as fixed-shape arrays, and back."""
 
+from collections.abc import Iterable
 from itertools import groupby
 from typing import NamedTuple
 
@@ -38,12 +39,14 @@ class ParseArrays(NamedTuple):
     span_labels: Int[Array | np.ndarray, "*batch spans chain"]
 
 
+def chain_ids(labels: Iterable[str]) -> list[int]:
+    """Padded to `CHAIN`. A longer chain keeps its outermost phrases."""
+    return ([phrase_label_id(label) for label in labels] + [0] * CHAIN)[:CHAIN]
+
+
 def chains_of(phrases: tuple[Phrase, ...]) -> dict[tuple[int, int], list[int]]:
-    """The label ids over each span, padded to `CHAIN`. A longer chain keeps its outermost phrases."""
-    return {
-        span: ([phrase_label_id(phrase.label) for phrase in chain] + [0] * CHAIN)[:CHAIN]
-        for span, chain in groupby(phrases, key=lambda phrase: (phrase.start, phrase.end))
-    }
+    by_span = groupby(phrases, key=lambda phrase: (phrase.start, phrase.end))
+    return {span: chain_ids(phrase.label for phrase in chain) for span, chain in by_span}
 
 
 def to_arrays(parse: Parse) -> ParseArrays:

@@ -20,9 +20,9 @@ from jaxgraph_sts.nn.layers import IMPOSSIBLE
 from jaxgraph_sts.nn.padding import length_batches, pad_rows
 from jaxgraph_sts.nn.weights import load_weights, save_weights, weights_of, with_weights
 from jaxgraph_sts.storage import read_description, write_json
-from jaxgraph_sts.syntax.arrays import CHAIN, ParseArrays, to_parses
+from jaxgraph_sts.syntax.arrays import ParseArrays, chain_ids, to_parses
 from jaxgraph_sts.syntax.decoding import decode_brackets, decode_heads
-from jaxgraph_sts.syntax.labels import RELATIONS, phrase_label_id
+from jaxgraph_sts.syntax.labels import RELATIONS
 from jaxgraph_sts.syntax.network import ParserConfig, ParserNetwork, Words
 from jaxgraph_sts.syntax.parse import Parse
 from jaxgraph_sts.syntax.tokenizer import MAX_WORDS, tokenize
@@ -44,9 +44,7 @@ def decode(network: ParserNetwork, x: Float[Array, "batch words width"], length:
     fits = (heads == positions)[..., None] == (jnp.arange(len(RELATIONS)) == RELATIONS.index("root"))[None, None]
     relations = jnp.where(fits, network.arcs.label_scores(x, positions, heads), IMPOSSIBLE).argmax(-1)
     firsts, lasts, is_phrase = jax.vmap(decode_brackets)(network.brackets.scores(x), length)
-    chains = [
-        ([phrase_label_id(label) for label in name.split("+")] + [0] * CHAIN)[:CHAIN] for name in network.config.chains
-    ]
+    chains = [chain_ids(name.split("+")) for name in network.config.chains]
     labels = jnp.array(chains)[network.brackets.label_scores(x, firsts, lasts).argmax(-1)]
     return ParseArrays(
         length=length,

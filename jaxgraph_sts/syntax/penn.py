@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.syntax.parse import Parse, Phrase
-from jaxgraph_sts.vocabulary.spelling import PENN_ESCAPES
+from jaxgraph_sts.vocabulary.spelling import PENN_BRACKETS, PENN_ESCAPES
 
 if TYPE_CHECKING:
     from nltk import Tree
@@ -13,7 +13,6 @@ if TYPE_CHECKING:
 _NOT_WORDS = {"-NONE-", "CODE", "SU"}
 # Wrappers, and the brackets inside noun phrases that only some treebanks have.
 _NOT_PHRASES = {"", "ROOT", "TOP", "NML", "JJP", "TITLE", "HEADING", "CAPTION"}
-_BRACKETS = {escape: bracket for bracket, escape in PENN_ESCAPES.items()}
 _ROUND_ESCAPES = str.maketrans({bracket: PENN_ESCAPES[bracket] for bracket in "()"})
 
 
@@ -34,7 +33,7 @@ def from_penn(brackets: str) -> Parse:
             raise InputError(f"not a Penn tree: the word {node!r} has no tag of its own")
         if len(node) == 1 and isinstance(node[0], str):
             if node.label() not in _NOT_WORDS:
-                words.append(_BRACKETS.get(node[0], node[0]))
+                words.append(PENN_BRACKETS.get(node[0], node[0]))
                 tags.append(node.label())
             return []
         start = len(words)

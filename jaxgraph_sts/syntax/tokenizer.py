@@ -11,7 +11,7 @@ _TITLES = "mr mrs ms dr prof sr jr st mt ft gen gov sen rep rev lt col sgt capt 
 _SHORT_FORMS = """inc corp ltd co bros dept univ ave blvd rd vs etc approx ext fig figs vol pp al cf ph\\.d
     jan feb apr aug sep sept oct nov dec"""
 # The treebanks split at a hyphen, except after a prefix that is no word by itself.
-_PREFIXES = """e a x co re de un bi non pre pro post anti semi multi mid mis sub inter intra neo ex vice ultra mini
+_PREFIXES = """e x co re de un bi non pre pro post anti semi multi mid mis sub inter intra neo ex vice ultra mini
     micro macro counter over tri pan pseudo quasi"""
 _FUSED = "can|not gon|na wan|na got|ta out|ta lem|me gim|me i|m i|ve you|re they|re that|s what|s there|s"
 _NEGATED = "do does did is are was were has have had could would should ca wo ai"
@@ -21,26 +21,28 @@ def _any_of(words: str) -> str:
     return f"(?:{'|'.join(words.split())})"
 
 
-_LETTER = r"[\p{L}\p{M}\p{N}_]"
+_LETTER = r"[^\Wʼ\u200c\u200d]"
 _END = rf"(?!{_LETTER})"
-_CLITIC = rf"['’](?:s|m|d|re|ve|ll){_END}"
+_APOSTROPHE = "['’´ʼ`]"
+_CLITIC = rf"{_APOSTROPHE}(?:s|m|d|re|ve|ll){_END}"
 _FUSED_STARTS = "|".join(f"{start}(?={rest}{_END})" for start, rest in (word.split("|") for word in _FUSED.split()))
 
 _TOKEN = regex.compile(
     rf"""
-      (?:https?://|ftp://|www\.)[^\s<>"“”]*[^\s<>"“”.,;:!?'’)\]]                # a URL
+      (?:https?://|ftp://|www\.)[^\s<>"“”]*(?:[^\s<>"“”.,;:!?'’)\]]|(?<=\(\w+)\))  # a URL
     | (?:mailto:)?\w[\w.+'-]{{0,63}}@\w[\w-]*(?:\.\w[\w-]*)*                    # an e-mail address
     | -[LR][RSC]B-                                                              # a Penn bracket
     | (?:\w[\w-]{{0,62}}\.){{1,4}}(?:com|org|net|edu|gov|io|js|py|pdf|docx?|xlsx?|txt|jpe?g|html?){_END}
     | (?:\p{{L}}\.){{2,}}{_END}(?!\s*$) | \p{{L}}(?:\.\p{{L}})+{_END}           # U.S., whose last stop may end the text
-    | (?:{_any_of(_TITLES)}|{_any_of(_SHORT_FORMS)}|no(?=\.\s*\d)|(?-i:[A-HJ-Z]))\.(?!\.|\s*$)
+    | (?-i:[BM])\.(?:tech|sc|com|ed|phil){_END}
+    | (?:{_any_of(_TITLES)}|{_any_of(_SHORT_FORMS)}|(?:no|mar|jun|jul)(?=\.\s*\d)|(?-i:[A-HJ-Z]))\.(?!\.|\s*$)
     | (?:c\+\+|[cf]\#|w/o?|b/c|n/a){_END}
-    | {_CLITIC} | n['’]t{_END} | ['’]\d\ds?{_END}(?!['’]) | ['’](?:em|til){_END}
-    | \p{{L}}+?(?=n['’]t{_END}) | {_any_of(_NEGATED)}(?=nt{_END}) | {_FUSED_STARTS}
+    | (?:(?<=\S)|(?!..['’])){_CLITIC} | n{_APOSTROPHE}t{_END} | (?<!\d)['’]\d\ds?{_END}(?!['’]) | ['’](?:em|til){_END}
+    | \p{{L}}+?(?=n{_APOSTROPHE}t{_END}) | {_any_of(_NEGATED)}(?=nt{_END}) | (?!(?-i:IM))(?:{_FUSED_STARTS})
     | (?:\d{{3}}[-.])?\d{{3}}-\d{{4}}{_END} | \d{{4}}-\d\d-\d\d{_END} | \d\d?-\d\d?-\d{{2,4}}{_END}
     | (?:\d+|(?<![\w.])(?=\.\d))(?:[.,:/]\d+)*+
       (?:{_END}|(?=(?:[ap]m|[kcm]?m|[km]?g|lbs?|oz|ml|mph|[kmgt]b|k|ft|hrs?|mins?){_END}))
-    | (?:{_any_of(_PREFIXES)}-(?=\p{{L}}))?{_LETTER}+
+    | (?:{_any_of(_PREFIXES)}-(?=\p{{L}})(?!the-))?{_LETTER}+
       (?:(?:(?<=\d)[.,](?=\d)|(?<=(?-i:\p{{Lu}}))&(?=(?-i:\p{{Lu}}))|(?!{_CLITIC})['’](?=\p{{L}})){_LETTER}+)*
     | [:;=]-?[()DP](?!\w|\))                                                    # an emoticon
     | [.!?]+ | `` | '' | ([-*=_+<>~\#$/])\1*

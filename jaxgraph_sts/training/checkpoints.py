@@ -31,6 +31,10 @@ class Progress:
     history: list[dict[str, Any]] = field(default_factory=list)
 
 
+def has_checkpoint(folder: Path) -> bool:
+    return folder.exists() and bool(ocp.utils.checkpoint_steps(folder.resolve()))
+
+
 class Checkpoints:
     """Keeps the latest one. Orbax writes under a temporary name, so a kill leaves the one before it whole."""
 

@@ -17,12 +17,13 @@ from jaxgraph_sts.features.encoder import Encoder
 from jaxgraph_sts.features.featurizer import Featurizer
 from jaxgraph_sts.graphs.batches import BucketedPairs
 from jaxgraph_sts.models.hgat import HgatConfig
+from jaxgraph_sts.nn.weights import save_weights
 from jaxgraph_sts.training import run
-from jaxgraph_sts.training.checkpoints import Checkpoints
+from jaxgraph_sts.training.checkpoints import Checkpoints, has_checkpoint
 from jaxgraph_sts.training.loop import TrainingData, fit
 from jaxgraph_sts.training.report import write_report
 from jaxgraph_sts.training.settings import Settings, flag
-from jaxgraph_sts.training.start import fitted_weights, inherited_weights, starting_model
+from jaxgraph_sts.training.start import fitted_weights, inherited_weights, seen_pairs, starting_model
 
 logger = logging.getLogger(__name__)
 
@@ -37,39 +38,42 @@ def run_experiment(
 ) -> dict[str, Metrics]:
     """Trains and evaluates with the `chosen` settings. A continued run keeps its own, and `chosen` must agree."""
     folder = out or run.default_folder(Settings(**chosen), resume=resume)
-    earlier = run.Description.read(folder) if resume and (folder / run.DESCRIPTION).exists() else None
-    settings = _continued(earlier.settings, chosen, folder) if earlier else Settings(**chosen)
-    with run.claimed(folder, resume=resume):
+    stored = run.stored_settings(folder) if resume else None
+    if resume and not stored:
+        logger.warning("there is no run to continue in %s, so a new one starts there", folder)
+    settings = _continued(stored, chosen, folder) if stored else Settings(**chosen)
+    with run.claimed(folder, settings, resume=resume):
         if (folder / run.METRICS).exists():
             logger.info("the run in %s has already finished", folder)
             return json.loads((folder / run.METRICS).read_text(encoding="utf-8"))
         if settings.dataset == "sample":
             logger.info(_DEMONSTRATION)
-        figures = _train(settings, folder, data_dir, earlier)
+        figures = _train(settings, folder, data_dir)
     logger.info("the run is in %s", folder)
     if settings.dataset == "sample":
         logger.info(_DEMONSTRATION)
     return figures
 
 
-def _train(
-    settings: Settings, folder: Path, data_dir: Path | None, earlier: run.Description | None
-) -> dict[str, Metrics]:
+def _train(settings: Settings, folder: Path, data_dir: Path | None) -> dict[str, Metrics]:
     dataset = _limited(load_dataset(settings.dataset, data_dir), settings)
     encoder = Encoder(settings.encoder_spec)
     description = _describe(settings, dataset, encoder)
-    if earlier and earlier != description:
+    if (folder / run.DESCRIPTION).exists() and (earlier := run.Description.read(folder)) != description:
         changed = "data" if earlier.data_fingerprint != description.data_fingerprint else "encoder"
         raise InputError(f"the run in {folder} was started with other {changed} files, so it cannot be continued")
-    inherited = inherited_weights(description) if settings.init_from else None
+    # A checkpoint holds every weight, so from then on the run needs nothing from where it started.
+    is_new = not has_checkpoint(folder / "checkpoints")
+    weights = inherited_weights(description) if is_new and settings.init_from else {}
     featurizer = Featurizer(run.parser_for(folder), encoder, given_trees=settings.trees == "given")
     data = training_data(dataset, featurizer, settings.phrase_layers)
-    # Nothing is written until the input has proved usable, so a corrected command can have the same folder.
-    description.write(folder)
-    run.keep_parser(folder)
-    model = starting_model(description, inherited or fitted_weights(description, data))
+    if is_new:
+        description.write(folder)
+        run.keep_parser(folder)
+        save_weights(folder / run.SEEN, {"hashes": seen_pairs(dataset, settings.init_from)})
+        weights = weights or fitted_weights(description, data)
     with closing(Checkpoints(folder / "checkpoints")) as checkpoints:
-        model, progress = fit(model, data, settings, checkpoints)
+        model, progress = fit(starting_model(description, weights), data, settings, checkpoints)
     logger.info("epoch %d did best on dev", progress.best_epoch)
     return write_report(folder, model, data, progress)
 
@@ -115,12 +119,13 @@ def _describe(settings: Settings, dataset: Dataset, encoder: Encoder) -> run.Des
             )
     model = HgatConfig(
         encoder_width=encoder.config.hidden_size,
-        outputs=len(dataset.task.values),
+        task=dataset.task,
         width=settings.width,
         heads=settings.heads,
         phrase_layers=settings.phrase_layers,
         dropout=settings.dropout,
-        ordered_head=settings.ordered_head and dataset.task.name == "nli",
+        extended_head=settings.extended_head,
+        compare_phrases=settings.compare_phrases,
     )
     counts = {split: len(pairs) for split, pairs in dataset.splits.items()}
-    return run.Description(settings, dataset.task, model, counts, digest.hexdigest(), encoder.fingerprint)
+    return run.Description(settings, model, counts, digest.hexdigest(), encoder.fingerprint)

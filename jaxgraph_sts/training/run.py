@@ -4,9 +4,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
-from itertools import count
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock, Timeout
 from flax import nnx
@@ -26,12 +24,13 @@ METRICS = "metrics.json"
 """Written last, so it marks a finished run."""
 WEIGHTS = "model.safetensors"
 PARSER = "parser"
+SEEN = "seen-pairs.safetensors"
+_CLAIM = ".settings.json"
 
 
 @dataclass(frozen=True)
 class Description:
     settings: Settings
-    task: Task
     model: HgatConfig
     pairs: dict[str, int]
     data_fingerprint: str
@@ -41,17 +40,15 @@ class Description:
     def read(cls, folder: Path) -> "Description":
         stored = read_description(folder / DESCRIPTION, FORMAT_VERSION)
         try:
-            parts: dict[str, Any] = {
-                "settings": Settings(**stored["settings"]),
-                "task": Task(stored["task"]["name"], tuple(stored["task"]["values"])),
-                "model": HgatConfig(**stored["model"]),
-            }
-            return cls(**stored | parts)
+            task = Task(stored["model"]["task"]["name"], tuple(stored["model"]["task"]["values"]))
+            model = HgatConfig(**stored["model"] | {"task": task})
+            return cls(**stored | {"settings": Settings(**stored["settings"]), "model": model})
         except (KeyError, TypeError, InputError) as error:
             raise InputError(f"{folder / DESCRIPTION} is damaged: {error!r}") from None
 
     def write(self, folder: Path) -> None:
         write_json(folder / DESCRIPTION, {"format_version": FORMAT_VERSION, **asdict(self)})
+        (folder / _CLAIM).unlink(missing_ok=True)
 
 
 def load_model(folder: Path) -> tuple[Description, Hgat]:
@@ -62,29 +59,43 @@ def load_model(folder: Path) -> tuple[Description, Hgat]:
     return description, with_weights(lambda: build(description.model, rngs=nnx.Rngs(0)), load_weights(folder / WEIGHTS))
 
 
+def stored_settings(folder: Path) -> Settings | None:
+    """The settings of the run in `folder`, even one that was stopped before it could describe itself."""
+    if (folder / DESCRIPTION).exists():
+        return Description.read(folder).settings
+    return Settings(**read_description(folder / _CLAIM, FORMAT_VERSION)) if (folder / _CLAIM).exists() else None
+
+
 def default_folder(settings: Settings, *, resume: bool) -> Path:
-    """The first free name under `runs`, or the last one taken if the run is to be continued."""
+    """A new folder under `runs` or, to resume, the latest one there with these very settings."""
     name = f"{settings.dataset}-{settings.variant}"
-    free = next(number for number in count(1) if not _is_used(Path("runs", f"{name}-{number}")))
-    return Path("runs", f"{name}-{max(1, free - resume)}")
+    numbered = (path for path in Path("runs").glob(f"{name}-*") if path.name.removeprefix(f"{name}-").isdecimal())
+    used = {int(path.name.rpartition("-")[2]): path for path in numbered if _is_used(path)}
+    same = [number for number, path in used.items() if resume and stored_settings(path) == settings]
+    return used[max(same)] if same else Path("runs", f"{name}-{max(used, default=0) + 1}")
 
 
 def _is_used(folder: Path) -> bool:
-    """A lock or a part-written file, which is all that an early kill leaves, does not count."""
     return folder.is_dir() and any(not path.name.startswith((".lock", ".partial-")) for path in folder.iterdir())
 
 
 @contextmanager
-def claimed(folder: Path, *, resume: bool) -> Iterator[None]:
-    """Holds the folder against other processes. One with anything in it is only ever continued."""
-    if _is_used(folder) and not (folder / DESCRIPTION).exists():
+def claimed(folder: Path, settings: Settings, *, resume: bool) -> Iterator[None]:
+    """Holds the folder against other processes. One that holds a run is only ever continued."""
+    if _is_used(folder) and not stored_settings(folder):
         raise InputError(f"{folder} holds other files: give --out a new or empty folder")
     folder.mkdir(parents=True, exist_ok=True)
     try:
         with FileLock(folder / ".lock", timeout=0):
             if (folder / DESCRIPTION).exists() and not resume:
                 raise InputError(f"{folder} already holds a run: continue it with --resume, or give another --out")
-            yield
+            if not (folder / DESCRIPTION).exists():
+                write_json(folder / _CLAIM, {"format_version": FORMAT_VERSION, **asdict(settings)})
+            try:
+                yield
+            except InputError:
+                (folder / _CLAIM).unlink(missing_ok=True)  # A corrected command may have the folder.
+                raise
     except Timeout:
         raise InputError(f"another process is training in {folder}") from None
 

@@ -43,7 +43,8 @@ class Settings:
     width: int = _number(300, "of the word, phrase and sentence nodes", 1)
     heads: int = _number(10, "attention heads", 1)
     phrase_layers: int = _number(2, "layers of the tree that become phrase nodes", 1, 17)
-    ordered_head: bool = _other(True, "let the head tell A from B on NLI data")
+    extended_head: bool = _other(True, "give the head the cosine or, for NLI, the order of the two sentences")
+    compare_phrases: bool = _other(True, "tell each NP and VP how it differs from its twin across the pair")
 
     def __post_init__(self) -> None:
         for setting in fields(self):
@@ -71,7 +72,9 @@ PRESETS: dict[str, dict[str, Any]] = {
         "learning_rate_decay": 0.9,
         "dropout": 0.5,
         "averaging": 0.0,
-        "ordered_head": False,
+        "l2": 1e-4,
+        "extended_head": False,
+        "compare_phrases": False,
     }
 }
 

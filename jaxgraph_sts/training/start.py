@@ -1,21 +1,23 @@
 """The model that a run starts from: a new one fitted to its features, or another run's."""
 
 import logging
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from flax import nnx
+from jaxtyping import UInt64
 
+from jaxgraph_sts.data.datasets import Dataset
+from jaxgraph_sts.data.splits import pair_hashes
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.features.cache import parse_of
 from jaxgraph_sts.features.projection import principal_projection
 from jaxgraph_sts.features.tags import tag_vectors
 from jaxgraph_sts.models.hgat import Hgat
 from jaxgraph_sts.models.variants import VARIANTS
-from jaxgraph_sts.nn.weights import Weights, weights_of, with_weights
+from jaxgraph_sts.nn.weights import Weights, load_weights, weights_of, with_weights
 from jaxgraph_sts.training.loop import TrainingData
-from jaxgraph_sts.training.run import Description, load_model
+from jaxgraph_sts.training.run import SEEN, Description, load_model
 
 logger = logging.getLogger(__name__)
 
@@ -28,21 +30,22 @@ def inherited_weights(description: Description) -> Weights:
     source, model = load_model(folder)
     if source.encoder_fingerprint != description.encoder_fingerprint:
         raise InputError(f"{folder} was trained on other word vectors (--features {source.settings.features})")
-    ours = description.model
-    if (
-        replace(
-            source.model,
-            outputs=ours.outputs,
-            dropout=ours.dropout,
-            ordered_head=ours.ordered_head,
-            phrase_layers=ours.phrase_layers,
-        )
-        != ours
-    ):
+    if (source.model.width, source.model.heads) != (description.model.width, description.model.heads):
         raise InputError(f"{folder} has another shape: --width {source.model.width} --heads {source.model.heads}")
-    same_task = source.task == description.task
+    same_task = source.model.task == description.model.task
     logger.info("starting from %s%s", folder, "" if same_task else ", with a new head for the new task")
     return {name: value for name, value in weights_of(model).items() if same_task or not name.startswith("head.")}
+
+
+def seen_pairs(dataset: Dataset, init_from: str) -> UInt64[np.ndarray, " pairs"]:
+    """The hashes of all the pairs that the model trains on, here or in the runs before. Warns of a leak from those."""
+    inherited = load_weights(Path(init_from) / SEEN)["hashes"] if init_from else pair_hashes([])
+    for split in ("dev", "test"):
+        if leaked := np.isin(pair_hashes(dataset.splits[split]), inherited).sum():
+            logger.warning(
+                "warning: %s has trained on %d of these %s pairs, which flatters it", init_from, leaked, split
+            )
+    return np.union1d(inherited, pair_hashes(dataset.splits["train"]))
 
 
 def fitted_weights(description: Description, data: TrainingData) -> Weights:

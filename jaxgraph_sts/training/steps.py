@@ -41,8 +41,12 @@ def optimizer(settings: Settings, steps_per_epoch: int) -> optax.GradientTransfo
     rate = optax.exponential_decay(
         settings.learning_rate, steps_per_epoch, settings.learning_rate_decay, staircase=True
     )
-    penalty = optax.add_decayed_weights(settings.l2, mask=lambda params: jax.tree.map(lambda x: x.ndim > 1, params))
-    return optax.chain(penalty, optax.adam(rate))
+
+    def penalized(gradient: Array, weight: Array) -> Array:
+        # Adam would drive a weight that only the penalty reaches to zero, such as a masked step's or a rare tag's.
+        return gradient + settings.l2 * weight * (gradient != 0) if weight.ndim > 1 else gradient
+
+    return optax.chain(optax.stateless_with_tree_map(penalized), optax.adam(rate))
 
 
 def training_step(
@@ -75,7 +79,7 @@ def predict(
     graph, state = nnx.split(model)
     plans = pairs.plan(indices, _PREDICTION_ROWS)
     batches = prefetched(lambda plan: jax.device_put(pairs.batch(plan, _PREDICTION_ROWS)), plans)
-    probabilities = np.zeros((len(pairs.pairs), model.config.outputs), np.float32)
+    probabilities = np.zeros((len(pairs.pairs), len(model.config.task.values)), np.float32)
     for plan, batch in zip(plans, batches, strict=True):
         probabilities[plan.members] = np.asarray(_probabilities(graph, state, batch))[: len(plan.members)]
     return probabilities[indices]

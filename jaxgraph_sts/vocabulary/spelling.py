@@ -1,11 +1,13 @@
 """One spelling for the tokens that raw text and treebanks write in several ways."""
 
 import re
+from collections.abc import Sequence
 
 PENN_ESCAPES = {"(": "-LRB-", ")": "-RRB-", "[": "-LSB-", "]": "-RSB-", "{": "-LCB-", "}": "-RCB-"}
-_PLAIN = {escape: bracket for bracket, escape in PENN_ESCAPES.items()}
-_PLAIN |= {"``": '"', "''": '"', "`": "'", "…": "...", "–": "-", "—": "--", "n't": "not", "N'T": "NOT"}
-_STRAIGHT_QUOTES = str.maketrans("‘’´“”„", "'''\"\"\"")
+PENN_BRACKETS = {escape: bracket for bracket, escape in PENN_ESCAPES.items()}
+_PLAIN = PENN_BRACKETS | {"''": '"', "…": "...", "–": "-", "—": "--", "n't": "not", "N'T": "NOT"}
+_STRAIGHT_QUOTES = str.maketrans("‘’´ʼ`“”„", "'''''\"\"\"")
+_STEMS = {"ca": "can", "wo": "will", "sha": "shall", "ai": "is"}
 
 _SHAPES = re.compile(r"(a+)|(Aa+)|(A)|(A+)|([aA]+)|(0{4})|(0+)|([0.]*0[0.]*)|(.*0.*)|(A.*)|(.*[aA].*)|(.*)")
 SHAPE_COUNT = _SHAPES.groups
@@ -14,6 +16,16 @@ SHAPE_COUNT = _SHAPES.groups
 def plain_spelling(word: str) -> str:
     word = word.translate(_STRAIGHT_QUOTES)
     return _PLAIN.get(word, word)
+
+
+def spelt_out(words: Sequence[str]) -> list[str]:
+    """Negations as whole words: an encoder has never seen the "ca" of "ca n't"."""
+    plain = ["not" if word.lower() == "nt" and index else plain_spelling(word) for index, word in enumerate(words)]
+    following = [*plain[1:], ""]
+    return [
+        _STEMS.get(word.lower(), word) if after.lower() == "not" else word
+        for word, after in zip(plain, following, strict=False)
+    ]
 
 
 def shape_of(word: str) -> int:

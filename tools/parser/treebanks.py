@@ -1,10 +1,10 @@
 """Reads the treebanks and the trees in the NLI sets, from a data folder."""
 
-import gzip
 import json
 from dataclasses import replace
 from pathlib import Path
 
+from jaxgraph_sts.data.files import read_lines
 from jaxgraph_sts.syntax.conllu import read_conllu
 from jaxgraph_sts.syntax.parse import Parse
 from jaxgraph_sts.syntax.penn import from_penn
@@ -12,14 +12,16 @@ from jaxgraph_sts.syntax.penn import from_penn
 MASC_HELD_OUT_EVERY = 5
 
 
+def _lines(path: Path) -> list[str]:
+    return [line for _, line in read_lines(path)]
+
+
 def dependencies(data: Path, name: str, split: str) -> list[tuple[str, Parse]]:
-    with gzip.open(data / "treebanks" / name / f"{split}.conllu.gz", "rt", encoding="utf-8") as lines:
-        return list(read_conllu(lines))
+    return list(read_conllu(_lines(data / "treebanks" / name / f"{split}.conllu.gz")))
 
 
 def brackets(data: Path, name: str, split: str) -> list[Parse]:
-    with gzip.open(data / "treebanks" / name / f"{split}.ptb.gz", "rt", encoding="utf-8") as lines:
-        return [from_penn(line) for line in lines]
+    return [from_penn(line) for line in _lines(data / "treebanks" / name / f"{split}.ptb.gz")]
 
 
 def gold_training(data: Path) -> list[Parse]:
@@ -43,9 +45,7 @@ def masc(data: Path, *, held_out: bool) -> list[Parse]:
 
 def nli_trees(data: Path, pattern: str) -> list[Parse]:
     """The tree of each distinct sentence in the SNLI or MultiNLI file that matches `pattern`."""
-    path = min(data.glob(pattern))
-    with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8") as lines:
-        rows = [json.loads(line) for line in lines]
+    rows = [json.loads(line) for line in _lines(min(data.glob(pattern), default=data / pattern))]
     trees = {
         row[side]: row[f"{side}_parse"] for row in rows for side in ("sentence1", "sentence2") if f"{side}_parse" in row
     }
