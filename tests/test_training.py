@@ -39,6 +39,7 @@ def small(tiny_bert):
         "width": 24,
         "heads": 2,
         "epochs": 3,
+        "dropout": 0.1,
         "learning_rate": 0.003,
     }
 

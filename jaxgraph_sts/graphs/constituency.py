@@ -116,13 +116,13 @@ def _pair_graph(
 
 
 def constituency_graphs(
-    parses: ParseArrays, vectors: Float[Array, "pairs 2 words width"], layout: Layout, layers: int
+    parses: ParseArrays, vectors: Float[Array | np.ndarray, "pairs 2 words width"], layout: Layout, layers: int
 ) -> jraph.GraphsTuple:
     """One graph for each pair, from parse arrays whose batch axes are [pairs, 2].
 
     `layout.phrase_slots` must be at least `phrase_slots_needed` of every sentence.
     """
-    nodes, edges = jax.vmap(partial(_pair_graph, layout=layout, layers=layers))(parses, vectors)
+    nodes, edges = jax.vmap(partial(_pair_graph, layout=layout, layers=layers))(parses, jnp.asarray(vectors))
     types, tags, senders, receivers = edges.swapaxes(0, 1)
     pairs = len(vectors)
     offsets = layout.size * jnp.arange(pairs)[:, None]

@@ -58,6 +58,6 @@ class Comparison(nnx.Module):
         return 0.5 * self.mix(jnp.concatenate([h_i * h_j, jnp.abs(h_i - h_j)], axis=-1))
 
 
-def expected_score(probabilities: Float[Array, "pairs values"], task: Task) -> Float[Array, " pairs"]:
-    """Equation 10. It takes NumPy arrays too."""
+def expected_score(probabilities: Float[np.ndarray, "pairs values"], task: Task) -> Float[np.ndarray, " pairs"]:
+    """Equation 10."""
     return probabilities @ np.array(task.values, np.float32)

@@ -80,7 +80,7 @@ class Parser:
     @classmethod
     def load(cls, folder: Path) -> "Parser":
         stored = read_description(folder / "config.json", FORMAT_VERSION)
-        config = ParserConfig(**stored | {"chains": tuple(stored["chains"])})
+        config = ParserConfig(chains=tuple(stored.pop("chains")), **stored)
         weights = load_weights(folder / "weights.safetensors")
         weights["pieces.embedding"] = weights["pieces.embedding"] * weights.pop("pieces.scales")
         network = with_weights(lambda: ParserNetwork(config, rngs=nnx.Rngs(0)), weights)

@@ -40,8 +40,8 @@ class TrainingData:
 
     def training_batch(self, plan: BatchPlan, rows: int) -> tuple[PairBatch, Targets]:
         targets = targets_of([self.pairs[member] for member in plan.members], self.task)
-        padded = (np.pad(x, [(0, rows - len(x))] + [(0, 0)] * (x.ndim - 1)) for x in targets)
-        return jax.device_put((self.buckets.batch(plan, rows), Targets(*padded)))
+        padded = jax.tree.map(lambda x: np.pad(x, [(0, rows - len(x))] + [(0, 0)] * (x.ndim - 1)), targets)
+        return jax.device_put((self.buckets.batch(plan, rows), padded))
 
 
 def fit(model: Hgat, data: TrainingData, settings: Settings, checkpoints: Checkpoints) -> tuple[Hgat, Progress]:

@@ -40,10 +40,10 @@ class Description:
     def read(cls, folder: Path) -> "Description":
         stored = read_description(folder / DESCRIPTION, FORMAT_VERSION)
         try:
-            task = Task(stored["model"]["task"]["name"], tuple(stored["model"]["task"]["values"]))
-            model = HgatConfig(**stored["model"] | {"task": task})
-            return cls(**stored | {"settings": Settings(**stored["settings"]), "model": model})
-        except (KeyError, TypeError, InputError) as error:
+            settings, model = Settings(**stored.pop("settings")), stored.pop("model")
+            task = model.pop("task")
+            return cls(settings, HgatConfig(task=Task(task["name"], tuple(task["values"])), **model), **stored)
+        except (KeyError, TypeError, AttributeError, InputError) as error:
             raise InputError(f"{folder / DESCRIPTION} is damaged: {error!r}") from None
 
     def write(self, folder: Path) -> None:
