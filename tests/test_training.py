@@ -155,7 +155,8 @@ def test_a_run_killed_while_it_saves_ends_as_an_unbroken_one(small, finished, tm
         process.kill()
     assert not (tmp_path / "metrics.json").exists()
     done = subprocess.run([*command, "--resume"], capture_output=True, text=True, check=True)
-    assert "continuing after step" in done.stderr and "demonstration" in done.stderr and "--dataset sick" in done.stderr
+    assert done.stderr.count("continuing after step") == 1
+    assert "demonstration" in done.stderr and "--dataset sick" in done.stderr
     assert json.loads(done.stdout) == stored(finished, "metrics.json")
     for name in RESULTS:
         assert (tmp_path / name).read_bytes() == (finished / name).read_bytes(), name

@@ -15,6 +15,7 @@ def run_command(command: Callable[[], None]) -> int:
     handler = logging.StreamHandler()
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
+    logger.propagate = False  # Orbax gives the root logger a handler, which would repeat every line.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     try:
@@ -31,4 +32,5 @@ def run_command(command: Callable[[], None]) -> int:
         return 1
     finally:
         logger.removeHandler(handler)
+        logger.propagate = True
     return 0
