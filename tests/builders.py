@@ -8,9 +8,10 @@ import numpy as np
 from flax import nnx
 from hypothesis import strategies as st
 
-from jaxgraph_sts.data.pairs import ONE_TO_FIVE
-from jaxgraph_sts.features.cache import to_records
+from jaxgraph_sts.data.pairs import DUPLICATE, NLI, ONE_TO_FIVE, ZERO_TO_FIVE
+from jaxgraph_sts.features.records import empty_records, put_parse
 from jaxgraph_sts.graphs.batches import BatchPlan, BucketedPairs
+from jaxgraph_sts.models.align import AlignConfig
 from jaxgraph_sts.models.hgat import HgatConfig
 from jaxgraph_sts.models.variants import VARIANTS
 from jaxgraph_sts.syntax.arrays import to_arrays
@@ -23,7 +24,7 @@ NOUN = "(ROOT (NP (JJ blue) (NN sky)))"
 
 CONFIG = HgatConfig(
     encoder_width=10,
-    task=ONE_TO_FIVE,
+    tasks=(ONE_TO_FIVE,),
     width=12,
     heads=3,
     phrase_layers=2,
@@ -42,7 +43,10 @@ def records(tree):
     count = len(parse.words)
     parse = replace(parse, tags=("X",) * count, heads=tuple(range(count)), relations=("dep",) * count)
     vectors = [np.random.default_rng(zlib.crc32(word.encode())).normal(size=10) for word in parse.words]
-    return to_records(to_arrays(parse), np.array(vectors))
+    made = empty_records(count, 10)
+    put_parse(made, to_arrays(parse))
+    made["vectors"] = vectors
+    return made
 
 
 def batch_of(*pairs, layout=None, rows=None, layers=2):
@@ -58,7 +62,13 @@ def randomized(module):
 
 
 def model_of(variant, **changes):
-    return randomized(VARIANTS[variant](replace(CONFIG, **changes), rngs=nnx.Rngs(0)))
+    return randomized(VARIANTS[variant].build(replace(CONFIG, **changes), rngs=nnx.Rngs(0)))
+
+
+def small_align(**changes):
+    sizes = {"polarity_width": 4, "meaning_width": 16, "learned_width": 2, "hidden": 7, "head_width": 9}
+    config = AlignConfig((ZERO_TO_FIVE, DUPLICATE, NLI), encoder_width=0, width=12, dropout=0.1, **sizes, **changes)
+    return randomized(VARIANTS["align"].build(config, rngs=nnx.Rngs(0)))
 
 
 def _phrase(label, children):

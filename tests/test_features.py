@@ -9,10 +9,10 @@ from transformers import AutoTokenizer, BertModel
 
 from jaxgraph_sts.data.pairs import Pair, Sentence
 from jaxgraph_sts.errors import InputError
-from jaxgraph_sts.features.cache import parse_of
 from jaxgraph_sts.features.encoder import MINILM, Encoder, EncoderSpec
 from jaxgraph_sts.features.featurizer import Featurizer
 from jaxgraph_sts.features.projection import principal_projection
+from jaxgraph_sts.features.records import parse_of
 from jaxgraph_sts.features.tags import EDGE_TAGS, tag_sequence, tag_vectors
 from jaxgraph_sts.syntax.parser import BUNDLED
 from tests.builders import DOG, MAN, records
@@ -34,6 +34,12 @@ def assert_matches_torch(encoder):
 
 def test_the_encoder_matches_pytorch(tiny_bert):
     assert_matches_torch(Encoder(EncoderSpec(str(tiny_bert))))
+
+
+def test_a_sentence_longer_than_the_encoder_is_read_in_windows(tiny_bert):
+    encoder = Encoder(EncoderSpec(str(tiny_bert)))
+    whole, first, rest = encoder.word_vectors([["cat"] * 62 + ["dog"] * 3, ["cat"] * 62, ["dog"] * 3])
+    assert_allclose(whole, np.concatenate([first, rest]), atol=1e-5)
 
 
 def test_minilm_from_the_hub_matches_pytorch():
@@ -117,7 +123,6 @@ def test_given_trees_replace_the_parsers(featurizer):
     ("bad", "cause"),
     [
         (pair("a " * 600, "b"), "600 words"),
-        (pair("zebroid " * 40, "b"), "word pieces"),
         (pair("\u200b", "b"), "no words"),
         (pair("a", "b", tree="(S (NN a)"), "not a Penn tree"),
     ],

@@ -5,7 +5,7 @@ from flax import nnx
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jaxgraph_sts.features.cache import parse_of
+from jaxgraph_sts.features.records import parse_of
 from jaxgraph_sts.features.tags import EDGE_TAGS
 from jaxgraph_sts.graphs.batches import BucketedPairs, PairBatch
 from jaxgraph_sts.graphs.constituency import constituency_graphs, phrase_slots_needed
@@ -16,7 +16,7 @@ from jaxgraph_sts.syntax.parser import bundled_parser, parse_arrays, word_inputs
 from jaxgraph_sts.syntax.penn import to_penn
 from tests.builders import DOG, MAN, NOUN, ORDER, batch_of, model_of, records, trees
 
-build = jax.jit(lambda batch: constituency_graphs(*batch, 2))
+build = jax.jit(lambda batch: constituency_graphs(batch.parses, batch.vectors, batch.layout, 2))
 
 
 def test_a_pair_has_five_node_types_and_seven_edge_types():
@@ -82,7 +82,9 @@ def test_parser_graph_and_model_compile_as_one():
     @jax.jit
     def score(words, vectors):
         parses = jax.tree.map(lambda x: x[None], parse_arrays(*nnx.split(parser.network), words))
-        return model(PairBatch(parses, vectors, apart.layout)).logits
+        return model(PairBatch(parses, apart.lexemes, vectors, apart.layout)).logits["similarity"]
 
     words = Words(*np.moveaxis(pad_rows(word_inputs(parser.tokenizer, sentences), (2, 8)), -1, 0))
-    np.testing.assert_allclose(score(words, apart.vectors), nnx.jit(lambda m, b: m(b).logits)(model, apart), atol=1e-5)
+    np.testing.assert_allclose(
+        score(words, apart.vectors), nnx.jit(lambda m, b: m(b).logits["similarity"])(model, apart), atol=1e-5
+    )

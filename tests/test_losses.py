@@ -8,9 +8,17 @@ from numpy.testing import assert_allclose
 
 from jaxgraph_sts.data.pairs import DUPLICATE, NLI, NLI_CLASSES, ONE_TO_FIVE, ZERO_TO_FIVE, Pair, Sentence
 from jaxgraph_sts.evaluation.metrics import metrics
-from jaxgraph_sts.training.losses import batch_loss, entailment_of, kl_loss, phrase_loss, sparse_targets, targets_of
+from jaxgraph_sts.training.losses import (
+    batch_loss,
+    contrastive_loss,
+    entailment_of,
+    kl_loss,
+    phrase_loss,
+    sparse_targets,
+    targets_of,
+)
+from jaxgraph_sts.training.optimizers import optimizer
 from jaxgraph_sts.training.settings import Settings
-from jaxgraph_sts.training.steps import optimizer
 from tests.builders import DOG, MAN, NOUN, ORDER, batch_of, model_of
 from tests.reference import softmax
 
@@ -50,8 +58,10 @@ def test_the_phrase_loss_follows_the_papers_rule(outputs, label, trained):
     # The second pair has no NP link, and the third has neither link.
     expected = surprise * np.array(trained)[None] * [[1, 1], [0, 1], [0, 0]]
     assert_allclose(phrase_loss(outputs, targets), expected, atol=1e-6)
-    main = kl_loss(outputs.logits, targets.pair).mean()
-    assert_allclose(batch_loss(outputs, targets, 0.25), main + 0.25 * expected.sum() / 3, rtol=1e-5)
+    main = kl_loss(outputs.logits["similarity"], targets.pair["similarity"]).mean()
+    assert_allclose(
+        batch_loss(outputs, targets, Settings(phrase_weight=0.25)), main + 0.25 * expected.sum() / 3, rtol=1e-5
+    )
 
 
 @pytest.mark.parametrize(
@@ -69,7 +79,19 @@ def test_a_score_stands_in_for_a_missing_entailment_label(task, label, expected)
 
 
 def test_padding_rows_add_no_loss(outputs):
-    assert batch_loss(outputs, jax.tree.map(np.zeros_like, targets_of([pair(2.0)] * 3, ONE_TO_FIVE)), 1.0) == 0
+    targets = jax.tree.map(np.zeros_like, targets_of([pair(2.0)] * 3, ONE_TO_FIVE))
+    assert batch_loss(outputs, targets, Settings(contrastive_weight=1.0)) == 0
+
+
+def test_a_missing_label_trains_nothing():
+    assert not sparse_targets(np.array([np.nan]), NLI).any()
+
+
+def test_the_contrastive_loss_finds_each_twin_among_the_real_pairs():
+    sentences = np.random.default_rng(0).normal(size=(4, 2, 5)).astype("f")
+    a, b = np.moveaxis(sentences[:3] / np.linalg.norm(sentences[:3], axis=2, keepdims=True), 1, 0)
+    expected = [-np.log(softmax(20 * b @ a[k])[k] * softmax(20 * a @ b[k])[k]) / 2 for k in range(3)]
+    assert_allclose(contrastive_loss(sentences, np.arange(4) < 3)[:3], expected, rtol=1e-4, atol=1e-5)
 
 
 def test_adam_sees_the_penalty_and_its_rate_decays_each_epoch():

@@ -22,7 +22,7 @@ ROOMY = Layout(word_slots=12, phrase_slots=24)
 model = cache(model_of)
 run = nnx.jit(lambda model, batch, key=None: model(batch, key))
 propagate = nnx.jit(lambda model, graphs: model.propagate(graphs))
-build = jax.jit(lambda batch: constituency_graphs(*batch, 2))
+build = jax.jit(lambda batch: constituency_graphs(batch.parses, batch.vectors, batch.layout, 2))
 
 
 @pytest.fixture
@@ -72,12 +72,16 @@ def test_the_model_equals_a_walk_over_the_trees(variant, layers, extras, a, b):
         spans = [phrase[1:] for phrase in from_penn(tree).phrases]
         assume(max(map(spans.count, spans)) <= CHAIN)
     network = model(variant, phrase_layers=layers, extended_head=extras, compare_phrases=extras)
-    found = run(network, batch_of((a, b), (DOG, MAN), layout=ROOMY, layers=layers)).logits
+    found = run(network, batch_of((a, b), (DOG, MAN), layout=ROOMY, layers=layers)).logits["similarity"]
     assert_allclose(found, [reference.logits(network, a, b), reference.logits(network, DOG, MAN)], atol=1e-4)
 
 
 def test_attention_weights_get_a_gradient():
-    gradients = nnx.jit(nnx.grad(lambda model, batch: model(batch).logits[0, 0]))(model("npvp"), batch_of((DOG, MAN)))
+    # A receiver's weights cancel in the softmax unless its scores fall on both sides of the Leaky ReLU's bend.
+    pairs = [(DOG, MAN), *((MAN.replace("red", word).replace("man", word * 2), DOG) for word in "bcdefghijklmnopq")]
+    gradients = nnx.jit(nnx.grad(lambda model, batch: model(batch).logits["similarity"][:, 0].sum()))(
+        model("npvp"), batch_of(*pairs)
+    )
     for step in ("word_to_phrase", "phrase_to_phrase", "phrase_to_sentence", "word_to_sentence"):
         for path, gradient in nnx.to_flat_state(gradients["steps"][step]["attention"]):
             assert np.abs(gradient[...]).max() > 1e-7, (step, path)
@@ -89,12 +93,12 @@ def test_attention_weights_get_a_gradient():
 
 @given(trees, trees)
 def test_a_score_depends_neither_on_padding_nor_on_the_batch(a, b):
-    alone = run(model("npvp"), batch_of((DOG, MAN))).logits[0]
+    alone = run(model("npvp"), batch_of((DOG, MAN))).logits["similarity"][0]
     crowded = batch_of((a, b), (DOG, MAN), (b, a), layout=ROOMY, rows=5)
     padding = np.arange(ROOMY.word_slots) >= crowded.parses.length[..., None]
     crowded.vectors[padding] = np.nan
     crowded.parses.penn_tags[padding] = 7
-    logits = run(model("npvp"), crowded).logits
+    logits = run(model("npvp"), crowded).logits["similarity"]
     assert_allclose(logits[1], alone, atol=1e-5)
     assert_allclose(logits[0], logits[2], atol=1e-5)
     assert np.isfinite(logits).all()
@@ -121,7 +125,11 @@ def test_the_variants_are_one_model_with_edges_removed():
     for variant in ("ws", "cp"):
         kept = np.isin(graphs.edges.types, list(model(variant).paths))
         cut = graphs._replace(edges=graphs.edges._replace(types=np.where(kept, graphs.edges.types, PADDING)))
-        assert_allclose(propagate(model("npvp"), cut).logits, propagate(model(variant), graphs).logits, atol=1e-6)
+        assert_allclose(
+            propagate(model("npvp"), cut).logits["similarity"],
+            propagate(model(variant), graphs).logits["similarity"],
+            atol=1e-6,
+        )
     assert model("npvp").paths == set(EdgeType)
 
 
@@ -135,6 +143,6 @@ def test_links_across_the_pair_change_the_sentence_vectors(variant, linked):
 
 def test_dropout_follows_its_key():
     batch = batch_of((DOG, MAN))
-    first, again, other = (run(model("npvp"), batch, jax.random.key(seed)).logits for seed in (0, 0, 1))
+    first, again, other = (run(model("npvp"), batch, jax.random.key(seed)).logits["similarity"] for seed in (0, 0, 1))
     assert np.array_equal(first, again)
     assert not np.allclose(first, other)

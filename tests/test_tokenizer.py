@@ -48,7 +48,7 @@ def test_pretokenized_text_splits_at_spaces_alone():
 
 
 @pytest.mark.parametrize(
-    ("text", "cause"), [("a " * 513, "513 words"), ("a" * 20_001, "20,001 characters"), ("\ud800", "Unicode")]
+    ("text", "cause"), [("a " * 513, "513 words"), ("a" * 20_481, "20,481 characters"), ("\ud800", "Unicode")]
 )
 def test_text_past_a_limit_is_refused(text, cause):
     with pytest.raises(InputError, match=cause):

@@ -14,7 +14,7 @@ def _train(argv: Sequence[str] | None) -> None:
     from jaxgraph_sts.training.settings import PRESETS, Settings, flag
 
     arguments = argparse.ArgumentParser(
-        description="Trains HGAT-CP on sentence pairs, and prints its dev and test figures as JSON.", allow_abbrev=False
+        description="Trains a model on sentence pairs, and prints its dev and test figures as JSON.", allow_abbrev=False
     )
     arguments.add_argument("--data-dir", type=Path, help="a folder with a subfolder for each set (default: download)")
     arguments.add_argument("--out", type=Path, help="the run's folder (default: a new one under runs/)")

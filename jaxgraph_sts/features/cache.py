@@ -10,39 +10,12 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-from jaxtyping import Float, Shaped
 
+from jaxgraph_sts.features.records import Records
 from jaxgraph_sts.storage import replacing
-from jaxgraph_sts.syntax.arrays import CHAIN, ParseArrays
 
-Records = Shaped[np.ndarray, "*words"]
-_WORD_FIELDS = ("tags", "penn_tags", "heads", "relations")
-_SPAN_FIELDS = ("span_starts", "span_ends", "span_labels")
 _DAMAGE = (FileNotFoundError, ValueError, EOFError)
 _INDEX = np.dtype([("key", "V16"), ("start", "<i8"), ("end", "<i8")])
-
-
-def to_records(parse: ParseArrays, vectors: Float[np.ndarray, "words width"]) -> Records:
-    """One sentence. Each word carries two of its span slots."""
-    fields: list[tuple] = [(name, "<i2") for name in _WORD_FIELDS]
-    fields += [("span_starts", "<i2", 2), ("span_ends", "<i2", 2), ("span_labels", "<i2", (2, CHAIN))]
-    records = np.zeros(len(vectors), [*fields, ("vectors", "<f2", (vectors.shape[1],))])
-    records["vectors"] = vectors
-    for name in _WORD_FIELDS + _SPAN_FIELDS:
-        records[name] = getattr(parse, name).reshape(records[name].shape)
-    return records
-
-
-def parse_of(records: Records) -> ParseArrays:
-    """The parse arrays in one sentence's records, or in a batch of them. `length` counts padding too."""
-    spans = (*records.shape[:-1], 2 * records.shape[-1])
-    return ParseArrays(
-        length=np.full(records.shape[:-1], records.shape[-1], np.int32),
-        **{name: records[name].astype(np.int32) for name in _WORD_FIELDS},
-        **{
-            name: records[name].astype(np.int32).reshape(spans + records.dtype[name].shape[1:]) for name in _SPAN_FIELDS
-        },
-    )
 
 
 class SentenceCache:

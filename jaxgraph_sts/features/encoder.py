@@ -96,27 +96,22 @@ class Encoder:
         tokenizer.no_truncation()
         return tokenizer
 
-    def check_length(self, words: Sequence[str]) -> None:
-        limit = self.config.max_position_embeddings - 2
-        # No byte makes more than three pieces, so short texts need no look.
-        if 3 * len("".join(words).encode()) > limit:
-            pieces = pieces_by_word(self.tokenizer, words)
-            if (count := sum(len(pieces[word]) for word in words)) > limit:
-                raise InputError(f"the text has {count:,} word pieces, and {self.spec.model} reads at most {limit}")
-
     def word_vectors(self, sentences: Sequence[Sequence[str]]) -> list[Float[np.ndarray, "_ width"]]:
         """For each sentence, the mean of each word's pieces after one pass over the whole sentence."""
         pieces = pieces_by_word(self.tokenizer, chain.from_iterable(sentences))
         opening, closing = self.tokenizer.encode("").ids
-        rows = [
-            np.array([opening, *(p for word in words for p in pieces[word]), closing], np.int32) for words in sentences
-        ]
-        vectors = {}
-        for index, states in self._piece_states(rows):
-            counts = np.array([len(pieces[word]) for word in sentences[index]], np.int32)
-            sums = np.add.reduceat(states[1:-1], np.cumsum(counts) - counts)
-            vectors[index] = sums / counts[:, None].astype(np.float32)
-        return [vectors[index] for index in range(len(rows))]
+        # A sentence with more pieces than the encoder has positions is read a window at a time.
+        room = self.config.max_position_embeddings - 2
+        ids = [[piece for word in words for piece in pieces[word]] for words in sentences]
+        windows = [[row[start : start + room] for start in range(0, len(row), room)] for row in ids]
+        rows = [np.array([opening, *window, closing], np.int32) for window in chain.from_iterable(windows)]
+        states = (states[1:-1] for _, states in sorted(self._piece_states(rows), key=lambda found: found[0]))
+        vectors = []
+        for words, own in zip(sentences, windows, strict=True):
+            counts = np.array([len(pieces[word]) for word in words], np.int32)
+            sums = np.add.reduceat(np.concatenate([next(states) for _ in own]), np.cumsum(counts) - counts)
+            vectors.append(sums / counts[:, None].astype(np.float32))
+        return vectors
 
     def _piece_states(self, rows: list[Int[np.ndarray, " _"]]) -> Iterator[tuple[int, Float[np.ndarray, "_ width"]]]:
         if self.config.num_hidden_layers == 0:

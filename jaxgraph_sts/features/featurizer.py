@@ -4,7 +4,6 @@ import hashlib
 import json
 import logging
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -12,15 +11,16 @@ from tqdm import tqdm
 
 from jaxgraph_sts.data.pairs import Pair, Sentence
 from jaxgraph_sts.errors import InputError, located
-from jaxgraph_sts.features.cache import Records, SentenceCache, to_records
+from jaxgraph_sts.features.cache import SentenceCache
 from jaxgraph_sts.features.encoder import Encoder
+from jaxgraph_sts.features.reader import read_texts
+from jaxgraph_sts.features.records import SPAN_FIELDS, Records, put_parse
 from jaxgraph_sts.storage import cache_folder
 from jaxgraph_sts.syntax.arrays import to_arrays
 from jaxgraph_sts.syntax.parse import Parse
 from jaxgraph_sts.syntax.parser import Parser, parser_fingerprint
 from jaxgraph_sts.syntax.penn import from_penn
 from jaxgraph_sts.syntax.tokenizer import check_length, tokenize
-from jaxgraph_sts.vocabulary.spelling import spelt_out
 
 logger = logging.getLogger(__name__)
 
@@ -32,11 +32,12 @@ _SHARD = 4096
 class Featurizer:
     """With `given_trees`, a sentence that has Penn brackets keeps their words, tags and phrases."""
 
-    def __init__(self, parser_folder: Path, encoder: Encoder, *, given_trees: bool = False) -> None:
+    def __init__(self, parser_folder: Path, encoder: Encoder | None, *, given_trees: bool = False) -> None:
         self.parser_folder = parser_folder
         self.encoder = encoder
         self.given_trees = given_trees
-        models = hashlib.sha256(f"{parser_fingerprint(parser_folder)} {encoder.fingerprint}".encode()).hexdigest()
+        fingerprints = f"{parser_fingerprint(parser_folder)} {encoder and encoder.fingerprint}"
+        models = hashlib.sha256(fingerprints.encode()).hexdigest()
         self.cache = SentenceCache(cache_folder() / "features" / f"v{CACHE_VERSION}-{models[:24]}")
 
     @cached_property
@@ -77,14 +78,11 @@ class Featurizer:
         if not given.words:
             raise InputError("a sentence has no words")
         check_length(given.words)
-        self.encoder.check_length(spelt_out(given.words))
         return given
 
     def _records(self, sentences: list[Parse]) -> list[Records]:
-        words = [sentence.words for sentence in sentences]
-        parses = [
-            replace(parse, penn_tags=given.penn_tags, phrases=given.phrases) if given.phrases else parse
-            for parse, given in zip(self.parser.parse_words(words), sentences, strict=True)
-        ]
-        vectors = self.encoder.word_vectors([spelt_out(sentence) for sentence in words])
-        return [to_records(to_arrays(parse), rows) for parse, rows in zip(parses, vectors, strict=True)]
+        texts = read_texts([sentence.words for sentence in sentences], self.parser, self.encoder)
+        for records, given in zip(texts, sentences, strict=True):
+            if given.phrases:
+                put_parse(records, to_arrays(given), ("penn_tags", *SPAN_FIELDS))
+        return texts

@@ -6,19 +6,26 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from jaxgraph_sts.features.cache import Records, parse_of
+from jaxgraph_sts.features.records import Records, lexemes_in, parse_of
 from jaxgraph_sts.graphs.constituency import phrase_slots_needed
 from jaxgraph_sts.graphs.schema import Layout
 from jaxgraph_sts.syntax.arrays import ParseArrays
+from jaxgraph_sts.vocabulary.lexemes import Lexemes
 
 # A further bucket costs a compilation, which only pays off when there are enough pairs.
-_QUANTILES_BY_PAIRS = ((1_000, (1.0,)), (12_000, (0.75, 1.0)), (np.inf, (0.5, 0.85, 0.99, 1.0)))
+_QUANTILES_BY_PAIRS = (
+    (1_000, (1.0,)),
+    (12_000, (0.75, 1.0)),
+    (200_000, (0.5, 0.85, 0.99, 1.0)),
+    (np.inf, (0.2, 0.4, 0.6, 0.75, 0.87, 0.96, 1.0)),
+)
 
 
 class PairBatch(NamedTuple):
     """All that a model sees. Its batch axes are [pairs, 2], and rows past the real pairs have length 0."""
 
     parses: ParseArrays
+    lexemes: Lexemes
     vectors: Float[Array | np.ndarray, "pairs 2 words width"]
     layout: Layout
 
@@ -28,16 +35,30 @@ class BatchPlan(NamedTuple):
     layout: Layout
 
 
+def slots_needed(records: Records, phrase_layers: int) -> tuple[int, int]:
+    return len(records), phrase_slots_needed(parse_of(records), phrase_layers) if phrase_layers else 0
+
+
+def padded_batch(pairs: Sequence[tuple[Records, Records]], layout: Layout, rows: int) -> PairBatch:
+    records = np.zeros((rows, 2, layout.word_slots), pairs[0][0].dtype)
+    # Copied as plain bytes, since NumPy would otherwise go field by field.
+    raw = np.dtype((np.void, records.itemsize))
+    slots, lengths = records.view(raw), np.zeros((rows, 2), np.int32)
+    for row, pair in enumerate(pairs):
+        for side, text in enumerate(pair):
+            slots[row, side, : len(text)] = text.view(raw)
+            lengths[row, side] = len(text)
+    parses = parse_of(records)._replace(length=lengths)
+    return PairBatch(parses, lexemes_in(records), np.ascontiguousarray(records["vectors"]), layout)
+
+
 class BucketedPairs:
     """Each pair goes in the smallest bucket that holds all its words and phrases."""
 
     def __init__(self, pairs: Sequence[tuple[Records, Records]], phrase_layers: int) -> None:
         self.pairs = pairs
         distinct = {id(records): records for pair in pairs for records in pair}
-        sizes = {
-            identity: (len(records), phrase_slots_needed(parse_of(records), phrase_layers))
-            for identity, records in distinct.items()
-        }
+        sizes = {identity: slots_needed(records, phrase_layers) for identity, records in distinct.items()}
         needs = np.array([(sizes[id(a)], sizes[id(b)]) for a, b in pairs]).max(1)
         quantiles = next(quantiles for most, quantiles in _QUANTILES_BY_PAIRS if len(pairs) <= most)
         slots = np.unique(np.quantile(needs, quantiles, axis=0, method="higher"), axis=0)
@@ -56,14 +77,4 @@ class BucketedPairs:
         return plans if rng is None else [plans[index] for index in rng.permutation(len(plans))]
 
     def batch(self, plan: BatchPlan, rows: int) -> PairBatch:
-        records = np.zeros((rows, 2, plan.layout.word_slots), self.pairs[0][0].dtype)
-        # Copied as plain bytes, since NumPy would otherwise go field by field.
-        raw = np.dtype((np.void, records.itemsize))
-        slots, lengths = records.view(raw), np.zeros((rows, 2), np.int32)
-        for row, member in enumerate(plan.members):
-            for side, sentence in enumerate(self.pairs[member]):
-                slots[row, side, : len(sentence)] = sentence.view(raw)
-                lengths[row, side] = len(sentence)
-        return PairBatch(
-            parse_of(records)._replace(length=lengths), np.ascontiguousarray(records["vectors"]), plan.layout
-        )
+        return padded_batch([self.pairs[member] for member in plan.members], plan.layout, rows)

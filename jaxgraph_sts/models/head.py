@@ -46,6 +46,23 @@ class PairHead(nnx.Module):
         return logits
 
 
+class PooledHead(nnx.Module):
+    """`align`'s head. It sees the order of the texts only for NLI, and starts from how close their words are."""
+
+    def __init__(self, width: int, hidden: int, task: Task, *, rngs: nnx.Rngs) -> None:
+        self.directed = task.name == "nli"
+        self.hidden = Dense(2 * width, hidden, rngs=rngs)
+        self.output = Dense(hidden, len(task.values), kernel_init=nnx.initializers.normal(0.02), rngs=rngs)
+        self.w_closeness = nnx.Param(jnp.linspace(-1, 1, len(task.values)) * (not self.directed))
+
+    def __call__(
+        self, a: Float[Array, "pairs width"], b: Float[Array, "pairs width"], closeness: Float[Array, " pairs"]
+    ) -> Float[Array, "pairs outputs"]:
+        both = (a, b) if self.directed else ((a + b) / 2, jnp.abs(a - b))
+        logits = self.output(jax.nn.relu(self.hidden(jnp.concatenate(both, axis=1))))
+        return logits + COSINE_GAIN * jnp.outer(closeness - COSINE_MIDDLE, self.w_closeness[...])
+
+
 class Comparison(nnx.Module):
     """Equations 6 and 7 as a message: it tells a phrase how it differs from its twin, which a sum cannot."""
 

@@ -1,22 +1,22 @@
 """HGAT-CP: one network, whose meta-paths decide which variant it is."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import jraph
 from flax import nnx
-from jaxtyping import Array, Bool, Float, PRNGKeyArray
+from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxgraph_sts.data.pairs import NLI, Task
 from jaxgraph_sts.features.tags import EDGE_TAGS
 from jaxgraph_sts.graphs.batches import PairBatch
 from jaxgraph_sts.graphs.constituency import constituency_graphs
-from jaxgraph_sts.graphs.schema import PADDING, EdgeType, Layout, MetaPaths, dense_edges, keep_paths
+from jaxgraph_sts.graphs.schema import CP, PADDING, EdgeType, Layout, MetaPaths, dense_edges, keep_paths
 from jaxgraph_sts.models.attention import PropagationStep
 from jaxgraph_sts.models.head import Comparison, PairHead
-from jaxgraph_sts.nn.layers import dropout, split_key
+from jaxgraph_sts.models.outputs import Outputs
+from jaxgraph_sts.nn.layers import Projection, dropout, look_up, split_key
 
 STEPS = {
     "word_to_phrase": (EdgeType.WORD_PHRASE,),
@@ -29,8 +29,9 @@ STEPS = {
 
 @dataclass(frozen=True)
 class HgatConfig:
+    tasks: tuple[Task, ...]
+    """It has one."""
     encoder_width: int
-    task: Task
     width: int
     heads: int
     phrase_layers: int
@@ -41,25 +42,9 @@ class HgatConfig:
     feed_forward_width: int = 300
     head_width: int = 150
 
-
-class Outputs(NamedTuple):
-    logits: Float[Array, "pairs outputs"]
-    sentences: Float[Array, "pairs 2 width"]
-    phrase_logits: Float[Array, "pairs 2 classes"]
-    """Entailment classes for the NP pair and the VP pair."""
-    phrase_links: Bool[Array, "pairs 2"]
-    """Whether the pair has the NP link and the VP link."""
-
-
-class Projection(nnx.Module):
-    """Set once from the training words, and never trained."""
-
-    def __init__(self, inputs: int, width: int) -> None:
-        self.mean = nnx.Variable(jnp.zeros(inputs))
-        self.axes = nnx.Variable(jnp.eye(inputs, width))
-
-    def __call__(self, x: Float[Array, "nodes inputs"]) -> Float[Array, "nodes width"]:
-        return (x - self.mean[...][None]) @ self.axes[...]
+    @property
+    def sentence_width(self) -> int:
+        return self.width
 
 
 class Hgat(nnx.Module):
@@ -70,16 +55,22 @@ class Hgat(nnx.Module):
         sizes = config.width, config.heads, config.edge_width, config.feed_forward_width, config.dropout
         self.steps = nnx.Dict({name: PropagationStep(*sizes, rngs=rngs) for name in STEPS})
         self.comparison = Comparison(config.width, rngs=rngs) if config.compare_phrases else None
-        self.head = PairHead(config.width, config.head_width, config.task, extended=config.extended_head, rngs=rngs)
+        (task,) = config.tasks
+        self.head = PairHead(config.width, config.head_width, task, extended=config.extended_head, rngs=rngs)
         self.phrase_head = PairHead(config.width, config.head_width, NLI, extended=False, rngs=rngs)
         self.config = config
         self.paths = paths
 
     def __call__(self, batch: PairBatch, key: PRNGKeyArray | None = None) -> Outputs:
         """Dropout is on when there is a key."""
+        return self.propagate(self._graphs(batch), key)
+
+    def encode(self, batch: PairBatch) -> Float[Array, "pairs 2 width"]:
+        return self.propagate(keep_paths(self._graphs(batch), CP)).sentences
+
+    def _graphs(self, batch: PairBatch) -> jraph.GraphsTuple:
         with jax.named_scope("graphs"):
-            graphs = constituency_graphs(*batch, self.config.phrase_layers)
-        return self.propagate(graphs, key)
+            return constituency_graphs(batch.parses, batch.vectors, batch.layout, self.config.phrase_layers)
 
     def propagate(self, graphs: jraph.GraphsTuple, key: PRNGKeyArray | None = None) -> Outputs:
         layout: Layout = graphs.globals
@@ -99,8 +90,8 @@ class Hgat(nnx.Module):
             linked = jnp.isin(types, jnp.array(STEPS[name]))
             if depth is not None:
                 linked &= (depths[:, receivers] == depth)[:, :, None]
-            e_ij = _embed(self.edge_types, jnp.where(linked, types, PADDING).max(1))
-            e_ij += _embed(self.edge_tags, jnp.where(linked, tags, PADDING).max(1))
+            e_ij = look_up(self.edge_types, jnp.where(linked, types, PADDING).max(1))
+            e_ij += look_up(self.edge_tags, jnp.where(linked, tags, PADDING).max(1))
             with jax.named_scope(name):
                 return self.steps[name](h_i, h_j, e_ij, linked, next(keys))
 
@@ -117,13 +108,8 @@ class Hgat(nnx.Module):
         sentences = step("phrase_to_sentence", layout.sentences, sentences, layout.phrases, phrases)
         sentences = step("word_to_sentence", layout.sentences, sentences, layout.words, words)
         return Outputs(
-            logits=self.head(sentences[:, 0], sentences[:, 1]),
+            logits={self.config.tasks[0].name: self.head(sentences[:, 0], sentences[:, 1])},
             sentences=sentences,
             phrase_logits=self.phrase_head(np_and_vp[:, 0::2], np_and_vp[:, 1::2]),
             phrase_links=has_twin[:, ::2],
         )
-
-
-def _embed(table: nnx.Param, ids: Array) -> Array:
-    # A product, whose gradient is far quicker on the CPU than a gather's. Padding gives zeros.
-    return jax.nn.one_hot(ids, table.shape[0]) @ table[...]

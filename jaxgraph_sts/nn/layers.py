@@ -5,7 +5,7 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 from flax import nnx
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 # Finite, so that a row with nothing to attend to gives no NaN.
 IMPOSSIBLE = -1e9
@@ -23,6 +23,33 @@ def dropout(
 
 def split_key(key: PRNGKeyArray | None, count: int) -> list[PRNGKeyArray | None]:
     return [None] * count if key is None else list(jax.random.split(key, count))
+
+
+def shifted(x: Array, offset: int) -> Array:
+    """At each position of the second axis, the item `offset` places on, or zero beyond the row."""
+    edges = [(0, 0, 0), (-offset, offset, 0)] + [(0, 0, 0)] * (x.ndim - 2)
+    return jax.lax.pad(x, jnp.zeros((), x.dtype), edges)
+
+
+def look_up(table: nnx.Param, ids: Int[Array, "*shape"]) -> Float[Array, "*shape width"]:
+    """Rows of a small table as a product, whose gradient is far quicker on the CPU. A negative id gives zeros."""
+    return (jax.nn.one_hot(ids.ravel(), table.shape[0]) @ table[...]).reshape(*ids.shape, -1)
+
+
+def unit_length(x: Float[Array, "*batch width"]) -> Float[Array, "*batch width"]:
+    """Zero stays zero."""
+    return x * jax.lax.rsqrt((x * x).sum(-1, keepdims=True) + 1e-9)
+
+
+class Projection(nnx.Module):
+    """Set once from the training words, and never trained."""
+
+    def __init__(self, inputs: int, width: int) -> None:
+        self.mean = nnx.Variable(jnp.zeros(inputs))
+        self.axes = nnx.Variable(jnp.eye(inputs, width))
+
+    def __call__(self, x: Float[Array, "*nodes inputs"]) -> Float[Array, "*nodes width"]:
+        return ((x.reshape(-1, x.shape[-1]) - self.mean[...][None]) @ self.axes[...]).reshape(*x.shape[:-1], -1)
 
 
 class Dense(nnx.Linear):

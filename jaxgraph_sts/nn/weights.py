@@ -14,6 +14,7 @@ from jaxgraph_sts.storage import replacing
 
 Module = TypeVar("Module", bound=nnx.Module)
 Weights = dict[str, np.ndarray]
+_SMALL_TABLE = 1000
 
 
 def weights_of(module: nnx.Module) -> Weights:
@@ -31,16 +32,35 @@ def with_weights(build: Callable[[], Module], weights: Mapping[str, np.ndarray])
     return nnx.merge(graph, state)
 
 
+def compacted(weights: Weights) -> Weights:
+    """Piece tables in 8 bits with a scale for each row, and the rest in 16. `load_weights` expands them."""
+    compact: Weights = {}
+    for name, value in weights.items():
+        if name.endswith(".embedding") and len(value) > _SMALL_TABLE:
+            scales = np.maximum(np.abs(value).max(1, keepdims=True), 1e-12) / 127
+            compact |= {name: np.round(value / scales).astype(np.int8), _scales_of(name): scales}
+        else:
+            compact[name] = value.astype(np.float16)
+    return compact
+
+
 def save_weights(path: Path, weights: Weights) -> None:
     with replacing(path) as partial:
-        partial.write_bytes(safetensors.numpy.save({name: np.ascontiguousarray(x) for name, x in weights.items()}))
+        partial.write_bytes(safetensors.numpy.save({name: np.asarray(x, order="C") for name, x in weights.items()}))
 
 
 def load_weights(path: Path) -> Weights:
     try:
-        return safetensors.numpy.load_file(path)
-    except (OSError, safetensors.SafetensorError) as error:
+        weights = safetensors.numpy.load_file(path)
+        for name in [name for name, value in weights.items() if value.dtype == np.int8]:
+            weights[name] = weights[name] * weights.pop(_scales_of(name))
+    except (OSError, KeyError, safetensors.SafetensorError) as error:
         raise InputError(f"{path} is missing or damaged: {error}") from None
+    return weights
+
+
+def _scales_of(table: str) -> str:
+    return f"{table.removesuffix('.embedding')}.scales"
 
 
 def _name(path: tuple[object, ...]) -> str:

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jaxgraph_sts.nn.layers import IMPOSSIBLE, Dense, FeedForward, SelfAttention, dropout, split_key
+from jaxgraph_sts.nn.layers import IMPOSSIBLE, Dense, FeedForward, SelfAttention, dropout, shifted, split_key
 from jaxgraph_sts.syntax.labels import PENN_TAGS, RELATIONS, UNIVERSAL_TAGS
 from jaxgraph_sts.vocabulary.spelling import SHAPE_COUNT
 
@@ -32,12 +32,6 @@ class ParserConfig:
 def _offset_ids(length: int) -> Int[Array, "words words"]:
     positions = jnp.arange(length)
     return jnp.clip(positions[None, :] - positions[:, None], -_REACH, _REACH) + _REACH
-
-
-def _shifted(x: Array, offset: int) -> Array:
-    """At each position, the item `offset` places on, or zero beyond the row."""
-    edges = [(0, 0, 0), (-offset, offset, 0)] + [(0, 0, 0)] * (x.ndim - 2)
-    return jax.lax.pad(x, jnp.zeros((), x.dtype), edges)
 
 
 def same_sentence(sentence_ids: Int[Array, "batch words"]) -> Bool[Array, "batch words words"]:
@@ -68,8 +62,8 @@ class Block(nnx.Module):
         x += dropout(self.attention(self.attention_norm(x), bias), self.dropout, keys[0], shared_axis=1)
         mixed = normed = self.feed_forward_norm(x)
         for index, offset in enumerate(_NEIGHBOURS):
-            inside = (_shifted(sentence_ids, offset) == sentence_ids)[..., None]
-            mixed += jnp.where(inside, _shifted(normed, offset), 0) * self.neighbour_weights[index][None, None]
+            inside = (shifted(sentence_ids, offset) == sentence_ids)[..., None]
+            mixed += jnp.where(inside, shifted(normed, offset), 0) * self.neighbour_weights[index][None, None]
         return x + dropout(self.feed_forward(mixed), self.dropout, keys[1], shared_axis=1)
 
 

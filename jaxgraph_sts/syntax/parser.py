@@ -18,7 +18,7 @@ from jaxgraph_sts.data.files import read_lines
 from jaxgraph_sts.errors import InputError, located
 from jaxgraph_sts.nn.layers import IMPOSSIBLE
 from jaxgraph_sts.nn.padding import length_batches, pad_rows
-from jaxgraph_sts.nn.weights import load_weights, save_weights, weights_of, with_weights
+from jaxgraph_sts.nn.weights import compacted, load_weights, save_weights, weights_of, with_weights
 from jaxgraph_sts.storage import read_description, write_json
 from jaxgraph_sts.syntax.arrays import ParseArrays, chain_ids, to_parses
 from jaxgraph_sts.syntax.decoding import decode_brackets, decode_heads
@@ -32,7 +32,7 @@ from jaxgraph_sts.vocabulary.spelling import plain_spelling, shape_of
 FORMAT_VERSION = 1
 BUNDLED = Path(__file__).parent / "english"
 FILES = ("config.json", "tokenizer.json", "weights.safetensors")
-_BUCKETS = (12, 20, 32, 64, 128, MAX_WORDS)
+_BUCKETS = (8, 12, 16, 24, 32, 64, 128, MAX_WORDS)
 _WORDS_PER_BATCH = 1024
 _LINES_PER_CHUNK = 4096
 
@@ -82,7 +82,6 @@ class Parser:
         stored = read_description(folder / "config.json", FORMAT_VERSION)
         config = ParserConfig(chains=tuple(stored.pop("chains")), **stored)
         weights = load_weights(folder / "weights.safetensors")
-        weights["pieces.embedding"] = weights["pieces.embedding"] * weights.pop("pieces.scales")
         network = with_weights(lambda: ParserNetwork(config, rngs=nnx.Rngs(0)), weights)
         try:
             return cls(network, Tokenizer.from_file(str(folder / "tokenizer.json")))
@@ -90,24 +89,23 @@ class Parser:
             raise InputError(f"{folder / 'tokenizer.json'} is missing or damaged: {error}") from None
 
     def save(self, folder: Path) -> None:
-        """Keeps the piece table in 8 bits with a scale for each row, and the rest in 16."""
-        weights = weights_of(self.network)
-        table = weights.pop("pieces.embedding")
-        scales = np.abs(table).max(1, keepdims=True) / 127
-        weights = {name: value.astype(np.float16) for name, value in weights.items()}
-        weights |= {"pieces.embedding": np.round(table / scales).astype(np.int8), "pieces.scales": scales}
         folder.mkdir(parents=True, exist_ok=True)
-        save_weights(folder / "weights.safetensors", weights)
+        save_weights(folder / "weights.safetensors", compacted(weights_of(self.network)))
         self.tokenizer.save(str(folder / "tokenizer.json"), pretty=False)
         write_json(folder / "config.json", {"format_version": FORMAT_VERSION, **asdict(self.network.config)})
 
-    def parse_words(self, sentences: Sequence[tuple[str, ...]]) -> list[Parse]:
-        """Parses sentences of up to `MAX_WORDS` words each."""
+    def parse_batches(
+        self, sentences: Sequence[tuple[str, ...]]
+    ) -> Iterator[tuple[Int[np.ndarray, " members"], ParseArrays]]:
+        """Parses sentences of up to `MAX_WORDS` words each. A batch's first rows belong to its members."""
         inputs = word_inputs(self.tokenizer, sentences)
-        parses: dict[int, Parse] = {}
         for members, shape in length_batches([len(words) for words in sentences], _BUCKETS, _WORDS_PER_BATCH):
             words = Words(*np.moveaxis(pad_rows([inputs[index] for index in members], shape), -1, 0))
-            arrays = parse_arrays(self._graph, self._state, words)
+            yield members, parse_arrays(self._graph, self._state, words)
+
+    def parse_words(self, sentences: Sequence[tuple[str, ...]]) -> list[Parse]:
+        parses: dict[int, Parse] = {}
+        for members, arrays in self.parse_batches(sentences):
             parses.update(
                 zip(members.tolist(), to_parses([sentences[index] for index in members], arrays), strict=True)
             )

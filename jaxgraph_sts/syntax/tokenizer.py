@@ -5,7 +5,7 @@ import regex
 from jaxgraph_sts.errors import InputError
 
 MAX_WORDS = 512
-MAX_CHARACTERS = 20_000
+CHARACTERS_A_WORD = 40
 
 _TITLES = "mr mrs ms dr prof sr jr st mt ft gen gov sen rep rev lt col sgt capt pres messrs"
 _SHORT_FORMS = """inc corp ltd co bros dept univ ave blvd rd vs etc approx ext fig figs vol pp al cf ph\\.d
@@ -56,17 +56,26 @@ _DECORATIONS = regex.compile(r"[\u00ad\u200e\u200f\u202a-\u202e\u2060]")
 _SURROGATES = regex.compile(r"\p{Cs}")
 
 
-def tokenize(text: str, *, pretokenized: bool = False) -> tuple[str, ...]:
-    if len(text) > MAX_CHARACTERS:
-        raise InputError(f"the text has {len(text):,} characters, and the limit is {MAX_CHARACTERS:,}")
-    if _SURROGATES.search(text):
-        raise InputError("the text holds a lone surrogate, so it is not valid Unicode")
-    text = _SEPARATORS.sub(" ", _DECORATIONS.sub("", text))
-    words = tuple(text.split() if pretokenized else (match[0] for match in _TOKEN.finditer(text)))
-    check_length(words)
+def tokenize(text: str, *, pretokenized: bool = False, limit: int = MAX_WORDS) -> tuple[str, ...]:
+    """Refuses more than `limit` words, and before any work, more characters than they could need."""
+    if len(text) > CHARACTERS_A_WORD * limit:
+        raise InputError(f"the text has {len(text):,} characters, and the limit is {CHARACTERS_A_WORD * limit:,}")
+    words = split_words(text, pretokenized=pretokenized)
+    check_length(words, limit)
     return words
 
 
-def check_length(words: tuple[str, ...]) -> None:
-    if len(words) > MAX_WORDS:
-        raise InputError(f"the text has {len(words):,} words, and the limit is {MAX_WORDS}")
+def split_words(text: str, *, pretokenized: bool = False) -> tuple[str, ...]:
+    check_unicode(text)
+    text = _SEPARATORS.sub(" ", _DECORATIONS.sub("", text))
+    return tuple(text.split() if pretokenized else (match[0] for match in _TOKEN.finditer(text)))
+
+
+def check_unicode(text: str) -> None:
+    if _SURROGATES.search(text):
+        raise InputError("the text holds a lone surrogate, so it is not valid Unicode")
+
+
+def check_length(words: tuple[str, ...], limit: int = MAX_WORDS) -> None:
+    if len(words) > limit:
+        raise InputError(f"the text has {len(words):,} words, and the limit is {limit:,}")

@@ -12,15 +12,16 @@ import numpy as np
 
 from jaxgraph_sts.data.datasets import Dataset, load_dataset
 from jaxgraph_sts.errors import InputError
-from jaxgraph_sts.evaluation.metrics import Metrics
+from jaxgraph_sts.evaluation.metrics import Metrics, metrics
 from jaxgraph_sts.features.encoder import Encoder
 from jaxgraph_sts.features.featurizer import Featurizer
 from jaxgraph_sts.graphs.batches import BucketedPairs
-from jaxgraph_sts.models.hgat import HgatConfig
+from jaxgraph_sts.models.variants import VARIANTS
 from jaxgraph_sts.nn.weights import save_weights
 from jaxgraph_sts.training import run
 from jaxgraph_sts.training.checkpoints import Checkpoints, has_checkpoint
 from jaxgraph_sts.training.loop import TrainingData, fit
+from jaxgraph_sts.training.losses import targets_of
 from jaxgraph_sts.training.report import write_report
 from jaxgraph_sts.training.settings import Settings, flag
 from jaxgraph_sts.training.start import fitted_weights, inherited_weights, seen_pairs, starting_model
@@ -37,11 +38,11 @@ def run_experiment(
     chosen: dict[str, Any], *, out: Path | None = None, data_dir: Path | None = None, resume: bool = False
 ) -> dict[str, Metrics]:
     """Trains and evaluates with the `chosen` settings. A continued run keeps its own, and `chosen` must agree."""
-    folder = out or run.default_folder(Settings(**chosen), resume=resume)
+    folder = out or run.default_folder(Settings.of(chosen), resume=resume)
     stored = run.stored_settings(folder) if resume else None
     if resume and not stored:
         logger.warning("there is no run to continue in %s, so a new one starts there", folder)
-    settings = _continued(stored, chosen, folder) if stored else Settings(**chosen)
+    settings = _continued(stored, chosen, folder) if stored else Settings.of(chosen)
     with run.claimed(folder, settings, resume=resume):
         if (folder / run.METRICS).exists():
             logger.info("the run in %s has already finished", folder)
@@ -66,14 +67,16 @@ def _train(settings: Settings, folder: Path, data_dir: Path | None) -> dict[str,
     is_new = not has_checkpoint(folder / "checkpoints")
     weights = inherited_weights(description) if is_new and settings.init_from else {}
     featurizer = Featurizer(run.parser_for(folder), encoder, given_trees=settings.trees == "given")
-    data = training_data(dataset, featurizer, settings.phrase_layers)
+    data = training_data(dataset, featurizer, description.model.phrase_layers)
     if is_new:
         description.write(folder)
         run.keep_parser(folder)
         save_weights(folder / run.SEEN, {"hashes": seen_pairs(dataset, settings.init_from)})
-        weights = weights or fitted_weights(description, data)
+        weights = weights or fitted_weights(description.model, data)
+    gold, task = data.labels("dev"), dataset.task
+    model = starting_model(description.model, settings, weights)
     with closing(Checkpoints(folder / "checkpoints")) as checkpoints:
-        model, progress = fit(starting_model(description, weights), data, settings, checkpoints)
+        model, progress = fit(model, data, lambda dev: metrics(dev[task.name], gold, task), settings, checkpoints)
     logger.info("epoch %d did best on dev", progress.best_epoch)
     return write_report(folder, model, data, progress)
 
@@ -86,7 +89,7 @@ def training_data(dataset: Dataset, featurizer: Featurizer, phrase_layers: int) 
         )
     ends = np.cumsum([len(split) for split in dataset.splits.values()])
     splits = dict(zip(dataset.splits, np.split(np.arange(len(pairs)), ends[:-1]), strict=True))
-    return TrainingData(dataset.task, pairs, BucketedPairs(featurizer(pairs), phrase_layers), splits)
+    return TrainingData(pairs, targets_of(pairs, dataset.task), BucketedPairs(featurizer(pairs), phrase_layers), splits)
 
 
 def _continued(settings: Settings, chosen: dict[str, Any], folder: Path) -> Settings:
@@ -117,15 +120,8 @@ def _describe(settings: Settings, dataset: Dataset, encoder: Encoder) -> run.Des
                     [split, pair.a.text, pair.b.text, pair.a.tree, pair.b.tree, pair.label, pair.entailment]
                 ).encode()
             )
-    model = HgatConfig(
-        encoder_width=encoder.config.hidden_size,
-        task=dataset.task,
-        width=settings.width,
-        heads=settings.heads,
-        phrase_layers=settings.phrase_layers,
-        dropout=settings.dropout,
-        extended_head=settings.extended_head,
-        compare_phrases=settings.compare_phrases,
+    model = VARIANTS[settings.variant].config(
+        tasks=(dataset.task,), encoder_width=encoder.config.hidden_size, **settings.model_settings
     )
     counts = {split: len(pairs) for split, pairs in dataset.splits.items()}
     return run.Description(settings, model, counts, digest.hexdigest(), encoder.fingerprint)

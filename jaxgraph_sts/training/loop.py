@@ -2,9 +2,8 @@
 
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import jax
 import jax.numpy as jnp
@@ -13,51 +12,56 @@ from flax import nnx
 from jaxtyping import Float, Int
 from tqdm import tqdm
 
-from jaxgraph_sts.data.pairs import Pair, Task
+from jaxgraph_sts.data.pairs import Pair
 from jaxgraph_sts.errors import InputError
-from jaxgraph_sts.evaluation.metrics import Metrics, metrics, selection_metric
+from jaxgraph_sts.evaluation.metrics import Metrics
 from jaxgraph_sts.graphs.batches import BatchPlan, BucketedPairs, PairBatch
-from jaxgraph_sts.models.hgat import Hgat
+from jaxgraph_sts.models.variants import Model
 from jaxgraph_sts.training.checkpoints import Checkpoints, Progress, TrainState
-from jaxgraph_sts.training.losses import Targets, targets_of
+from jaxgraph_sts.training.losses import Targets
+from jaxgraph_sts.training.optimizers import optimizer
 from jaxgraph_sts.training.settings import Settings
-from jaxgraph_sts.training.steps import optimizer, predict, prefetched, training_step
+from jaxgraph_sts.training.steps import predict, prefetched, training_step
 
 logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class TrainingData:
-    task: Task
     pairs: Sequence[Pair]
+    targets: Targets
     buckets: BucketedPairs
     splits: dict[str, Int[np.ndarray, " _"]]
-    """Indices into `pairs` and `buckets`."""
-
-    @cached_property
-    def labels(self) -> Float[np.ndarray, " pairs"]:
-        return np.array([pair.label for pair in self.pairs])
+    """Indices into the other three."""
 
     def training_batch(self, plan: BatchPlan, rows: int) -> tuple[PairBatch, Targets]:
-        targets = targets_of([self.pairs[member] for member in plan.members], self.task)
-        padded = jax.tree.map(lambda x: np.pad(x, [(0, rows - len(x))] + [(0, 0)] * (x.ndim - 1)), targets)
-        return jax.device_put((self.buckets.batch(plan, rows), padded))
+        def padded(x: np.ndarray) -> np.ndarray:
+            return np.pad(x[plan.members], [(0, rows - len(plan.members))] + [(0, 0)] * (x.ndim - 1))
+
+        return jax.device_put((self.buckets.batch(plan, rows), jax.tree.map(padded, self.targets)))
+
+    def labels(self, split: str) -> Float[np.ndarray, " pairs"]:
+        return np.array([self.pairs[index].label for index in self.splits[split]])
 
 
-def fit(model: Hgat, data: TrainingData, settings: Settings, checkpoints: Checkpoints) -> tuple[Hgat, Progress]:
+Judge = Callable[[dict[str, Float[np.ndarray, "dev _"]]], Metrics]
+"""From each task's probabilities on dev to its figures. The first figure chooses the epoch."""
+
+
+def fit(
+    model: Model, data: TrainingData, judge: Judge, settings: Settings, checkpoints: Checkpoints
+) -> tuple[Model, Progress]:
     """Trains from the latest checkpoint on, and returns the model of the epoch that did best on dev."""
-    graph, params, fixed = nnx.split(model, nnx.Param, ...)
+    graph, params, fixed = nnx.split(model, nnx.Param, ...)  # type: ignore[misc]
     rows = settings.batch_size
     steps_per_epoch = len(data.buckets.plan(data.splits["train"], rows))
-    adam = optimizer(settings, steps_per_epoch)
+    updater = optimizer(settings, steps_per_epoch)
     # A step gives its state's buffers away, so no two trees may share one.
-    (state, best, fixed), progress = checkpoints.restore(
-        (TrainState(_copy(params), adam.init(params), _copy(params)), params, fixed)
-    )
-    step = training_step(graph, fixed, adam.update, settings)
+    start = TrainState(_copy(params), updater.init(params), _copy(params))
+    (state, best, fixed), progress = checkpoints.restore((start, params, fixed))
+    step = training_step(graph, fixed, updater.update, settings)
     if progress.step:
         logger.info("continuing after step %d of %d", progress.step, settings.epochs * steps_per_epoch)
-    metric = selection_metric(data.task)
 
     for epoch in range(len(progress.history) + 1, settings.epochs + 1):
         plans = data.buckets.plan(data.splits["train"], rows, np.random.default_rng([settings.seed, epoch]))
@@ -79,13 +83,13 @@ def fit(model: Hgat, data: TrainingData, settings: Settings, checkpoints: Checkp
             rate = total / bar.format_dict["elapsed"]
 
         probabilities = predict(nnx.merge(graph, state.average, fixed), data.buckets, data.splits["dev"])
-        if not np.isfinite(probabilities).all():
+        if not all(np.isfinite(of_task).all() for of_task in probabilities.values()):
             raise _diverged(epoch, "as its last step shows on dev", settings)
-        dev = metrics(probabilities, data.labels[data.splits["dev"]], data.task)
+        dev = judge(probabilities)
         progress.history.append({"epoch": epoch, "loss": progress.epoch_loss, "dev": dev})
         logger.info("epoch %d: loss %.4f, dev %s, %.0f pairs/s", epoch, progress.epoch_loss, describe(dev), rate)
         progress.epoch_loss = 0.0
-        progress.best_epoch = max(progress.history, key=lambda row: _or_worst(row["dev"][metric]))["epoch"]
+        progress.best_epoch = max(progress.history, key=lambda row: _or_worst(row["dev"][next(iter(dev))]))["epoch"]
         if progress.best_epoch == epoch:
             best = _copy(state.average)
         checkpoints.save((state, best, fixed), progress)

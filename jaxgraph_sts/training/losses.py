@@ -1,4 +1,4 @@
-"""What a model is trained towards: equation 11, and the paper's augmentation with phrase pairs."""
+"""What a model is trained towards: equation 11, the paper's augmentation with phrase pairs, and a contrastive loss."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,27 +7,36 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 from jaxgraph_sts.data.pairs import NLI_CLASSES, Pair, Task
-from jaxgraph_sts.models.hgat import Outputs
+from jaxgraph_sts.models.outputs import Outputs
+from jaxgraph_sts.nn.layers import IMPOSSIBLE, unit_length
+from jaxgraph_sts.training.settings import Settings
 
 CONTRADICTION, ENTAILMENT, NEUTRAL = (NLI_CLASSES.index(name) for name in ("contradiction", "entailment", "neutral"))
 # Where a set has no entailment labels, a pair's place on its scale from 0 to 1 stands in for one.
 ENTAILS_FROM = 0.8
 CONTRADICTS_UP_TO = 0.2
+TEMPERATURE = 0.05
 
 
 class Targets(NamedTuple):
     """Distributions to match. A row of zeros, as for padding or a phrase pair that is not trained, adds no loss."""
 
-    pair: Float[Array | np.ndarray, "pairs values"]
+    pair: dict[str, Float[Array | np.ndarray, "pairs _"]]
+    """By the task's name."""
     phrases: Float[Array | np.ndarray, "pairs 2 classes"]
+    matches: Float[Array | np.ndarray, " pairs"]
+    """1 where each sentence should find the other among the batch's, and else 0."""
 
 
 def sparse_targets(labels: Float[np.ndarray, " pairs"], task: Task) -> Float[np.ndarray, "pairs values"]:
-    """Tai et al.'s target: mass on the two whole scores beside the label, which is its mean. One-hot for a class."""
-    return np.maximum(0, 1 - np.abs(labels[:, None] - np.array(task.values)[None, :])).astype(np.float32)
+    """Tai et al.'s target: mass on the two whole scores beside the label, which is its mean. One-hot for a class.
+
+    A label that is NaN gives zeros.
+    """
+    return np.fmax(0, 1 - np.abs(labels[:, None] - np.array(task.values)[None, :])).astype(np.float32)
 
 
 def entailment_of(pair: Pair, task: Task) -> int:
@@ -42,8 +51,9 @@ def targets_of(pairs: Sequence[Pair], task: Task) -> Targets:
     entailments = np.array([entailment_of(pair, task) for pair in pairs])
     trained = np.stack([entailments == ENTAILMENT, entailments != NEUTRAL], axis=1)
     return Targets(
-        pair=sparse_targets(np.array([pair.label for pair in pairs]), task),
+        pair={task.name: sparse_targets(np.array([pair.label for pair in pairs]), task)},
         phrases=trained[:, :, None] * np.eye(len(NLI_CLASSES), dtype=np.float32)[entailments][:, None],
+        matches=(entailments == ENTAILMENT).astype(np.float32),
     )
 
 
@@ -53,11 +63,26 @@ def kl_loss(logits: Float[Array, "*pairs values"], targets: Float[Array, "*pairs
 
 
 def phrase_loss(outputs: Outputs, targets: Targets) -> Float[Array, "pairs 2"]:
+    if outputs.phrase_logits is None or outputs.phrase_links is None:
+        return jnp.zeros(outputs.sentences.shape[:2])
     return kl_loss(outputs.phrase_logits, jnp.asarray(targets.phrases)) * outputs.phrase_links
 
 
-def batch_loss(outputs: Outputs, targets: Targets, phrase_weight: float) -> Float[Array, ""]:
+def contrastive_loss(
+    sentences: Float[Array, "pairs 2 width"], is_pair: Bool[Array, " pairs"]
+) -> Float[Array, " pairs"]:
+    """The cross-entropy of finding each sentence's twin among the other side's, by cosine, in both directions."""
+    vectors = unit_length(sentences)
+    scores = jnp.where(is_pair[:, None] & is_pair[None, :], vectors[:, 0] @ vectors[:, 1].T / TEMPERATURE, IMPOSSIBLE)
+    return -(jnp.diagonal(jax.nn.log_softmax(scores, 0)) + jnp.diagonal(jax.nn.log_softmax(scores, 1))) / 2
+
+
+def batch_loss(outputs: Outputs, targets: Targets, settings: Settings) -> Float[Array, ""]:
     """Divided by all the rows, so that a pair in a part-filled batch weighs as much as any other."""
-    return (
-        kl_loss(outputs.logits, jnp.asarray(targets.pair)) + phrase_weight * phrase_loss(outputs, targets).sum(1)
-    ).mean()
+    losses = settings.phrase_weight * phrase_loss(outputs, targets).sum(1)
+    for name, target in targets.pair.items():
+        losses += kl_loss(outputs.logits[name], jnp.asarray(target))
+    if settings.contrastive_weight:
+        is_pair = jnp.concatenate(list(targets.pair.values()), axis=1).any(1)
+        losses += settings.contrastive_weight * contrastive_loss(outputs.sentences, is_pair) * targets.matches
+    return losses.mean()

@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Float
 
+from jaxgraph_sts.data.pairs import Task
 from jaxgraph_sts.evaluation.metrics import Metrics, metrics, predictions
 from jaxgraph_sts.evaluation.plots import plot_run
-from jaxgraph_sts.models.hgat import Hgat
+from jaxgraph_sts.models.variants import Model
 from jaxgraph_sts.nn.weights import save_weights, weights_of
 from jaxgraph_sts.storage import replacing, write_json
 from jaxgraph_sts.training.checkpoints import Progress
@@ -17,31 +18,32 @@ from jaxgraph_sts.training.run import METRICS, WEIGHTS
 from jaxgraph_sts.training.steps import predict
 
 
-def write_report(folder: Path, model: Hgat, data: TrainingData, progress: Progress) -> dict[str, Metrics]:
+def write_report(folder: Path, model: Model, data: TrainingData, progress: Progress) -> dict[str, Metrics]:
+    (task,) = model.config.tasks
     save_weights(folder / WEIGHTS, weights_of(model))
     write_json(folder / "history.json", {"best_epoch": progress.best_epoch, "epochs": progress.history})
-    probabilities = {split: predict(model, data.buckets, data.splits[split]) for split in ("test", "dev")}
-    gold = {split: data.labels[data.splits[split]] for split in probabilities}
+    probabilities = {split: predict(model, data.buckets, data.splits[split])[task.name] for split in ("test", "dev")}
+    gold = {split: data.labels(split) for split in probabilities}
     for split in probabilities:
-        _write_predictions(folder / f"predictions-{split}.csv", data, split, probabilities[split])
+        _write_predictions(folder / f"predictions-{split}.csv", data, task, split, probabilities[split])
     with replacing(folder / "plots.png") as partial:
-        predicted = predictions(probabilities["test"], data.task)
-        plot_run(partial, progress.history, progress.best_epoch, predicted, gold["test"], data.task)
-    figures = {split: metrics(probabilities[split], gold[split], data.task) for split in probabilities}
+        predicted = predictions(probabilities["test"], task)
+        plot_run(partial, progress.history, progress.best_epoch, predicted, gold["test"], task)
+    figures = {split: metrics(probabilities[split], gold[split], task) for split in probabilities}
     write_json(folder / METRICS, figures)
     return figures
 
 
 def _write_predictions(
-    path: Path, data: TrainingData, split: str, probabilities: Float[np.ndarray, "pairs values"]
+    path: Path, data: TrainingData, task: Task, split: str, probabilities: Float[np.ndarray, "pairs values"]
 ) -> None:
-    classes = data.task.classes
+    classes = task.classes
     # The byte-order mark makes spreadsheets read the file as UTF-8.
     with replacing(path) as partial, partial.open("w", encoding="utf-8-sig", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(["sentence_a", "sentence_b", "gold", "predicted", *(f"p_{name}" for name in classes)])
         for index, predicted, row in zip(
-            data.splits[split], predictions(probabilities, data.task), probabilities, strict=True
+            data.splits[split], predictions(probabilities, task), probabilities, strict=True
         ):
             pair = data.pairs[index]
             cells = [classes[int(pair.label)], classes[predicted], *row] if classes else [pair.label, predicted]

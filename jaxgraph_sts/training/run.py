@@ -7,13 +7,10 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from filelock import FileLock, Timeout
-from flax import nnx
 
-from jaxgraph_sts.data.pairs import Task
 from jaxgraph_sts.errors import InputError
-from jaxgraph_sts.models.hgat import Hgat, HgatConfig
-from jaxgraph_sts.models.variants import VARIANTS
-from jaxgraph_sts.nn.weights import load_weights, with_weights
+from jaxgraph_sts.models.variants import VARIANTS, Model, ModelConfig
+from jaxgraph_sts.nn.weights import load_weights
 from jaxgraph_sts.storage import read_description, write_json
 from jaxgraph_sts.syntax.parser import BUNDLED
 from jaxgraph_sts.training.settings import Settings
@@ -31,7 +28,7 @@ _CLAIM = ".settings.json"
 @dataclass(frozen=True)
 class Description:
     settings: Settings
-    model: HgatConfig
+    model: ModelConfig
     pairs: dict[str, int]
     data_fingerprint: str
     encoder_fingerprint: str
@@ -40,9 +37,8 @@ class Description:
     def read(cls, folder: Path) -> "Description":
         stored = read_description(folder / DESCRIPTION, FORMAT_VERSION)
         try:
-            settings, model = Settings(**stored.pop("settings")), stored.pop("model")
-            task = model.pop("task")
-            return cls(settings, HgatConfig(task=Task(task["name"], tuple(task["values"])), **model), **stored)
+            settings = Settings(**stored.pop("settings"))
+            return cls(settings, VARIANTS[settings.variant].stored_config(stored.pop("model")), **stored)
         except (KeyError, TypeError, AttributeError, InputError) as error:
             raise InputError(f"{folder / DESCRIPTION} is damaged: {error!r}") from None
 
@@ -51,12 +47,13 @@ class Description:
         (folder / _CLAIM).unlink(missing_ok=True)
 
 
-def load_model(folder: Path) -> tuple[Description, Hgat]:
+def load_model(folder: Path) -> tuple[Description, Model]:
     description = Description.read(folder)
     if not (folder / METRICS).exists():
         raise InputError(f"the run in {folder} has not finished: continue it with --resume")
-    build = VARIANTS[description.settings.variant]
-    return description, with_weights(lambda: build(description.model, rngs=nnx.Rngs(0)), load_weights(folder / WEIGHTS))
+    return description, VARIANTS[description.settings.variant].restore(
+        description.model, load_weights(folder / WEIGHTS)
+    )
 
 
 def stored_settings(folder: Path) -> Settings | None:

@@ -5,19 +5,20 @@ from pathlib import Path
 
 import numpy as np
 from flax import nnx
-from jaxtyping import UInt64
+from jaxtyping import Float, UInt64
 
 from jaxgraph_sts.data.datasets import Dataset
 from jaxgraph_sts.data.splits import pair_hashes
 from jaxgraph_sts.errors import InputError
-from jaxgraph_sts.features.cache import parse_of
 from jaxgraph_sts.features.projection import principal_projection
+from jaxgraph_sts.features.records import parse_of
 from jaxgraph_sts.features.tags import tag_vectors
-from jaxgraph_sts.models.hgat import Hgat
-from jaxgraph_sts.models.variants import VARIANTS
-from jaxgraph_sts.nn.weights import Weights, load_weights, weights_of, with_weights
+from jaxgraph_sts.models.hgat import HgatConfig
+from jaxgraph_sts.models.variants import VARIANTS, Model, ModelConfig
+from jaxgraph_sts.nn.weights import Weights, load_weights, weights_of
 from jaxgraph_sts.training.loop import TrainingData
 from jaxgraph_sts.training.run import SEEN, Description, load_model
+from jaxgraph_sts.training.settings import Settings
 
 logger = logging.getLogger(__name__)
 
@@ -30,11 +31,14 @@ def inherited_weights(description: Description) -> Weights:
     source, model = load_model(folder)
     if source.encoder_fingerprint != description.encoder_fingerprint:
         raise InputError(f"{folder} was trained on other word vectors (--features {source.settings.features})")
-    if (source.model.width, source.model.heads) != (description.model.width, description.model.heads):
-        raise InputError(f"{folder} has another shape: --width {source.model.width} --heads {source.model.heads}")
-    same_task = source.model.task == description.model.task
+    if type(source.model) is not type(description.model):
+        raise InputError(f"{folder} holds another kind of model: --variant {source.settings.variant}")
+    if (source.settings.width, source.settings.heads) != (description.settings.width, description.settings.heads):
+        raise InputError(f"{folder} has another shape: --width {source.settings.width} --heads {source.settings.heads}")
+    same_task = source.model.tasks == description.model.tasks
     logger.info("starting from %s%s", folder, "" if same_task else ", with a new head for the new task")
-    return {name: value for name, value in weights_of(model).items() if same_task or not name.startswith("head.")}
+    heads = ("head.", "heads.")
+    return {name: value for name, value in weights_of(model).items() if same_task or not name.startswith(heads)}
 
 
 def seen_pairs(dataset: Dataset, init_from: str) -> UInt64[np.ndarray, " pairs"]:
@@ -48,20 +52,22 @@ def seen_pairs(dataset: Dataset, init_from: str) -> UInt64[np.ndarray, " pairs"]
     return np.union1d(inherited, pair_hashes(dataset.splits["train"]))
 
 
-def fitted_weights(description: Description, data: TrainingData) -> Weights:
+def fitted_weights(config: ModelConfig, data: TrainingData) -> Weights:
     """The projection and the tag vectors, from training pairs spread evenly over the split."""
     train = data.splits["train"]
     sentences = [
         records for index in train[:: 1 + len(train) // _PAIRS_TO_FIT] for records in data.buckets.pairs[index]
     ]
     vectors = np.concatenate([records["vectors"] for records in sentences], dtype=np.float32)
-    mean, axes = principal_projection(vectors, description.model.width)
-    tags = tag_vectors(map(parse_of, sentences), description.model.edge_width)
-    return {"projection.mean": mean, "projection.axes": axes, "edge_tags": tags}
+    if not isinstance(config, HgatConfig):
+        return _projection(vectors, config.meaning_width)
+    return _projection(vectors, config.width) | {"edge_tags": tag_vectors(map(parse_of, sentences), config.edge_width)}
 
 
-def starting_model(description: Description, given: Weights) -> Hgat:
-    def build(seed: int = 0) -> Hgat:
-        return VARIANTS[description.settings.variant](description.model, rngs=nnx.Rngs(seed))
+def _projection(vectors: Float[np.ndarray, "words inputs"], width: int) -> Weights:
+    return dict(zip(("projection.mean", "projection.axes"), principal_projection(vectors, width), strict=True))
 
-    return with_weights(build, weights_of(build(description.settings.seed)) | given)
+
+def starting_model(config: ModelConfig, settings: Settings, given: Weights) -> Model:
+    variant = VARIANTS[settings.variant]
+    return variant.restore(config, weights_of(variant.build(config, rngs=nnx.Rngs(settings.seed))) | given)

@@ -1,0 +1,49 @@
+"""From the words of texts to their records. Training and matching both read through it."""
+
+from collections.abc import Sequence
+from itertools import chain, pairwise
+
+import numpy as np
+from jaxtyping import Int
+
+from jaxgraph_sts.features.encoder import Encoder
+from jaxgraph_sts.features.records import Records, empty_records
+from jaxgraph_sts.syntax.arrays import ParseArrays
+from jaxgraph_sts.syntax.parser import Parser
+from jaxgraph_sts.syntax.sentences import split_sentences
+from jaxgraph_sts.vocabulary.lexemes import lexemes_of
+from jaxgraph_sts.vocabulary.spelling import spelt_out
+
+
+def read_texts(texts: Sequence[tuple[str, ...]], parser: Parser, encoder: Encoder | None) -> list[Records]:
+    """Each sentence is parsed and encoded alone, and a text's trees stand side by side."""
+    split = [split_sentences(words) for words in texts]
+    sentences = list(chain.from_iterable(split))
+    text_edges, sentence_edges = (np.cumsum([0, *map(len, parts)]) for parts in (texts, sentences))
+    offsets = sentence_edges[:-1] - np.repeat(text_edges[:-1], [len(parts) for parts in split])
+    records = empty_records(text_edges[-1], encoder.config.hidden_size if encoder else 0)
+    for members, arrays in parser.parse_batches(sentences):
+        _place(records, arrays, sentence_edges[members], offsets[members])
+    spelt = [spelt_out(words) for words in sentences]
+    records["pieces"], records["identities"] = lexemes_of(parser.tokenizer, list(chain.from_iterable(spelt)))
+    if encoder and sentences:
+        records["vectors"] = np.concatenate(encoder.word_vectors(spelt))
+    return [records[start:end] for start, end in pairwise(text_edges.tolist())]
+
+
+def _place(
+    records: Records, batch: ParseArrays, starts: Int[np.ndarray, " rows"], offsets: Int[np.ndarray, " rows"]
+) -> None:
+    """Copies the parser's rows to `records[start:]`, counting words from the start of their texts."""
+    arrays = ParseArrays(*(np.asarray(field)[: len(starts)] for field in batch))
+    slots = arrays.tags.shape[1]
+    rows, words = np.nonzero(np.arange(slots)[None, :] < arrays.length[:, None])
+    places, shift = starts[rows] + words, offsets[rows]
+    for name in ("tags", "penn_tags", "relations"):
+        records[name][places] = getattr(arrays, name)[rows, words]
+    records["heads"][places] = arrays.heads[rows, words] + shift
+    # The parser gives each word the span of itself alone, and the span that splits after it.
+    spans = rows[:, None], words[:, None] + np.array([[0, slots]])
+    records["span_starts"][places] = arrays.span_starts[spans] + shift[:, None]
+    records["span_ends"][places] = arrays.span_ends[spans] + shift[:, None]
+    records["span_labels"][places] = arrays.span_labels[spans]

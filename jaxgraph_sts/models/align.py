@@ -1,0 +1,189 @@
+"""`align`: messages inside each text's graph, attention across the pair, and more messages about what differs."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from jaxgraph_sts.data.pairs import Task
+from jaxgraph_sts.graphs.batches import PairBatch
+from jaxgraph_sts.graphs.dependency import WordGraph, order_graph, syntax_graph
+from jaxgraph_sts.models.agreement import (
+    FEATURES,
+    CrossAttention,
+    Likeness,
+    agreement_features,
+    best_match,
+    equal,
+    products,
+    twin,
+)
+from jaxgraph_sts.models.head import PooledHead
+from jaxgraph_sts.models.outputs import Outputs
+from jaxgraph_sts.models.relational import RelationalLayer
+from jaxgraph_sts.nn.layers import Dense, Projection, dropout, look_up, split_key, unit_length
+from jaxgraph_sts.syntax.labels import PENN_TAGS, RELATIONS
+
+# Past the longest texts of training, a text counts as no longer than they are.
+_LONG = 48
+
+
+@dataclass(frozen=True)
+class AlignConfig:
+    tasks: tuple[Task, ...]
+    encoder_width: int
+    """0 for a model that has its own table of word-piece meanings."""
+    width: int
+    dropout: float
+    syntax: bool = True
+    polarity_width: int = 0
+    meaning_width: int = 256
+    learned_width: int = 32
+    pieces: int = 30522
+    hidden: int = 160
+    layers_before: int = 1
+    layers_after: int = 2
+    head_width: int = 192
+
+    @property
+    def phrase_layers(self) -> int:
+        """Its phrase nodes need no slots of their own."""
+        return 0
+
+    @property
+    def sentence_width(self) -> int:
+        return self.meaning_width
+
+
+class FixedTable(nnx.Module):
+    """Word-piece vectors that are fitted apart, and never trained with the rest."""
+
+    def __init__(self, pieces: int, width: int) -> None:
+        self.embedding = nnx.Variable(jnp.zeros((pieces, width)))
+
+
+class _Reading(NamedTuple):
+    """Each text by itself."""
+
+    graph: WordGraph
+    states: Float[Array, "texts words width"]
+    meanings: Float[Array, "texts words meaning_width"]
+    polarities: Float[Array, "texts words polarity_width"]
+    importance: Float[Array, "texts words"]
+    sentences: Float[Array, "texts meaning_width"]
+
+
+def sum_of_pieces(
+    table: Float[Array, "all width"], pieces: Int[Array, "*words pieces"]
+) -> Float[Array, "*words width"]:
+    return jnp.where((pieces > 0)[..., None], table[pieces], 0).sum(-2)
+
+
+def _mean(x: Float[Array, "texts words width"], weights: Float[Array, "texts words"]) -> Float[Array, "texts width"]:
+    return (x * weights[..., None]).sum(1) / (weights.sum(1, keepdims=True) + 1e-6)
+
+
+class Align(nnx.Module):
+    def __init__(self, config: AlignConfig, *, rngs: nnx.Rngs) -> None:
+        width, zeros = config.width, nnx.initializers.zeros
+        self.projection = Projection(config.encoder_width, config.meaning_width) if config.encoder_width else None
+        self.meanings = None if config.encoder_width else FixedTable(config.pieces, config.meaning_width)
+        self.polarities = FixedTable(config.pieces, config.polarity_width) if config.polarity_width else None
+        self.learned = nnx.Embed(config.pieces, config.learned_width, embedding_init=zeros, rngs=rngs)
+        self.word = Dense(config.meaning_width + config.polarity_width + config.learned_width + 2, width, rngs=rngs)
+        self.tags = nnx.Param(0.3 * jax.random.normal(rngs.params(), (len(PENN_TAGS), width)))
+        self.relations = nnx.Param(0.3 * jax.random.normal(rngs.params(), (len(RELATIONS), width)))
+        self.before = nnx.List([RelationalLayer(width, config.hidden, rngs=rngs) for _ in range(config.layers_before)])
+        self.reading_norm = nnx.RMSNorm(width, rngs=rngs)
+        self.importance = Dense(width, 2, kernel_init=zeros, rngs=rngs)
+        self.context = Dense(width, config.meaning_width, use_bias=False, kernel_init=zeros, rngs=rngs)
+        self.across = CrossAttention(width, rngs=rngs)
+        self.compare = Dense(3 * width, width, rngs=rngs)
+        self.agreement = Dense(FEATURES, width, rngs=rngs)
+        self.after = nnx.List([RelationalLayer(width, config.hidden, rngs=rngs) for _ in range(config.layers_after)])
+        self.output_norm = nnx.RMSNorm(width, rngs=rngs)
+        self.heads = nnx.Dict(
+            {task.name: PooledHead(2 * width + 4, config.head_width, task, rngs=rngs) for task in config.tasks}
+        )
+        self.config = config
+
+    def __call__(self, batch: PairBatch, key: PRNGKeyArray | None = None) -> Outputs:
+        """Dropout is on when there is a key."""
+        reading_key, head_key, *layer_keys = split_key(key, 2 + len(self.after))
+        with jax.named_scope("read"):
+            reading = self._read(batch, reading_key)
+        graph, x = reading.graph, reading.states
+        with jax.named_scope("align"):
+            likeness = self._likeness(batch, reading)
+            links = self.across(x, likeness, graph)
+            partners = links @ twin(x)
+            h = 0.5 * self.compare(jnp.concatenate([x, x - partners, x * partners], axis=2))
+            h += 2 * self.agreement(agreement_features(links, likeness, graph))
+        with jax.named_scope("compare"):
+            for layer, layer_key in zip(self.after, layer_keys, strict=True):
+                h = layer(h, graph, self.config.dropout, layer_key)
+            h = self.output_norm(h)
+        cosine = (reading.sentences * twin(reading.sentences)).sum(1)
+        matches = jnp.stack([best_match(likeness.meaning, graph), best_match(likeness.identity, graph)], axis=2)
+        length = jnp.log1p(jnp.minimum(graph.is_word.sum(1), _LONG)) / 3
+        overall = jnp.concatenate([cosine[:, None], _mean(matches, reading.importance), length[:, None]], axis=1)
+        # The maximum lets one word's difference decide, however long the text is.
+        worst = jnp.where(graph.is_word[..., None], h, 0).max(1, initial=0)
+        pooled = _by_pair(jnp.concatenate([4 * (overall - 0.6), _mean(h, reading.importance), worst - 1], axis=1))
+        pooled = dropout(pooled, self.config.dropout, head_key, shared_axis=1)
+        closeness = _by_pair(overall[:, :2]).mean((1, 2))
+        return Outputs(
+            logits={name: head(pooled[:, 0], pooled[:, 1], closeness) for name, head in self.heads.items()},
+            sentences=_by_pair(reading.sentences),
+            alignment=_by_pair(links),
+        )
+
+    def encode(self, batch: PairBatch) -> Float[Array, "pairs 2 width"]:
+        return _by_pair(self._read(batch, None).sentences)
+
+    def _read(self, batch: PairBatch, key: PRNGKeyArray | None) -> _Reading:
+        parses, (pieces, _), vectors = jax.tree.map(_by_text, (batch.parses, batch.lexemes, batch.vectors))
+        graph = jax.vmap(syntax_graph if self.config.syntax else order_graph)(parses)
+        if self.meanings is not None:
+            meanings = sum_of_pieces(self.meanings.embedding[...], pieces)
+        elif self.projection is not None:
+            meanings = self.projection(vectors.astype(jnp.float32)) * self.config.meaning_width**-0.5
+        polarities = meanings[..., :0]
+        if self.polarities is not None:
+            polarities = unit_length(sum_of_pieces(self.polarities.embedding[...], pieces))
+        sizes = jnp.sqrt((meanings**2).sum(2) + 0.01)
+        learned = sum_of_pieces(self.learned.embedding[...], pieces)
+        rarity = jnp.stack([jnp.log(sizes), jnp.abs((pieces > 0).sum(2) - 1)], axis=2)
+        inputs = [16 * unit_length(meanings), 6 * polarities, 4 * learned, rarity]
+        words = _by_pair(jnp.concatenate(inputs, axis=2)).reshape(len(batch.vectors), -1, self.word.in_features)
+        # A pair shares its mask, so that noise is not read as a difference between its texts.
+        h = self.word(dropout(words, self.config.dropout, key, shared_axis=1)).reshape(*sizes.shape, -1)
+        h += look_up(self.tags, graph.tags) + look_up(self.relations, graph.relations)
+        for layer in self.before:
+            h = layer(h, graph)
+        h = self.reading_norm(h)
+        weights = 2 * jax.nn.sigmoid(self.importance(h)) * graph.is_word[..., None]
+        importance = weights[..., 0] * sizes
+        sentences = unit_length(_mean(meanings, weights[..., 1])) + 0.05 * self.context(_mean(h, importance))
+        return _Reading(graph, h, unit_length(meanings), polarities, importance, unit_length(sentences))
+
+    def _likeness(self, batch: PairBatch, reading: _Reading) -> Likeness:
+        """An unknown word is like itself and nothing else."""
+        identity = equal(_by_text(batch.lexemes.identities))
+        known = _by_text(batch.lexemes.pieces)[..., 0] > 0
+        comparable = known[:, :, None] & twin(known)[:, None, :]
+        meaning = jnp.where(comparable, products(reading.meanings), identity)
+        polarity = jnp.where(identity > 0, 1, products(reading.polarities))
+        return Likeness(meaning, polarity, identity)
+
+
+def _by_text(x: Array | np.ndarray) -> Array:
+    return jnp.reshape(x, (2 * x.shape[0], *x.shape[2:]))
+
+
+def _by_pair(x: Array) -> Array:
+    return x.reshape(len(x) // 2, 2, *x.shape[1:])

@@ -1,0 +1,56 @@
+"""What a matcher knows of a word by itself: its pieces, and a number that says which word it is."""
+
+import unicodedata
+import zlib
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import regex
+from jaxtyping import Array, Int
+from tokenizers import Tokenizer
+
+from jaxgraph_sts.vocabulary.pieces import pieces_by_word
+from jaxgraph_sts.vocabulary.spelling import plain_spelling
+
+PIECES = 4
+"""A longer word keeps its first pieces and its last."""
+
+_SMALL = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen
+    seventeen eighteen nineteen""".split()
+_TENS = "twenty thirty forty fifty sixty seventy eighty ninety hundred".split()
+_ORDINALS = "first second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth".split()
+_DIGITS = (
+    {word: str(number) for number, word in enumerate(_SMALL)}
+    | {word: str(10 * number) for number, word in enumerate(_TENS, 2)}
+    | {word: str(number) for number, word in enumerate(_ORDINALS, 1)}
+)
+_NUMBER_TRIMMINGS = regex.compile(r"(?<=\d)(?:,(?=\d{3})|(?:st|nd|rd|th)$)")
+# BERT has pieces for single letters of other scripts, which would make any two Russian words look alike.
+_OTHER_SCRIPT = regex.compile(r"[\p{L}--[\p{Latin}\p{Common}]]", regex.VERSION1)
+
+
+class Lexemes(NamedTuple):
+    pieces: Int[Array | np.ndarray, "*words pieces"]
+    """Padded with zeros. An unknown word has only zeros."""
+    identities: Int[Array | np.ndarray, "*words"]
+
+
+def identity_of(word: str) -> int:
+    """The same for spellings that differ in case or in how a number is written."""
+    plain = unicodedata.normalize("NFKC", plain_spelling(word)).casefold()
+    return zlib.crc32(_NUMBER_TRIMMINGS.sub("", _DIGITS.get(plain, plain)).encode()) >> 1
+
+
+def lexemes_of(tokenizer: Tokenizer, words: Sequence[str]) -> Lexemes:
+    unknown = tokenizer.token_to_id(tokenizer.model.unk_token)
+    rows = {}
+    for word, ids in pieces_by_word(tokenizer, words).items():
+        if unknown in ids or _OTHER_SCRIPT.search(word):
+            ids = []
+        kept = ids if len(ids) <= PIECES else [*ids[: PIECES - 1], ids[-1]]
+        rows[word] = [*kept, *[0] * (PIECES - len(kept)), identity_of(word)]
+    table = np.array(list(rows.values()), np.int32).reshape(-1, PIECES + 1)
+    places = {word: place for place, word in enumerate(rows)}
+    chosen = table[np.fromiter(map(places.__getitem__, words), np.intp, len(words))]
+    return Lexemes(chosen[:, :PIECES], chosen[:, PIECES])

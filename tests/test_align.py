@@ -1,0 +1,164 @@
+from functools import cache
+
+import jax
+import numpy as np
+import pytest
+from flax import nnx
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+from jaxgraph_sts.features.reader import read_texts
+from jaxgraph_sts.features.records import parse_of
+from jaxgraph_sts.graphs.batches import padded_batch
+from jaxgraph_sts.graphs.dependency import order_graph, syntax_graph
+from jaxgraph_sts.graphs.schema import Layout
+from jaxgraph_sts.models.agreement import CrossAttention, Likeness, agreement_features
+from jaxgraph_sts.models.relational import RelationalLayer
+from jaxgraph_sts.nn.weights import weights_of
+from jaxgraph_sts.syntax.labels import PHRASE_LABELS, RELATIONS
+from jaxgraph_sts.syntax.parser import bundled_parser
+from jaxgraph_sts.syntax.sentences import LONGEST_SENTENCE, split_sentences
+from jaxgraph_sts.syntax.tokenizer import tokenize
+from jaxgraph_sts.vocabulary.lexemes import identity_of
+from tests.builders import randomized, small_align
+from tests.reference import softmax
+
+ACTIVE, SWAPPED, PASSIVE = "the dog chased a cat", "a cat chased the dog", "a cat was chased by the dog"
+model = cache(small_align)
+run = nnx.jit(lambda model, batch: model(batch))
+
+
+def batch_of(*pairs, words=8, rows=None):
+    records = [read_texts([tokenize(text) for text in pair], bundled_parser(), None) for pair in pairs]
+    return padded_batch(records, Layout(words, 0), rows or len(pairs))
+
+
+def graphs_of(a, b, build=syntax_graph):
+    parses = jax.tree.map(lambda x: x[0], batch_of((a, b)).parses)
+    return jax.tree.map(np.asarray, jax.jit(jax.vmap(build))(parses))
+
+
+def test_the_passive_has_the_roles_of_the_active():
+    graph = graphs_of(ACTIVE, PASSIVE)
+    assert [RELATIONS[role] for role in graph.roles[0, [1, 4]]] == ["nsubj", "obj"]
+    assert [RELATIONS[role] for role in graph.roles[1, [6, 1]]] == ["nsubj", "obj"]
+    assert (graph.markers[1, 6], graph.markers[0, 1]) == (4, 1)
+    assert (PHRASE_LABELS[graph.phrase_labels[0, 4]], graph.phrase_starts[0, 4], graph.phrase_ends[0, 4]) == (
+        "NP",
+        3,
+        5,
+    )
+
+
+def test_a_conjunct_has_the_place_of_the_first():
+    graph = graphs_of("we flew to Rome and Paris", ACTIVE)
+    for field in (graph.governors, graph.roles, graph.markers):
+        assert field[0, 5] == field[0, 3]
+
+
+def test_the_control_sees_nothing_of_the_parse():
+    for field in graphs_of(ACTIVE, "close all of the doors", order_graph):
+        assert np.array_equal(field[0], field[1])
+
+
+def test_a_relational_layer_equals_its_formula():
+    graph, layer = graphs_of(ACTIVE, PASSIVE), randomized(RelationalLayer(6, 5, rngs=nnx.Rngs(0)))
+    w, h = weights_of(layer), np.random.default_rng(0).normal(size=(2, 8, 6)).astype("f")
+    found = layer(h, graph)
+    for text, length in enumerate((5, 7)):
+        own = jax.tree.map(lambda field, text=text: field[text], graph)
+        x = h[text, :length] / np.sqrt((h[text, :length] ** 2).mean(1, keepdims=True) + 1e-6) * w["norm.scale"][None]
+        edged = np.pad(x, ((1, 1), (0, 0)))
+        for i in range(length):
+            beside = x[i] + w["neighbours"][0] * edged[i] + w["neighbours"][1] * edged[i + 2]
+            above = w["phrases"][own.phrase_labels[i]] * x[own.phrase_starts[i] : own.phrase_ends[i]].mean(0)
+            above += w["down"][own.relations[i]] * x[own.heads[i]] * (own.heads[i] != i)
+            below = sum(w["up"][own.relations[c]] * x[c] * (own.heads[c] == i != c) for c in range(length))
+            hidden = np.maximum(np.concatenate([beside, above, below]) @ w["expand.kernel"] + w["expand.bias"], 0)
+            assert_allclose(found[text, i], h[text, i] + hidden @ w["contract.kernel"] + w["contract.bias"], atol=1e-4)
+
+
+def test_attention_across_the_pair_equals_its_formula():
+    graph, layer = graphs_of(ACTIVE, PASSIVE), randomized(CrossAttention(6, rngs=nnx.Rngs(0)))
+    rng, w = np.random.default_rng(0), weights_of(layer)
+    x, likeness = rng.normal(size=(2, 8, 6)).astype("f"), Likeness(*rng.uniform(-0.5, 1, (3, 2, 8, 8)).astype("f"))
+    meaning, polarity, identity = (matrix[0, :5, :7] for matrix in likeness)
+    scores = 5 * (np.stack([meaning, identity, abs(polarity), polarity], 2) @ w["likeness_weights"] - w["nothing"])
+    scores += (x[0, :5] @ w["context.kernel"]) @ (x[1, :7] @ w["context.kernel"]).T * 2 / 3
+    guess = 1 / (1 + np.exp(1 - scores))
+    for i, j in np.ndindex(5, 7):
+        left = guess[i - 1, j - 1] if i and j else i == j
+        right = guess[i + 1, j + 1] if i < 4 and j < 6 else 0
+        governors, roles = guess[graph.governors[0, i], graph.governors[1, j]], graph.roles[0, i] == graph.roles[1, j]
+        scores[i, j] += 5 * w["place_weights"] @ [governors, left, right, roles]
+    expected = [softmax(np.append(row, 0))[:-1] for row in scores]
+    found = layer(x, likeness, graph)[0]
+    assert_allclose(found[:5, :7], expected, atol=1e-5)
+    assert not np.any(found[:, 7:]) and not np.any(found[5:])
+
+
+@pytest.mark.parametrize(("other", "agrees"), [(ACTIVE, 1), (PASSIVE, 1), (SWAPPED, 0)])
+def test_roles_agree_in_the_passive_and_not_after_a_swap(other, agrees):
+    words = np.array([[*text.split(), *[f"pad{side}"] * 8][:8] for side, text in enumerate((ACTIVE, other))])
+    links = (words[:, :, None] == words[::-1, None, :]).astype("f")
+    features = agreement_features(links, Likeness(links, links, links), graphs_of(ACTIVE, other))
+    same_role, same_role_and_governor, another_in_my_place = features[0, 1, np.array([3, 15, 16])]
+    assert (same_role, same_role_and_governor, another_in_my_place) == (agrees, agrees, 1 - agrees)
+
+
+@pytest.mark.parametrize("syntax", [True, False])
+def test_outputs_depend_on_neither_padding_nor_batch_nor_side(syntax):
+    alone = run(model(syntax=syntax), batch_of((ACTIVE, PASSIVE)))
+    crowded = run(model(syntax=syntax), batch_of((PASSIVE, ACTIVE), (ACTIVE, PASSIVE), words=12, rows=3))
+    for task, logits in crowded.logits.items():
+        assert_allclose(logits[1], alone.logits[task][0], atol=1e-4)
+        assert np.allclose(logits[0], logits[1], atol=1e-4) == (task != "nli")
+        assert np.isfinite(logits).all()
+
+
+def test_a_sentence_vector_does_not_see_the_other_text():
+    sentences = run(model(syntax=True), batch_of((ACTIVE, PASSIVE), (ACTIVE, "no"), words=12, rows=3)).sentences
+    assert_allclose(sentences[0, 0], sentences[1, 0], atol=1e-6)
+
+
+def test_every_weight_gets_a_finite_gradient():
+    def loss(model, batch):
+        return sum(logits[0, 0] for logits in model(batch).logits.values())
+
+    gradients = nnx.jit(nnx.grad(loss))(model(syntax=True), batch_of((ACTIVE, f"{PASSIVE} 猫"), rows=2))
+    for path, gradient in jax.tree.leaves_with_path(gradients):
+        assert np.isfinite(gradient).all() and np.any(gradient), path
+
+
+def test_a_texts_sentences_are_parsed_alone():
+    texts = [tokenize(text) for text in ("Dogs bark. The cat sleeps!", "The cat sleeps!")]
+    whole, last = map(parse_of, read_texts(texts, bundled_parser(), None))
+    assert whole.heads[3:].tolist() == (last.heads + 3).tolist()
+    assert whole.relations[3:].tolist() == last.relations.tolist()
+
+
+def test_sentences_end_after_their_closing_marks():
+    sentences = split_sentences(tokenize('Dr. Lee said "Go!" It rained... all day. (Why?) So'))
+    assert [" ".join(words) for words in sentences] == [
+        'Dr. Lee said " Go ! "',
+        "It rained ... all day .",
+        "( Why ? )",
+        "So",
+    ]
+
+
+@given(st.lists(st.sampled_from(["a", ".", "?", '"', ")", "..."])), st.integers(0, 300))
+def test_splitting_loses_no_word(start, run_on):
+    words = (*start, *["b"] * run_on)
+    sentences = split_sentences(words)
+    assert sum(sentences, ()) == words
+    assert all(0 < len(sentence) <= LONGEST_SENTENCE for sentence in sentences)
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "same"),
+    [("Three", "3", True), ("1,000", "1000", True), ("-LRB-", "(", True), ("30", "3", False), ("1.5", "15", False)],
+)
+def test_identity_ignores_spelling_alone(a, b, same):
+    assert (identity_of(a) == identity_of(b)) == same
