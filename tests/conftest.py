@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 os.environ["JAX_PLATFORMS"] = "cpu"
@@ -51,6 +52,23 @@ def tiny_bert(tmp_path_factory):
             weight += 0.1 * torch.randn_like(weight)
     model.save_pretrained(folder)
     return folder
+
+
+@pytest.fixture(scope="session")
+def fast():
+    from jaxgraph_sts import Matcher
+
+    return Matcher.from_pretrained()
+
+
+@pytest.fixture
+def browser_page():
+    from playwright.sync_api import sync_playwright
+
+    if not (program := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("needs chromium or google-chrome on the PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program).new_page(viewport={"width": 600, "height": 700})
 
 
 @pytest.fixture

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from filelock import FileLock
 
+from jaxgraph_sts import Matcher
 from jaxgraph_sts.cli.experiment import main
 from jaxgraph_sts.data.datasets import load_dataset
 from jaxgraph_sts.data.pairs import NLI_CLASSES
@@ -20,7 +21,7 @@ from jaxgraph_sts.evaluation.metrics import predictions
 from jaxgraph_sts.features.encoder import Encoder
 from jaxgraph_sts.features.featurizer import Featurizer
 from jaxgraph_sts.nn.weights import load_weights
-from jaxgraph_sts.training import checkpoints, loop
+from jaxgraph_sts.training import checkpoints, experiment
 from jaxgraph_sts.training.experiment import run_experiment, training_data
 from jaxgraph_sts.training.run import default_folder, load_model, stored_settings
 from jaxgraph_sts.training.settings import PRESETS, Settings, flag
@@ -104,7 +105,9 @@ def test_a_stored_model_gives_its_predictions_again_whatever_the_labels(finished
     for labelled in (dataset, replace(dataset, splits=relabelled)):
         model, data = reopened(finished, labelled)
         np.testing.assert_allclose(
-            predictions(predict(model, data.buckets, data.splits["test"]), data.task), written, atol=1e-6
+            predictions(predict(model, data.buckets, data.splits["test"])["similarity"], dataset.task),
+            written,
+            atol=1e-6,
         )
         batches.append(data.training_batch(data.buckets.plan(data.splits["train"], 32)[0], 32))
     # The graphs are a function of the batch alone.
@@ -113,13 +116,13 @@ def test_a_stored_model_gives_its_predictions_again_whatever_the_labels(finished
 
 
 def test_a_second_epoch_compiles_nothing_and_the_best_on_dev_is_kept(small, tmp_path, monkeypatch, compilations):
-    counts, real = [], loop.metrics
+    counts, real = [], experiment.metrics
 
     def first_is_best(*args):
         counts.append(len(compilations))
         return real(*args) | {"pearson": 1 / len(counts), "real": real(*args)["pearson"]}
 
-    monkeypatch.setattr(loop, "metrics", first_is_best)
+    monkeypatch.setattr(experiment, "metrics", first_is_best)
     monkeypatch.setattr("jaxgraph_sts.graphs.batches._QUANTILES_BY_PAIRS", [(np.inf, (0.5, 1.0))])
     figures = run_experiment(small | {"variant": "ws"}, out=tmp_path)
     assert 0 < counts[0] == counts[1] == counts[2]
@@ -236,6 +239,7 @@ def test_a_run_stopped_before_its_first_epoch_is_not_mistaken_for_another(small,
 def test_test_pairs_that_an_earlier_run_trained_on_are_reported(finished, caplog):
     dataset = load_dataset("sample")
     train, dev, test = dataset.splits.values()
+    caplog.clear()
     seen = seen_pairs(
         replace(dataset, splits={"train": dev, "dev": test[:5], "test": train[:7] + test[5:]}), str(finished)
     )
@@ -278,3 +282,29 @@ def test_the_papers_preset_is_table_1():
     paper = Settings(**PRESETS["paper"])
     assert (paper.width, paper.heads, paper.batch_size) == (300, 10, 32)
     assert (paper.learning_rate, paper.learning_rate_decay, paper.dropout) == (0.0003, 0.9, 0.5)
+
+
+def assert_matcher_repeats_the_run(folder):
+    matcher, rows = Matcher.from_pretrained(folder), rows_of(folder / "predictions-test.csv")[:8]
+    pairs = [(row["sentence_a"], row["sentence_b"]) for row in rows]
+    np.testing.assert_allclose(1 + 4 * matcher.predict(pairs), [float(row["predicted"]) for row in rows], atol=1e-3)
+    return matcher
+
+
+def test_a_matcher_opens_a_run_and_saves_it(finished, tmp_path):
+    matcher = assert_matcher_repeats_the_run(finished)
+    with pytest.raises(ValueError, match="no 'nli' task: it has 'similarity'$"):
+        matcher.predict([], task="nli")
+    beside = [matcher.encode(["Dogs bark.", other])[0] for other in ("Cats purr.", "Men sing.")]
+    np.testing.assert_allclose(*beside, atol=1e-5)
+    assert (0, 0) in [link[:2] for link in matcher.explain("Dogs bark.", "Dogs sleep.").alignment]
+    matcher.save_pretrained(tmp_path)
+    pairs = [("Dogs bark.", "Cats purr.")]
+    np.testing.assert_allclose(Matcher.from_pretrained(tmp_path).predict(pairs), matcher.predict(pairs), atol=1e-6)
+
+
+def test_align_trains_through_the_same_loop(small, tmp_path):
+    run_experiment(small | {"variant": "align"}, out=tmp_path)
+    epochs = stored(tmp_path, "history.json")["epochs"]
+    assert epochs[-1]["loss"] < epochs[0]["loss"]
+    assert_matcher_repeats_the_run(tmp_path)

@@ -1,0 +1,81 @@
+"""Why a pair has its score."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from jaxtyping import Float
+
+from jaxgraph_sts.matching.differences import Edit, Link
+from jaxgraph_sts.syntax.parse import Parse
+
+MAX_EXPLAINED_WORDS = 512
+# Scores themselves move this much with the batch's shape.
+_NOISE = 1e-5
+
+
+@dataclass(frozen=True)
+class Difference:
+    """One way in which the texts differ.
+
+    Attributes:
+        description: Such as "tenant: object in A, subject in B".
+        effect: How much the score rises when this difference alone is undone.
+        in_a: The places of its words in `Explanation.a.words`.
+        in_b: The same for text B.
+        undone: Text B without this difference, as the model scored it.
+    """
+
+    description: str
+    effect: float
+    in_a: tuple[int, ...]
+    in_b: tuple[int, ...]
+    undone: str
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """`print` shows it in a terminal.
+
+    Attributes:
+        task: The task that was scored.
+        score: As `predict` gives it. For "nli", the probability of entailment.
+        a: The first text's parse, with one root for each sentence.
+        b: The second text's.
+        alignment: The linked words, as (place in A, place in B, weight).
+        differences: The largest effect first. No two share a word.
+    """
+
+    task: str
+    score: float
+    a: Parse
+    b: Parse
+    alignment: tuple[Link, ...]
+    differences: tuple[Difference, ...]
+
+    @property
+    def heading(self) -> str:
+        return f"{'entailment' if self.task == 'nli' else self.task} {self.score:.3f}"
+
+    def __str__(self) -> str:
+        links = "  ".join(f"{self.a.words[a]}={self.b.words[b]}" for a, b, _ in self.alignment)
+        lines = [self.heading, f"aligned: {links or 'nothing'}"]
+        lines.append("if undone:" if self.differences else "no single difference lowers the score")
+        return "\n".join(lines + [f"  {item.effect:+.3f}  {item.description}" for item in self.differences])
+
+    def to_html(self) -> str:
+        """One page with both dependency trees and the links between them. It has no script and loads nothing."""
+        from jaxgraph_sts.matching.page import page_of
+
+        return page_of(self)
+
+
+def weighed(edits: Sequence[Edit], effects: Float[np.ndarray, " edits"]) -> tuple[Difference, ...]:
+    """Of the edits that raise the score, the strongest for each word."""
+    chosen: list[Difference] = []
+    for index in np.argsort(-effects, kind="stable"):
+        edit, effect = edits[index], float(effects[index])
+        overlaps = any({*edit.in_a} & {*other.in_a} or {*edit.in_b} & {*other.in_b} for other in chosen)
+        if effect > _NOISE and not overlaps:
+            chosen.append(Difference(edit.description, effect, edit.in_a, edit.in_b, " ".join(edit.result)))
+    return tuple(chosen)

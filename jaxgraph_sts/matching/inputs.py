@@ -1,0 +1,80 @@
+"""Checks what users pass to a matcher, all of it before any work starts."""
+
+import warnings
+from collections.abc import Iterable, Mapping, Set
+from typing import Any
+
+from jaxgraph_sts.errors import InputError
+from jaxgraph_sts.matching.scoring import MAX_TEXT_WORDS
+from jaxgraph_sts.syntax.tokenizer import CHARACTERS_A_WORD, check_unicode, split_words, tokenize
+
+_CALLER = 4
+"""How far up the stack the user's own line is."""
+
+
+def words_of(text: str) -> tuple[str, ...]:
+    """Of a checked text, which is past the limit only if its user asked for the cut."""
+    return split_words(text[: CHARACTERS_A_WORD * MAX_TEXT_WORDS])[:MAX_TEXT_WORDS]
+
+
+def checked_pairs(pairs: Any, *, truncate: bool) -> list[tuple[str, str]]:
+    if not _is_sequence(pairs):
+        raise InputError(f"pairs is {_kind(pairs)}: give a list of pairs, as in [(a, b)]")
+    rows = []
+    for index, pair in enumerate(pairs):
+        if not _is_sequence(pair):
+            raise InputError(f"pairs[{index}] is {_kind(pair)}, not two texts: give a list of pairs, as in [(a, b)]")
+        if len(row := tuple(pair)) != 2:
+            raise InputError(f"pairs[{index}] has {len(row)} items, not two texts")
+        rows.append(row)
+    places = (((index, side), text) for index, row in enumerate(rows) for side, text in enumerate(row))
+    _check("pairs", places, truncate)
+    return rows
+
+
+def checked_texts(texts: Any, name: str, *, truncate: bool) -> list[str]:
+    if not _is_sequence(texts):
+        raise InputError(f"{name} is {_kind(texts)}: give a list of texts, as in [text]")
+    rows = list(texts)
+    _check(name, (((index,), text) for index, text in enumerate(rows)), truncate)
+    return rows
+
+
+def checked_text(text: Any, name: str, *, truncate: bool = False, limit: int = MAX_TEXT_WORDS) -> str:
+    _check(name, [((), text)], truncate, limit)
+    return text
+
+
+def _check(
+    name: str, texts: Iterable[tuple[tuple[int, ...], Any]], truncate: bool, limit: int = MAX_TEXT_WORDS
+) -> None:
+    def named(place: tuple[int, ...]) -> str:
+        return name + "".join(f"[{index}]" for index in place)
+
+    cut = []
+    for place, text in texts:
+        if not isinstance(text, str):
+            raise InputError(f"{named(place)} is {_kind(text)}, not a string")
+        if len(text) <= limit and text.isascii():
+            continue
+        try:
+            check_unicode(text)
+            if len(text) > limit and not truncate:
+                tokenize(text, limit=limit)
+        except InputError as error:
+            raise InputError(f"{named(place)}: {error}") from None
+        if truncate and (len(text) > CHARACTERS_A_WORD * limit or len(split_words(text)) > limit):
+            cut.append(named(place))
+    if cut:
+        warnings.warn(f"cut to the first {limit:,} words: {', '.join(cut)}", stacklevel=_CALLER)
+
+
+def _is_sequence(value: Any) -> bool:
+    """Sets have no order, and a mapping or a data frame would give its keys."""
+    return isinstance(value, Iterable) and not (
+        isinstance(value, str | bytes | Mapping | Set) or hasattr(value, "columns")
+    )
+
+
+def _kind(value: Any) -> str:
+    return "None" if value is None else "a string" if isinstance(value, str) else f"of type {type(value).__name__}"
