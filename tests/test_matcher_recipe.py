@@ -1,0 +1,133 @@
+import random
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.special import expit
+
+from jaxgraph_sts import parse
+from tools.matcher import changes, generation, rewordings
+from tools.matcher.corpus import CHALLENGE, WRITTEN, Corpus, full_corpus, read_cases, written_groups
+from tools.matcher.examples import Example
+from tools.matcher.leaks import LeakFilter
+from tools.matcher.scoring import calibration_error, calibration_of, recall_at_10
+from tools.matcher.teachers import teachers_may_judge
+from tools.matcher.trees import NotApplicable, Tree, text_of
+from tools.matcher.wordnet import Lexicon
+
+
+def pair(a, b="Something else.", **labels):
+    return Example(a, b, "test", **labels)
+
+
+@pytest.fixture(scope="module")
+def leaks():
+    test = {
+        "sick": [pair("A dog isn't barking", "Cats sleep")],
+        "challenge": [pair("can I move cash from savings to checking")],
+    }
+    return LeakFilter(Corpus([], {"qqp": [pair("Why is it so?", "How come?")]}, test))
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "kept"),
+    [
+        ("CATS SLEEP.", "Another text", False),
+        ("Another text", "A dog is n't barking .", False),
+        ("how come", "Why is it so ?", False),
+        ("Can I move my cash from checking to savings?", "Another text", False),
+        ("Why is it so?", "Another text", True),
+        ("A dog is barking", "can I move house", True),
+    ],
+)
+def test_the_filter_stops_test_sentences_dev_pairs_and_near_copies(leaks, a, b, kept):
+    assert leaks([pair(a, b)]) == [pair(a, b)] * kept
+
+
+def test_the_filter_stops_the_known_overlaps_between_benchmarks(shared_data):
+    corpus = full_corpus(shared_data, None)
+    stsb = [example for example in corpus.train if example.source.startswith("stsb")]
+    tested = {text.rstrip(".") for name in ("mrpc", "sick") for e in corpus.test[name] for text in (e.a, e.b)}
+    leaked = {example for example in stsb if example.a.rstrip(".") in tested}
+    assert len(leaked) > 500
+    assert not leaked & set(LeakFilter(corpus)(stsb))
+    assert {example.source for example in corpus.train} == {"stsb", "stsb-microsoft", "snli", "mnli", "qqp", "paws"}
+
+
+def test_the_challenge_set_is_balanced_in_every_kind():
+    cases = read_cases(CHALLENGE, ("text_a", "text_b"))
+    assert len(cases) == 300
+    for kind in {case.kind for case in cases}:
+        assert sorted(case.duplicate for case in cases if case.kind == kind) == [0] * 25 + [1] * 25
+
+
+def test_a_written_group_makes_four_duplicates_and_six_others():
+    for path in WRITTEN.glob("*.tsv"):
+        assert {sum(example.duplicate for example in group) for group in written_groups(path)} == {4}
+
+
+def test_teachers_never_judge_swapped_roles():
+    assert not teachers_may_judge(pair("The dog chased the cat.", "the cat chased the dog"))
+    assert teachers_may_judge(pair("The dog chased the cat.", "A dog is running."))
+
+
+@pytest.fixture
+def tree_of(monkeypatch):
+    """WordNet is a download of its own, so a few words stand in for it."""
+    lemmas = {"chased": "chase", "gave": "give"}
+    for module in ("changes", "rewordings", "wordnet"):
+        monkeypatch.setattr(f"tools.matcher.{module}.lemma_of", lambda word, tag: lemmas.get(word, word))
+    lexicon = Lexicon([])
+    lexicon.inflected = lambda word, tag, wanted: word
+    lexicon.related = lambda word, tag, opposite: ["dirty"] * (word == "clean" and opposite)
+    return lambda text: Tree(parse([text])[0], lexicon, random.Random(0))
+
+
+@pytest.mark.parametrize(
+    ("edit", "before", "after"),
+    [
+        (changes.swap_roles, "She chased the big dog.", "the big dog chased her"),
+        (changes.swap_direction, "We flew from Rome to Paris.", "we flew from Paris to Rome"),
+        (changes.swap_modifiers, "A red car hit a blue van.", "a blue car hit a red van"),
+        (changes.swap_clauses, "He left because she cried.", "she cried because he left"),
+        (changes.negate, "The shop isn't open.", "the shop is open"),
+        (changes.use_antonym, "The room is clean.", "the room is dirty"),
+        (rewordings.passive, "She chased the dogs.", "the dogs were chased by her"),
+        (rewordings.active, "The dog was chased by her.", "she chased the dog"),
+        (rewordings.shift_dative, "She gave the boy a book.", "she gave a book to the boy"),
+        (rewordings.move_adverbial, "On Monday, we left.", "we left on Monday"),
+        (rewordings.reorder_prepositions, "We flew from Rome to Paris.", "we flew to Paris from Rome"),
+        (rewordings.reorder_conjuncts, "I like green tea and coffee.", "I like coffee and green tea"),
+        (rewordings.negate_antonym, "The room is clean.", "the room is not dirty"),
+    ],
+)
+def test_an_edit_gives_its_sentence_and_leaves_the_original(tree_of, edit, before, after):
+    tree = tree_of(before)
+    original = text_of(tree.words)
+    result, name = generation.edited(tree, {edit: 1})
+    assert (text_of(result.words), name, text_of(tree.words)) == (after, edit.__name__, original)
+
+
+def test_roles_are_not_swapped_where_that_changes_nothing(tree_of):
+    with pytest.raises(NotApplicable):
+        changes.swap_roles(tree_of("Nurses meet doctors."))
+
+
+def test_joined_sentences_are_duplicates_only_if_each_is():
+    same = pair("A", "B", similarity=1.0, duplicate=1)
+    for last in (0, 1):
+        assert generation.joined([same, replace(same, duplicate=last)], random.Random(0)).duplicate == last
+
+
+def test_calibration_undoes_overconfidence():
+    rng = np.random.default_rng(0)
+    logits = rng.normal(0, 2, 20_000)
+    labels = rng.random(len(logits)) < expit(logits)
+    found = calibration_of([([pair("a", duplicate=int(label)) for label in labels], expit(2 * logits + 1))])
+    assert (found.slope, found.shift) == pytest.approx((0.5, -0.5), abs=0.05)
+    assert calibration_error(labels, expit(logits)) < 0.02 < calibration_error(labels, expit(2 * logits + 1))
+
+
+def test_recall_counts_the_ten_nearest_other_texts():
+    vectors = {str(place): np.array([np.cos(place / 20), np.sin(place / 20)]) for place in range(30)}
+    assert recall_at_10([pair("0", str(place), duplicate=1) for place in range(1, 21)], vectors) == 0.5

@@ -1,0 +1,109 @@
+"""Pairs made by editing the parses of real sentences.
+
+Both sides may be reworded whatever the label, so that an edit alone is no sign of a difference.
+"""
+
+import copy
+import random
+import string
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from jaxgraph_sts.syntax.parse import Parse
+from tools.matcher.changes import CHANGES, made_up_word
+from tools.matcher.corpus import judged
+from tools.matcher.examples import NEUTRAL, Example
+from tools.matcher.rewordings import REWORDINGS
+from tools.matcher.trees import Edit, NotApplicable, Tree
+from tools.matcher.wordnet import Lexicon
+
+
+def copied(tree: Tree) -> Tree:
+    twin = copy.copy(tree)
+    words = {word: copy.copy(word) for word in (*tree.words, tree.root)}
+    for word in words.values():
+        word.head = words.get(word.head)
+    twin.words, twin.root = [words[word] for word in tree.words], words[tree.root]
+    return twin
+
+
+def edited(tree: Tree, edits: dict[Edit, float]) -> tuple[Tree, str] | None:
+    """The result and the name of the first edit that applies, in an order drawn by their weights."""
+    for edit in sorted(edits, key=lambda edit: tree.rng.expovariate(edits[edit])):
+        try:
+            edit(result := copied(tree))
+        except NotApplicable:
+            continue
+        return result, edit.__name__
+    return None
+
+
+def _reworded(tree: Tree, chance: float) -> Tree:
+    result = edited(tree, REWORDINGS) if tree.rng.random() < chance else None
+    return result[0] if result else tree
+
+
+def from_sentence(parse: Parse, source: str, lexicon: Lexicon, rng: random.Random) -> Iterator[Example]:
+    """One pair that says the same and one that does not, out of four sentences at most."""
+    original = Tree(parse, lexicon, rng)
+    if not (change := edited(original, CHANGES)):
+        return
+    changed, change_name = change
+    if rng.random() < 0.35:  # So that odd or negated sentences are among the duplicates too.
+        original, changed = changed, original
+    if not (rewording := edited(original, REWORDINGS)):
+        return
+    plain, reworded = original.typed(), _reworded(rewording[0], 0.3).typed()
+    yield judged(plain, reworded, source, rewording[1], True)
+    crossed = rng.random() < 0.55
+    other = _reworded(changed, 0.2).typed()
+    yield judged(reworded if crossed else plain, other, source, change_name, False)
+
+
+def from_paraphrase(pair: Example, parse: Parse, lexicon: Lexicon, rng: random.Random) -> Iterator[Example]:
+    """A real paraphrase, with `pair.a`, whose parse this is, changed or reworded."""
+    same = rng.random() < 0.4
+    if result := edited(Tree(parse, lexicon, rng), REWORDINGS if same else CHANGES):
+        made = judged(result[0].typed(), pair.b, pair.source, result[1], same)
+        yield replace(made, similarity=None, entailment=None)
+
+
+def nonsense(parse: Parse, lexicon: Lexicon, rng: random.Random) -> Example:
+    """Two texts of made-up words, which may be spelt almost alike."""
+    tree = Tree(parse, lexicon, rng)
+    a, b = ([made_up_word(tree) for _ in range(rng.randint(1, 4))] for _ in range(2))
+    if rng.random() < 0.4:
+        b = [_one_sign_apart(word, rng) for word in a]
+    return Example(" ".join(a), " ".join(b), "made up", "nonsense", 0.05, 0, NEUTRAL)
+
+
+def _one_sign_apart(word: str, rng: random.Random) -> str:
+    place = rng.randrange(len(word))
+    signs = string.digits if word[place].isdecimal() else string.ascii_lowercase
+    return word[:place] + rng.choice(signs.replace(word[place].lower(), "")) + word[place + 1 :]
+
+
+def with_codes(parse: Parse, source: str, lexicon: Lexicon, rng: random.Random) -> Iterator[Example]:
+    """A model or order number, in which one sign is no typing error."""
+    tree = Tree(parse, lexicon, rng)
+    if not (nouns := [word for word in tree.words if word.tag in ("NN", "NNP")]):
+        return
+    noun = rng.choice(nouns)
+    signs = rng.choices(string.ascii_uppercase, k=rng.randint(0, 3)) + rng.choices(string.digits, k=rng.randint(2, 6))
+    name, code = noun.text, "".join(signs)
+    noun.text = f"{name} {code}"
+    text = tree.typed()
+    yield judged(text, _reworded(tree, 1).typed(), source, "same_code", True)
+    noun.text = f"{name} {_one_sign_apart(code, rng)}"
+    yield judged(text, _reworded(tree, 0.5).typed(), source, "change_code", False)
+
+
+def joined(pairs: Sequence[Example], rng: random.Random) -> Example:
+    """Several sentences a side, which say the same only if each of them does."""
+    sides = [[pair.a for pair in pairs], [pair.b for pair in pairs]]
+    if rng.random() < 0.2:
+        sides[1].reverse()
+    a, b = (" ".join(text if text[-1] in ".?!" else f"{text} ." for text in side) for side in sides)
+    same = all(pair.duplicate for pair in pairs)
+    similarity = sum(pair.similarity for pair in pairs) / len(pairs)
+    return replace(judged(a, b, pairs[0].source, "joined", same), similarity=similarity)

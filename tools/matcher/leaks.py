@@ -1,0 +1,55 @@
+"""The one filter between evaluation and everything that trains."""
+
+import re
+from collections.abc import Sequence
+from itertools import compress
+
+import numpy as np
+from sklearn.feature_extraction.text import CountVectorizer
+
+from jaxgraph_sts.data.splits import sentence_key
+from tools.matcher.corpus import CASE_SETS, Corpus
+from tools.matcher.examples import Example
+
+NEAR_COPY = 0.7
+
+
+def word_set(text: str) -> set[str]:
+    return set(re.findall(r"\w+", text.casefold()))
+
+
+def _pair_key(pair: Example) -> frozenset[str]:
+    return frozenset((sentence_key(pair.a), sentence_key(pair.b)))
+
+
+class LeakFilter:
+    """Stops every dev pair, every test sentence, and near copies of the case sets' sentences.
+
+    Case, punctuation, tokenisation and the order of a pair are ignored. A near copy has `NEAR_COPY` of the two
+    texts' words in common, in any order.
+    """
+
+    def __init__(self, corpus: Corpus) -> None:
+        texts = {name: [text for pair in pairs for text in (pair.a, pair.b)] for name, pairs in corpus.test.items()}
+        self._sentences = {sentence_key(text) for of_set in texts.values() for text in of_set}
+        self._pairs = {_pair_key(pair) for pairs in corpus.dev.values() for pair in pairs}
+        # These are stock phrases, which other writers come close to by chance.
+        self._guarded = [text for name in CASE_SETS for text in texts.get(name, [])]
+
+    def allows(self, texts: Sequence[str]) -> np.ndarray:
+        allowed = np.array([sentence_key(text) not in self._sentences for text in texts], bool)
+        if not (self._guarded and texts):
+            return allowed
+        bags = CountVectorizer(analyzer=word_set, dtype=np.float32).fit_transform([*self._guarded, *texts])
+        sizes, count = np.asarray(bags.sum(1)).ravel(), len(self._guarded)
+        for start in range(0, len(texts), 20_000):
+            rows = slice(count + start, count + start + 20_000)
+            shared = bags[rows] @ bags[:count].T.toarray()
+            overlap = shared / (sizes[rows, None] + sizes[None, :count] - shared)
+            allowed[start : start + 20_000] &= overlap.max(1) < NEAR_COPY
+        return allowed
+
+    def __call__(self, pairs: Sequence[Example]) -> list[Example]:
+        texts = list({text for pair in pairs for text in (pair.a, pair.b)})
+        allowed = set(compress(texts, self.allows(texts)))
+        return [pair for pair in pairs if {pair.a, pair.b} <= allowed and _pair_key(pair) not in self._pairs]
