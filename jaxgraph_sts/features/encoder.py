@@ -8,22 +8,22 @@ from functools import cached_property
 from itertools import chain
 from pathlib import Path
 
-import jax
+import jax.numpy as jnp
 import numpy as np
-from flax import nnx
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Float, Int
 from tokenizers import Tokenizer
 
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.features.bert import Bert, BertConfig, bert_from_hub_weights
-from jaxgraph_sts.nn.padding import length_batches, pad_rows
+from jaxgraph_sts.nn.compiled import Compiled
+from jaxgraph_sts.nn.hardware import Precision, resolved
+from jaxgraph_sts.nn.padding import Shapes, pad_rows
 from jaxgraph_sts.nn.weights import load_weights
 from jaxgraph_sts.vocabulary.pieces import pieces_by_word
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 BERT_BASE = "google-bert/bert-base-uncased"
-_BUCKETS = (10, 12, 16, 20, 24, 32, 48, 64, 128, 256)
-_PIECES_PER_BATCH = 1024
+_LENGTHS = (12, 16, 20, 24, 32, 48, 64, 128, 256)
 
 
 @dataclass(frozen=True)
@@ -51,18 +51,17 @@ def model_folder(model: str) -> Path:
         ) from None
 
 
-@jax.jit(static_argnums=0)
-def _encode(
-    graph: nnx.GraphDef[Bert], state: nnx.State, ids: Int[Array, "batch pieces"], mask: Bool[Array, "batch pieces"]
-) -> Float[Array, "batch pieces width"]:
-    return nnx.merge(graph, state)(ids, mask)
+def piece_states(bert: Bert, ids: Int[Array | np.ndarray, "batch pieces"]) -> Float[Array, "batch pieces width"]:
+    """Padding is -1."""
+    return bert(jnp.maximum(ids, 0), jnp.greater_equal(ids, 0))
 
 
 class Encoder:
     """Weights and tokenizer load on first use, so a run whose sentences are all cached never pays for them."""
 
-    def __init__(self, spec: EncoderSpec) -> None:
+    def __init__(self, spec: EncoderSpec, precision: Precision = "float32") -> None:
         self.spec = spec
+        self.precision = resolved(precision)
         self.folder = model_folder(spec.model)
         try:
             stored = {"layer_norm_eps": 1e-12} | json.loads((self.folder / "config.json").read_text(encoding="utf-8"))
@@ -73,6 +72,8 @@ class Encoder:
         if not is_bert:
             raise InputError(f"{spec.model} is not a BERT model with GELU activations, going by its config.json")
         self.config = config if spec.layers is None else replace(config, num_hidden_layers=spec.layers)
+        limit = config.max_position_embeddings
+        self.shapes = Shapes((*(length for length in _LENGTHS if length < limit), limit))
 
     @cached_property
     def fingerprint(self) -> str:
@@ -86,6 +87,10 @@ class Encoder:
     @cached_property
     def bert(self) -> Bert:
         return bert_from_hub_weights(self.config, load_weights(self.folder / "model.safetensors"))
+
+    @cached_property
+    def compiled(self) -> Compiled[Bert]:
+        return Compiled(self.bert, self.precision)
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
@@ -118,11 +123,11 @@ class Encoder:
             table = np.asarray(self.bert.pieces.embedding[...])
             yield from ((index, table[row]) for index, row in enumerate(rows))
             return
-        graph, state = nnx.split(self.bert)
-        limit = self.config.max_position_embeddings
-        buckets = [size for size in _BUCKETS if size < limit] + [limit]
-        for members, shape in length_batches([len(row) for row in rows], buckets, _PIECES_PER_BATCH):
-            ids = pad_rows([rows[index] for index in members], shape)
-            mask = pad_rows([np.ones(len(rows[index]), bool) for index in members], shape)
-            states = np.asarray(_encode(graph, state, ids, mask))
+        batches = self.shapes.batches([len(row) for row in rows])
+        padded = (pad_rows([rows[index] + 1 for index in members], shape) - 1 for members, shape in batches)
+        for (members, _), states in zip(batches, self.compiled.map(piece_states, padded), strict=True):
             yield from ((index, states[row, : len(rows[index])]) for row, index in enumerate(members))
+
+    def warmup(self, longest: int) -> None:
+        if self.config.num_hidden_layers:
+            list(self.compiled.map(piece_states, (np.zeros(shape, np.int32) for shape in self.shapes.up_to(longest))))

@@ -36,7 +36,7 @@ class Featurizer:
         self.parser_folder = parser_folder
         self.encoder = encoder
         self.given_trees = given_trees
-        fingerprints = f"{parser_fingerprint(parser_folder)} {encoder and encoder.fingerprint}"
+        fingerprints = f"{parser_fingerprint(parser_folder)} {encoder and (encoder.fingerprint, encoder.precision)}"
         models = hashlib.sha256(fingerprints.encode()).hexdigest()
         self.cache = SentenceCache(cache_folder() / "features" / f"v{CACHE_VERSION}-{models[:24]}")
 

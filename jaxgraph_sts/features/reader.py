@@ -9,9 +9,10 @@ from jaxtyping import Int
 from jaxgraph_sts.features.encoder import Encoder
 from jaxgraph_sts.features.records import Records, empty_records
 from jaxgraph_sts.syntax.arrays import ParseArrays
-from jaxgraph_sts.syntax.parser import Parser
+from jaxgraph_sts.syntax.parser import Parser, word_inputs
 from jaxgraph_sts.syntax.sentences import split_sentences
 from jaxgraph_sts.vocabulary.lexemes import lexemes_of
+from jaxgraph_sts.vocabulary.pieces import pieces_by_word
 from jaxgraph_sts.vocabulary.spelling import spelt_out
 
 
@@ -22,10 +23,13 @@ def read_texts(texts: Sequence[tuple[str, ...]], parser: Parser, encoder: Encode
     text_edges, sentence_edges = (np.cumsum([0, *map(len, parts)]) for parts in (texts, sentences))
     offsets = sentence_edges[:-1] - np.repeat(text_edges[:-1], [len(parts) for parts in split])
     records = empty_records(text_edges[-1], encoder.config.hidden_size if encoder else 0)
-    for members, arrays in parser.parse_batches(sentences):
-        _place(records, arrays, sentence_edges[members], offsets[members])
+    words = list(chain.from_iterable(texts))
+    pieces = pieces_by_word(parser.tokenizer, words)
+    parsed = parser.parse_batches(word_inputs(pieces, words), np.diff(sentence_edges))
     spelt = [spelt_out(words) for words in sentences]
-    records["pieces"], records["identities"] = lexemes_of(parser.tokenizer, list(chain.from_iterable(spelt)))
+    records["pieces"], records["identities"] = lexemes_of(parser.tokenizer, list(chain.from_iterable(spelt)), pieces)
+    for members, arrays in parsed:
+        _place(records, arrays, sentence_edges[members], offsets[members])
     if encoder and sentences:
         records["vectors"] = np.concatenate(encoder.word_vectors(spelt))
     return [records[start:end] for start, end in pairwise(text_edges.tolist())]
@@ -35,7 +39,7 @@ def _place(
     records: Records, batch: ParseArrays, starts: Int[np.ndarray, " rows"], offsets: Int[np.ndarray, " rows"]
 ) -> None:
     """Copies the parser's rows to `records[start:]`, counting words from the start of their texts."""
-    arrays = ParseArrays(*(np.asarray(field)[: len(starts)] for field in batch))
+    arrays = ParseArrays(*(field[: len(starts)] for field in batch))
     slots = arrays.tags.shape[1]
     rows, words = np.nonzero(np.arange(slots)[None, :] < arrays.length[:, None])
     places, shift = starts[rows] + words, offsets[rows]

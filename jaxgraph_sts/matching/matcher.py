@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Sequence
+from functools import partial
 from itertools import chain
 from numbers import Integral
 from os import PathLike
@@ -10,7 +11,6 @@ from typing import TypedDict
 
 import numpy as np
 from jaxtyping import Float
-from scipy.special import softmax
 
 from jaxgraph_sts.data.pairs import NLI_CLASSES, Task
 from jaxgraph_sts.errors import InputError
@@ -19,13 +19,17 @@ from jaxgraph_sts.features.records import Records, parse_of
 from jaxgraph_sts.matching.differences import best_links, undoing_edits
 from jaxgraph_sts.matching.explanation import MAX_EXPLAINED_WORDS, Explanation, weighed
 from jaxgraph_sts.matching.inputs import checked_pairs, checked_text, checked_texts, words_of
-from jaxgraph_sts.matching.scoring import Scorer, task_scores
+from jaxgraph_sts.matching.scoring import MAX_TEXT_WORDS, Scorer, task_scores
 from jaxgraph_sts.matching.stored import Parts, load_parts, save_parts
+from jaxgraph_sts.nn.hardware import Precision
+from jaxgraph_sts.nn.hosts import shared_out
 from jaxgraph_sts.syntax.arrays import to_parses
+from jaxgraph_sts.syntax.sentences import LONGEST_SENTENCE
 from jaxgraph_sts.vocabulary.spelling import spelt_out
 
 Words = tuple[str, ...]
 _WORDS_PER_CHUNK = 100_000
+_PIECES_A_WORD = 2
 # Only identical texts score 1, however long the others are.
 _HIGHEST = 0.999
 _ENTAILMENT, _NEUTRAL = NLI_CLASSES.index("entailment"), NLI_CLASSES.index("neutral")
@@ -45,14 +49,17 @@ class Matcher:
 
     def __init__(self, parts: Parts) -> None:
         self._parts = parts
-        self._scorer = Scorer(parts.model)
+        self._scorer = Scorer(parts.model, parts.precision)
 
     @classmethod
-    def from_pretrained(cls, name: str | PathLike[str] = "fast") -> "Matcher":
-        """Opens "fast", "accurate", a folder from `save_pretrained`, or a training run's folder."""
+    def from_pretrained(cls, name: str | PathLike[str] = "fast", *, precision: Precision | None = None) -> "Matcher":
+        """Opens "fast", "accurate", a folder from `save_pretrained`, or a training run's folder.
+
+        The bundled models multiply in bfloat16 where the hardware can, and runs in float32. `precision` overrides it.
+        """
         if not isinstance(name, str | PathLike):
             raise InputError(f"the model must be a name or a folder, not {name!r}")
-        return cls(load_parts(name if isinstance(name, str) else Path(name)))
+        return cls(load_parts(name if isinstance(name, str) else Path(name), precision))
 
     def save_pretrained(self, folder: str | PathLike[str]) -> None:
         """Saves the model with its parser and tokenizer, to a new or empty folder."""
@@ -68,13 +75,20 @@ class Matcher:
         return self._parts.calibration.threshold
 
     def predict(
-        self, pairs: Iterable[Sequence[str]], *, task: str = "similarity", truncate: bool = False
+        self,
+        pairs: Iterable[Sequence[str]],
+        *,
+        task: str = "similarity",
+        truncate: bool = False,
+        across_hosts: bool = False,
     ) -> Float[np.ndarray, "pairs ..."]:
         """For each pair, its "similarity" from 0 to 1, or the probability that it is a "duplicate".
 
         For "nli", the probabilities of contradiction, entailment and neutral, with the first text as the premise.
+        With `across_hosts`, all processes of a `jax.distributed` group must pass the same pairs, and share the work.
         """
-        return self._predict(self._task(task), checked_pairs(pairs, truncate=truncate))
+        score, rows = partial(self._predict, self._task(task)), checked_pairs(pairs, truncate=truncate)
+        return shared_out(score, rows) if across_hosts else score(rows)
 
     def encode(self, texts: Iterable[str], *, truncate: bool = False) -> Float[np.ndarray, "texts width"]:
         """Vectors of unit length, whose cosine finds candidates for `predict`."""
@@ -119,6 +133,15 @@ class Matcher:
         score, *undone = _one_number(self._score(head, [(first, second), *((first, edit.result) for edit in edits)]))
         return Explanation(task, float(score), parses[0], parses[1], links, weighed(edits, np.array(undone) - score))
 
+    def warmup(self, *, max_words: int = 200, encode: bool = False) -> None:
+        """Compiles now what `predict` and `rank`, and with `encode` that too, need for texts of up to `max_words`."""
+        if not (isinstance(max_words, Integral) and 0 < max_words <= MAX_TEXT_WORDS):
+            raise InputError(f"max_words must be a whole number from 1 to {MAX_TEXT_WORDS:,}, not {max_words!r}")
+        self._parts.parser.warmup(min(max_words, LONGEST_SENTENCE))
+        if self._parts.encoder:
+            self._parts.encoder.warmup(_PIECES_A_WORD * min(max_words, LONGEST_SENTENCE))
+        self._scorer.warmup(max_words, vectors=encode)
+
     def _task(self, name: str) -> Task:
         if name not in self.tasks:
             raise InputError(f"this model has no {name!r} task: it has {', '.join(map(repr, self.tasks))}")
@@ -128,7 +151,7 @@ class Matcher:
         distinct = list(dict.fromkeys(texts))
         return dict(zip(distinct, read_texts(distinct, self._parts.parser, self._parts.encoder), strict=True))
 
-    def _predict(self, task: Task, pairs: list[tuple[str, str]]) -> Float[np.ndarray, "pairs ..."]:
+    def _predict(self, task: Task, pairs: Sequence[tuple[str, str]]) -> Float[np.ndarray, "pairs ..."]:
         scores = [_unscored(task, np.zeros(0, bool))]
         for chunk in _chunks([len(a) + len(b) for a, b in pairs]):
             words = {text: words_of(text) for text in set(chain.from_iterable(pairs[chunk]))}
@@ -136,14 +159,17 @@ class Matcher:
         return np.concatenate(scores)
 
     def _score(self, task: Task, pairs: list[tuple[Words, Words]]) -> Float[np.ndarray, "pairs ..."]:
+        if task.name != "nli":  # So that the order of the two cannot even change the rounding.
+            pairs = [(a, b) if a <= b else (b, a) for a, b in pairs]
         identical = np.array([len(a) == len(b) and spelt_out(a) == spelt_out(b) for a, b in pairs])
         records = self._read(text for pair, same in zip(pairs, identical, strict=True) if not same for text in pair)
         readable = {text for text in records if _is_readable(text, records[text])}
-        rows = [row for row in np.flatnonzero(~identical) if readable.issuperset(pairs[row])]
-        logits = self._scorer.logits([(records[pairs[row][0]], records[pairs[row][1]]) for row in rows], task)
+        rows = [row for row in np.flatnonzero(~identical).tolist() if readable.issuperset(pairs[row])]
+        logits = self._scorer.logits([(records[pairs[row][0]], records[pairs[row][1]]) for row in rows])[task.name]
         if task.name == "duplicate":
             logits = self._parts.calibration.applied(logits)
-        found = task_scores(softmax(logits, axis=1) if rows else logits, task)
+        odds = np.exp(logits - logits.max(1, keepdims=True))
+        found = task_scores(odds / odds.sum(1, keepdims=True), task)
         scores = _unscored(task, identical)
         scores[rows] = found if task.name == "nli" else np.minimum(found, _HIGHEST)
         return scores
@@ -159,6 +185,8 @@ def _chunks(characters: Sequence[int]) -> list[slice]:
 def _is_readable(words: Words, records: Records) -> bool:
     """Whether the text has words, and the vocabulary can spell at least half of them."""
     first_pieces = records["pieces"][:, 0].tolist()
+    if words and all(first_pieces) and words[0].isalnum():
+        return True
     known = [piece > 0 for word, piece in zip(words, first_pieces, strict=True) if any(map(str.isalnum, word))]
     return 2 * sum(known) >= max(len(known), 1)
 

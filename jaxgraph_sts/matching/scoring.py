@@ -3,25 +3,24 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
-from flax import nnx
 from jaxtyping import Array, Float, Int
 
 from jaxgraph_sts.data.pairs import Task
-from jaxgraph_sts.features.records import Records
+from jaxgraph_sts.features.records import Records, empty_records
 from jaxgraph_sts.graphs.batches import PairBatch, padded_batch, slots_needed
 from jaxgraph_sts.graphs.schema import Layout
 from jaxgraph_sts.models.head import expected_score
 from jaxgraph_sts.models.variants import Model
+from jaxgraph_sts.nn.compiled import Compiled
+from jaxgraph_sts.nn.hardware import Precision
 from jaxgraph_sts.nn.layers import unit_length
-from jaxgraph_sts.nn.padding import length_batches
+from jaxgraph_sts.nn.padding import Shapes
 
 MAX_TEXT_WORDS = 3000
 """Punctuation marks count as words."""
-_BUCKETS = (8, 12, 16, 24, 32, 48, 64, 128, 256, 512, 1024, 2048, MAX_TEXT_WORDS)
-_WORDS_PER_SIDE = 768
+SHAPES = Shapes((8, 12, 16, 24, 32, 48, 64, 128, 256, 512, 1024, 2048, MAX_TEXT_WORDS), texts_a_row=2)
 RecordPairs = Sequence[tuple[Records, Records]]
 
 
@@ -33,57 +32,63 @@ def task_scores(probabilities: Float[np.ndarray, "pairs values"], task: Task) ->
     return np.clip((expected_score(probabilities, task) - lowest) / (highest - lowest), 0, 1)
 
 
-@jax.jit(static_argnums=0)
-def _logits(graph: nnx.GraphDef[Model], state: nnx.State, batch: PairBatch) -> dict[str, Float[Array, "pairs _"]]:
-    return nnx.merge(graph, state)(batch).logits
+def pair_logits(model: Model, batch: PairBatch) -> dict[str, Float[Array, "pairs _"]]:
+    return model(batch).logits
 
 
-@jax.jit(static_argnums=0)
-def _alignment(graph: nnx.GraphDef[Model], state: nnx.State, batch: PairBatch) -> Array | None:
-    return nnx.merge(graph, state)(batch).alignment
+def pair_alignment(model: Model, batch: PairBatch) -> Float[Array, "pairs 2 words words"] | None:
+    return model(batch).alignment
 
 
-@jax.jit(static_argnums=0)
-def _vectors(graph: nnx.GraphDef[Model], state: nnx.State, batch: PairBatch) -> Float[Array, "pairs 2 width"]:
-    return unit_length(nnx.merge(graph, state).encode(batch))
+def text_vectors(model: Model, batch: PairBatch) -> Float[Array, "pairs 2 width"]:
+    return unit_length(model.encode(batch))
 
 
 class Scorer:
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, precision: Precision) -> None:
         self.config = model.config
-        self._graph, self._state = nnx.split(model)
+        self.compiled = Compiled(model, precision)
 
-    def logits(self, pairs: RecordPairs, task: Task) -> Float[np.ndarray, "pairs values"]:
-        logits = np.zeros((len(pairs), len(task.values)), np.float32)
-        for members, found in self._run(_logits, pairs):
-            logits[members] = np.asarray(found[task.name])[: len(members)]
+    def logits(self, pairs: RecordPairs) -> dict[str, Float[np.ndarray, "pairs _"]]:
+        """Of every task, by its name."""
+        logits = {task.name: np.zeros((len(pairs), len(task.values)), np.float32) for task in self.config.tasks}
+        for members, found in self._run(pair_logits, pairs):
+            for name in logits:
+                logits[name][members] = found[name][: len(members)]
         return logits
 
     def vectors(self, texts: Sequence[Records]) -> Float[np.ndarray, "texts width"]:
-        """Texts of like length share a row, though neither reads the other."""
-        order = np.argsort([len(text) for text in texts])
-        twos = np.append(order, order[-1:] if len(order) % 2 else order[:0]).reshape(-1, 2)
+        """Two texts of one padded length share a row, though neither reads the other."""
+        buckets = np.searchsorted(SHAPES.lengths, [len(text) for text in texts])
+        groups = [np.flatnonzero(buckets == bucket) for bucket in np.unique(buckets)]
+        twos = np.array([two for own in groups for two in np.resize(own, (-(-len(own) // 2), 2))])
         vectors = np.zeros((len(texts), self.config.sentence_width), np.float32)
-        for members, found in self._run(_vectors, [(texts[a], texts[b]) for a, b in twos]):
-            vectors[twos[members]] = np.asarray(found)[: len(members)]
+        for members, found in self._run(text_vectors, [(texts[a], texts[b]) for a, b in twos]):
+            vectors[twos[members]] = found[: len(members)]
         return vectors
 
     def alignment(self, a: Records, b: Records) -> Float[np.ndarray, "a b"]:
         """How strongly two words attend to each other. A model without such attention gives their vectors' cosine."""
-        ((_, found),) = self._run(_alignment, [(a, b)])
+        ((_, found),) = self._run(pair_alignment, [(a, b)])
         if found is None:
             return np.inner(*(unit_length(jnp.asarray(text["vectors"], jnp.float32)) for text in (a, b)))
-        forward, backward = np.asarray(found[0])
+        forward, backward = found[0]
         return ((forward + backward.T) / 2)[: len(a), : len(b)]
 
-    def _run(self, function: Callable[..., Any], pairs: RecordPairs) -> Iterator[tuple[Int[np.ndarray, " _"], Any]]:
-        lengths = [max(len(a), len(b)) for a, b in pairs]
-        for members, (rows, words) in length_batches(lengths, _BUCKETS, _WORDS_PER_SIDE):
-            chosen = [pairs[member] for member in members]
-            yield members, function(self._graph, self._state, padded_batch(chosen, self._layout(chosen, words), rows))
+    def warmup(self, longest: int, *, vectors: bool) -> None:
+        pairs = [(empty := empty_records(0, self.config.encoder_width), empty)]
+        for function in (pair_logits, text_vectors) if vectors else (pair_logits,):
+            shapes = SHAPES.up_to(longest)
+            list(self.compiled.map(function, (self._padded(pairs, shape) for shape in shapes)))
 
-    def _layout(self, pairs: RecordPairs, words: int) -> Layout:
-        if not self.config.phrase_layers:
-            return Layout(words, 0)
-        phrases = max(slots_needed(text, self.config.phrase_layers)[1] for pair in pairs for text in pair)
-        return Layout(words, 1 << max(phrases, words // 2).bit_length())
+    def _run(self, function: Callable[..., Any], pairs: RecordPairs) -> Iterator[tuple[Int[np.ndarray, " _"], Any]]:
+        batches = SHAPES.batches([max(len(a), len(b)) for a, b in pairs])
+        padded = (self._padded([pairs[member] for member in members.tolist()], shape) for members, shape in batches)
+        return zip((batch.members for batch in batches), self.compiled.map(function, padded), strict=True)
+
+    def _padded(self, pairs: RecordPairs, shape: tuple[int, int]) -> PairBatch:
+        (rows, words), phrases = shape, 0
+        if self.config.phrase_layers:
+            needed = max(slots_needed(text, self.config.phrase_layers)[1] for pair in pairs for text in pair)
+            phrases = 1 << max(needed, words // 2).bit_length()
+        return padded_batch(pairs, Layout(words, phrases), rows)

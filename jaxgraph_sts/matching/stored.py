@@ -11,6 +11,7 @@ from jaxtyping import Float
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.features.encoder import Encoder, EncoderSpec
 from jaxgraph_sts.models.variants import VARIANTS, Model
+from jaxgraph_sts.nn.hardware import Precision
 from jaxgraph_sts.nn.weights import compacted, load_weights, save_weights, weights_of
 from jaxgraph_sts.storage import read_description, write_json
 from jaxgraph_sts.syntax.parser import Parser, bundled_parser
@@ -41,14 +42,15 @@ class Parts:
     parser: Parser
     encoder: Encoder | None
     calibration: Calibration
+    precision: Precision = "auto"
 
 
-def load_parts(name: str | Path) -> Parts:
-    """From a bundled model's name, a saved matcher's folder or a training run's."""
+def load_parts(name: str | Path, precision: Precision | None = None) -> Parts:
+    """From a bundled model's name, a saved matcher's folder or a training run's. Each has its own precision."""
     bundled = isinstance(name, str) and name in BUNDLED_MATCHERS
     folder = BUNDLED_MATCHERS[str(name)] if bundled else Path(name)
     if (folder / "run.json").exists():
-        return _run_parts(folder)
+        return _run_parts(folder, precision or "float32")
     if not (folder / DESCRIPTION).exists():
         names = " or ".join(BUNDLED_MATCHERS)
         raise InputError(f"{str(name)!r} is no model: give {names}, or a folder with a {DESCRIPTION} or a run.json")
@@ -57,24 +59,26 @@ def load_parts(name: str | Path) -> Parts:
         variant = VARIANTS[stored["variant"]]
         config, calibration = variant.stored_config(stored["model"]), Calibration(**stored["calibration"])
         spec, fingerprint = stored["encoder"] and EncoderSpec(**stored["encoder"]), stored["encoder_fingerprint"]
+        precision = precision or stored.get("precision", "auto")
     except (KeyError, TypeError) as error:
         raise InputError(f"{folder / DESCRIPTION} is damaged: {error!r}") from None
     model = variant.restore(config, load_weights(folder / _WEIGHTS))
-    encoder = _same_encoder(spec, fingerprint) if spec else None
-    parser = bundled_parser() if bundled else Parser.load(folder / _PARSER)
-    return Parts(stored["variant"], model, parser, encoder, calibration)
+    encoder = _same_encoder(spec, fingerprint, precision) if spec else None
+    parser = bundled_parser(precision) if bundled else Parser.load(folder / _PARSER, precision)
+    return Parts(stored["variant"], model, parser, encoder, calibration, precision)
 
 
-def _run_parts(folder: Path) -> Parts:
+def _run_parts(folder: Path, precision: Precision) -> Parts:
     from jaxgraph_sts.training import run
 
     description, model = run.load_model(folder)
-    encoder = _same_encoder(description.settings.encoder_spec, description.encoder_fingerprint)
-    return Parts(description.settings.variant, model, Parser.load(folder / run.PARSER), encoder, Calibration())
+    encoder = _same_encoder(description.settings.encoder_spec, description.encoder_fingerprint, precision)
+    parser = Parser.load(folder / run.PARSER, precision)
+    return Parts(description.settings.variant, model, parser, encoder, Calibration(), precision)
 
 
-def _same_encoder(spec: EncoderSpec, fingerprint: str) -> Encoder:
-    encoder = Encoder(spec)
+def _same_encoder(spec: EncoderSpec, fingerprint: str, precision: Precision) -> Encoder:
+    encoder = Encoder(spec, precision)
     if encoder.fingerprint != fingerprint:
         raise InputError(f"the files of {spec.model} are not those that the model was trained with")
     return encoder
@@ -100,6 +104,7 @@ def save_parts(parts: Parts, folder: Path, *, bundled: bool = False) -> None:
             "variant": parts.variant,
             "model": asdict(parts.model.config),
             "calibration": asdict(parts.calibration),
+            "precision": parts.precision,
             "encoder": asdict(parts.encoder.spec) if parts.encoder else None,
             "encoder_fingerprint": parts.encoder.fingerprint if parts.encoder else None,
         }

@@ -27,8 +27,10 @@ def split_key(key: PRNGKeyArray | None, count: int) -> list[PRNGKeyArray | None]
 
 def shifted(x: Array, offset: int) -> Array:
     """At each position of the second axis, the item `offset` places on, or zero beyond the row."""
-    edges = [(0, 0, 0), (-offset, offset, 0)] + [(0, 0, 0)] * (x.ndim - 2)
-    return jax.lax.pad(x, jnp.zeros((), x.dtype), edges)
+    # Nearby offsets slice the same padded array, which XLA vectorises where it would not a padding of their own.
+    margin = max(abs(offset), 2)
+    padded = jnp.pad(x, [(0, 0), (margin, margin)] + [(0, 0)] * (x.ndim - 2))
+    return padded[:, margin + offset : margin + offset + x.shape[1]]
 
 
 def look_up(table: nnx.Param, ids: Int[Array, "*shape"]) -> Float[Array, "*shape width"]:
@@ -53,10 +55,15 @@ class Projection(nnx.Module):
 
 
 class Dense(nnx.Linear):
-    """A linear layer that runs as one two-dimensional product, whose gradient XLA computes fastest on the CPU."""
+    """A linear layer that runs as one two-dimensional product, whose gradient XLA computes fastest on the CPU.
+
+    It multiplies in its kernel's precision, and sums in float32.
+    """
 
     def __call__(self, x: Float[Array, "*batch inputs"]) -> Float[Array, "*batch outputs"]:  # type: ignore[override]
-        return super().__call__(x.reshape(-1, x.shape[-1])).reshape(*x.shape[:-1], self.out_features)
+        kernel = self.kernel[...]
+        y = jnp.dot(x.reshape(-1, x.shape[-1]).astype(kernel.dtype), kernel, preferred_element_type=jnp.float32)
+        return (y if self.bias is None else y + self.bias[...][None]).reshape(*x.shape[:-1], self.out_features)
 
 
 class FeedForward(nnx.Module):

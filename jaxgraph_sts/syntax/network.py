@@ -63,7 +63,7 @@ class Block(nnx.Module):
         mixed = normed = self.feed_forward_norm(x)
         for index, offset in enumerate(_NEIGHBOURS):
             inside = (shifted(sentence_ids, offset) == sentence_ids)[..., None]
-            mixed += jnp.where(inside, shifted(normed, offset), 0) * self.neighbour_weights[index][None, None]
+            mixed += shifted(normed, offset) * inside * self.neighbour_weights[index][None, None]
         return x + dropout(self.feed_forward(mixed), self.dropout, keys[1], shared_axis=1)
 
 

@@ -16,8 +16,10 @@ from tokenizers import Tokenizer
 
 from jaxgraph_sts.data.files import read_lines
 from jaxgraph_sts.errors import InputError, located
+from jaxgraph_sts.nn.compiled import Compiled
+from jaxgraph_sts.nn.hardware import Precision
 from jaxgraph_sts.nn.layers import IMPOSSIBLE
-from jaxgraph_sts.nn.padding import length_batches, pad_rows
+from jaxgraph_sts.nn.padding import Shapes, gathered
 from jaxgraph_sts.nn.weights import compacted, load_weights, save_weights, weights_of, with_weights
 from jaxgraph_sts.storage import read_description, write_json
 from jaxgraph_sts.syntax.arrays import ParseArrays, chain_ids, to_parses
@@ -26,14 +28,13 @@ from jaxgraph_sts.syntax.labels import RELATIONS
 from jaxgraph_sts.syntax.network import ParserConfig, ParserNetwork, Words
 from jaxgraph_sts.syntax.parse import Parse
 from jaxgraph_sts.syntax.tokenizer import MAX_WORDS, tokenize
-from jaxgraph_sts.vocabulary.pieces import pieces_by_word
+from jaxgraph_sts.vocabulary.pieces import Pieces, pieces_by_word, word_table
 from jaxgraph_sts.vocabulary.spelling import plain_spelling, shape_of
 
 FORMAT_VERSION = 1
 BUNDLED = Path(__file__).parent / "english"
 FILES = ("config.json", "tokenizer.json", "weights.safetensors")
-_BUCKETS = (8, 12, 16, 24, 32, 64, 128, MAX_WORDS)
-_WORDS_PER_BATCH = 1024
+SHAPES = Shapes((8, 12, 16, 24, 32, 48, 64, 128, MAX_WORDS))
 _LINES_PER_CHUNK = 4096
 
 
@@ -58,35 +59,42 @@ def decode(network: ParserNetwork, x: Float[Array, "batch words width"], length:
     )
 
 
-@jax.jit(static_argnums=0)
-def parse_arrays(graph: nnx.GraphDef[ParserNetwork], state: nnx.State, words: Words) -> ParseArrays:
-    network = nnx.merge(graph, state)
-    return decode(network, network(words), (words.sentence_ids > 0).sum(1))
+def parse_arrays(network: ParserNetwork, inputs: Int[Array | np.ndarray, "batch words 4"]) -> ParseArrays:
+    words = Words(*jnp.moveaxis(inputs, -1, 0))
+    with jax.named_scope("network"):
+        states = network(words)
+    with jax.named_scope("decode"):
+        return decode(network, states, (words.sentence_ids > 0).sum(1))
 
 
-def word_inputs(tokenizer: Tokenizer, sentences: Sequence[Sequence[str]]) -> list[Int[np.ndarray, "_ 4"]]:
+def word_inputs(pieces: Pieces, words: Iterable[str]) -> Int[np.ndarray, "words 4"]:
     """For each word, a row with the fields of `Words`."""
-    pieces = pieces_by_word(tokenizer, chain.from_iterable(sentences))
     rows = {word: (ids[0], ids[-1], shape_of(plain_spelling(word)), 1) for word, ids in pieces.items()}
-    return [np.array([rows[word] for word in words], np.int32).reshape(-1, 4) for words in sentences]
+    return word_table(rows, words, 4)
+
+
+def sentence_inputs(tokenizer: Tokenizer, sentences: Sequence[Sequence[str]]) -> list[Int[np.ndarray, "_ 4"]]:
+    words = list(chain.from_iterable(sentences))
+    return np.split(word_inputs(pieces_by_word(tokenizer, words), words), np.cumsum([*map(len, sentences)]))[:-1]
 
 
 class Parser:
-    def __init__(self, network: ParserNetwork, tokenizer: Tokenizer) -> None:
+    def __init__(self, network: ParserNetwork, tokenizer: Tokenizer, precision: Precision = "float32") -> None:
         self.network = network
         self.tokenizer = tokenizer
-        self._graph, self._state = nnx.split(network)
+        self.compiled = Compiled(network, precision)
 
     @classmethod
-    def load(cls, folder: Path) -> "Parser":
+    def load(cls, folder: Path, precision: Precision = "float32") -> "Parser":
         stored = read_description(folder / "config.json", FORMAT_VERSION)
         config = ParserConfig(chains=tuple(stored.pop("chains")), **stored)
         weights = load_weights(folder / "weights.safetensors")
         network = with_weights(lambda: ParserNetwork(config, rngs=nnx.Rngs(0)), weights)
         try:
-            return cls(network, Tokenizer.from_file(str(folder / "tokenizer.json")))
+            tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         except Exception as error:  # The library raises nothing more specific.
             raise InputError(f"{folder / 'tokenizer.json'} is missing or damaged: {error}") from None
+        return cls(network, tokenizer, precision)
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -95,21 +103,24 @@ class Parser:
         write_json(folder / "config.json", {"format_version": FORMAT_VERSION, **asdict(self.network.config)})
 
     def parse_batches(
-        self, sentences: Sequence[tuple[str, ...]]
+        self, inputs: Int[np.ndarray, "words 4"], lengths: Int[np.ndarray, " sentences"]
     ) -> Iterator[tuple[Int[np.ndarray, " members"], ParseArrays]]:
-        """Parses sentences of up to `MAX_WORDS` words each. A batch's first rows belong to its members."""
-        inputs = word_inputs(self.tokenizer, sentences)
-        for members, shape in length_batches([len(words) for words in sentences], _BUCKETS, _WORDS_PER_BATCH):
-            words = Words(*np.moveaxis(pad_rows([inputs[index] for index in members], shape), -1, 0))
-            yield members, parse_arrays(self._graph, self._state, words)
+        """Parses sentences that stand end to end in `inputs`. A batch's first rows belong to its members."""
+        starts, batches = np.cumsum(lengths) - lengths, SHAPES.batches(lengths)
+        padded = (gathered(inputs, starts[members], lengths[members], shape) for members, shape in batches)
+        return zip((batch.members for batch in batches), self.compiled.map(parse_arrays, padded), strict=True)
 
     def parse_words(self, sentences: Sequence[tuple[str, ...]]) -> list[Parse]:
+        """Each has up to `MAX_WORDS` words."""
+        words, lengths = list(chain.from_iterable(sentences)), np.array([*map(len, sentences)], int)
         parses: dict[int, Parse] = {}
-        for members, arrays in self.parse_batches(sentences):
-            parses.update(
-                zip(members.tolist(), to_parses([sentences[index] for index in members], arrays), strict=True)
-            )
+        for members, arrays in self.parse_batches(word_inputs(pieces_by_word(self.tokenizer, words), words), lengths):
+            rows = members.tolist()
+            parses.update(zip(rows, to_parses([sentences[row] for row in rows], arrays), strict=True))
         return [parses[index] for index in range(len(sentences))]
+
+    def warmup(self, longest: int) -> None:
+        list(self.compiled.map(parse_arrays, (np.zeros((*shape, 4), np.int32) for shape in SHAPES.up_to(longest))))
 
 
 def parser_fingerprint(folder: Path) -> str:
@@ -117,8 +128,8 @@ def parser_fingerprint(folder: Path) -> str:
 
 
 @cache
-def bundled_parser() -> Parser:
-    return Parser.load(BUNDLED)
+def bundled_parser(precision: Precision = "auto") -> Parser:
+    return Parser.load(BUNDLED, precision)
 
 
 def parse(texts: Iterable[str], *, pretokenized: bool = False) -> list[Parse]:

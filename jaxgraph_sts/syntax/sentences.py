@@ -1,10 +1,12 @@
 """Cuts a text's words into the sentences that are parsed one by one."""
 
+import re
 from itertools import pairwise
 
 from jaxgraph_sts.vocabulary.spelling import plain_spelling
 
 LONGEST_SENTENCE = 128
+_MARK = re.compile("[.!?]")
 
 
 def split_sentences(words: tuple[str, ...]) -> list[tuple[str, ...]]:
@@ -13,6 +15,8 @@ def split_sentences(words: tuple[str, ...]) -> list[tuple[str, ...]]:
     Only the words decide, so text that arrives tokenised is cut as raw text is. A sentence of more than
     `LONGEST_SENTENCE` words is cut into equal parts.
     """
+    if 0 < len(words) <= LONGEST_SENTENCE and not _MARK.search("".join(words[:-1])):
+        return [words]
     cuts = [0]
     for place in (place for place, word in enumerate(words) if word[0] in ".!?"):
         if words[place].strip(".!?") or words[place].startswith(".."):

@@ -27,9 +27,12 @@ _APOSTROPHE = "['’´ʼ`]"
 _CLITIC = rf"{_APOSTROPHE}(?:s|m|d|re|ve|ll){_END}"
 _FUSED_STARTS = "|".join(f"{start}(?={rest}{_END})" for start, rest in (word.split("|") for word in _FUSED.split()))
 
+_FUSED_WORDS = [*_FUSED.replace("|", "").split(), *(f"{verb}nt" for verb in _NEGATED.split())]
+
 _TOKEN = regex.compile(
-    rf"""
-      (?:https?://|ftp://|www\.)[^\s<>"“”]*(?:[^\s<>"“”.,;:!?'’)\]]|(?<=\(\w+)\))  # a URL
+    rf"""[ ]?+(
+      (?-i:[A-Za-z]++)(?=,?[ ]|[.?]?$)(?<!\b{_any_of(" ".join(_FUSED_WORDS))})   # most words, which need no rule
+    | (?:https?://|ftp://|www\.)[^\s<>"“”]*(?:[^\s<>"“”.,;:!?'’)\]]|(?<=\(\w+)\))  # a URL
     | (?:mailto:)?\w[\w.+'-]{{0,63}}@\w[\w-]*(?:\.\w[\w-]*)*                    # an e-mail address
     | -[LR][RSC]B-                                                              # a Penn bracket
     | (?:\w[\w-]{{0,62}}\.){{1,4}}(?:com|org|net|edu|gov|io|js|py|pdf|docx?|xlsx?|txt|jpe?g|html?){_END}
@@ -45,9 +48,9 @@ _TOKEN = regex.compile(
     | (?:{_any_of(_PREFIXES)}-(?=\p{{L}})(?!the-))?{_LETTER}+
       (?:(?:(?<=\d)[.,](?=\d)|(?<=(?-i:\p{{Lu}}))&(?=(?-i:\p{{Lu}}))|(?!{_CLITIC})['’](?=\p{{L}})){_LETTER}+)*
     | [:;=]-?[()DP](?!\w|\))                                                    # an emoticon
-    | [.!?]+ | `` | '' | ([-*=_+<>~\#$/])\1*
+    | [.!?]+ | `` | '' | {"|".join(f"{regex.escape(sign)}+" for sign in "-*=_+<>~#$/")}
     | (?=\S)\X                                                                  # any other sign, emoji whole
-    """,
+    )""",
     regex.VERBOSE | regex.IGNORECASE,
 )
 # Zero-width spaces and control characters separate words as spaces do; other format characters only decorate them.
@@ -66,9 +69,11 @@ def tokenize(text: str, *, pretokenized: bool = False, limit: int = MAX_WORDS) -
 
 
 def split_words(text: str, *, pretokenized: bool = False) -> tuple[str, ...]:
-    check_unicode(text)
-    text = _SEPARATORS.sub(" ", _DECORATIONS.sub("", text))
-    return tuple(text.split() if pretokenized else (match[0] for match in _TOKEN.finditer(text)))
+    if not (text.isascii() and text.isprintable()) or "  " in text:
+        check_unicode(text)
+        text = _SEPARATORS.sub(" ", _DECORATIONS.sub("", text))
+    # Letting go of the interpreter's lock for each match would take longer than the match.
+    return tuple(text.split() if pretokenized else _TOKEN.findall(text, concurrent=False))
 
 
 def check_unicode(text: str) -> None:

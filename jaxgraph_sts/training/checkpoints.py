@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
+import numpy as np
 import optax
 import orbax.checkpoint as ocp
 from flax import nnx
@@ -39,8 +40,14 @@ class Checkpoints:
     """Keeps the latest one. Orbax writes under a temporary name, so a kill leaves the one before it whole."""
 
     def __init__(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
         options = ocp.CheckpointManagerOptions(
-            max_to_keep=1, enable_async_checkpointing=False, cleanup_tmp_directories=True
+            max_to_keep=1,
+            enable_async_checkpointing=False,
+            cleanup_tmp_directories=True,
+            create=False,
+            # Every host has all the weights, so the first saves them alone.
+            multiprocessing_options=ocp.options.MultiprocessingOptions(active_processes={0}),
         )
         self._manager = ocp.CheckpointManager(folder.resolve(), options=options)
         self._saved_at = time.monotonic()
@@ -78,5 +85,6 @@ def _name(path: tuple) -> str:
     return jax.tree_util.keystr(path, simple=True, separator="-")
 
 
-def _packed(arrays: Any) -> dict[str, jax.Array]:
-    return {_name(path): leaf for path, leaf in jax.tree.leaves_with_path(arrays)}
+def _packed(arrays: Any) -> dict[str, np.ndarray]:
+    """On the host, so that a checkpoint says nothing of the devices that it came from."""
+    return {_name(path): np.asarray(leaf) for path, leaf in jax.tree.leaves_with_path(arrays)}

@@ -3,11 +3,12 @@
 import hashlib
 import json
 import logging
-from contextlib import closing
+from contextlib import ExitStack, closing, nullcontext
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 
 from jaxgraph_sts.data.datasets import Dataset, load_dataset
@@ -17,12 +18,14 @@ from jaxgraph_sts.features.encoder import Encoder
 from jaxgraph_sts.features.featurizer import Featurizer
 from jaxgraph_sts.graphs.batches import BucketedPairs
 from jaxgraph_sts.models.variants import VARIANTS
-from jaxgraph_sts.nn.weights import save_weights
+from jaxgraph_sts.nn.hosts import failing_together, messages
+from jaxgraph_sts.nn.weights import Weights, save_weights
+from jaxgraph_sts.syntax.parser import BUNDLED
 from jaxgraph_sts.training import run
 from jaxgraph_sts.training.checkpoints import Checkpoints, has_checkpoint
 from jaxgraph_sts.training.loop import TrainingData, fit
 from jaxgraph_sts.training.losses import targets_of
-from jaxgraph_sts.training.report import write_report
+from jaxgraph_sts.training.report import report
 from jaxgraph_sts.training.settings import Settings, flag
 from jaxgraph_sts.training.start import fitted_weights, inherited_weights, seen_pairs, starting_model
 
@@ -38,15 +41,16 @@ def run_experiment(
     chosen: dict[str, Any], *, out: Path | None = None, data_dir: Path | None = None, resume: bool = False
 ) -> dict[str, Metrics]:
     """Trains and evaluates with the `chosen` settings. A continued run keeps its own, and `chosen` must agree."""
-    folder = out or run.default_folder(Settings.of(chosen), resume=resume)
-    stored = run.stored_settings(folder) if resume else None
-    if resume and not stored:
-        logger.warning("there is no run to continue in %s, so a new one starts there", folder)
-    settings = _continued(stored, chosen, folder) if stored else Settings.of(chosen)
-    with run.claimed(folder, settings, resume=resume):
-        if (folder / run.METRICS).exists():
+    if jax.process_index():
+        return _assist(data_dir)
+    with ExitStack() as held:
+        with failing_together():
+            folder, settings = _claim(held, chosen, out, resume)
+        finished = (folder / run.METRICS).exists() and json.loads((folder / run.METRICS).read_text(encoding="utf-8"))
+        messages([asdict(settings), finished])
+        if finished:
             logger.info("the run in %s has already finished", folder)
-            return json.loads((folder / run.METRICS).read_text(encoding="utf-8"))
+            return finished
         if settings.dataset == "sample":
             logger.info(_DEMONSTRATION)
         figures = _train(settings, folder, data_dir)
@@ -56,29 +60,67 @@ def run_experiment(
     return figures
 
 
+def _claim(held: ExitStack, chosen: dict[str, Any], out: Path | None, resume: bool) -> tuple[Path, Settings]:
+    folder = out or run.default_folder(Settings.of(chosen), resume=resume)
+    stored = run.stored_settings(folder) if resume else None
+    if resume and not stored:
+        logger.warning("there is no run to continue in %s, so a new one starts there", folder)
+    settings = _continued(stored, chosen, folder) if stored else Settings.of(chosen)
+    held.enter_context(run.claimed(folder, settings, resume=resume))
+    return folder, settings
+
+
+def _assist(data_dir: Path | None) -> dict[str, Metrics]:
+    """The part of every host but the first, which alone has the run's folder."""
+    with failing_together():
+        logger.info("waiting for process 0")
+    stored, finished = messages(None)[0]
+    if finished:
+        return finished
+    settings = Settings(**stored)
+    with failing_together():
+        dataset = _limited(load_dataset(settings.dataset, data_dir), settings)
+        encoder = Encoder(settings.encoder_spec)
+        description = _describe(settings, dataset, encoder)
+        data = _featurized(description, dataset, BUNDLED, encoder)
+    return _fit(description, data, {}, None)
+
+
 def _train(settings: Settings, folder: Path, data_dir: Path | None) -> dict[str, Metrics]:
-    dataset = _limited(load_dataset(settings.dataset, data_dir), settings)
-    encoder = Encoder(settings.encoder_spec)
-    description = _describe(settings, dataset, encoder)
-    if (folder / run.DESCRIPTION).exists() and (earlier := run.Description.read(folder)) != description:
-        changed = "data" if earlier.data_fingerprint != description.data_fingerprint else "encoder"
-        raise InputError(f"the run in {folder} was started with other {changed} files, so it cannot be continued")
-    # A checkpoint holds every weight, so from then on the run needs nothing from where it started.
-    is_new = not has_checkpoint(folder / "checkpoints")
-    weights = inherited_weights(description) if is_new and settings.init_from else {}
-    featurizer = Featurizer(run.parser_for(folder), encoder, given_trees=settings.trees == "given")
-    data = training_data(dataset, featurizer, description.model.phrase_layers)
+    with failing_together():
+        dataset = _limited(load_dataset(settings.dataset, data_dir), settings)
+        encoder = Encoder(settings.encoder_spec)
+        description = _describe(settings, dataset, encoder)
+        if (folder / run.DESCRIPTION).exists() and (earlier := run.Description.read(folder)) != description:
+            changed = "data" if earlier.data_fingerprint != description.data_fingerprint else "encoder"
+            raise InputError(f"the run in {folder} was started with other {changed} files, so it cannot be continued")
+        # A checkpoint holds every weight, so from then on the run needs nothing from where it started.
+        is_new = not has_checkpoint(folder / "checkpoints")
+        weights = inherited_weights(description) if is_new and settings.init_from else {}
+        data = _featurized(description, dataset, run.parser_for(folder), encoder)
     if is_new:
         description.write(folder)
         run.keep_parser(folder)
         save_weights(folder / run.SEEN, {"hashes": seen_pairs(dataset, settings.init_from)})
         weights = weights or fitted_weights(description.model, data)
-    gold, task = data.labels("dev"), dataset.task
+    return _fit(description, data, weights, folder)
+
+
+def _featurized(description: run.Description, dataset: Dataset, parser: Path, encoder: Encoder) -> TrainingData:
+    featurizer = Featurizer(parser, encoder, given_trees=description.settings.trees == "given")
+    return training_data(dataset, featurizer, description.model.phrase_layers)
+
+
+def _fit(description: run.Description, data: TrainingData, weights: Weights, folder: Path | None) -> dict[str, Metrics]:
+    inputs = messages([description.data_fingerprint, description.encoder_fingerprint, repr(data.buckets.layouts)])
+    if any(other != inputs[0] for other in inputs):
+        raise InputError("the hosts do not all have the same data, encoder and parser")
+    gold, (task,), settings = data.labels("dev"), description.model.tasks, description.settings
     model = starting_model(description.model, settings, weights)
-    with closing(Checkpoints(folder / "checkpoints")) as checkpoints:
+    with closing(Checkpoints(folder / "checkpoints")) if folder else nullcontext() as checkpoints:
         model, progress = fit(model, data, lambda dev: metrics(dev[task.name], gold, task), settings, checkpoints)
     logger.info("epoch %d did best on dev", progress.best_epoch)
-    return write_report(folder, model, data, progress)
+    return report(folder, model, data, progress)
 
 
 def training_data(dataset: Dataset, featurizer: Featurizer, phrase_layers: int) -> TrainingData:

@@ -3,10 +3,10 @@
 import logging
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 from jaxtyping import Float, Int
@@ -17,6 +17,9 @@ from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.evaluation.metrics import Metrics
 from jaxgraph_sts.graphs.batches import BatchPlan, BucketedPairs, PairBatch
 from jaxgraph_sts.models.variants import Model
+from jaxgraph_sts.nn.compiled import keep_compilations
+from jaxgraph_sts.nn.hardware import shardings
+from jaxgraph_sts.nn.hosts import arrays_of_first, messages, placed
 from jaxgraph_sts.training.checkpoints import Checkpoints, Progress, TrainState
 from jaxgraph_sts.training.losses import Targets
 from jaxgraph_sts.training.optimizers import optimizer
@@ -38,7 +41,7 @@ class TrainingData:
         def padded(x: np.ndarray) -> np.ndarray:
             return np.pad(x[plan.members], [(0, rows - len(plan.members))] + [(0, 0)] * (x.ndim - 1))
 
-        return jax.device_put((self.buckets.batch(plan, rows), jax.tree.map(padded, self.targets)))
+        return placed((self.buckets.batch(plan, rows), jax.tree.map(padded, self.targets)), shardings(jax.devices())[0])
 
     def labels(self, split: str) -> Float[np.ndarray, " pairs"]:
         return np.array([self.pairs[index].label for index in self.splits[split]])
@@ -49,16 +52,24 @@ Judge = Callable[[dict[str, Float[np.ndarray, "dev _"]]], Metrics]
 
 
 def fit(
-    model: Model, data: TrainingData, judge: Judge, settings: Settings, checkpoints: Checkpoints
+    model: Model, data: TrainingData, judge: Judge, settings: Settings, checkpoints: Checkpoints | None = None
 ) -> tuple[Model, Progress]:
-    """Trains from the latest checkpoint on, and returns the model of the epoch that did best on dev."""
+    """Trains from the latest checkpoint on, and returns the model of the epoch that did best on dev.
+
+    Each batch is dealt out to the devices of all hosts. Only the first host has checkpoints, and all start as it does.
+    """
+    keep_compilations()
     graph, params, fixed = nnx.split(model, nnx.Param, ...)  # type: ignore[misc]
     rows = settings.batch_size
+    if rows % jax.device_count():
+        raise InputError(f"--batch-size {rows} must be a multiple of the {jax.device_count()} devices")
     steps_per_epoch = len(data.buckets.plan(data.splits["train"], rows))
     updater = optimizer(settings, steps_per_epoch)
+    start = TrainState(params, updater.init(params), params), params, fixed
+    start, progress = checkpoints.restore(start) if checkpoints else (start, Progress())
+    progress = Progress(**messages(asdict(progress))[0])
     # A step gives its state's buffers away, so no two trees may share one.
-    start = TrainState(_copy(params), updater.init(params), _copy(params))
-    (state, best, fixed), progress = checkpoints.restore((start, params, fixed))
+    state, best, fixed = placed(_copy(arrays_of_first(start)), shardings(jax.devices())[1])
     step = training_step(graph, fixed, updater.update, settings)
     if progress.step:
         logger.info("continuing after step %d of %d", progress.step, settings.epochs * steps_per_epoch)
@@ -78,7 +89,7 @@ def fit(
                     where = f"step {progress.step}, in the batch that starts with {data.pairs[plan.members[0]].source}"
                     raise _diverged(epoch, where, settings)
                 bar.update(len(plan.members))
-                if plan is not plans[-1] and checkpoints.due:
+                if plan is not plans[-1] and checkpoints and checkpoints.due:
                     checkpoints.save((state, best, fixed), progress)
             rate = total / bar.format_dict["elapsed"]
 
@@ -92,7 +103,8 @@ def fit(
         progress.best_epoch = max(progress.history, key=lambda row: _or_worst(row["dev"][next(iter(dev))]))["epoch"]
         if progress.best_epoch == epoch:
             best = _copy(state.average)
-        checkpoints.save((state, best, fixed), progress)
+        if checkpoints:
+            checkpoints.save((state, best, fixed), progress)
     return nnx.merge(graph, best, fixed), progress
 
 
@@ -104,8 +116,8 @@ def _or_worst(value: float | None) -> float:
     return -math.inf if value is None else value
 
 
-def _copy(params: nnx.State) -> nnx.State:
-    return jax.tree.map(jnp.copy, params)
+def _copy(arrays: Any) -> Any:
+    return jax.tree.map(np.array, arrays)
 
 
 def _diverged(epoch: int, where: str, settings: Settings) -> InputError:

@@ -18,18 +18,21 @@ from jaxgraph_sts.training.run import METRICS, WEIGHTS
 from jaxgraph_sts.training.steps import predict
 
 
-def write_report(folder: Path, model: Model, data: TrainingData, progress: Progress) -> dict[str, Metrics]:
+def report(folder: Path | None, model: Model, data: TrainingData, progress: Progress) -> dict[str, Metrics]:
+    """The test and dev figures. A host without a folder writes nothing."""
     (task,) = model.config.tasks
-    save_weights(folder / WEIGHTS, weights_of(model))
-    write_json(folder / "history.json", {"best_epoch": progress.best_epoch, "epochs": progress.history})
     probabilities = {split: predict(model, data.buckets, data.splits[split])[task.name] for split in ("test", "dev")}
     gold = {split: data.labels(split) for split in probabilities}
+    figures = {split: metrics(probabilities[split], gold[split], task) for split in probabilities}
+    if folder is None:
+        return figures
+    save_weights(folder / WEIGHTS, weights_of(model))
+    write_json(folder / "history.json", {"best_epoch": progress.best_epoch, "epochs": progress.history})
     for split in probabilities:
         _write_predictions(folder / f"predictions-{split}.csv", data, task, split, probabilities[split])
     with replacing(folder / "plots.png") as partial:
         predicted = predictions(probabilities["test"], task)
         plot_run(partial, progress.history, progress.best_epoch, predicted, gold["test"], task)
-    figures = {split: metrics(probabilities[split], gold[split], task) for split in probabilities}
     write_json(folder / METRICS, figures)
     return figures
 

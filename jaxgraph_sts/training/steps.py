@@ -1,7 +1,7 @@
 """The two compiled functions of a run: one training step, and prediction."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from typing import TypeVar
@@ -15,6 +15,9 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxgraph_sts.graphs.batches import BucketedPairs, PairBatch
 from jaxgraph_sts.models.variants import Model
+from jaxgraph_sts.nn.compiled import Compiled
+from jaxgraph_sts.nn.hardware import shardings
+from jaxgraph_sts.nn.hosts import shared_out
 from jaxgraph_sts.training.checkpoints import TrainState
 from jaxgraph_sts.training.losses import Targets, batch_loss
 from jaxgraph_sts.training.settings import Settings
@@ -43,7 +46,7 @@ def training_step(
     def loss(params: nnx.State, fixed: nnx.State, batch: PairBatch, targets: Targets, key: PRNGKeyArray) -> Array:
         return batch_loss(nnx.merge(graph, params, fixed)(batch, key), targets, settings)
 
-    @jax.jit(donate_argnums=1)
+    @jax.jit(donate_argnums=1, out_shardings=shardings(jax.devices())[1])
     def step(
         fixed: nnx.State, state: TrainState, batch: PairBatch, targets: Targets, number: int
     ) -> tuple[TrainState, Float[Array, ""]]:
@@ -59,20 +62,24 @@ def training_step(
     return partial(step, fixed)
 
 
-@jax.jit(static_argnums=0)
-def _predictions(graph: nnx.GraphDef[Model], state: nnx.State, batch: PairBatch) -> dict[str, Float[Array, "pairs _"]]:
-    return jax.tree.map(jax.nn.softmax, nnx.merge(graph, state)(batch).logits)
+def _probabilities(model: Model, batch: PairBatch) -> dict[str, Float[Array, "pairs _"]]:
+    return jax.tree.map(jax.nn.softmax, model(batch).logits)
 
 
 def predict(
     model: Model, pairs: BucketedPairs, indices: Int[np.ndarray, " chosen"]
 ) -> dict[str, Float[np.ndarray, "chosen _"]]:
-    """The probabilities of each task's values, by its name."""
-    graph, state = nnx.split(model)
-    plans = pairs.plan(indices, _PREDICTION_ROWS)
-    batches = prefetched(lambda plan: jax.device_put(pairs.batch(plan, _PREDICTION_ROWS)), plans)
-    found = {task.name: np.zeros((len(pairs.pairs), len(task.values)), np.float32) for task in model.config.tasks}
-    for plan, batch in zip(plans, batches, strict=True):
-        for name, probabilities in _predictions(graph, state, batch).items():
-            found[name][plan.members] = np.asarray(probabilities)[: len(plan.members)]
-    return {name: probabilities[indices] for name, probabilities in found.items()}
+    """The probabilities of each task's values, by its name. All hosts must call it."""
+    compiled, rows = Compiled(model, "float32"), _PREDICTION_ROWS * jax.local_device_count()
+
+    def of_share(share: Sequence[int]) -> dict[str, np.ndarray]:
+        own = np.array(share, int)
+        plans = pairs.plan(own, rows)
+        results = compiled.map(_probabilities, (pairs.batch(plan, rows) for plan in plans))
+        found = {task.name: np.zeros((len(pairs.pairs), len(task.values)), np.float32) for task in model.config.tasks}
+        for plan, result in zip(plans, results, strict=True):
+            for name, probabilities in result.items():
+                found[name][plan.members] = probabilities[: len(plan.members)]
+        return {name: probabilities[own] for name, probabilities in found.items()}
+
+    return shared_out(of_share, indices.tolist())

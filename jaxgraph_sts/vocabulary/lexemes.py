@@ -10,7 +10,7 @@ import regex
 from jaxtyping import Array, Int
 from tokenizers import Tokenizer
 
-from jaxgraph_sts.vocabulary.pieces import pieces_by_word
+from jaxgraph_sts.vocabulary.pieces import Pieces, pieces_by_word, word_table
 from jaxgraph_sts.vocabulary.spelling import plain_spelling
 
 PIECES = 4
@@ -39,18 +39,20 @@ class Lexemes(NamedTuple):
 def identity_of(word: str) -> int:
     """The same for spellings that differ in case or in how a number is written."""
     plain = unicodedata.normalize("NFKC", plain_spelling(word)).casefold()
-    return zlib.crc32(_NUMBER_TRIMMINGS.sub("", _DIGITS.get(plain, plain)).encode()) >> 1
+    plain = _DIGITS.get(plain, plain) if plain.isalpha() else _NUMBER_TRIMMINGS.sub("", plain)
+    return zlib.crc32(plain.encode()) >> 1
 
 
-def lexemes_of(tokenizer: Tokenizer, words: Sequence[str]) -> Lexemes:
-    unknown = tokenizer.token_to_id(tokenizer.model.unk_token)
-    rows = {}
-    for word, ids in pieces_by_word(tokenizer, words).items():
-        if unknown in ids or _OTHER_SCRIPT.search(word):
+def lexemes_of(tokenizer: Tokenizer, words: Sequence[str], known: Pieces | None = None) -> Lexemes:
+    """`known` spares tokenising those words again."""
+    distinct, unknown = set(words), tokenizer.token_to_id(tokenizer.model.unk_token)
+    pieces = (known or {}) | pieces_by_word(tokenizer, distinct.difference(known or ()))
+    rows, padding = {}, (0,) * PIECES
+    for word in distinct:
+        ids = pieces[word]
+        if unknown in ids or (not word.isascii() and _OTHER_SCRIPT.search(word)):
             ids = []
         kept = ids if len(ids) <= PIECES else [*ids[: PIECES - 1], ids[-1]]
-        rows[word] = [*kept, *[0] * (PIECES - len(kept)), identity_of(word)]
-    table = np.array(list(rows.values()), np.int32).reshape(-1, PIECES + 1)
-    places = {word: place for place, word in enumerate(rows)}
-    chosen = table[np.fromiter(map(places.__getitem__, words), np.intp, len(words))]
-    return Lexemes(chosen[:, :PIECES], chosen[:, PIECES])
+        rows[word] = (*kept, *padding[len(kept) :], identity_of(word))
+    table = word_table(rows, words, PIECES + 1)
+    return Lexemes(table[:, :PIECES], table[:, PIECES])

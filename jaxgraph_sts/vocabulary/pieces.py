@@ -1,15 +1,35 @@
 """Words as word pieces."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
+import numpy as np
+from jaxtyping import Int
 from tokenizers import Tokenizer
 
 from jaxgraph_sts.vocabulary.spelling import plain_spelling
 
+Pieces = dict[str, list[int]]
 
-def pieces_by_word(tokenizer: Tokenizer, words: Iterable[str]) -> dict[str, list[int]]:
+
+def pieces_by_word(tokenizer: Tokenizer, words: Iterable[str]) -> Pieces:
     """The piece ids of each distinct word. A word that the tokenizer would erase gets the unknown piece."""
-    distinct = list(dict.fromkeys(words))
-    encodings = tokenizer.encode_batch_fast([plain_spelling(word) for word in distinct], add_special_tokens=False)
-    unknown = tokenizer.encode(tokenizer.model.unk_token, add_special_tokens=False).ids
-    return {word: encoding.ids or unknown for word, encoding in zip(distinct, encodings, strict=True)}
+    pieces: Pieces = {}
+    others = []
+    for word in dict.fromkeys(words):
+        if word.isascii() and word.isalpha() and (whole := tokenizer.token_to_id(word)) is not None:
+            pieces[word] = [whole]
+        else:
+            others.append(word)
+    # As one sequence, since each call costs more than a word does.
+    encoding = tokenizer.encode([*map(plain_spelling, others)], is_pretokenized=True, add_special_tokens=False)
+    for place, piece in zip(encoding.word_ids, encoding.ids, strict=True):
+        pieces.setdefault(others[place], []).append(piece)
+    erased = [word for word in others if word not in pieces]
+    return pieces | {word: [tokenizer.token_to_id(tokenizer.model.unk_token)] for word in erased}
+
+
+def word_table(rows: Mapping[str, tuple[int, ...]], words: Iterable[str], width: int) -> Int[np.ndarray, "words width"]:
+    """Each word's row, with no Python code run for a word that has come before."""
+    places = dict(zip(rows, range(len(rows)), strict=True))
+    table = np.array(list(rows.values()), np.int32).reshape(-1, width)
+    return table[np.fromiter(map(places.__getitem__, words), np.intp)]

@@ -15,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 
+from jaxgraph_sts.cli.process import keep_freed_memory
 from jaxgraph_sts.data.pairs import DUPLICATE, NLI, ZERO_TO_FIVE, Pair, Sentence
 from jaxgraph_sts.features.encoder import ENCODERS, Encoder
 from jaxgraph_sts.features.featurizer import Featurizer
@@ -103,6 +104,7 @@ def _options() -> argparse.Namespace:
 
 
 def main() -> None:
+    keep_freed_memory()
     options = _options()
     logging.basicConfig(format="%(message)s")
     logging.getLogger("jaxgraph_sts").setLevel(logging.INFO)
@@ -121,7 +123,7 @@ def main() -> None:
     places = dict(zip(dev, pairwise(accumulate(map(len, dev.values()), initial=0)), strict=True))
 
     settings = Settings.of(SETTINGS | {"epochs": options.epochs, "syntax": not options.no_syntax})
-    encoder = Encoder(ENCODERS["minilm"]) if options.model == "accurate" else None
+    encoder = Encoder(ENCODERS["minilm"], "auto") if options.model == "accurate" else None
     encoder_width = encoder.config.hidden_size if encoder else 0
     config = AlignConfig(TASKS, encoder_width, polarity_width=POLARITY_WIDTH, **settings.model_settings)
     weights = tables(train, config, options.work, build)

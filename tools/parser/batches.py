@@ -11,7 +11,7 @@ from tokenizers import Tokenizer
 from jaxgraph_sts.syntax.arrays import chains_of
 from jaxgraph_sts.syntax.labels import PENN_TAGS, PHRASE_LABELS, UNIVERSAL_TAGS, relation_id
 from jaxgraph_sts.syntax.parse import Parse
-from jaxgraph_sts.syntax.parser import word_inputs
+from jaxgraph_sts.syntax.parser import sentence_inputs
 from jaxgraph_sts.vocabulary.spelling import plain_spelling, shape_of
 
 ROW = 64
@@ -53,7 +53,7 @@ def to_examples(parses: Sequence[Parse], tokenizer: Tokenizer, chains: tuple[str
     chain_ids = {name: index for index, name in enumerate(chains)}
     lower_case = {word: shape_of(plain_spelling(word).lower()) for word in {w for parse in parses for w in parse.words}}
     examples = []
-    for parse, inputs in zip(parses, word_inputs(tokenizer, [parse.words for parse in parses]), strict=True):
+    for parse, inputs in zip(parses, sentence_inputs(tokenizer, [parse.words for parse in parses]), strict=True):
         targets = np.full((len(parse.words), 4), UNKNOWN, np.int32)
         if parse.heads:
             targets[:, 0] = [UNIVERSAL_TAGS.index(tag) for tag in parse.tags]

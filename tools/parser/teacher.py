@@ -11,11 +11,11 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from tokenizers import Tokenizer
 
 from jaxgraph_sts.nn.layers import Dense, dropout, split_key
-from jaxgraph_sts.nn.padding import length_batches, pad_rows
+from jaxgraph_sts.nn.padding import Shapes, pad_rows
 from jaxgraph_sts.syntax.arrays import ParseArrays, to_parses
 from jaxgraph_sts.syntax.network import ParserConfig, ParserNetwork
 from jaxgraph_sts.syntax.parse import Parse
-from jaxgraph_sts.syntax.parser import decode, word_inputs
+from jaxgraph_sts.syntax.parser import decode, sentence_inputs
 from tools.parser.batches import ROW, Batch, to_examples
 from tools.parser.bert_vectors import bert_vectors
 from tools.parser.fitting import Learner, fit, words_of
@@ -43,9 +43,9 @@ def _parse(teacher: Teacher, batch: Batch) -> ParseArrays:
 def label(teacher: Teacher, parses: Sequence[Parse], tokenizer: Tokenizer, work: Path) -> list[Parse]:
     """The same words and phrases, with the teacher's tags and dependencies."""
     sentences = [parse.words for parse in parses]
-    inputs, vectors = word_inputs(tokenizer, sentences), bert_vectors(parses, work)
+    inputs, vectors = sentence_inputs(tokenizer, sentences), bert_vectors(parses, work)
     labelled = {}
-    for members, shape in length_batches([len(words) for words in sentences], (16, 32, ROW), 2048):
+    for members, shape in Shapes((16, 32, ROW)).batches([len(words) for words in sentences]):
         padded = [pad_rows([source[index] for index in members], shape) for source in (inputs, vectors)]
         arrays = jax.device_get(_parse(teacher, Batch(padded[0], None, None, None, padded[1].astype(np.float32))))
         labelled.update(zip(members, to_parses([sentences[index] for index in members], arrays), strict=True))
