@@ -54,3 +54,34 @@ assert not {{"torch", "transformers", "nltk", "gensim", "huggingface_hub"}} & se
 """
     done = subprocess.run([sys.executable, "-c", code], input="the dog chased a cat.", capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (0, DOG + "\n"), done.stderr
+
+
+def test_compare_prints_each_task(fast, capsys):
+    pair = "The dog chased the cat.", "The cat chased the dog."
+    assert main(["compare", *pair]) == 0
+    similarity, duplicate, nli = (fast.predict([pair], task=task)[0] for task in fast.tasks)
+    assert capsys.readouterr().out.split() == [
+        *("similarity", f"{similarity:.3f}"),
+        *("duplicate", f"{duplicate:.3f}", "no"),
+        *("nli", f"{nli[0]:.3f}", "contradiction"),
+    ]
+
+
+def test_explain_prints_and_writes_the_page(fast, tmp_path, capsys):
+    assert main(["explain", "It works.", "It never works.", "--task", "duplicate", "--html", str(tmp_path / "p")]) == 0
+    explanation = fast.explain("It works.", "It never works.", task="duplicate")
+    assert capsys.readouterr().out == f"{explanation}\n"
+    assert (tmp_path / "p").read_text() == explanation.to_html()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["compare", "a", "b", "--model", "nowhere"], "is no model"),
+        (["compare", "a", "b " * 3001], "B: the text has 3,001 words"),
+        (["explain", "a", "b", "--html", "no/such/folder/page.html"], "page.html"),
+    ],
+)
+def test_a_matching_command_names_what_is_wrong(arguments, cause, capsys):
+    assert main(arguments) == 1
+    assert cause in capsys.readouterr().err

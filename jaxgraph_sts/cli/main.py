@@ -17,10 +17,56 @@ def _parse(options: argparse.Namespace) -> None:
         print(to_penn(parse) if options.format == "penn" else to_conllu(text, parse))
 
 
+def _compare(options: argparse.Namespace) -> None:
+    from jaxgraph_sts.data.pairs import NLI_CLASSES
+    from jaxgraph_sts.matching.inputs import checked_text
+    from jaxgraph_sts.matching.matcher import Matcher
+
+    pair = [(checked_text(options.a, "A"), checked_text(options.b, "B"))]
+    matcher = Matcher.from_pretrained(options.model)
+    for task in matcher.tasks:
+        (score,) = matcher.predict(pair, task=task)
+        if task == "nli":
+            print(f"{task:<11}{score.max():.3f}  {NLI_CLASSES[score.argmax()]}")
+        elif task == "duplicate":
+            print(f"{task:<11}{score:.3f}  {'yes' if score >= matcher.threshold else 'no'}")
+        else:
+            print(f"{task:<11}{score:.3f}")
+
+
+def _explain(options: argparse.Namespace) -> None:
+    from jaxgraph_sts.matching.matcher import Matcher
+
+    explanation = Matcher.from_pretrained(options.model).explain(options.a, options.b, task=options.task)
+    print(explanation)
+    if options.html:
+        options.html.write_text(explanation.to_html(), encoding="utf-8")
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = argparse.ArgumentParser(prog="jaxgraph-sts", description="Sentence matching over parse trees.")
     arguments.add_argument("--version", action="version", version=version("jaxgraph-sts"))
     commands = arguments.add_subparsers(required=True, metavar="COMMAND")
+
+    pair = argparse.ArgumentParser(add_help=False)
+    pair.add_argument("a", metavar="A", help="an English text")
+    pair.add_argument("b", metavar="B", help="another")
+    pair.add_argument("--model", default="fast", metavar="NAME", help="fast (the default), accurate, or a folder")
+
+    compare = commands.add_parser(
+        "compare", parents=[pair], help="score two texts", description="Scores two texts on each task of the model."
+    )
+    compare.set_defaults(command=_compare)
+
+    explain = commands.add_parser(
+        "explain",
+        parents=[pair],
+        help="show why two texts have their score",
+        description="Shows the aligned words, and how much the score rises when each difference is undone.",
+    )
+    explain.add_argument("--task", choices=("similarity", "duplicate", "nli"), default="similarity")
+    explain.add_argument("--html", type=Path, metavar="FILE", help="also write a page with both trees")
+    explain.set_defaults(command=_explain)
 
     parse = commands.add_parser(
         "parse", help="tag and parse English sentences", description="Tags and parses sentences."
