@@ -11,8 +11,7 @@ from jaxgraph_sts.graphs.batches import BucketedPairs, PairBatch
 from jaxgraph_sts.graphs.constituency import constituency_graphs, phrase_slots_needed
 from jaxgraph_sts.graphs.schema import PADDING, EdgeType, Layout, NodeType
 from jaxgraph_sts.nn.padding import pad_rows
-from jaxgraph_sts.syntax.network import Words
-from jaxgraph_sts.syntax.parser import bundled_parser, parse_arrays, word_inputs
+from jaxgraph_sts.syntax.parser import bundled_parser, parse_arrays, sentence_inputs
 from jaxgraph_sts.syntax.penn import to_penn
 from tests.builders import DOG, MAN, NOUN, ORDER, batch_of, model_of, records, trees
 
@@ -81,10 +80,10 @@ def test_parser_graph_and_model_compile_as_one():
 
     @jax.jit
     def score(words, vectors):
-        parses = jax.tree.map(lambda x: x[None], parse_arrays(*nnx.split(parser.network), words))
+        parses = jax.tree.map(lambda x: x[None], parse_arrays(parser.network, words))
         return model(PairBatch(parses, apart.lexemes, vectors, apart.layout)).logits["similarity"]
 
-    words = Words(*np.moveaxis(pad_rows(word_inputs(parser.tokenizer, sentences), (2, 8)), -1, 0))
+    words = pad_rows(sentence_inputs(parser.tokenizer, sentences), (2, 8))
     np.testing.assert_allclose(
         score(words, apart.vectors), nnx.jit(lambda m, b: m(b).logits["similarity"])(model, apart), atol=1e-5
     )

@@ -1,44 +1,79 @@
-"""The models that the product is measured against."""
+"""The embedding models that the product is measured against."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 from tokenizers import Tokenizer
 
-_BATCH = 32
+
+class Embedder:
+    """Scores by the cosine of mean-pooled vectors, in batches sorted by length. Each distinct text is encoded once."""
+
+    tokenizer: Tokenizer
+    batch = 32
+    settings = ""
+    trained = True
+
+    def batch_sums(self, ids: Int[np.ndarray, "texts pieces"]) -> Float[np.ndarray, "texts width"]:
+        """Padding is 0."""
+        raise NotImplementedError
+
+    def sums(self, rows: list[list[int]]) -> Float[np.ndarray, "texts width"]:
+        order, sums = np.argsort([len(row) for row in rows]), []
+        for start in range(0, len(rows), self.batch):
+            members = order[start : start + self.batch]
+            ids = np.zeros((len(members), len(rows[members[-1]])), np.int64)
+            for row, member in zip(ids, members, strict=True):
+                row[: len(rows[member])] = rows[member]
+            sums.append(self.batch_sums(ids))
+        return np.concatenate(sums)[np.argsort(order)]
+
+    def piece_ids(self, texts: Sequence[str]) -> list[list[int]]:
+        return [encoding.ids for encoding in self.tokenizer.encode_batch_fast(list(texts))]
+
+    def encode(self, texts: Sequence[str]) -> Float[np.ndarray, "texts width"]:
+        vectors = self.sums(self.piece_ids(texts))
+        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+    def predict(self, pairs: Sequence[tuple[str, str]]) -> Float[np.ndarray, " pairs"]:
+        places: dict[str, int] = {}
+        rows = np.array([[places.setdefault(text, len(places)) for text in pair] for pair in pairs])
+        return np.einsum("pw,pw->p", *self.encode(list(places))[rows.T])
 
 
-class Int8MiniLm:
-    """all-MiniLM-L6-v2 in ONNX Runtime, in batches sorted by length."""
+class Int8MiniLm(Embedder):
+    """all-MiniLM-L6-v2 in ONNX Runtime."""
 
     NAME = "Xenova/all-MiniLM-L6-v2"
+    settings = "int8, batches of 32"
 
     def __init__(self) -> None:
         from huggingface_hub import hf_hub_download
         from onnxruntime import InferenceSession
 
         self._session = InferenceSession(hf_hub_download(self.NAME, "onnx/model_quantized.onnx"))
-        self._tokenizer = Tokenizer.from_file(hf_hub_download(self.NAME, "tokenizer.json"))
-        self._tokenizer.no_padding()
-        self._tokenizer.enable_truncation(256)
+        self.tokenizer = Tokenizer.from_file(hf_hub_download(self.NAME, "tokenizer.json"))
+        self.tokenizer.no_padding()
+        self.tokenizer.enable_truncation(256)
 
-    def encode(self, texts: Sequence[str]) -> Float[np.ndarray, "texts 384"]:
-        rows = [encoding.ids for encoding in self._tokenizer.encode_batch_fast(list(texts))]
-        order = np.argsort([len(row) for row in rows])
-        vectors = np.zeros((len(rows), 384), np.float32)
-        for start in range(0, len(rows), _BATCH):
-            members = order[start : start + _BATCH]
-            ids = np.zeros((len(members), len(rows[members[-1]])), np.int64)
-            for row, member in zip(ids, members, strict=True):
-                row[: len(rows[member])] = rows[member]
-            mask = (ids > 0).astype(np.int64)
-            (states,) = self._session.run(None, {"input_ids": ids, "attention_mask": mask, "token_type_ids": 0 * ids})
-            vectors[members] = np.einsum("bp,bpw->bw", mask.astype(np.float32), states)
-        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+    def batch_sums(self, ids: Int[np.ndarray, "texts pieces"]) -> Float[np.ndarray, "texts 384"]:
+        mask = (ids > 0).astype(np.int64)
+        (states,) = self._session.run(None, {"input_ids": ids, "attention_mask": mask, "token_type_ids": 0 * ids})
+        return np.einsum("bp,bpw->bw", mask.astype(np.float32), states)
 
-    def predict(self, pairs: Sequence[tuple[str, str]]) -> Float[np.ndarray, " pairs"]:
-        """Cosines. Each distinct text is encoded once."""
-        texts = list(dict.fromkeys(text for pair in pairs for text in pair))
-        vectors = dict(zip(texts, self.encode(texts), strict=True))
-        return np.array([vectors[a] @ vectors[b] for a, b in pairs])
+
+class StaticVectors(Embedder):
+    """WordLlama's default model, which is in its package."""
+
+    settings = "256 dimensions"
+
+    def __init__(self) -> None:
+        import wordllama
+
+        self._model = wordllama.WordLlama.load(cache_dir=Path(wordllama.__file__).parent, disable_download=True)
+
+    def encode(self, texts: Sequence[str]) -> Float[np.ndarray, "texts 256"]:
+        order = np.argsort([len(text) for text in texts])
+        return self._model.embed([texts[row] for row in order], norm=True)[np.argsort(order)]

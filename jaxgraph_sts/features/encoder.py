@@ -23,7 +23,7 @@ from jaxgraph_sts.vocabulary.pieces import pieces_by_word
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 BERT_BASE = "google-bert/bert-base-uncased"
-_LENGTHS = (12, 16, 20, 24, 32, 48, 64, 128, 256)
+PIECE_LENGTHS = (12, 16, 20, 24, 32, 48, 64, 128, 256)
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ class Encoder:
             raise InputError(f"{spec.model} is not a BERT model with GELU activations, going by its config.json")
         self.config = config if spec.layers is None else replace(config, num_hidden_layers=spec.layers)
         limit = config.max_position_embeddings
-        self.shapes = Shapes((*(length for length in _LENGTHS if length < limit), limit))
+        self.shapes = Shapes((*(length for length in PIECE_LENGTHS if length < limit), limit))
 
     @cached_property
     def fingerprint(self) -> str:

@@ -70,6 +70,11 @@ class Matcher:
         return tuple(task.name for task in self._scorer.config.tasks)
 
     @property
+    def precision(self) -> str:
+        """Of the layers' products on this machine: "float32" or "bfloat16"."""
+        return self._scorer.compiled.precision
+
+    @property
     def threshold(self) -> float:
         """The duplicate probability from which a pair counts as a duplicate."""
         return self._parts.calibration.threshold

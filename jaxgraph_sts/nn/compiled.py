@@ -60,16 +60,17 @@ class Compiled(Generic[Module]):
         self._weights = jax.device_put(weights, shardings(jax.local_devices())[1])
         self._programs: dict[Callable[..., Any], Any] = {}
 
-    def program(self, function: Callable[[Module, Batch], Any]) -> jax.stages.Wrapped:
+    def __call__(self, function: Callable[[Module, Batch], Result], batch: Batch) -> Result:
+        """Starts `function(module, batch)` on the devices."""
         if function not in self._programs:  # Hashing the graph takes longer than scoring a pair.
             self._programs[function] = _program(function, self._graph, self._structure, self.precision)
-        return self._programs[function]
+        return self._programs[function](self._weights, batch)
 
     def map(self, function: Callable[[Module, Batch], Result], batches: Iterable[Batch]) -> Iterator[Result]:
         """Results as NumPy arrays. The host prepares and unpacks batches while the devices work on others."""
-        program, running = self.program(function), deque[Any]()
+        running = deque[Any]()
         for batch in batches:
-            running.append(program(self._weights, batch))
+            running.append(self(function, batch))
             if len(running) > _IN_FLIGHT:
                 yield jax.tree.map(np.asarray, running.popleft())
         while running:

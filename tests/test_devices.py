@@ -1,0 +1,158 @@
+"""Several devices and hosts, each in processes of their own, since JAX settles its devices when it starts."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+from flax import nnx
+from numpy.testing import assert_allclose
+
+from jaxgraph_sts.cli.experiment import main
+from jaxgraph_sts.data.pairs import Pair, Sentence
+from jaxgraph_sts.matching.scoring import pair_logits
+from jaxgraph_sts.nn.compiled import Compiled
+from jaxgraph_sts.syntax.parser import bundled_parser, parse_arrays
+from jaxgraph_sts.training.checkpoints import TrainState
+from jaxgraph_sts.training.losses import targets_of
+from jaxgraph_sts.training.optimizers import optimizer
+from jaxgraph_sts.training.settings import Settings
+from jaxgraph_sts.training.steps import training_step
+from tests.builders import DOG, MAN, batch_of, model_of, small_align
+
+TRAIN = Path(__file__).parents[1] / "experiments" / "train.py"
+TWO_DEVICES = {"JAX_NUM_CPU_DEVICES": "2"}
+PAIRS = [(f"{number} dogs bark.", "Dogs are barking.") for number in range(7)]
+SCORE = f"""
+import json, sys, jax
+if sys.argv[1:]:
+    jax.distributed.initialize(sys.argv[1], 2, int(sys.argv[2]), coordinator_bind_address=sys.argv[1])
+from jaxgraph_sts import Matcher
+scores = Matcher.from_pretrained(precision="float32").predict({PAIRS}, task="nli", across_hosts=True)
+print("scores", json.dumps(scores.tolist()))
+"""
+
+
+@pytest.fixture(scope="module")
+def flags(tiny_bert):
+    sizes = "--features static --variant ws --width 24 --heads 2 --epochs 2 --dropout 0.1 --limit 64"
+    return ["--encoder", str(tiny_bert), *sizes.split()]
+
+
+@pytest.fixture(scope="module")
+def alone(flags, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("alone")
+    assert main([*flags, "--out", str(folder)]) == 0
+    return folder
+
+
+def loopback():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return f"127.0.0.1:{server.getsockname()[1]}"
+
+
+def together(*commands, **environment):
+    """The standard output of Python commands that run at the same time."""
+    options = {"env": os.environ | environment, "stdout": subprocess.PIPE, "text": True}
+    processes = [subprocess.Popen([sys.executable, *map(str, command)], **options) for command in commands]
+    try:
+        outputs = [process.communicate(timeout=300)[0] for process in processes]
+    finally:
+        for process in processes:
+            process.kill()
+    assert [process.returncode for process in processes] == [0] * len(processes)
+    return outputs
+
+
+def scores_in(output):
+    return json.loads(output.partition("scores ")[2])
+
+
+def assert_same_run(folder, other):
+    histories = [json.loads((each / "history.json").read_text())["epochs"] for each in (folder, other)]
+    assert_allclose(*([epoch["loss"] for epoch in history] for history in histories), rtol=1e-4)
+    figures = [json.loads((each / "metrics.json").read_text())["test"] for each in (folder, other)]
+    assert figures[0] == pytest.approx(figures[1], abs=1e-3)
+
+
+def test_two_hosts_train_as_one_does(flags, alone, tmp_path):
+    common = [TRAIN, *flags, "--coordinator", loopback(), "--processes", 2, "--process-id"]
+    together(*([*common, number, "--out", tmp_path / str(number)] for number in range(2)))
+    assert_same_run(tmp_path / "0", alone)
+    assert not (tmp_path / "1").exists()
+
+
+def test_a_checkpoint_from_two_devices_opens_on_one(flags, alone, tmp_path):
+    together([TRAIN, *flags, "--out", tmp_path / "two"], **TWO_DEVICES)
+    assert_same_run(tmp_path / "two", alone)
+    results = shutil.ignore_patterns("metrics.json", "history.json", "model.safetensors")
+    shutil.copytree(tmp_path / "two", tmp_path / "one", ignore=results)
+    assert main(["--out", str(tmp_path / "one"), "--resume"]) == 0
+    assert (tmp_path / "one/model.safetensors").read_bytes() == (tmp_path / "two/model.safetensors").read_bytes()
+
+
+@pytest.fixture(scope="module")
+def expected():
+    from jaxgraph_sts import Matcher
+
+    return Matcher.from_pretrained(precision="float32").predict(PAIRS, task="nli")
+
+
+def test_two_hosts_with_two_devices_each_score_as_one_does(expected):
+    address = loopback()
+    for output in together(*(["-c", SCORE, address, number] for number in range(2)), **TWO_DEVICES):
+        assert_allclose(scores_in(output), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ("--processes 2", "together"),
+        ("--coordinator 127.0.0.1:1 --processes 2 --process-id 2", "from 0 to 1"),
+        ("--coordinator 127.0.0.1 --processes 2 --process-id 0", "HOST:PORT"),
+    ],
+)
+def test_wrong_host_flags_are_named(options, cause, capsys):
+    assert main(options.split()) == 1
+    assert cause in capsys.readouterr().err
+
+
+@pytest.mark.skipif(not shutil.which("nvidia-smi"), reason="needs an NVIDIA GPU")
+def test_a_gpu_agrees_with_the_cpu(flags, alone, expected, tmp_path):
+    (output,) = together(["-c", SCORE], JAX_PLATFORMS="cuda")
+    assert_allclose(scores_in(output), expected, atol=1e-3)
+    together([TRAIN, *flags, "--out", tmp_path], JAX_PLATFORMS="cuda", JAX_DEFAULT_MATMUL_PRECISION="highest")
+    assert_same_run(tmp_path, alone)
+
+
+def lowers_for_cuda(function, *arguments):
+    exported = jax.export.export(jax.jit(function), platforms=["cuda"])(*arguments)
+    return exported.platforms == ("cuda",) and "stablehlo.dot_general" in exported.mlir_module()
+
+
+def test_the_parser_lowers_for_cuda():
+    compiled = bundled_parser("bfloat16").compiled
+    assert lowers_for_cuda(lambda words: compiled(parse_arrays, words), np.ones((4, 8, 4), np.int32))
+
+
+@pytest.mark.parametrize("variant", ["npvp", "align"])
+def test_the_predict_and_train_steps_lower_for_cuda(variant):
+    model, batch = small_align() if variant == "align" else model_of(variant), batch_of((DOG, MAN))
+    assert lowers_for_cuda(lambda: jax.tree.leaves(Compiled(model, "bfloat16")(pair_logits, batch)))
+
+    settings, (graph, params, fixed) = Settings.of({"variant": variant}), nnx.split(model, nnx.Param, ...)
+    updater, targets = (
+        optimizer(settings, 1),
+        targets_of([Pair(Sentence(""), Sentence(""), 4, "")], model.config.tasks[0]),
+    )
+    step, state = (
+        training_step(graph, fixed, updater.update, settings),
+        TrainState(params, updater.init(params), params),
+    )
+    assert lowers_for_cuda(lambda: jax.tree.leaves(step(state, batch, targets, 0)))

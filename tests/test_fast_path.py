@@ -1,0 +1,116 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import jax
+import numpy as np
+import pytest
+from flax import nnx
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import softmax
+
+from jaxgraph_sts import Matcher
+from jaxgraph_sts.data.datasets import load_dataset
+from jaxgraph_sts.matching import scoring
+from jaxgraph_sts.matching.reference import reference_logits
+from jaxgraph_sts.matching.stored import load_parts
+from jaxgraph_sts.nn.compiled import Compiled
+from jaxgraph_sts.nn.layers import Dense
+from jaxgraph_sts.nn.padding import gathered, pad_rows
+from jaxgraph_sts.syntax import parser
+
+# Five or nine words a sentence, so that the reference, which has no padding, compiles little.
+PAIRS = [
+    ("Dogs won't bark. Zyxqv sold 1,200 cars.", "The cats don't like “loud” dogs."),
+    ("The clerk signed it.", "Who signed the parcel?"),
+    ("Who signed the parcel?", "The clerk signed 東京."),
+]
+
+
+@pytest.fixture(scope="module")
+def exact():
+    return Matcher.from_pretrained(precision="float32")
+
+
+def test_the_fast_path_equals_the_reference(exact):
+    parts = load_parts("fast", "float32")
+    logits = [reference_logits(parts, *pair) for pair in PAIRS]
+    similarity, duplicate, nli = (np.stack([own[task] for own in logits]) for task in exact.tasks)
+    assert_allclose(exact.predict(PAIRS), softmax(similarity, 1) @ np.linspace(0, 1, 6), atol=1e-4)
+    assert_allclose(exact.predict(PAIRS, task="nli"), softmax(nli, 1), atol=1e-4)
+    calibrated = softmax(parts.calibration.applied(duplicate), 1)[:, 1]
+    assert_allclose(exact.predict(PAIRS, task="duplicate"), calibrated, atol=1e-4)
+
+
+def test_bfloat16_stays_close_to_float32(exact):
+    halved = Matcher.from_pretrained(precision="bfloat16")
+    assert (exact.precision, halved.precision) == ("float32", "bfloat16")
+    assert 0 < np.abs(halved.predict(PAIRS) - exact.predict(PAIRS)).max() < 0.03
+    with pytest.raises(ValueError, match="auto, float32, bfloat16"):
+        Matcher.from_pretrained(precision="int8")
+
+
+def test_bfloat16_products_are_summed_in_float32():
+    layer = Dense(4096, 1, kernel_init=nnx.initializers.ones, rngs=nnx.Rngs(0))
+    (total,) = Compiled(layer, "bfloat16").map(Dense.__call__, [np.eye(2, 4096, dtype="f") + 1])
+    assert total.tolist() == [[4097], [4097]]
+
+
+def test_texts_of_up_to_200_words_take_27_shapes():
+    assert len(parser.SHAPES.up_to(128)) == 13 and len(scoring.SHAPES.up_to(200)) == 14
+
+
+@given(st.lists(st.tuples(st.integers(1, 200), st.integers(1, 150)), max_size=5))
+def test_batches_hold_each_row_once_in_a_shape_that_warmup_knows(runs):
+    lengths = [length for length, count in runs for _ in range(count)]
+    batches = scoring.SHAPES.batches(lengths)
+    assert sorted(member for members, _ in batches for member in members) == list(range(len(lengths)))
+    for members, (rows, length) in batches:
+        assert len(members) <= rows and max(lengths[member] for member in members) <= length
+        assert (rows, length) in scoring.SHAPES.up_to(200)
+
+
+@given(st.lists(st.integers(0, 6), min_size=1, max_size=4))
+def test_gathering_equals_padding_row_by_row(lengths):
+    items, ends = np.arange(2 * sum(lengths)).reshape(-1, 2) + 1, np.cumsum(lengths)
+    found = gathered(items, ends - lengths, np.array(lengths), (5, 6))
+    assert_array_equal(found, pad_rows(np.split(items, ends[:-1]), (5, 6)))
+
+
+def test_nothing_is_compiled_after_warmup(fast, compilations):
+    fast.warmup(max_words=12)
+    compilations.clear()
+    for count in (1, 7, 400):
+        texts = [" ".join([str(row), *["word"] * (row % 12)]) for row in range(count + 1)]
+        fast.predict(zip(texts, texts[1:], strict=False), task="nli")
+    assert not compilations
+    with pytest.raises(ValueError, match="max_words"):
+        fast.warmup(max_words=0)
+
+
+def test_each_distinct_text_is_parsed_once(fast, monkeypatch):
+    words, real = [], parser.Parser.parse_batches
+    monkeypatch.setattr(parser.Parser, "parse_batches", lambda *args: words.append(len(args[1])) or real(*args))
+    fast.predict([("one two three", f"word {number % 2}") for number in range(50)])
+    assert words == [3 + 2 + 2]
+
+
+def test_threads_get_the_scores_of_one(fast):
+    pairs = [(pair.a.text, pair.b.text) for pair in load_dataset("sample").splits["train"]]
+    short = [pair for pair in pairs if max(len(text.split()) for text in pair) < 9]
+    shares = [short[start::7] for start in range(7)] * 3
+    with ThreadPoolExecutor(6) as pool:
+        found = list(pool.map(fast.predict, shares))
+    for share, scores in zip(shares, found, strict=True):
+        assert_array_equal(scores, fast.predict(share))
+
+
+def test_the_users_own_compilation_cache_is_left_alone(tmp_path):
+    from jaxgraph_sts.nn.compiled import keep_compilations
+
+    before = jax.config.jax_compilation_cache_dir
+    jax.config.update("jax_compilation_cache_dir", str(tmp_path))
+    keep_compilations.__wrapped__()
+    after = jax.config.jax_compilation_cache_dir
+    jax.config.update("jax_compilation_cache_dir", before)
+    assert after == str(tmp_path)

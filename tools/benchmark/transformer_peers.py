@@ -1,0 +1,131 @@
+"""The transformers that the product is measured against, each with the quickest of its honest settings."""
+
+from collections.abc import Sequence
+from itertools import product
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float, Int
+from tokenizers import Tokenizer
+
+from jaxgraph_sts.syntax.parser import BUNDLED
+from tools.benchmark.timing import warm_seconds
+from tools.benchmark.workloads import Pairs
+from tools.peers import Embedder
+
+BERT_BASE = "google-bert/bert-base-uncased"
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+CROSS_ENCODER = "cross-encoder/stsb-distilroberta-base"
+# How each differs from BERT-base, for when its weights cannot be had.
+_SIZES = {
+    BERT_BASE: {},
+    MINILM: {"num_hidden_layers": 6, "hidden_size": 384, "intermediate_size": 1536},
+    CROSS_ENCODER: {"num_hidden_layers": 6},
+}
+
+
+def _bert_tokenizer() -> Tokenizer:
+    """The parser has BERT's vocabulary, so nothing need be downloaded."""
+    return Tokenizer.from_file(str(BUNDLED / "tokenizer.json"))
+
+
+class TorchBert(Embedder):
+    """Mean pooled. Without `trained` weights, it has the architecture of `name` and random ones."""
+
+    def __init__(self, name: str, *, trained: bool = True) -> None:
+        import torch
+        from transformers import BertConfig, BertModel
+
+        model = BertModel.from_pretrained(name) if trained else BertModel(BertConfig(**_SIZES[name]))
+        self.model = model.eval().to("cuda" if torch.cuda.is_available() else "cpu")
+        self.tokenizer, self.trained, self._reads_pairs = _bert_tokenizer(), trained, name == CROSS_ENCODER
+
+    def batch_sums(self, ids: Int[np.ndarray, "texts pieces"]) -> Float[np.ndarray, "texts width"]:
+        import torch
+
+        with torch.inference_mode():
+            placed = torch.from_numpy(ids).to(self.model.device)
+            states = self.model(placed, attention_mask=placed > 0).last_hidden_state
+            return (states * (placed > 0)[..., None]).sum(1, dtype=torch.float32).cpu().numpy()
+
+    def predict(self, pairs: Sequence[tuple[str, str]]) -> Float[np.ndarray, " pairs"]:
+        return self.encode([" ".join(pair) for pair in pairs])[:, 0] if self._reads_pairs else super().predict(pairs)
+
+
+class SentenceTransformers(Embedder):
+    def __init__(self, name: str) -> None:
+        from sentence_transformers import CrossEncoder, SentenceTransformer
+
+        self._reads_pairs = name == CROSS_ENCODER
+        self.model = (CrossEncoder if self._reads_pairs else SentenceTransformer)(name)
+
+    def encode(self, texts: Sequence[str]) -> Float[np.ndarray, "texts width"]:
+        return self.model.encode(list(texts), batch_size=self.batch, normalize_embeddings=True)
+
+    def predict(self, pairs: Sequence[tuple[str, str]]) -> Float[np.ndarray, " pairs"]:
+        if not self._reads_pairs:
+            return super().predict(pairs)
+        order = np.argsort([len(a) + len(b) for a, b in pairs])
+        return self.model.predict([pairs[row] for row in order], batch_size=self.batch)[np.argsort(order)]
+
+
+class FlaxBert(Embedder):
+    """BERT-base in the product's own encoder."""
+
+    def __init__(self) -> None:
+        from flax import nnx
+
+        from jaxgraph_sts.errors import InputError
+        from jaxgraph_sts.features.bert import Bert, BertConfig
+        from jaxgraph_sts.features.encoder import PIECE_LENGTHS, Encoder, EncoderSpec
+        from jaxgraph_sts.nn.compiled import Compiled
+        from jaxgraph_sts.nn.padding import Shapes
+
+        try:
+            bert = Encoder(EncoderSpec(BERT_BASE)).bert
+        except InputError:
+            sizes = {"vocab_size": 30522, "hidden_size": 768, "intermediate_size": 3072, "layer_norm_eps": 1e-12}
+            counts = {"num_hidden_layers": 12, "num_attention_heads": 12, "max_position_embeddings": 512}
+            bert, self.trained = Bert(BertConfig(**sizes, **counts), rngs=nnx.Rngs(0)), False
+        self._compiled, self._shapes, self.tokenizer = Compiled(bert, "auto"), Shapes(PIECE_LENGTHS), _bert_tokenizer()
+        self.settings = self._compiled.precision
+
+    def sums(self, rows: list[list[int]]) -> Float[np.ndarray, "texts width"]:
+        from jaxgraph_sts.nn.padding import pad_rows
+
+        batches = self._shapes.batches([len(row) for row in rows])
+        padded = (pad_rows([np.array(rows[row]) for row in members], shape) for members, shape in batches)
+        found = zip(batches, self._compiled.map(_summed_states, padded), strict=True)
+        order = np.argsort(np.concatenate([members for members, _ in batches]))
+        return np.concatenate([sums[: len(members)] for (members, _), sums in found])[order]
+
+
+def _summed_states(bert: Any, ids: Any) -> Any:
+    return (bert(ids, ids > 0) * (ids > 0)[..., None]).sum(1)
+
+
+def _built(name: str) -> Any:
+    try:
+        return TorchBert(name) if name == BERT_BASE else SentenceTransformers(name)
+    except (ImportError, OSError):
+        return TorchBert(name, trained=False)
+
+
+def tuned(name: str, precisions: Sequence[str], probe: Pairs) -> Any:
+    """The peer in the precision and batch size that are quickest on `probe`."""
+    import torch
+
+    def configured(precision: str, batch: int) -> Any:
+        peer = _built(name)
+        peer.model.to(getattr(torch, precision))
+        peer.batch, peer.settings = batch, f"{precision}, batches of {batch}"
+        return peer
+
+    batches, count = ((256, 1024), 4096) if torch.cuda.is_available() else ((32,), 32)
+    choices = list(product(precisions, batches))
+
+    def seconds(choice: tuple[str, int]) -> float:
+        peer = configured(*choice)
+        return warm_seconds(lambda: peer.predict(probe[:count]), 1)
+
+    return configured(*(min(choices, key=seconds) if len(choices) > 1 else choices[0]))
