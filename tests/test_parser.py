@@ -1,5 +1,7 @@
 import json
 import shutil
+import unicodedata
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -133,3 +135,9 @@ def test_conllu_survives_writing_and_reading():
         parsed.heads,
         parsed.relations,
     )
+
+
+def test_decomposed_accents_parse_as_composed_ones():
+    texts = [unicodedata.normalize(form, "He said. Baë Güfü-Muçdülä") for form in ("NFC", "NFD")]
+    composed, decomposed = parse(texts)
+    assert replace(decomposed, words=composed.words) == composed

@@ -1,6 +1,7 @@
 """One spelling for the tokens that raw text and treebanks write in several ways."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 
 PENN_ESCAPES = {"(": "-LRB-", ")": "-RRB-", "[": "-LSB-", "]": "-RSB-", "{": "-LCB-", "}": "-RCB-"}
@@ -17,7 +18,7 @@ SHAPE_COUNT = _SHAPES.groups
 
 def plain_spelling(word: str) -> str:
     if not word.isascii() or "`" in word:
-        word = word.translate(_STRAIGHT_QUOTES)
+        word = unicodedata.normalize("NFC", word).translate(_STRAIGHT_QUOTES)
     return _PLAIN.get(word, word)
 
 
