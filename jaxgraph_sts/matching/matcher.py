@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain
 from numbers import Integral
 from os import PathLike
@@ -20,11 +20,13 @@ from jaxgraph_sts.matching.differences import best_links, undoing_edits
 from jaxgraph_sts.matching.explanation import MAX_EXPLAINED_WORDS, Explanation, weighed
 from jaxgraph_sts.matching.inputs import checked_pairs, checked_text, checked_texts, words_of
 from jaxgraph_sts.matching.scoring import MAX_TEXT_WORDS, Scorer, task_scores
+from jaxgraph_sts.matching.single import SinglePair
 from jaxgraph_sts.matching.stored import Parts, load_parts, save_parts
 from jaxgraph_sts.nn.hardware import Precision
 from jaxgraph_sts.nn.hosts import shared_out
 from jaxgraph_sts.syntax.arrays import to_parses
 from jaxgraph_sts.syntax.sentences import LONGEST_SENTENCE
+from jaxgraph_sts.vocabulary.lexemes import is_readable
 from jaxgraph_sts.vocabulary.spelling import spelt_out
 
 Words = tuple[str, ...]
@@ -102,7 +104,7 @@ class Matcher:
         for chunk in _chunks([len(text) for text in rows]):
             words = [words_of(text) for text in rows[chunk]]
             records = self._read(words)
-            readable = [text for text in records if _is_readable(text, records[text])]
+            readable = [text for text in records if is_readable(text, records[text]["pieces"])]
             found = dict(zip(readable, self._scorer.vectors([records[text] for text in readable]), strict=True))
             vectors[chunk] = [found[text] if text in found else _own_vector(text, vectors.shape[1]) for text in words]
         return vectors
@@ -146,6 +148,12 @@ class Matcher:
         if self._parts.encoder:
             self._parts.encoder.warmup(_PIECES_A_WORD * min(max_words, LONGEST_SENTENCE))
         self._scorer.warmup(max_words, vectors=encode)
+        if self._single:
+            self._single.warmup(max_words)
+
+    @cached_property
+    def _single(self) -> SinglePair | None:
+        return None if self._parts.encoder else SinglePair(self._parts)
 
     def _task(self, name: str) -> Task:
         if name not in self.tasks:
@@ -167,10 +175,7 @@ class Matcher:
         if task.name != "nli":  # So that the order of the two cannot even change the rounding.
             pairs = [(a, b) if a <= b else (b, a) for a, b in pairs]
         identical = np.array([len(a) == len(b) and spelt_out(a) == spelt_out(b) for a, b in pairs])
-        records = self._read(text for pair, same in zip(pairs, identical, strict=True) if not same for text in pair)
-        readable = {text for text in records if _is_readable(text, records[text])}
-        rows = [row for row in np.flatnonzero(~identical).tolist() if readable.issuperset(pairs[row])]
-        logits = self._scorer.logits([(records[pairs[row][0]], records[pairs[row][1]]) for row in rows])[task.name]
+        rows, logits = self._logits(task, pairs, np.flatnonzero(~identical).tolist())
         if task.name == "duplicate":
             logits = self._parts.calibration.applied(logits)
         odds = np.exp(logits - logits.max(1, keepdims=True))
@@ -179,21 +184,26 @@ class Matcher:
         scores[rows] = found if task.name == "nli" else np.minimum(found, _HIGHEST)
         return scores
 
+    def _logits(
+        self, task: Task, pairs: list[tuple[Words, Words]], rows: list[int]
+    ) -> tuple[list[int], Float[np.ndarray, "readable _"]]:
+        """Those of the `rows` that can be read, and their logits."""
+        single = self._single if len(rows) == 1 else None
+        if single and (logits := single.logits(*pairs[rows[0]], task.name)) is not None:
+            return rows, logits
+        records = self._read(text for row in rows for text in pairs[row])
+        readable = {text for text in records if is_readable(text, records[text]["pieces"])}
+        rows = [row for row in rows if readable.issuperset(pairs[row])]
+        return rows, self._scorer.logits([(records[pairs[row][0]], records[pairs[row][1]]) for row in rows])[task.name]
+
 
 def _chunks(characters: Sequence[int]) -> list[slice]:
     """Runs of rows that are read together, so that memory does not grow with their number."""
+    if sum(characters) + len(characters) < _WORDS_PER_CHUNK:
+        return [slice(None)] if characters else []
     chunk_of = np.cumsum(np.array(characters, int) // 5 + 1) // _WORDS_PER_CHUNK
     starts = np.unique(chunk_of, return_index=True)[1].tolist()
     return [slice(start, end) for start, end in zip(starts, [*starts[1:], None], strict=False)]
-
-
-def _is_readable(words: Words, records: Records) -> bool:
-    """Whether the text has words, and the vocabulary can spell at least half of them."""
-    first_pieces = records["pieces"][:, 0].tolist()
-    if words and all(first_pieces) and words[0].isalnum():
-        return True
-    known = [piece > 0 for word, piece in zip(words, first_pieces, strict=True) if any(map(str.isalnum, word))]
-    return 2 * sum(known) >= max(len(known), 1)
 
 
 def _unscored(task: Task, identical: np.ndarray) -> Float[np.ndarray, "pairs ..."]:

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache
+from functools import cache, partial
 from typing import Any, Generic, TypeVar
 
 import jax
@@ -19,6 +19,7 @@ Module = TypeVar("Module", bound=nnx.Module)
 Batch = TypeVar("Batch")
 Result = TypeVar("Result")
 _IN_FLIGHT = 8
+_LARGEST_CONSTANT = 500_000
 
 
 @cache
@@ -30,9 +31,8 @@ def keep_compilations() -> None:
         compilation_cache.reset_cache()
 
 
-@cache
-def _program(function: Callable[..., Any], graph: nnx.GraphDef, structure: PyTreeDef, precision: Precision) -> Any:
-    """Shared by modules of one architecture. It takes the weights as a list, which is quickest to pass."""
+def _applied(function: Callable[..., Any], graph: nnx.GraphDef, structure: PyTreeDef, precision: Precision) -> Any:
+    """It takes the weights as a list, which is quickest to pass."""
 
     def run(weights: list[jax.Array], batch: Any) -> Any:
         # A GPU would otherwise round the factors of float32 products too.
@@ -40,16 +40,32 @@ def _program(function: Callable[..., Any], graph: nnx.GraphDef, structure: PyTre
             return function(nnx.merge(graph, jax.tree.unflatten(structure, weights)), batch)
 
     run.__name__ = function.__name__
+    return run
+
+
+@cache
+def _shared_program(*architecture: Any) -> Any:
     by_rows, whole = shardings(jax.local_devices())
-    return jax.jit(run, in_shardings=(whole, by_rows))
+    return jax.jit(_applied(*architecture), in_shardings=(whole, by_rows))
+
+
+def _baked_program(run: Callable[..., Any], weights: list[np.ndarray]) -> Callable[[Any], Any]:
+    def with_constants(tables: dict[int, jax.Array], batch: Any) -> Any:
+        return run([tables[place] if place in tables else jnp.asarray(x) for place, x in enumerate(weights)], batch)
+
+    tables = {place: x for place, x in enumerate(weights) if x.size > _LARGEST_CONSTANT}
+    return partial(jax.jit(with_constants), jax.device_put(tables, may_alias=True))
 
 
 class Compiled(Generic[Module]):
-    """Several threads may call it at once."""
+    """Several threads may call it at once, and modules of one architecture share their programs.
 
-    def __init__(self, module: Module, precision: Precision) -> None:
+    A `baked` one has programs of its own, for one device, which hold the small weights and so are quicker to call.
+    """
+
+    def __init__(self, module: Module, precision: Precision, *, baked: bool = False) -> None:
         keep_compilations()
-        self.precision = resolved(precision)
+        self.precision, self._baked = resolved(precision), baked
         self._graph, state = nnx.split(module)
         named, self._structure = jax.tree.flatten_with_path(state)
         halved = self.precision == "bfloat16"
@@ -57,14 +73,19 @@ class Compiled(Generic[Module]):
             np.asarray(x, jnp.bfloat16 if halved and "kernel" in jax.tree_util.keystr(path) else None)
             for path, x in named
         ]
-        self._weights = jax.device_put(weights, shardings(jax.local_devices())[1])
+        self._weights = weights if baked else jax.device_put(weights, shardings(jax.local_devices())[1])
         self._programs: dict[Callable[..., Any], Any] = {}
 
     def __call__(self, function: Callable[[Module, Batch], Result], batch: Batch) -> Result:
         """Starts `function(module, batch)` on the devices."""
         if function not in self._programs:  # Hashing the graph takes longer than scoring a pair.
-            self._programs[function] = _program(function, self._graph, self._structure, self.precision)
-        return self._programs[function](self._weights, batch)
+            architecture = function, self._graph, self._structure, self.precision
+            self._programs[function] = (
+                _baked_program(_applied(*architecture), self._weights)
+                if self._baked
+                else partial(_shared_program(*architecture), self._weights)
+            )
+        return self._programs[function](batch)
 
     def map(self, function: Callable[[Module, Batch], Result], batches: Iterable[Batch]) -> Iterator[Result]:
         """Results as NumPy arrays. The host prepares and unpacks batches while the devices work on others."""

@@ -56,3 +56,12 @@ def lexemes_of(tokenizer: Tokenizer, words: Sequence[str], known: Pieces | None 
         rows[word] = (*kept, *padding[len(kept) :], identity_of(word))
     table = word_table(rows, words, PIECES + 1)
     return Lexemes(table[:, :PIECES], table[:, PIECES])
+
+
+def is_readable(words: Sequence[str], pieces: Int[np.ndarray, "words pieces"]) -> bool:
+    """Whether the text has words, and the vocabulary can spell at least half of them."""
+    first_pieces = pieces[:, 0].tolist()
+    if words and all(first_pieces) and words[0].isalnum():
+        return True
+    known = [piece > 0 for word, piece in zip(words, first_pieces, strict=True) if any(map(str.isalnum, word))]
+    return 2 * sum(known) >= max(len(known), 1)

@@ -16,10 +16,12 @@ def pieces_by_word(tokenizer: Tokenizer, words: Iterable[str]) -> Pieces:
     pieces: Pieces = {}
     others = []
     for word in dict.fromkeys(words):
-        if word.isascii() and word.isalpha() and (whole := tokenizer.token_to_id(word)) is not None:
+        if word.isascii() and (word.isalnum() or len(word) == 1 and word != "`") and (whole := tokenizer.token_to_id(word)) is not None:
             pieces[word] = [whole]
         else:
             others.append(word)
+    if not others:
+        return pieces
     # As one sequence, since each call costs more than a word does.
     encoding = tokenizer.encode([*map(plain_spelling, others)], is_pretokenized=True, add_special_tokens=False)
     for place, piece in zip(encoding.word_ids, encoding.ids, strict=True):
