@@ -126,7 +126,7 @@ class Encoder:
         batches = self.shapes.batches([len(row) for row in rows])
         padded = (pad_rows([rows[index] + 1 for index in members], shape) - 1 for members, shape in batches)
         for (members, _), states in zip(batches, self.compiled.map(piece_states, padded), strict=True):
-            yield from ((index, states[row, : len(rows[index])]) for row, index in enumerate(members))
+            yield from ((index, np.asarray(states[row, : len(rows[index])])) for row, index in enumerate(members))
 
     def warmup(self, longest: int) -> None:
         if self.config.num_hidden_layers:

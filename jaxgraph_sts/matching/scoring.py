@@ -51,6 +51,7 @@ class Scorer:
 
     def logits(self, pairs: RecordPairs) -> dict[str, Float[np.ndarray, "pairs _"]]:
         """Of every task, by its name."""
+        logits: dict[str, np.ndarray]
         logits = {task.name: np.zeros((len(pairs), len(task.values)), np.float32) for task in self.config.tasks}
         for members, found in self._run(pair_logits, pairs):
             for name in logits:

@@ -21,7 +21,7 @@ _PARSER_FIELDS = 4
 _FIELDS = _PARSER_FIELDS + PIECES + 1
 
 
-def parsed_logits(both: nnx.List, words: Int[Array, "2 words fields"]) -> dict[str, Float[Array, "1 _"]]:
+def parsed_logits(both: nnx.List, words: Int[Array | np.ndarray, "2 words fields"]) -> dict[str, Float[Array, "1 _"]]:
     network, model = both
     parses = jax.tree.map(lambda x: x[None], parse_arrays(network, words[..., :_PARSER_FIELDS]))
     lexemes = Lexemes(words[None, ..., _PARSER_FIELDS:-1], words[None, ..., -1])

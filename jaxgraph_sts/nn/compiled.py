@@ -25,7 +25,7 @@ _LARGEST_CONSTANT = 500_000
 @cache
 def keep_compilations() -> None:
     """Turns on JAX's cache of compiled programs, unless the user has chosen a folder for it."""
-    if jax.config.jax_compilation_cache_dir is None:
+    if jax.config.values["jax_compilation_cache_dir"] is None:
         jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.3)
         compilation_cache.reset_cache()

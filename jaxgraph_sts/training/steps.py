@@ -76,6 +76,7 @@ def predict(
         own = np.array(share, int)
         plans = pairs.plan(own, rows)
         results = compiled.map(_probabilities, (pairs.batch(plan, rows) for plan in plans))
+        found: dict[str, np.ndarray]
         found = {task.name: np.zeros((len(pairs.pairs), len(task.values)), np.float32) for task in model.config.tasks}
         for plan, result in zip(plans, results, strict=True):
             for name, probabilities in result.items():

@@ -58,7 +58,7 @@ def lexemes_of(tokenizer: Tokenizer, words: Sequence[str], known: Pieces | None 
     return Lexemes(table[:, :PIECES], table[:, PIECES])
 
 
-def is_readable(words: Sequence[str], pieces: Int[np.ndarray, "words pieces"]) -> bool:
+def is_readable(words: Sequence[str], pieces: Int[Array | np.ndarray, "words pieces"]) -> bool:
     """Whether the text has words, and the vocabulary can spell at least half of them."""
     first_pieces = pieces[:, 0].tolist()
     if words and all(first_pieces) and words[0].isalnum():

@@ -1,6 +1,7 @@
 """Words as word pieces."""
 
 from collections.abc import Iterable, Mapping
+from typing import cast
 
 import numpy as np
 from jaxtyping import Int
@@ -24,10 +25,10 @@ def pieces_by_word(tokenizer: Tokenizer, words: Iterable[str]) -> Pieces:
         return pieces
     # As one sequence, since each call costs more than a word does.
     encoding = tokenizer.encode([*map(plain_spelling, others)], is_pretokenized=True, add_special_tokens=False)
-    for place, piece in zip(encoding.word_ids, encoding.ids, strict=True):
+    for place, piece in zip(cast(list[int], encoding.word_ids), encoding.ids, strict=True):
         pieces.setdefault(others[place], []).append(piece)
-    erased = [word for word in others if word not in pieces]
-    return pieces | {word: [tokenizer.token_to_id(tokenizer.model.unk_token)] for word in erased}
+    unknown = cast(int, tokenizer.token_to_id(tokenizer.model.unk_token))
+    return pieces | {word: [unknown] for word in others if word not in pieces}
 
 
 def word_table(rows: Mapping[str, tuple[int, ...]], words: Iterable[str], width: int) -> Int[np.ndarray, "words width"]:
