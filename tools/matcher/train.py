@@ -29,7 +29,7 @@ from jaxgraph_sts.training.checkpoints import Checkpoints
 from jaxgraph_sts.training.loop import TrainingData, fit
 from jaxgraph_sts.training.losses import Targets, sparse_targets
 from jaxgraph_sts.training.settings import Settings
-from jaxgraph_sts.training.start import fitted_weights, starting_model
+from jaxgraph_sts.training.start import starting_model
 from jaxgraph_sts.training.steps import predict
 from tools.matcher.corpus import full_corpus
 from tools.matcher.examples import NON_COMMERCIAL, Example
@@ -38,6 +38,7 @@ from tools.matcher.meanings import fit_meanings
 from tools.matcher.mixture import mixture
 from tools.matcher.polarities import fit_polarities
 from tools.matcher.scoring import calibration_of, figure, task_of
+from tools.matcher.warm_start import weights_from_fast
 
 TASKS = (ZERO_TO_FIVE, DUPLICATE, NLI)
 SETTINGS = {"variant": "align", "batch_size": 128, "learning_rate": 3e-3, "l2": 0.05, "dropout": 0.05, "averaging": 0.0}
@@ -73,18 +74,15 @@ def tables(train: Sequence[Example], config: AlignConfig, work: Path, build: str
     real = [pair for pair in train if pair.kind == "labelled"]
     texts = list(dict.fromkeys(text for pair in real for text in (pair.a, pair.b)))
     matches = list(dict.fromkeys((pair.a, pair.b) for pair in real if pair.duplicate and pair.source != "paws"))
-    weights = _kept(
+    return _kept(
         work / f"polarities-{build}.safetensors",
         "polarities.embedding",
         lambda: fit_polarities(set().union(*map(word_set, texts)), tokenizer, config.polarity_width, 1200),
+    ) | _kept(
+        work / f"meanings-{build}.safetensors",
+        "meanings.embedding",
+        lambda: fit_meanings(texts, matches, tokenizer, config.meaning_width, 600, work),
     )
-    if not config.encoder_width:
-        weights |= _kept(
-            work / f"meanings-{build}.safetensors",
-            "meanings.embedding",
-            lambda: fit_meanings(texts, matches, tokenizer, config.meaning_width, 600, work),
-        )
-    return weights
 
 
 def _options() -> argparse.Namespace:
@@ -126,13 +124,13 @@ def main() -> None:
     encoder = Encoder(ENCODERS["minilm"], "auto") if options.model == "accurate" else None
     encoder_width = encoder.config.hidden_size if encoder else 0
     config = AlignConfig(TASKS, encoder_width, polarity_width=POLARITY_WIDTH, **settings.model_settings)
-    weights = tables(train, config, options.work, build)
+    weights = {} if encoder else tables(train, config, options.work, build)
     if options.limit:
         train = random.Random(0).sample(train, options.limit)
     print(f"{len(train):,} pairs an epoch: {dict(Counter(pair.source for pair in train))}", flush=True)
     data = training_data(train, [pair for pairs in dev.values() for pair in pairs], encoder)
     if encoder:
-        weights |= fitted_weights(config, data)
+        weights = weights_from_fast(config, data)
 
     def by_set(probabilities: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         scores = {task.name: task_scores(probabilities[task.name], task) for task in TASKS}
