@@ -40,6 +40,7 @@ def test_the_fast_path_equals_the_reference(exact):
     assert_allclose(exact.predict(PAIRS, task="nli"), softmax(nli, 1), atol=1e-4)
     calibrated = softmax(parts.calibration.applied(duplicate), 1)[:, 1]
     assert_allclose(exact.predict(PAIRS, task="duplicate"), calibrated, atol=1e-4)
+    assert_allclose([exact.predict([pair], task="nli")[0] for pair in PAIRS], softmax(nli, 1), atol=1e-4)
 
 
 def test_bfloat16_stays_close_to_float32(exact):
@@ -56,8 +57,9 @@ def test_bfloat16_products_are_summed_in_float32():
     assert total.tolist() == [[4097], [4097]]
 
 
-def test_texts_of_up_to_200_words_take_27_shapes():
+def test_texts_of_up_to_200_words_take_35_shapes():
     assert len(parser.SHAPES.up_to(128)) == 13 and len(scoring.SHAPES.up_to(200)) == 14
+    assert len({length for _, length in scoring.SHAPES.up_to(128)}) == 8  # For single pairs.
 
 
 @given(st.lists(st.tuples(st.integers(1, 200), st.integers(1, 150)), max_size=5))

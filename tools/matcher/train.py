@@ -41,7 +41,8 @@ from tools.matcher.scoring import calibration_of, figure, task_of
 from tools.matcher.warm_start import weights_from_fast
 
 TASKS = (ZERO_TO_FIVE, DUPLICATE, NLI)
-SETTINGS = {"variant": "align", "batch_size": 128, "learning_rate": 3e-3, "l2": 0.05, "dropout": 0.05, "averaging": 0.0}
+SETTINGS = {"variant": "align", "batch_size": 128, "l2": 0.05, "dropout": 0.05, "averaging": 0.0}
+LEARNING_RATES = {"fast": 3e-3, "accurate": 1.5e-3}
 POLARITY_WIDTH = 64
 DEV_PAIRS = 3000
 
@@ -98,7 +99,10 @@ def _options() -> argparse.Namespace:
     arguments.add_argument("--no-syntax", action="store_true", help="word order in place of the parse")
     arguments.add_argument("--epochs", type=int, default=3)
     arguments.add_argument("--limit", type=int, default=0, help="train on this many pairs; 0 takes all")
-    return arguments.parse_args()
+    options = arguments.parse_args()
+    if options.model == "accurate" and (options.commercial or options.no_syntax):
+        arguments.error("accurate starts from the bundled fast, so --commercial and --no-syntax are for fast alone")
+    return options
 
 
 def main() -> None:
@@ -120,7 +124,8 @@ def main() -> None:
     dev = {name: pairs for name, pairs in dev.items() if pairs}
     places = dict(zip(dev, pairwise(accumulate(map(len, dev.values()), initial=0)), strict=True))
 
-    settings = Settings.of(SETTINGS | {"epochs": options.epochs, "syntax": not options.no_syntax})
+    rate = {"learning_rate": LEARNING_RATES[options.model]}
+    settings = Settings.of(SETTINGS | rate | {"epochs": options.epochs, "syntax": not options.no_syntax})
     encoder = Encoder(ENCODERS["minilm"], "auto") if options.model == "accurate" else None
     encoder_width = encoder.config.hidden_size if encoder else 0
     config = AlignConfig(TASKS, encoder_width, polarity_width=POLARITY_WIDTH, **settings.model_settings)
