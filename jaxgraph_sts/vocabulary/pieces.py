@@ -17,11 +17,8 @@ def pieces_by_word(tokenizer: Tokenizer, words: Iterable[str]) -> Pieces:
     pieces: Pieces = {}
     others = []
     for word in dict.fromkeys(words):
-        if (
-            word.isascii()
-            and (word.isalnum() or len(word) == 1 and word != "`")
-            and (whole := tokenizer.token_to_id(word)) is not None
-        ):
+        is_plain = word.isascii() and (word.isalnum() or word in (".", ",", "?"))
+        if is_plain and (whole := tokenizer.token_to_id(word)) is not None:
             pieces[word] = [whole]
         else:
             others.append(word)
