@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from jaxgraph_sts.data.pairs import DUPLICATE, NLI, ONE_TO_FIVE, ZERO_TO_FIVE
 from jaxgraph_sts.features.records import empty_records, put_parse
 from jaxgraph_sts.graphs.batches import BatchPlan, BucketedPairs
+from jaxgraph_sts.graphs.constituency import PhraseNodes
 from jaxgraph_sts.models.align import AlignConfig
 from jaxgraph_sts.models.hgat import HgatConfig
 from jaxgraph_sts.models.variants import VARIANTS
@@ -50,7 +51,7 @@ def records(tree):
 
 
 def batch_of(*pairs, layout=None, rows=None, layers=2):
-    buckets = BucketedPairs([(records(a), records(b)) for a, b in pairs], layers)
+    buckets = BucketedPairs([(records(a), records(b)) for a, b in pairs], PhraseNodes(layers))
     return buckets.batch(BatchPlan(np.arange(len(pairs)), layout or buckets.layouts[-1]), rows or len(pairs))
 
 

@@ -8,14 +8,14 @@ from hypothesis import strategies as st
 from jaxgraph_sts.features.records import parse_of
 from jaxgraph_sts.features.tags import EDGE_TAGS
 from jaxgraph_sts.graphs.batches import BucketedPairs, PairBatch
-from jaxgraph_sts.graphs.constituency import constituency_graphs, phrase_slots_needed
+from jaxgraph_sts.graphs.constituency import PhraseNodes, constituency_graphs, phrase_slots_needed
 from jaxgraph_sts.graphs.schema import PADDING, EdgeType, Layout, NodeType
 from jaxgraph_sts.nn.padding import pad_rows
 from jaxgraph_sts.syntax.parser import bundled_parser, parse_arrays, sentence_inputs
 from jaxgraph_sts.syntax.penn import to_penn
 from tests.builders import DOG, MAN, NOUN, ORDER, batch_of, model_of, records, trees
 
-build = jax.jit(lambda batch: constituency_graphs(batch.parses, batch.vectors, batch.layout, 2))
+build = jax.jit(lambda batch: constituency_graphs(batch.parses, batch.vectors, batch.layout, PhraseNodes(2)))
 
 
 def test_a_pair_has_five_node_types_and_seven_edge_types():
@@ -54,7 +54,7 @@ def test_edges_join_real_nodes_of_one_pair_and_no_phrase_is_lost(a, b):
     assert (graphs.nodes.types[senders] != PADDING).all() and (graphs.nodes.types[receivers] != PADDING).all()
     assert (graphs.nodes.types[2 * layout.size :] == PADDING).all()
     assert (graphs.nodes.types[: layout.size : 2] == NodeType.PHRASE).sum() == phrase_slots_needed(
-        parse_of(records(a)), 2
+        parse_of(records(a)), PhraseNodes(2)
     )
 
 
@@ -62,7 +62,7 @@ def test_edges_join_real_nodes_of_one_pair_and_no_phrase_is_lost(a, b):
 def test_buckets_hold_every_pair_once_and_whole(some_trees, rows):
     sentences = [records(tree) for tree in [*some_trees, NOUN, NOUN, NOUN, MAN]]
     pairs = [(sentences[index % len(sentences)], sentences[index % 3]) for index in range(1100)]
-    buckets = BucketedPairs(pairs, 2)
+    buckets = BucketedPairs(pairs, PhraseNodes(2))
     plans = buckets.plan(np.arange(1100), rows, np.random.default_rng(0))
     assert sorted(np.concatenate([plan.members for plan in plans])) == list(range(1100))
     assert len(buckets.layouts) <= 4
@@ -70,7 +70,7 @@ def test_buckets_hold_every_pair_once_and_whole(some_trees, rows):
         assert len(members) <= rows
         for sentence in pairs[members[0]]:
             assert len(sentence) <= layout.word_slots
-            assert phrase_slots_needed(parse_of(sentence), 2) <= layout.phrase_slots
+            assert phrase_slots_needed(parse_of(sentence), PhraseNodes(2)) <= layout.phrase_slots
 
 
 def test_parser_graph_and_model_compile_as_one():

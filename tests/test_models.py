@@ -8,7 +8,7 @@ from hypothesis import assume, given
 from numpy.testing import assert_allclose
 
 from jaxgraph_sts.data.pairs import NLI, ONE_TO_FIVE, ZERO_TO_FIVE
-from jaxgraph_sts.graphs.constituency import constituency_graphs
+from jaxgraph_sts.graphs.constituency import PhraseNodes, constituency_graphs
 from jaxgraph_sts.graphs.schema import PADDING, EdgeType, Layout, NodeType
 from jaxgraph_sts.models.attention import GraphAttention, PropagationStep
 from jaxgraph_sts.models.head import PairHead, expected_score
@@ -22,7 +22,7 @@ ROOMY = Layout(word_slots=12, phrase_slots=24)
 model = cache(model_of)
 run = nnx.jit(lambda model, batch, key=None: model(batch, key))
 propagate = nnx.jit(lambda model, graphs: model.propagate(graphs))
-build = jax.jit(lambda batch: constituency_graphs(batch.parses, batch.vectors, batch.layout, 2))
+build = jax.jit(lambda batch: constituency_graphs(batch.parses, batch.vectors, batch.layout, PhraseNodes(2)))
 
 
 @pytest.fixture

@@ -24,7 +24,7 @@ from jaxgraph_sts.nn.weights import load_weights
 from jaxgraph_sts.training import checkpoints, experiment
 from jaxgraph_sts.training.experiment import run_experiment, training_data
 from jaxgraph_sts.training.run import default_folder, load_model, stored_settings
-from jaxgraph_sts.training.settings import PRESETS, Settings, flag
+from jaxgraph_sts.training.settings import PAPER_SETTINGS, Settings, flag
 from jaxgraph_sts.training.start import seen_pairs
 from jaxgraph_sts.training.steps import predict
 
@@ -67,7 +67,8 @@ def rows_of(path):
 
 def reopened(folder, dataset):
     description, model = load_model(folder)
-    return model, training_data(dataset, Featurizer(folder / "parser", Encoder(description.settings.encoder_spec)), 2)
+    featurizer = Featurizer(folder / "parser", Encoder(description.settings.encoder_spec))
+    return model, training_data(dataset, featurizer, description.model.phrase_nodes)
 
 
 def write_snli(folder):
@@ -279,7 +280,7 @@ def test_a_failure_ends_with_its_cause(small, tmp_path, capsys, options, message
 
 
 def test_the_papers_preset_is_table_1():
-    paper = Settings(**PRESETS["paper"])
+    paper = Settings(**PAPER_SETTINGS["npvp"])
     assert (paper.width, paper.heads, paper.batch_size) == (300, 10, 32)
     assert (paper.learning_rate, paper.learning_rate_decay, paper.dropout) == (0.0003, 0.9, 0.5)
 
@@ -304,7 +305,7 @@ def test_a_matcher_opens_a_run_and_saves_it(finished, tmp_path):
 
 
 def test_align_trains_through_the_same_loop(small, tmp_path):
-    run_experiment(small | {"variant": "align"}, out=tmp_path)
+    run_experiment(small | {"variant": "align", "heads": Settings.heads}, out=tmp_path)
     epochs = stored(tmp_path, "history.json")["epochs"]
     assert epochs[-1]["loss"] < epochs[0]["loss"]
     assert_matcher_repeats_the_run(tmp_path)

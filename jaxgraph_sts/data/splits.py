@@ -30,6 +30,14 @@ def without(pairs: Sequence[Pair], reserved: Iterable[Pair]) -> list[Pair]:
     return list(compress(pairs, ~np.isin(pair_hashes(pairs), pair_hashes(reserved))))
 
 
+def dealt(splits: dict[str, list[Pair]], seed: int) -> dict[str, list[Pair]]:
+    """All the distinct pairs dealt anew: 50% to train, 20% to dev and 30% to test. Single sentences may recur."""
+    pairs = [pair for split in splits.values() for pair in split]
+    order = np.random.RandomState(seed).permutation(np.sort(np.unique(pair_hashes(pairs), return_index=True)[1]))
+    parts = np.split(order, [len(order) // 2, len(order) * 7 // 10])
+    return {name: [pairs[index] for index in part] for name, part in zip(splits, parts, strict=True)}
+
+
 def hold_out(pairs: Sequence[Pair], share: float) -> tuple[list[Pair], list[Pair]]:
     """The rest, and at most `share` of the pairs. The two share no sentence, and the cut is always the same."""
     from scipy.cluster.hierarchy import DisjointSet

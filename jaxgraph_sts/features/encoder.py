@@ -7,6 +7,7 @@ from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
+from typing import Literal
 
 import jax.numpy as jnp
 import numpy as np
@@ -15,6 +16,7 @@ from tokenizers import Tokenizer
 
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.features.bert import Bert, BertConfig, bert_from_hub_weights
+from jaxgraph_sts.features.word2vec import GOOGLE_NEWS, Word2Vec
 from jaxgraph_sts.nn.compiled import Compiled
 from jaxgraph_sts.nn.hardware import Precision, resolved
 from jaxgraph_sts.nn.padding import Shapes, pad_rows
@@ -29,12 +31,18 @@ PIECE_LENGTHS = (12, 16, 20, 24, 32, 48, 64, 128, 256)
 @dataclass(frozen=True)
 class EncoderSpec:
     model: str
-    """A hub name or a folder."""
+    """A hub name or a folder. For word2vec, a name that gensim knows or a file."""
     layers: int | None = None
     """How many layers to run: all by default, and 0 for the word-piece table alone."""
+    kind: Literal["bert", "word2vec"] = "bert"
 
 
-ENCODERS = {"minilm": EncoderSpec(MINILM), "bert": EncoderSpec(BERT_BASE), "static": EncoderSpec(MINILM, layers=0)}
+ENCODERS = {
+    "minilm": EncoderSpec(MINILM),
+    "bert": EncoderSpec(BERT_BASE),
+    "static": EncoderSpec(MINILM, layers=0),
+    "word2vec": EncoderSpec(GOOGLE_NEWS, kind="word2vec"),
+}
 
 
 def model_folder(model: str) -> Path:
@@ -72,6 +80,7 @@ class Encoder:
         if not is_bert:
             raise InputError(f"{spec.model} is not a BERT model with GELU activations, going by its config.json")
         self.config = config if spec.layers is None else replace(config, num_hidden_layers=spec.layers)
+        self.width = config.hidden_size
         limit = config.max_position_embeddings
         self.shapes = Shapes((*(length for length in PIECE_LENGTHS if length < limit), limit))
 
@@ -131,3 +140,10 @@ class Encoder:
     def warmup(self, longest: int) -> None:
         if self.config.num_hidden_layers:
             list(self.compiled.map(piece_states, (np.zeros(shape, np.int32) for shape in self.shapes.up_to(longest))))
+
+
+WordVectors = Encoder | Word2Vec
+
+
+def open_encoder(spec: EncoderSpec, precision: Precision = "float32") -> WordVectors:
+    return Word2Vec(spec) if spec.kind == "word2vec" else Encoder(spec, precision)

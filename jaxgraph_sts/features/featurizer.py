@@ -3,7 +3,8 @@
 import hashlib
 import json
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import astuple
 from functools import cached_property
 from pathlib import Path
 
@@ -12,14 +13,16 @@ from tqdm import tqdm
 from jaxgraph_sts.data.pairs import Pair, Sentence
 from jaxgraph_sts.errors import InputError, located
 from jaxgraph_sts.features.cache import SentenceCache
-from jaxgraph_sts.features.encoder import Encoder
+from jaxgraph_sts.features.encoder import WordVectors
 from jaxgraph_sts.features.reader import read_texts
 from jaxgraph_sts.features.records import SPAN_FIELDS, Records, put_parse
 from jaxgraph_sts.storage import cache_folder
 from jaxgraph_sts.syntax.arrays import to_arrays
+from jaxgraph_sts.syntax.conllu import spacing_key
 from jaxgraph_sts.syntax.parse import Parse
 from jaxgraph_sts.syntax.parser import Parser, parser_fingerprint
 from jaxgraph_sts.syntax.penn import from_penn
+from jaxgraph_sts.syntax.spacy_parser import SpacyParser
 from jaxgraph_sts.syntax.tokenizer import check_length, tokenize
 
 logger = logging.getLogger(__name__)
@@ -30,13 +33,27 @@ _SHARD = 4096
 
 
 class Featurizer:
-    """With `given_trees`, a sentence that has Penn brackets keeps their words, tags and phrases."""
+    """With `given_trees`, a sentence that has Penn brackets keeps their words, tags and phrases.
 
-    def __init__(self, parser_folder: Path, encoder: Encoder | None, *, given_trees: bool = False) -> None:
+    One whose text is in `dependencies` keeps the words, tags and dependencies there.
+    """
+
+    def __init__(
+        self,
+        parser_folder: Path,
+        encoder: WordVectors | None,
+        *,
+        given_trees: bool = False,
+        spacy: SpacyParser | None = None,
+        dependencies: Mapping[str, Parse] | None = None,
+    ) -> None:
         self.parser_folder = parser_folder
         self.encoder = encoder
         self.given_trees = given_trees
+        self.spacy = spacy
+        self.dependencies = dependencies or {}
         fingerprints = f"{parser_fingerprint(parser_folder)} {encoder and (encoder.fingerprint, encoder.precision)}"
+        fingerprints += f" spaCy {spacy.version}" if spacy else ""
         models = hashlib.sha256(fingerprints.encode()).hexdigest()
         self.cache = SentenceCache(cache_folder() / "features" / f"v{CACHE_VERSION}-{models[:24]}")
 
@@ -69,20 +86,27 @@ class Featurizer:
     def _tree(self, sentence: Sentence) -> str | None:
         return sentence.tree if self.given_trees else None
 
+    def dependency_parse(self, sentence: Sentence) -> Parse | None:
+        return self.dependencies.get(spacing_key(sentence.text)) if self.dependencies else None
+
     def _key(self, sentence: Sentence) -> bytes:
-        return hashlib.sha256(json.dumps([sentence.text, self._tree(sentence)]).encode()).digest()[:16]
+        parse = self.dependency_parse(sentence)
+        given = astuple(parse) if parse else self._tree(sentence)
+        return hashlib.sha256(json.dumps([sentence.text, given]).encode()).digest()[:16]
 
     def _given(self, sentence: Sentence) -> Parse:
         tree = self._tree(sentence)
-        given = from_penn(tree) if tree else Parse(words=tokenize(sentence.text))
+        given = self.dependency_parse(sentence) or (from_penn(tree) if tree else Parse(words=tokenize(sentence.text)))
         if not given.words:
             raise InputError("a sentence has no words")
         check_length(given.words)
         return given
 
     def _records(self, sentences: list[Parse]) -> list[Records]:
-        texts = read_texts([sentence.words for sentence in sentences], self.parser, self.encoder)
+        texts = read_texts([sentence.words for sentence in sentences], self.parser, self.encoder, self.spacy)
         for records, given in zip(texts, sentences, strict=True):
             if given.phrases:
                 put_parse(records, to_arrays(given), ("penn_tags", *SPAN_FIELDS))
+            elif given.heads:
+                put_parse(records, to_arrays(given), ("tags", "heads", "relations"))
         return texts

@@ -1,31 +1,41 @@
 """From the words of texts to their records. Training and matching both read through it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain, pairwise
 
 import numpy as np
 from jaxtyping import Int
 
-from jaxgraph_sts.features.encoder import Encoder
+from jaxgraph_sts.features.encoder import WordVectors
 from jaxgraph_sts.features.records import Records, empty_records
-from jaxgraph_sts.syntax.arrays import ParseArrays
+from jaxgraph_sts.syntax.arrays import ParseArrays, to_arrays
+from jaxgraph_sts.syntax.parse import Parse
 from jaxgraph_sts.syntax.parser import Parser, word_inputs
 from jaxgraph_sts.syntax.sentences import split_sentences
+from jaxgraph_sts.syntax.spacy_parser import SpacyParser
 from jaxgraph_sts.vocabulary.lexemes import lexemes_of
 from jaxgraph_sts.vocabulary.pieces import pieces_by_word
 from jaxgraph_sts.vocabulary.spelling import spelt_out
 
 
-def read_texts(texts: Sequence[tuple[str, ...]], parser: Parser, encoder: Encoder | None) -> list[Records]:
-    """Each sentence is parsed and encoded alone, and a text's trees stand side by side."""
+def read_texts(
+    texts: Sequence[tuple[str, ...]], parser: Parser, encoder: WordVectors | None, spacy: SpacyParser | None = None
+) -> list[Records]:
+    """Each sentence is parsed and encoded alone, and a text's trees stand side by side.
+
+    With `spacy`, the tags and dependencies are its own, and there are no phrases.
+    """
     split = [split_sentences(words) for words in texts]
     sentences = list(chain.from_iterable(split))
     text_edges, sentence_edges = (np.cumsum([0, *map(len, parts)]) for parts in (texts, sentences))
     offsets = sentence_edges[:-1] - np.repeat(text_edges[:-1], [len(parts) for parts in split])
-    records = empty_records(text_edges[-1], encoder.config.hidden_size if encoder else 0)
+    records = empty_records(text_edges[-1], encoder.width if encoder else 0)
     words = list(chain.from_iterable(texts))
     pieces = pieces_by_word(parser.tokenizer, words)
-    parsed = parser.parse_batches(word_inputs(pieces, words), np.diff(sentence_edges))
+    if spacy:
+        parsed = _singly(spacy.parse_words(sentences))
+    else:
+        parsed = parser.parse_batches(word_inputs(pieces, words), np.diff(sentence_edges))
     spelt = [spelt_out(words) for words in sentences]
     records["pieces"], records["identities"] = lexemes_of(parser.tokenizer, list(chain.from_iterable(spelt)), pieces)
     for members, arrays in parsed:
@@ -33,6 +43,10 @@ def read_texts(texts: Sequence[tuple[str, ...]], parser: Parser, encoder: Encode
     if encoder and sentences:
         records["vectors"] = np.concatenate(encoder.word_vectors(spelt))
     return [records[start:end] for start, end in pairwise(text_edges.tolist())]
+
+
+def _singly(parses: Sequence[Parse]) -> Iterator[tuple[Int[np.ndarray, " members"], ParseArrays]]:
+    return ((np.array([row]), ParseArrays(*(x[None] for x in to_arrays(parse)))) for row, parse in enumerate(parses))
 
 
 def _place(

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float, Int, Shaped
 
 from jaxgraph_sts.features.records import Records, lexemes_in, parse_of
-from jaxgraph_sts.graphs.constituency import phrase_slots_needed
+from jaxgraph_sts.graphs.constituency import PhraseNodes, phrase_slots_needed
 from jaxgraph_sts.graphs.schema import Layout
 from jaxgraph_sts.syntax.arrays import ParseArrays
 from jaxgraph_sts.vocabulary.lexemes import Lexemes
@@ -35,8 +36,16 @@ class BatchPlan(NamedTuple):
     layout: Layout
 
 
-def slots_needed(records: Records, phrase_layers: int) -> tuple[int, int]:
-    return len(records), phrase_slots_needed(parse_of(records), phrase_layers) if phrase_layers else 0
+def by_text(x: Shaped[Array | np.ndarray, "pairs 2 ..."]) -> Shaped[Array, "texts ..."]:
+    return jnp.reshape(x, (2 * x.shape[0], *x.shape[2:]))
+
+
+def by_pair(x: Shaped[Array, "texts ..."]) -> Shaped[Array, "pairs 2 ..."]:
+    return x.reshape(len(x) // 2, 2, *x.shape[1:])
+
+
+def slots_needed(records: Records, phrases: PhraseNodes) -> tuple[int, int]:
+    return len(records), phrase_slots_needed(parse_of(records), phrases) if phrases.layers else 0
 
 
 def padded_batch(pairs: Sequence[tuple[Records, Records]], layout: Layout, rows: int) -> PairBatch:
@@ -55,10 +64,10 @@ def padded_batch(pairs: Sequence[tuple[Records, Records]], layout: Layout, rows:
 class BucketedPairs:
     """Each pair goes in the smallest bucket that holds all its words and phrases."""
 
-    def __init__(self, pairs: Sequence[tuple[Records, Records]], phrase_layers: int) -> None:
+    def __init__(self, pairs: Sequence[tuple[Records, Records]], phrases: PhraseNodes) -> None:
         self.pairs = pairs
         distinct = {id(records): records for pair in pairs for records in pair}
-        sizes = {identity: slots_needed(records, phrase_layers) for identity, records in distinct.items()}
+        sizes = {identity: slots_needed(records, phrases) for identity, records in distinct.items()}
         needs = np.array([(sizes[id(a)], sizes[id(b)]) for a, b in pairs]).max(1)
         quantiles = next(quantiles for most, quantiles in _QUANTILES_BY_PAIRS if len(pairs) <= most)
         slots = np.unique(np.quantile(needs, quantiles, axis=0, method="higher"), axis=0)

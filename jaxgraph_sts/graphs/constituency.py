@@ -17,6 +17,17 @@ from jaxgraph_sts.syntax.labels import PHRASE_LABELS
 _NP, _VP = PHRASE_LABELS.index("NP"), PHRASE_LABELS.index("VP")
 
 
+class PhraseNodes(NamedTuple):
+    """Which phrases become nodes."""
+
+    layers: int
+    pruned_up_to: int = 0
+    """A phrase of so few words is left out, unless it is an NP or a VP of the top layer."""
+
+
+NO_PHRASES = PhraseNodes(0)
+
+
 class _Phrases(NamedTuple):
     """One sentence's phrase slots: its NP, its VP, then the rest. An unused slot has depth 0."""
 
@@ -25,23 +36,24 @@ class _Phrases(NamedTuple):
     covers: Bool[Array, "phrases words"]
 
 
-def _depths(parse: ParseArrays, layers: int) -> Int[Array | np.ndarray, "spans chain"]:
+def _depths(parse: ParseArrays, rule: PhraseNodes) -> Int[Array | np.ndarray, "spans chain"]:
     """Each phrase's layer, or 0 for one that is no phrase node. Written to run in NumPy as well."""
     starts, ends, used = parse.span_starts, parse.span_ends, parse.span_labels > 0
     above = (starts[None, :] <= starts[:, None]) & (ends[:, None] <= ends[None, :])
     above &= (ends - starts)[None, :] > (ends - starts)[:, None]
     depths = (above * used.sum(1)[None, :]).sum(1)[:, None] + np.arange(CHAIN)[None, :]
-    return depths * (used & (depths <= layers))
+    is_main = (depths == 1) & ((parse.span_labels == _NP) | (parse.span_labels == _VP))
+    return depths * (used & (depths <= rule.layers) & (is_main | (ends - starts > rule.pruned_up_to)[:, None]))
 
 
-def phrase_slots_needed(parse: ParseArrays, layers: int) -> int:
-    """How many phrase nodes a sentence has beside its NP and VP. It is never more than `layers` times its words."""
-    depths = _depths(parse, layers)
+def phrase_slots_needed(parse: ParseArrays, rule: PhraseNodes) -> int:
+    """How many phrase nodes a sentence has beside its NP and VP."""
+    depths = _depths(parse, rule)
     return int((depths > 0).sum()) - len({_NP, _VP}.intersection(parse.span_labels[depths == 1].tolist()))
 
 
-def _phrases(parse: ParseArrays, layout: Layout, layers: int) -> _Phrases:
-    depths, labels = jnp.ravel(_depths(parse, layers)), jnp.ravel(parse.span_labels)
+def _phrases(parse: ParseArrays, layout: Layout, rule: PhraseNodes) -> _Phrases:
+    depths, labels = jnp.ravel(_depths(parse, rule)), jnp.ravel(parse.span_labels)
     starts, ends = jnp.repeat(parse.span_starts, CHAIN), jnp.repeat(parse.span_ends, CHAIN)
 
     def leftmost(label: int) -> Array:
@@ -95,16 +107,16 @@ def _edge_group(
 
 
 def _sentence_graph(
-    parse: ParseArrays, vectors: Float[Array, "words width"], layout: Layout, layers: int
+    parse: ParseArrays, vectors: Float[Array, "words width"], layout: Layout, rule: PhraseNodes
 ) -> tuple[Nodes, Int[Array, "4 edges"]]:
-    phrases, is_word = _phrases(parse, layout, layers), jnp.arange(layout.word_slots) < parse.length
-    return _nodes(phrases, is_word, vectors), _edges(phrases, is_word, jnp.asarray(parse.penn_tags), layers)
+    phrases, is_word = _phrases(parse, layout, rule), jnp.arange(layout.word_slots) < parse.length
+    return _nodes(phrases, is_word, vectors), _edges(phrases, is_word, jnp.asarray(parse.penn_tags), rule.layers)
 
 
 def _pair_graph(
-    parses: ParseArrays, vectors: Float[Array, "2 words width"], layout: Layout, layers: int
+    parses: ParseArrays, vectors: Float[Array, "2 words width"], layout: Layout, rule: PhraseNodes
 ) -> tuple[Nodes, Int[Array, "4 edges"]]:
-    nodes, inside = jax.vmap(partial(_sentence_graph, layout=layout, layers=layers))(parses, vectors)
+    nodes, inside = jax.vmap(partial(_sentence_graph, layout=layout, rule=rule))(parses, vectors)
     nodes = jax.tree.map(lambda x: x.swapaxes(0, 1).reshape(layout.size, *x.shape[2:]), nodes)
     sides = [inside[side].at[2:].set(2 * inside[side, 2:] + side) for side in (0, 1)]
     # The first six nodes are the two sentences, the two NPs and the two VPs. Each links to its twin.
@@ -116,13 +128,13 @@ def _pair_graph(
 
 
 def constituency_graphs(
-    parses: ParseArrays, vectors: Float[Array | np.ndarray, "pairs 2 words width"], layout: Layout, layers: int
+    parses: ParseArrays, vectors: Float[Array | np.ndarray, "pairs 2 words width"], layout: Layout, rule: PhraseNodes
 ) -> jraph.GraphsTuple:
     """One graph for each pair, from parse arrays whose batch axes are [pairs, 2].
 
     `layout.phrase_slots` must be at least `phrase_slots_needed` of every sentence.
     """
-    nodes, edges = jax.vmap(partial(_pair_graph, layout=layout, layers=layers))(parses, jnp.asarray(vectors))
+    nodes, edges = jax.vmap(partial(_pair_graph, layout=layout, rule=rule))(parses, jnp.asarray(vectors))
     types, tags, senders, receivers = edges.swapaxes(0, 1)
     pairs = len(vectors)
     offsets = layout.size * jnp.arange(pairs)[:, None]

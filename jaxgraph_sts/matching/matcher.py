@@ -162,7 +162,9 @@ class Matcher:
 
     def _read(self, texts: Iterable[Words]) -> dict[Words, Records]:
         distinct = list(dict.fromkeys(texts))
-        return dict(zip(distinct, read_texts(distinct, self._parts.parser, self._parts.encoder), strict=True))
+        return dict(
+            zip(distinct, read_texts(distinct, self._parts.parser, self._parts.encoder, self._parts.spacy), strict=True)
+        )
 
     def _predict(self, task: Task, pairs: Sequence[tuple[str, str]]) -> Float[np.ndarray, "pairs ..."]:
         scores = [_unscored(task, np.zeros(0, bool))]

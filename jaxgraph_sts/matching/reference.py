@@ -27,7 +27,7 @@ _parse, _logits = nnx.jit(parse_arrays), nnx.jit(pair_logits)
 def reference_logits(parts: Parts, a: str, b: str) -> dict[str, Float[Array, " _"]]:
     """Of each task, before calibration."""
     pair = _text_records(parts, a), _text_records(parts, b)
-    slots = np.max([slots_needed(records, parts.model.config.phrase_layers) for records in pair], axis=0)
+    slots = np.max([slots_needed(records, parts.model.config.phrase_nodes) for records in pair], axis=0)
     logits = _logits(parts.model, padded_batch([pair], Layout(*slots.tolist()), rows=1))
     return {task: rows[0] for task, rows in logits.items()}
 

@@ -89,7 +89,7 @@ class Scorer:
 
     def _padded(self, pairs: RecordPairs, shape: tuple[int, int]) -> PairBatch:
         (rows, words), phrases = shape, 0
-        if self.config.phrase_layers:
-            needed = max(slots_needed(text, self.config.phrase_layers)[1] for pair in pairs for text in pair)
+        if self.config.phrase_nodes.layers:
+            needed = max(slots_needed(text, self.config.phrase_nodes)[1] for pair in pairs for text in pair)
             phrases = 1 << max(needed, words // 2).bit_length()
         return padded_batch(pairs, Layout(words, phrases), rows)

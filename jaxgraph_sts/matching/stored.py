@@ -9,12 +9,13 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxgraph_sts.errors import InputError
-from jaxgraph_sts.features.encoder import Encoder, EncoderSpec
+from jaxgraph_sts.features.encoder import EncoderSpec, WordVectors, open_encoder
 from jaxgraph_sts.models.variants import VARIANTS, Model
 from jaxgraph_sts.nn.hardware import Precision
 from jaxgraph_sts.nn.weights import compacted, load_weights, save_weights, weights_of
 from jaxgraph_sts.storage import read_description, write_json
 from jaxgraph_sts.syntax.parser import Parser, bundled_parser
+from jaxgraph_sts.syntax.spacy_parser import SpacyParser
 
 FORMAT_VERSION = 1
 DESCRIPTION = "matcher.json"
@@ -40,9 +41,10 @@ class Parts:
     variant: str
     model: Model
     parser: Parser
-    encoder: Encoder | None
+    encoder: WordVectors | None
     calibration: Calibration
     precision: Precision = "auto"
+    spacy: SpacyParser | None = None
 
 
 def load_parts(name: str | Path, precision: Precision | None = None) -> Parts:
@@ -65,7 +67,15 @@ def load_parts(name: str | Path, precision: Precision | None = None) -> Parts:
     model = variant.restore(config, load_weights(folder / _WEIGHTS))
     encoder = _same_encoder(spec, fingerprint, precision) if spec else None
     parser = bundled_parser(precision) if bundled else Parser.load(folder / _PARSER, precision)
-    return Parts(stored["variant"], model, parser, encoder, calibration, precision)
+    return Parts(
+        stored["variant"],
+        model,
+        parser,
+        encoder,
+        calibration,
+        precision,
+        SpacyParser() if stored.get("spacy") else None,
+    )
 
 
 def _run_parts(folder: Path, precision: Precision) -> Parts:
@@ -74,11 +84,12 @@ def _run_parts(folder: Path, precision: Precision) -> Parts:
     description, model = run.load_model(folder)
     encoder = _same_encoder(description.settings.encoder_spec, description.encoder_fingerprint, precision)
     parser = Parser.load(folder / run.PARSER, precision)
-    return Parts(description.settings.variant, model, parser, encoder, Calibration(), precision)
+    spacy = SpacyParser() if description.settings.parser == "spacy" else None
+    return Parts(description.settings.variant, model, parser, encoder, Calibration(), precision, spacy)
 
 
-def _same_encoder(spec: EncoderSpec, fingerprint: str, precision: Precision) -> Encoder:
-    encoder = Encoder(spec, precision)
+def _same_encoder(spec: EncoderSpec, fingerprint: str, precision: Precision) -> WordVectors:
+    encoder = open_encoder(spec, precision)
     if encoder.fingerprint != fingerprint:
         raise InputError(f"the files of {spec.model} are not those that the model was trained with")
     return encoder
@@ -105,6 +116,7 @@ def save_parts(parts: Parts, folder: Path, *, bundled: bool = False) -> None:
             "model": asdict(parts.model.config),
             "calibration": asdict(parts.calibration),
             "precision": parts.precision,
+            "spacy": parts.spacy is not None,
             "encoder": asdict(parts.encoder.spec) if parts.encoder else None,
             "encoder_fingerprint": parts.encoder.fingerprint if parts.encoder else None,
         }

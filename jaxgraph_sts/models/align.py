@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxgraph_sts.data.pairs import Task
-from jaxgraph_sts.graphs.batches import PairBatch
+from jaxgraph_sts.graphs.batches import PairBatch, by_pair, by_text
+from jaxgraph_sts.graphs.constituency import NO_PHRASES, PhraseNodes
 from jaxgraph_sts.graphs.dependency import WordGraph, order_graph, syntax_graph
 from jaxgraph_sts.models.agreement import (
     FEATURES,
@@ -25,7 +25,16 @@ from jaxgraph_sts.models.agreement import (
 from jaxgraph_sts.models.head import PooledHead
 from jaxgraph_sts.models.outputs import Outputs
 from jaxgraph_sts.models.relational import RelationalLayer
-from jaxgraph_sts.nn.layers import Dense, Projection, dropout, look_up, split_key, unit_length
+from jaxgraph_sts.nn.layers import (
+    Dense,
+    Projection,
+    dropout,
+    look_up,
+    pair_dropout,
+    split_key,
+    unit_length,
+    weighted_mean,
+)
 from jaxgraph_sts.syntax.labels import PENN_TAGS, RELATIONS
 
 # Past the longest texts of training, a text counts as no longer than they are.
@@ -50,9 +59,9 @@ class AlignConfig:
     head_width: int = 192
 
     @property
-    def phrase_layers(self) -> int:
+    def phrase_nodes(self) -> PhraseNodes:
         """Its phrase nodes need no slots of their own."""
-        return 0
+        return NO_PHRASES
 
     @property
     def sentence_width(self) -> int:
@@ -81,10 +90,6 @@ def sum_of_pieces(
     table: Float[Array, "all width"], pieces: Int[Array, "*words pieces"]
 ) -> Float[Array, "*words width"]:
     return jnp.where((pieces > 0)[..., None], table[pieces], 0).sum(-2)
-
-
-def _mean(x: Float[Array, "texts words width"], weights: Float[Array, "texts words"]) -> Float[Array, "texts width"]:
-    return (x * weights[..., None]).sum(1) / (weights.sum(1, keepdims=True) + 1e-6)
 
 
 class Align(nnx.Module):
@@ -130,23 +135,27 @@ class Align(nnx.Module):
         cosine = (reading.sentences * twin(reading.sentences)).sum(1)
         matches = jnp.stack([best_match(likeness.meaning, graph), best_match(likeness.identity, graph)], axis=2)
         length = jnp.log1p(jnp.minimum(graph.is_word.sum(1), _LONG)) / 3
-        overall = jnp.concatenate([cosine[:, None], _mean(matches, reading.importance), length[:, None]], axis=1)
+        overall = jnp.concatenate(
+            [cosine[:, None], weighted_mean(matches, reading.importance), length[:, None]], axis=1
+        )
         # The maximum lets one word's difference decide, however long the text is.
         worst = jnp.where(graph.is_word[..., None], h, 0).max(1, initial=0)
-        pooled = _by_pair(jnp.concatenate([4 * (overall - 0.6), _mean(h, reading.importance), worst - 1], axis=1))
+        pooled = by_pair(
+            jnp.concatenate([4 * (overall - 0.6), weighted_mean(h, reading.importance), worst - 1], axis=1)
+        )
         pooled = dropout(pooled, self.config.dropout, head_key, shared_axis=1)
-        closeness = _by_pair(overall[:, :2]).mean((1, 2))
+        closeness = by_pair(overall[:, :2]).mean((1, 2))
         return Outputs(
             logits={name: head(pooled[:, 0], pooled[:, 1], closeness) for name, head in self.heads.items()},
-            sentences=_by_pair(reading.sentences),
-            alignment=_by_pair(links),
+            sentences=by_pair(reading.sentences),
+            alignment=by_pair(links),
         )
 
     def encode(self, batch: PairBatch) -> Float[Array, "pairs 2 width"]:
-        return _by_pair(self._read(batch, None).sentences)
+        return by_pair(self._read(batch, None).sentences)
 
     def _read(self, batch: PairBatch, key: PRNGKeyArray | None) -> _Reading:
-        parses, (pieces, _), vectors = jax.tree.map(_by_text, (batch.parses, batch.lexemes, batch.vectors))
+        parses, (pieces, _), vectors = jax.tree.map(by_text, (batch.parses, batch.lexemes, batch.vectors))
         graph = jax.vmap(syntax_graph if self.config.syntax else order_graph)(parses)
         if self.meanings is not None:
             meanings = sum_of_pieces(self.meanings.embedding[...], pieces)
@@ -159,31 +168,23 @@ class Align(nnx.Module):
         learned = sum_of_pieces(self.learned.embedding[...], pieces)
         rarity = jnp.stack([jnp.log(sizes), jnp.abs((pieces > 0).sum(2) - 1)], axis=2)
         inputs = [16 * unit_length(meanings), 6 * polarities, 4 * learned, rarity]
-        words = _by_pair(jnp.concatenate(inputs, axis=2)).reshape(len(batch.vectors), -1, self.word.in_features)
-        # A pair shares its mask, so that noise is not read as a difference between its texts.
-        h = self.word(dropout(words, self.config.dropout, key, shared_axis=1)).reshape(*sizes.shape, -1)
+        h = self.word(pair_dropout(jnp.concatenate(inputs, axis=2), self.config.dropout, key))
         h += look_up(self.tags, graph.tags) + look_up(self.relations, graph.relations)
         for layer in self.before:
             h = layer(h, graph)
         h = self.reading_norm(h)
         weights = 2 * jax.nn.sigmoid(self.importance(h)) * graph.is_word[..., None]
         importance = weights[..., 0] * sizes
-        sentences = unit_length(_mean(meanings, weights[..., 1])) + 0.05 * self.context(_mean(h, importance))
+        sentences = unit_length(weighted_mean(meanings, weights[..., 1])) + 0.05 * self.context(
+            weighted_mean(h, importance)
+        )
         return _Reading(graph, h, unit_length(meanings), polarities, importance, unit_length(sentences))
 
     def _likeness(self, batch: PairBatch, reading: _Reading) -> Likeness:
         """An unknown word is like itself and nothing else."""
-        identity = equal(_by_text(batch.lexemes.identities))
-        known = _by_text(batch.lexemes.pieces)[..., 0] > 0
+        identity = equal(by_text(batch.lexemes.identities))
+        known = by_text(batch.lexemes.pieces)[..., 0] > 0
         comparable = known[:, :, None] & twin(known)[:, None, :]
         meaning = jnp.where(comparable, products(reading.meanings), identity)
         polarity = jnp.where(identity > 0, 1, products(reading.polarities))
         return Likeness(meaning, polarity, identity)
-
-
-def _by_text(x: Array | np.ndarray) -> Array:
-    return jnp.reshape(x, (2 * x.shape[0], *x.shape[2:]))
-
-
-def _by_pair(x: Array) -> Array:
-    return x.reshape(len(x) // 2, 2, *x.shape[1:])

@@ -1,13 +1,13 @@
-"""The head that compares two vectors: equations 6 to 10."""
+"""The heads that compare two vectors. HGAT-CP's is its equations 6 to 10."""
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxgraph_sts.data.pairs import Task
-from jaxgraph_sts.nn.layers import Dense
+from jaxgraph_sts.nn.layers import Dense, dropout, split_key
 
 # Adam moves every weight at about one pace, which alone would be too slow for a term with so few of them.
 COSINE_GAIN = 8.0
@@ -44,6 +44,36 @@ class PairHead(nnx.Module):
         if self.w_cosine is not None:
             logits += COSINE_GAIN * jnp.tensordot(cosine(h_l, h_r) - COSINE_MIDDLE, self.w_cosine[...], axes=0)
         return logits
+
+
+class CosineHead(nnx.Module):
+    """Logits that rise with the cosine. For two classes, their loss is binary cross-entropy on a scaled cosine."""
+
+    def __init__(self, task: Task) -> None:
+        self.scales = nnx.Param(jnp.linspace(-0.5, 0.5, len(task.values)))
+        self.shifts = nnx.Param(jnp.zeros(len(task.values)))
+
+    def __call__(self, a: Float[Array, "pairs width"], b: Float[Array, "pairs width"]) -> Float[Array, "pairs outputs"]:
+        return COSINE_GAIN * (jnp.outer(cosine(a, b) - COSINE_MIDDLE, self.scales[...]) + self.shifts[...][None])
+
+
+class MatchingHead(nnx.Module):
+    """GMN's matching layers of 256, 128 and 1. Other tasks than duplicates have an output for each value."""
+
+    def __init__(self, width: int, task: Task, rate: float, *, rngs: nnx.Rngs) -> None:
+        self.directed, self.rate = task.name == "nli", rate
+        self.hidden = nnx.List([Dense(3 * width, 256, rngs=rngs), Dense(256, 128, rngs=rngs)])
+        self.output = Dense(128, 1 if task.name == "duplicate" else len(task.values), rngs=rngs)
+
+    def __call__(
+        self, a: Float[Array, "pairs width"], b: Float[Array, "pairs width"], key: PRNGKeyArray | None = None
+    ) -> Float[Array, "pairs outputs"]:
+        h = jnp.concatenate([a * b, jnp.abs(a - b), (a - b if self.directed else a + b) / 2], axis=1)
+        for layer, layer_key in zip(self.hidden, split_key(key, 2), strict=True):
+            h = dropout(jax.nn.leaky_relu(layer(h)), self.rate, layer_key)
+        logits = self.output(h)
+        # The softmax of (0, z) is the sigmoid of z.
+        return jnp.pad(logits, ((0, 0), (1, 0))) if logits.shape[1] == 1 else logits
 
 
 class PooledHead(nnx.Module):

@@ -11,7 +11,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from jaxgraph_sts.data.pairs import NLI, Task
 from jaxgraph_sts.features.tags import EDGE_TAGS
 from jaxgraph_sts.graphs.batches import PairBatch
-from jaxgraph_sts.graphs.constituency import constituency_graphs
+from jaxgraph_sts.graphs.constituency import PhraseNodes, constituency_graphs
 from jaxgraph_sts.graphs.schema import CP, PADDING, EdgeType, Layout, MetaPaths, dense_edges, keep_paths
 from jaxgraph_sts.models.attention import PropagationStep
 from jaxgraph_sts.models.head import Comparison, PairHead
@@ -25,6 +25,14 @@ STEPS = {
     "phrase_to_sentence": (EdgeType.PHRASE_SENTENCE,),
     "word_to_sentence": (EdgeType.WORD_SENTENCE,),
 }
+FEEDBACK_STEPS = {
+    "sentence_to_phrase": (EdgeType.PHRASE_SENTENCE,),
+    "sentence_to_word": (EdgeType.WORD_SENTENCE,),
+    "phrase_to_sentence_again": (EdgeType.PHRASE_SENTENCE,),
+    "word_to_sentence_again": (EdgeType.WORD_SENTENCE,),
+}
+"""The first two go against their edges, and the others bring what they changed back to the sentence."""
+_EDGES = STEPS | FEEDBACK_STEPS
 
 
 @dataclass(frozen=True)
@@ -38,9 +46,15 @@ class HgatConfig:
     dropout: float
     extended_head: bool
     compare_phrases: bool
+    prune_phrases: int = 0
+    feedback: bool = False
     edge_width: int = 32
     feed_forward_width: int = 300
     head_width: int = 150
+
+    @property
+    def phrase_nodes(self) -> PhraseNodes:
+        return PhraseNodes(self.phrase_layers, self.prune_phrases)
 
     @property
     def sentence_width(self) -> int:
@@ -58,6 +72,8 @@ class Hgat(nnx.Module):
         (task,) = config.tasks
         self.head = PairHead(config.width, config.head_width, task, extended=config.extended_head, rngs=rngs)
         self.phrase_head = PairHead(config.width, config.head_width, NLI, extended=False, rngs=rngs)
+        for name in FEEDBACK_STEPS if config.feedback else ():
+            self.steps[name] = PropagationStep(*sizes, rngs=rngs)
         self.config = config
         self.paths = paths
 
@@ -70,13 +86,13 @@ class Hgat(nnx.Module):
 
     def _graphs(self, batch: PairBatch) -> jraph.GraphsTuple:
         with jax.named_scope("graphs"):
-            return constituency_graphs(batch.parses, batch.vectors, batch.layout, self.config.phrase_layers)
+            return constituency_graphs(batch.parses, batch.vectors, batch.layout, self.config.phrase_nodes)
 
     def propagate(self, graphs: jraph.GraphsTuple, key: PRNGKeyArray | None = None) -> Outputs:
         layout: Layout = graphs.globals
         edges = dense_edges(keep_paths(graphs, self.paths))
         depths = graphs.nodes.depths.reshape(-1, layout.size)
-        keys = iter(split_key(key, self.config.phrase_layers + len(STEPS)))
+        keys = iter(split_key(key, self.config.phrase_layers + len(self.steps)))
         h = self.projection(graphs.nodes.vectors).reshape(*depths.shape, -1)
         h = dropout(h, self.config.dropout, next(keys), shared_axis=1)
         sentences, phrases, words = h[:, layout.sentences], h[:, layout.phrases], h[:, layout.words]
@@ -84,10 +100,12 @@ class Hgat(nnx.Module):
         def step(
             name: str, receivers: slice, h_i: Array, senders: slice, h_j: Array, depth: int | None = None
         ) -> Array:
-            if self.paths.isdisjoint(STEPS[name]):
+            if self.paths.isdisjoint(_EDGES[name]):
                 return h_i  # The mask has left this step no edge, so it need not be compiled.
             types, tags = edges.types[:, receivers, senders], edges.tags[:, receivers, senders]
-            linked = jnp.isin(types, jnp.array(STEPS[name]))
+            if name.startswith("sentence_to"):
+                types = edges.types[:, senders, receivers].swapaxes(1, 2)  # A sentence has no tag to send.
+            linked = jnp.isin(types, jnp.array(_EDGES[name]))
             if depth is not None:
                 linked &= (depths[:, receivers] == depth)[:, :, None]
             e_ij = look_up(self.edge_types, jnp.where(linked, types, PADDING).max(1))
@@ -107,6 +125,11 @@ class Hgat(nnx.Module):
         phrases = jnp.concatenate([np_and_vp, phrases[:, 4:]], axis=1)
         sentences = step("phrase_to_sentence", layout.sentences, sentences, layout.phrases, phrases)
         sentences = step("word_to_sentence", layout.sentences, sentences, layout.words, words)
+        if self.config.feedback:
+            phrases = step("sentence_to_phrase", layout.phrases, phrases, layout.sentences, sentences)
+            words = step("sentence_to_word", layout.words, words, layout.sentences, sentences)
+            sentences = step("phrase_to_sentence_again", layout.sentences, sentences, layout.phrases, phrases)
+            sentences = step("word_to_sentence_again", layout.sentences, sentences, layout.words, words)
         return Outputs(
             logits={self.config.tasks[0].name: self.head(sentences[:, 0], sentences[:, 1])},
             sentences=sentences,

@@ -11,10 +11,11 @@ from jaxgraph_sts.data.pairs import Task
 from jaxgraph_sts.graphs.schema import CP, NPVP, WS
 from jaxgraph_sts.models.align import Align, AlignConfig
 from jaxgraph_sts.models.hgat import Hgat, HgatConfig
+from jaxgraph_sts.models.siamese import Siamese, SiameseConfig, gcn_reader, lstm_reader, mean_reader, rgcn_reader
 from jaxgraph_sts.nn.weights import Weights, with_weights
 
-Model = Hgat | Align
-ModelConfig = HgatConfig | AlignConfig
+Model = Hgat | Align | Siamese
+ModelConfig = HgatConfig | AlignConfig | SiameseConfig
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,11 @@ class Variant:
         return with_weights(lambda: self.build(config, rngs=nnx.Rngs(0)), weights)
 
 
+def _siamese(reader: Callable[..., nnx.Module], **settings: Any) -> Variant:
+    return Variant(partial(Siamese, reader=reader), SiameseConfig, settings)
+
+
+_GRAPH_SETTINGS = {"batch_size": 64, "l2": 0.0, "dropout": 0.1}
 VARIANTS = {
     "ws": Variant(partial(Hgat, paths=WS), HgatConfig),
     "cp": Variant(partial(Hgat, paths=CP), HgatConfig),
@@ -50,4 +56,12 @@ VARIANTS = {
             "contrastive_weight": 0.1,
         },
     ),
+    "gcn": _siamese(gcn_reader, **_GRAPH_SETTINGS),
+    "rgcn": _siamese(rgcn_reader, **_GRAPH_SETTINGS),
+    "gmn": _siamese(rgcn_reader, **_GRAPH_SETTINGS, head="matching"),
+    "mean": _siamese(mean_reader),
+    "weighted": _siamese(partial(mean_reader, weighted=True)),
+    "lstm": _siamese(lstm_reader),
+    "bilstm": _siamese(partial(lstm_reader, directions=2)),
+    "bert": _siamese(mean_reader, features="bert"),
 }

@@ -21,6 +21,19 @@ def dropout(
     return x * (jax.random.bernoulli(key, 1 - rate, shape) / (1 - rate))
 
 
+def pair_dropout(
+    x: Float[Array, "texts words width"], rate: float, key: PRNGKeyArray | None
+) -> Float[Array, "texts words width"]:
+    """Texts 2k and 2k + 1 share a mask, so that noise is not read as a difference between them."""
+    return dropout(x.reshape(len(x) // 2, -1, x.shape[2]), rate, key, shared_axis=1).reshape(x.shape)
+
+
+def weighted_mean(
+    x: Float[Array, "texts words width"], weights: Float[Array, "texts words"]
+) -> Float[Array, "texts width"]:
+    return (x * weights[..., None]).sum(1) / (weights.sum(1, keepdims=True) + 1e-6)
+
+
 def split_key(key: PRNGKeyArray | None, count: int) -> list[PRNGKeyArray | None]:
     return [None] * count if key is None else list(jax.random.split(key, count))
 

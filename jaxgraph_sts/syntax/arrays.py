@@ -56,7 +56,7 @@ def to_arrays(parse: Parse) -> ParseArrays:
         spans[slot] = (*span, *labels)
     return ParseArrays(
         length=np.array(len(parse.words), np.int32),
-        tags=np.array([UNIVERSAL_TAGS.index(tag) for tag in parse.tags], np.int32),
+        tags=np.array([UNIVERSAL_TAGS.index(tag if tag in UNIVERSAL_TAGS else "X") for tag in parse.tags], np.int32),
         penn_tags=np.array([penn_tag_id(tag) for tag in parse.penn_tags], np.int32),
         heads=np.array([head - 1 if head else word for word, head in enumerate(parse.heads)], np.int32),
         relations=np.array([relation_id(relation) for relation in parse.relations], np.int32),

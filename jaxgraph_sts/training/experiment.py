@@ -6,21 +6,26 @@ import logging
 from contextlib import ExitStack, closing, nullcontext
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import jax
 import numpy as np
 
 from jaxgraph_sts.data.datasets import Dataset, load_dataset
+from jaxgraph_sts.data.splits import dealt
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.evaluation.metrics import Metrics, metrics
-from jaxgraph_sts.features.encoder import Encoder
+from jaxgraph_sts.features.encoder import WordVectors, open_encoder
 from jaxgraph_sts.features.featurizer import Featurizer
 from jaxgraph_sts.graphs.batches import BucketedPairs
+from jaxgraph_sts.graphs.constituency import PhraseNodes
 from jaxgraph_sts.models.variants import VARIANTS
+from jaxgraph_sts.nn.hardware import Precision
 from jaxgraph_sts.nn.hosts import failing_together, messages
 from jaxgraph_sts.nn.weights import Weights, save_weights
+from jaxgraph_sts.syntax.conllu import read_conllu_file
 from jaxgraph_sts.syntax.parser import BUNDLED
+from jaxgraph_sts.syntax.spacy_parser import SpacyParser
 from jaxgraph_sts.training import run
 from jaxgraph_sts.training.checkpoints import Checkpoints, has_checkpoint
 from jaxgraph_sts.training.loop import TrainingData, fit
@@ -79,18 +84,14 @@ def _assist(data_dir: Path | None) -> dict[str, Metrics]:
         return finished
     settings = Settings(**stored)
     with failing_together():
-        dataset = _limited(load_dataset(settings.dataset, data_dir), settings)
-        encoder = Encoder(settings.encoder_spec)
-        description = _describe(settings, dataset, encoder)
+        dataset, encoder, description = _inputs(settings, data_dir)
         data = _featurized(description, dataset, BUNDLED, encoder)
     return _fit(description, data, {}, None)
 
 
 def _train(settings: Settings, folder: Path, data_dir: Path | None) -> dict[str, Metrics]:
     with failing_together():
-        dataset = _limited(load_dataset(settings.dataset, data_dir), settings)
-        encoder = Encoder(settings.encoder_spec)
-        description = _describe(settings, dataset, encoder)
+        dataset, encoder, description = _inputs(settings, data_dir)
         if (folder / run.DESCRIPTION).exists() and (earlier := run.Description.read(folder)) != description:
             changed = "data" if earlier.data_fingerprint != description.data_fingerprint else "encoder"
             raise InputError(f"the run in {folder} was started with other {changed} files, so it cannot be continued")
@@ -106,9 +107,33 @@ def _train(settings: Settings, folder: Path, data_dir: Path | None) -> dict[str,
     return _fit(description, data, weights, folder)
 
 
-def _featurized(description: run.Description, dataset: Dataset, parser: Path, encoder: Encoder) -> TrainingData:
-    featurizer = Featurizer(parser, encoder, given_trees=description.settings.trees == "given")
-    return training_data(dataset, featurizer, description.model.phrase_layers)
+def _inputs(settings: Settings, data_dir: Path | None) -> tuple[Dataset, WordVectors, run.Description]:
+    dataset = load_dataset(settings.dataset, data_dir)
+    if settings.split == "random":
+        dataset = replace(dataset, splits=dealt(dataset.splits, settings.seed))
+    dataset = _limited(dataset, settings)
+    encoder = open_encoder(settings.encoder_spec, cast(Precision, settings.encoder_precision))
+    return dataset, encoder, _describe(settings, dataset, encoder)
+
+
+def _featurized(description: run.Description, dataset: Dataset, parser: Path, encoder: WordVectors) -> TrainingData:
+    settings = description.settings
+    featurizer = Featurizer(
+        parser,
+        encoder,
+        given_trees=settings.trees == "given",
+        spacy=SpacyParser() if settings.parser == "spacy" else None,
+        dependencies=read_conllu_file(Path(settings.conllu)) if settings.conllu else None,
+    )
+    data = training_data(dataset, featurizer, description.model.phrase_nodes)
+    if settings.conllu:
+        found = sum(bool(featurizer.dependency_parse(text)) for pair in data.pairs for text in (pair.a, pair.b))
+        if not found:
+            raise InputError(f"{settings.conllu} has none of the sentences of {settings.dataset}")
+        logger.info("%d of %d sentences are in %s", found, 2 * len(data.pairs), settings.conllu)
+    if settings.features == "word2vec":
+        logger.info("%.1f%% of the dev words, punctuation aside, have a vector", 100 * data.coverage("dev"))
+    return data
 
 
 def _fit(description: run.Description, data: TrainingData, weights: Weights, folder: Path | None) -> dict[str, Metrics]:
@@ -123,7 +148,7 @@ def _fit(description: run.Description, data: TrainingData, weights: Weights, fol
     return report(folder, model, data, progress)
 
 
-def training_data(dataset: Dataset, featurizer: Featurizer, phrase_layers: int) -> TrainingData:
+def training_data(dataset: Dataset, featurizer: Featurizer, phrases: PhraseNodes) -> TrainingData:
     pairs = [pair for split in dataset.splits.values() for pair in split]
     if featurizer.given_trees:
         logger.info(
@@ -131,7 +156,7 @@ def training_data(dataset: Dataset, featurizer: Featurizer, phrase_layers: int) 
         )
     ends = np.cumsum([len(split) for split in dataset.splits.values()])
     splits = dict(zip(dataset.splits, np.split(np.arange(len(pairs)), ends[:-1]), strict=True))
-    return TrainingData(pairs, targets_of(pairs, dataset.task), BucketedPairs(featurizer(pairs), phrase_layers), splits)
+    return TrainingData(pairs, targets_of(pairs, dataset.task), BucketedPairs(featurizer(pairs), phrases), splits)
 
 
 def _continued(settings: Settings, chosen: dict[str, Any], folder: Path) -> Settings:
@@ -153,8 +178,8 @@ def _limited(dataset: Dataset, settings: Settings) -> Dataset:
     return replace(dataset, splits=dataset.splits | {"train": [train[index] for index in drawn]})
 
 
-def _describe(settings: Settings, dataset: Dataset, encoder: Encoder) -> run.Description:
-    digest = hashlib.sha256()
+def _describe(settings: Settings, dataset: Dataset, encoder: WordVectors) -> run.Description:
+    digest = hashlib.sha256(Path(settings.conllu).read_bytes() if settings.conllu else b"")
     for split, pairs in dataset.splits.items():
         for pair in pairs:
             digest.update(
@@ -163,7 +188,7 @@ def _describe(settings: Settings, dataset: Dataset, encoder: Encoder) -> run.Des
                 ).encode()
             )
     model = VARIANTS[settings.variant].config(
-        tasks=(dataset.task,), encoder_width=encoder.config.hidden_size, **settings.model_settings
+        tasks=(dataset.task,), encoder_width=encoder.width, **settings.model_settings
     )
     counts = {split: len(pairs) for split, pairs in dataset.splits.items()}
     return run.Description(settings, model, counts, digest.hexdigest(), encoder.fingerprint)

@@ -20,6 +20,7 @@ from jaxgraph_sts.models.variants import Model
 from jaxgraph_sts.nn.compiled import keep_compilations
 from jaxgraph_sts.nn.hardware import shardings
 from jaxgraph_sts.nn.hosts import arrays_of_first, messages, placed
+from jaxgraph_sts.syntax.labels import UNIVERSAL_TAGS
 from jaxgraph_sts.training.checkpoints import Checkpoints, Progress, TrainState
 from jaxgraph_sts.training.losses import Targets
 from jaxgraph_sts.training.optimizers import optimizer
@@ -42,6 +43,12 @@ class TrainingData:
             return np.pad(x[plan.members], [(0, rows - len(plan.members))] + [(0, 0)] * (x.ndim - 1))
 
         return placed((self.buckets.batch(plan, rows), jax.tree.map(padded, self.targets)), shardings(jax.devices())[0])
+
+    def coverage(self, split: str) -> float:
+        """The share of words, punctuation aside, whose vector is not zero."""
+        texts = (text for index in self.splits[split] for text in self.buckets.pairs[index])
+        known = [text["vectors"][text["tags"] != UNIVERSAL_TAGS.index("PUNCT")].any(1) for text in texts]
+        return float(np.concatenate(known).mean())
 
     def labels(self, split: str) -> Float[np.ndarray, " pairs"]:
         return np.array([self.pairs[index].label for index in self.splits[split]])

@@ -27,7 +27,10 @@ def report(folder: Path | None, model: Model, data: TrainingData, progress: Prog
     if folder is None:
         return figures
     save_weights(folder / WEIGHTS, weights_of(model))
-    write_json(folder / "history.json", {"best_epoch": progress.best_epoch, "epochs": progress.history})
+    write_json(
+        folder / "history.json",
+        {"best_epoch": progress.best_epoch, "epochs": progress.history, "dev_coverage": data.coverage("dev")},
+    )
     for split in probabilities:
         _write_predictions(folder / f"predictions-{split}.csv", data, task, split, probabilities[split])
     with replacing(folder / "plots.png") as partial:

@@ -13,7 +13,9 @@ from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.features.projection import principal_projection
 from jaxgraph_sts.features.records import parse_of
 from jaxgraph_sts.features.tags import tag_vectors
+from jaxgraph_sts.graphs.word_edges import stop_word_identities
 from jaxgraph_sts.models.hgat import HgatConfig
+from jaxgraph_sts.models.siamese import Siamese
 from jaxgraph_sts.models.variants import VARIANTS, Model, ModelConfig
 from jaxgraph_sts.nn.weights import Weights, load_weights, weights_of
 from jaxgraph_sts.training.loop import TrainingData
@@ -31,13 +33,15 @@ def inherited_weights(description: Description) -> Weights:
     source, model = load_model(folder)
     if source.encoder_fingerprint != description.encoder_fingerprint:
         raise InputError(f"{folder} was trained on other word vectors (--features {source.settings.features})")
-    if type(source.model) is not type(description.model):
+    heads = ("head.", "heads.")
+    ours = weights_of(starting_model(description.model, description.settings, {})) if isinstance(model, Siamese) else {}
+    body = {name for name in weights_of(model) if not name.startswith((*heads, "projection.", "stop_words"))}
+    if type(source.model) is not type(description.model) or (isinstance(model, Siamese) and not body <= set(ours)):
         raise InputError(f"{folder} holds another kind of model: --variant {source.settings.variant}")
     if (source.settings.width, source.settings.heads) != (description.settings.width, description.settings.heads):
         raise InputError(f"{folder} has another shape: --width {source.settings.width} --heads {source.settings.heads}")
     same_task = source.model.tasks == description.model.tasks
     logger.info("starting from %s%s", folder, "" if same_task else ", with a new head for the new task")
-    heads = ("head.", "heads.")
     return {name: value for name, value in weights_of(model).items() if same_task or not name.startswith(heads)}
 
 
@@ -59,9 +63,12 @@ def fitted_weights(config: ModelConfig, data: TrainingData) -> Weights:
         records for index in train[:: 1 + len(train) // _PAIRS_TO_FIT] for records in data.buckets.pairs[index]
     ]
     vectors = np.concatenate([records["vectors"] for records in sentences], dtype=np.float32)
-    if not isinstance(config, HgatConfig):
-        return _projection(vectors, config.meaning_width)
-    return _projection(vectors, config.width) | {"edge_tags": tag_vectors(map(parse_of, sentences), config.edge_width)}
+    if not vectors.any():
+        raise InputError("the word vectors have none of the training words")
+    weights = _projection(vectors[vectors.any(1)], config.sentence_width)
+    if isinstance(config, HgatConfig):
+        weights["edge_tags"] = tag_vectors(map(parse_of, sentences), config.edge_width)
+    return weights
 
 
 def _projection(vectors: Float[np.ndarray, "words inputs"], width: int) -> Weights:
@@ -70,4 +77,7 @@ def _projection(vectors: Float[np.ndarray, "words inputs"], width: int) -> Weigh
 
 def starting_model(config: ModelConfig, settings: Settings, given: Weights) -> Model:
     variant = VARIANTS[settings.variant]
-    return variant.restore(config, weights_of(variant.build(config, rngs=nnx.Rngs(settings.seed))) | given)
+    weights = weights_of(variant.build(config, rngs=nnx.Rngs(settings.seed)))
+    if "stop_words" in weights:
+        weights["stop_words"] = stop_word_identities()
+    return variant.restore(config, weights | given)

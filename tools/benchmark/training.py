@@ -37,7 +37,7 @@ def training(variant: str, batch_size: int, steps: int, data_dir: Path | None) -
     pairs = [replace(distinct[row]) for row in rows]
     settings = Settings.of({"variant": variant, "batch_size": batch_size, "epochs": 2})
     config = VARIANTS[variant].config(tasks=(dataset.task,), encoder_width=_MINILM_WIDTH, **settings.model_settings)
-    buckets = BucketedPairs([records[row] for row in rows], config.phrase_layers)
+    buckets = BucketedPairs([records[row] for row in rows], config.phrase_nodes)
     timed = np.concatenate([plan.members for plan in buckets.plan(np.arange(SNLI_PAIRS), batch_size, rng)[:steps]])
     data = TrainingData(pairs, targets_of(pairs, dataset.task), buckets, {"train": timed, "dev": timed[:1]})
     ends: list[float] = []

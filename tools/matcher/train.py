@@ -20,6 +20,7 @@ from jaxgraph_sts.data.pairs import DUPLICATE, NLI, ZERO_TO_FIVE, Pair, Sentence
 from jaxgraph_sts.features.encoder import ENCODERS, Encoder
 from jaxgraph_sts.features.featurizer import Featurizer
 from jaxgraph_sts.graphs.batches import BucketedPairs
+from jaxgraph_sts.graphs.constituency import NO_PHRASES
 from jaxgraph_sts.matching.scoring import task_scores
 from jaxgraph_sts.matching.stored import BUNDLED_MATCHERS, Parts, save_parts
 from jaxgraph_sts.models.align import AlignConfig
@@ -61,7 +62,9 @@ def training_data(train: Sequence[Example], dev: Sequence[Example], encoder: Enc
     examples = [*train, *dev]
     pairs = [Pair(Sentence(e.a), Sentence(e.b), np.nan, e.source) for e in examples]
     splits = dict(zip(("train", "dev"), np.split(np.arange(len(pairs)), [len(train)]), strict=True))
-    return TrainingData(pairs, targets_of(examples), BucketedPairs(Featurizer(BUNDLED, encoder)(pairs), 0), splits)
+    return TrainingData(
+        pairs, targets_of(examples), BucketedPairs(Featurizer(BUNDLED, encoder)(pairs), NO_PHRASES), splits
+    )
 
 
 def _kept(path: Path, name: str, compute: Callable[[], np.ndarray]) -> Weights:
@@ -127,7 +130,7 @@ def main() -> None:
     rate = {"learning_rate": LEARNING_RATES[options.model]}
     settings = Settings.of(SETTINGS | rate | {"epochs": options.epochs, "syntax": not options.no_syntax})
     encoder = Encoder(ENCODERS["minilm"], "auto") if options.model == "accurate" else None
-    encoder_width = encoder.config.hidden_size if encoder else 0
+    encoder_width = encoder.width if encoder else 0
     config = AlignConfig(TASKS, encoder_width, polarity_width=POLARITY_WIDTH, **settings.model_settings)
     weights = {} if encoder else tables(train, config, options.work, build)
     if options.limit:

@@ -1,0 +1,77 @@
+"""Ways to read one text's word vectors into one vector. A text's words are those whose tag is not `PADDING`."""
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
+
+from jaxgraph_sts.graphs.schema import PADDING
+from jaxgraph_sts.graphs.word_edges import WordEdges
+from jaxgraph_sts.nn.layers import Dense, look_up, pair_dropout, split_key, weighted_mean
+from jaxgraph_sts.syntax.labels import UNIVERSAL_TAGS
+
+Words = Float[Array, "texts words inputs"]
+Vectors = Float[Array, "texts width"]
+# Adam moves every weight at about one pace, which would be too slow for so few.
+TAG_GAIN = 10.0
+
+
+class MeanReader(nnx.Module):
+    """With `weighted`, each part of speech has its own weight in the mean."""
+
+    def __init__(self, *, weighted: bool) -> None:
+        self.log_weights = nnx.Param(jnp.zeros((len(UNIVERSAL_TAGS), 1))) if weighted else None
+
+    def __call__(self, x: Words, edges: WordEdges, key: PRNGKeyArray | None) -> Vectors:
+        weights = ((edges.tags != PADDING) & x.any(2)).astype(x.dtype)
+        if self.log_weights is not None:
+            weights *= jnp.exp(TAG_GAIN * look_up(self.log_weights, edges.tags)[..., 0])
+        return weighted_mean(x, weights)
+
+
+class Lstm(nnx.Module):
+    def __init__(self, inputs: int, width: int, *, rngs: nnx.Rngs) -> None:
+        self.from_input = Dense(inputs, 4 * width, rngs=rngs)
+        self.from_state = Dense(width, 4 * width, use_bias=False, kernel_init=nnx.initializers.orthogonal(), rngs=rngs)
+
+    def __call__(self, x: Words, is_word: Bool[Array, "texts words"], *, reverse: bool) -> Vectors:
+        """The state after the last word read."""
+
+        def step(state: tuple[Array, Array], word: tuple[Array, Array]) -> tuple[tuple[Array, Array], None]:
+            (h, c), (inputs, real) = state, word
+            i, f, g, o = jnp.split(inputs + self.from_state(h), 4, axis=1)
+            cell = jax.nn.sigmoid(f + 1) * c + jax.nn.sigmoid(i) * jnp.tanh(g)
+            return (jnp.where(real, jax.nn.sigmoid(o) * jnp.tanh(cell), h), jnp.where(real, cell, c)), None
+
+        zeros = jnp.zeros((len(x), self.from_state.in_features))
+        words = self.from_input(x.swapaxes(0, 1)), is_word.T[..., None]
+        return jax.lax.scan(step, (zeros, zeros), words, reverse=reverse)[0][0]
+
+
+class LstmReader(nnx.Module):
+    """Two directions share the width."""
+
+    def __init__(self, width: int, *, directions: int, rngs: nnx.Rngs) -> None:
+        self.directions = nnx.List([Lstm(width, width // directions, rngs=rngs) for _ in range(directions)])
+
+    def __call__(self, x: Words, edges: WordEdges, key: PRNGKeyArray | None) -> Vectors:
+        states = [lstm(x, edges.tags != PADDING, reverse=number > 0) for number, lstm in enumerate(self.directions)]
+        return jnp.concatenate(states, axis=1)
+
+
+class GraphReader(nnx.Module):
+    """Graph layers with Leaky ReLU between them, then the mean of the words."""
+
+    def __init__(self, widths: Sequence[int], layer: Callable[[int, int], nnx.Module], dropout: float) -> None:
+        self.layers = nnx.List([layer(*sizes) for sizes in pairwise(widths)])
+        self.dropout = dropout
+
+    def __call__(self, x: Words, edges: WordEdges, key: PRNGKeyArray | None) -> Vectors:
+        first, *rest = self.layers
+        h = first(x, edges)
+        for layer, layer_key in zip(rest, split_key(key, len(rest)), strict=True):
+            h = layer(pair_dropout(jax.nn.leaky_relu(h), self.dropout, layer_key), edges)
+        return weighted_mean(h, (edges.tags != PADDING).astype(h.dtype))
