@@ -66,7 +66,7 @@ class Node:
     children: list = field(default_factory=list)
 
 
-def sentence_nodes(brackets, project, layers):
+def sentence_nodes(brackets, project, layers, pruned_up_to):
     """The sentence's node, and its phrase nodes layer by layer."""
     tree = from_penn(brackets).constituency_tree()[0]
     vectors = records(brackets)["vectors"].astype(float)
@@ -77,21 +77,24 @@ def sentence_nodes(brackets, project, layers):
     def visit(subtree, depth):
         node = Node(subtree.label(), np.mean([word.h for word in subtree.leaves()], axis=0), subtree.leaves())
         by_layer[depth].append(node)
-        node.children = [visit(child, depth + 1) for child in subtree if depth < layers and child.height() > 2]
+        phrases = [child for child in subtree if depth < layers and child.height() > 2]
+        kept = [x for x in phrases if len(x.leaves()) > pruned_up_to or (depth == 0 and x.label() in ("NP", "VP"))]
+        node.children = [visit(child, depth + 1) for child in kept]
         return node
 
     return visit(tree, 0), by_layer[1:]
 
 
 def logits(model, a, b):
-    w, layers = weights_of(model), model.config.phrase_layers
+    w = weights_of(model)
 
     def update(name, kind, node, senders):
         edges = [(s.h, w["edge_types"][kind] + w["edge_tags"][EDGE_TAGS.index(s.tag)]) for s in senders]
         return step(under(w, f"steps.{name}"), node.h, edges if kind in model.paths else [])
 
     both = [
-        sentence_nodes(tree, lambda x: (x - w["projection.mean"]) @ w["projection.axes"], layers) for tree in (a, b)
+        sentence_nodes(tree, lambda x: (x - w["projection.mean"]) @ w["projection.axes"], *model.config.phrase_nodes)
+        for tree in (a, b)
     ]
     for _, by_layer in both:
         for phrase in (phrase for layer in by_layer for phrase in layer):
@@ -106,4 +109,13 @@ def logits(model, a, b):
     for root, _ in both:
         root.h = update("phrase_to_sentence", EdgeType.PHRASE_SENTENCE, root, root.children)
         root.h = update("word_to_sentence", EdgeType.WORD_SENTENCE, root, root.words)
+    for root, _ in both if model.config.feedback else ():
+        for name, kind, nodes in (
+            ("phrase", EdgeType.PHRASE_SENTENCE, root.children),
+            ("word", EdgeType.WORD_SENTENCE, root.words),
+        ):
+            for node in nodes if kind in model.paths else ():
+                node.h = step(under(w, f"steps.sentence_to_{name}"), node.h, [(root.h, w["edge_types"][kind])])
+        root.h = update("phrase_to_sentence_again", EdgeType.PHRASE_SENTENCE, root, root.children)
+        root.h = update("word_to_sentence_again", EdgeType.WORD_SENTENCE, root, root.words)
     return head(under(w, "head"), both[0][0].h, both[1][0].h)

@@ -32,6 +32,11 @@ def block():
     return rng.normal(size=(1, 3, 12)), rng.normal(size=(1, 4, 12)), rng.normal(size=(1, 4, 5)), linked
 
 
+def fits_the_chains(tree):
+    spans = [phrase[1:] for phrase in from_penn(tree).phrases]
+    return max(map(spans.count, spans)) <= CHAIN
+
+
 def neighbours(block, node):
     _, h_j, e_ij, linked = block
     return [(h_j[0, j], e_ij[0, j]) for j in np.flatnonzero(linked[0, node])]
@@ -68,9 +73,7 @@ def test_the_score_is_equation_10():
 )
 @given(trees, trees)
 def test_the_model_equals_a_walk_over_the_trees(variant, layers, extras, a, b):
-    for tree in (a, b):
-        spans = [phrase[1:] for phrase in from_penn(tree).phrases]
-        assume(max(map(spans.count, spans)) <= CHAIN)
+    assume(fits_the_chains(a) and fits_the_chains(b))
     network = model(variant, phrase_layers=layers, extended_head=extras, compare_phrases=extras)
     found = run(network, batch_of((a, b), (DOG, MAN), layout=ROOMY, layers=layers)).logits["similarity"]
     assert_allclose(found, [reference.logits(network, a, b), reference.logits(network, DOG, MAN)], atol=1e-4)
@@ -146,3 +149,12 @@ def test_dropout_follows_its_key():
     first, again, other = (run(model("npvp"), batch, jax.random.key(seed)).logits["similarity"] for seed in (0, 0, 1))
     assert np.array_equal(first, again)
     assert not np.allclose(first, other)
+
+
+@pytest.mark.parametrize(("variant", "changes"), [("npvp", {"prune_phrases": 2}), ("cp", {"feedback": True})])
+@given(trees, trees)
+def test_pruning_and_feedback_equal_a_walk_over_the_trees(variant, changes, a, b):
+    assume(fits_the_chains(a) and fits_the_chains(b))
+    network = model(variant, **changes)
+    found = run(network, batch_of((a, b), layout=ROOMY)).logits["similarity"][0]
+    assert_allclose(found, reference.logits(network, a, b), atol=2e-3)

@@ -1,12 +1,16 @@
-"""The arguments of `experiments/train.py`."""
+"""The arguments of the scripts in `experiments/`."""
 
 import argparse
 import json
 from collections.abc import Sequence
+from importlib.util import find_spec
 from pathlib import Path
 
 from jaxgraph_sts.cli.process import add_host_arguments, join_hosts, keep_freed_memory
 from jaxgraph_sts.cli.reporting import run_command
+from jaxgraph_sts.errors import InputError
+
+_DATA_DIR = "a folder with a subfolder for each set (default: download)"
 
 
 def _train(argv: Sequence[str] | None) -> None:
@@ -17,7 +21,7 @@ def _train(argv: Sequence[str] | None) -> None:
     arguments = argparse.ArgumentParser(
         description="Trains a model on sentence pairs, and prints its dev and test figures as JSON.", allow_abbrev=False
     )
-    arguments.add_argument("--data-dir", type=Path, help="a folder with a subfolder for each set (default: download)")
+    arguments.add_argument("--data-dir", type=Path, help=_DATA_DIR)
     arguments.add_argument("--out", type=Path, help="the run's folder (default: a new one under runs/)")
     arguments.add_argument("--resume", action="store_true", help="continue the run from its latest checkpoint")
     add_host_arguments(arguments)
@@ -27,6 +31,65 @@ def _train(argv: Sequence[str] | None) -> None:
     join_hosts(*(chosen.pop(name) for name in ("coordinator", "processes", "process_id")))
     places = {name: chosen.pop(name) for name in ("data_dir", "out", "resume")}
     print(json.dumps(run_experiment(chosen_settings(chosen), **places), indent=2))
+
+
+def _tune(argv: Sequence[str] | None) -> None:
+    keep_freed_memory()
+    _need_research_extra()
+    from jaxgraph_sts.cli.settings import add_setting_arguments, chosen_settings
+    from jaxgraph_sts.training.tuning import tune
+
+    arguments = argparse.ArgumentParser(
+        description="Searches on dev for the best settings, and prints them. Settings that you give stay fixed. "
+        "The same command continues after a stop.",
+        allow_abbrev=False,
+    )
+    arguments.add_argument("--data-dir", type=Path, help=_DATA_DIR)
+    arguments.add_argument("--out", type=Path, required=True, help="a folder for the trials and best.json")
+    arguments.add_argument("--trials", type=int, default=20, metavar="N", help="how many in all (default: 20)")
+    add_setting_arguments(arguments)
+    chosen = vars(arguments.parse_args(argv))
+    places = {name: chosen.pop(name) for name in ("data_dir", "out", "trials")}
+    print(json.dumps(tune(chosen_settings(chosen), **places), indent=2))
+
+
+def _reproduce(argv: Sequence[str] | None) -> None:
+    arguments = argparse.ArgumentParser(
+        description="Trains both papers' models, and writes one page of tables and plots. It continues after a stop."
+    )
+    arguments.add_argument("--data-dir", type=Path, help=_DATA_DIR)
+    arguments.add_argument("--word2vec", default="", metavar="FILE", help="word vectors (default: Google News)")
+    arguments.add_argument("--bert", default="", metavar="NAME", help="a model or folder in place of BERT-base")
+    arguments.add_argument("--work", type=Path, default=Path("runs/reproduction"), help="a folder for the runs")
+    arguments.add_argument(
+        "--out", type=Path, help="for the page and results.json (default: docs/reproduction; with --quick, --work)"
+    )
+    arguments.add_argument("--quick", action="store_true", help="a few brief runs on the sample, to try it out")
+    options = arguments.parse_args(argv)
+    keep_freed_memory()
+    _need_research_extra()
+    from jaxgraph_sts.reproduction.page import write_page
+    from jaxgraph_sts.reproduction.plan import full_plan, quick_plan
+    from jaxgraph_sts.reproduction.runs import measured
+
+    out = options.out or (options.work if options.quick else Path("docs/reproduction"))
+    plan = quick_plan(options.bert) if options.quick else full_plan(options.word2vec, options.bert)
+    for results in measured(plan, options.data_dir, options.work, out):
+        write_page(plan, results, out)
+    print(out / "README.md")
+
+
+def _need_research_extra() -> None:
+    if not (find_spec("optuna") and find_spec("statsmodels")):
+        raise InputError('this needs: pip install "jaxgraph-sts[research]"')
+
+
+def tune_main(argv: Sequence[str] | None = None) -> int:
+    return run_command(lambda: _tune(argv))
+
+
+def reproduce_main(argv: Sequence[str] | None = None) -> int:
+    return run_command(lambda: _reproduce(argv))
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -13,7 +13,7 @@ _SMALLEST_TILE, _FULL_TILES = 16, 24
 
 
 class Tiles(NamedTuple):
-    """Nodes sorted by type into tiles of one type each, so that a node costs one product however many types there are."""
+    """Nodes sorted into tiles of one type each, so that a node costs one product however many types there are."""
 
     nodes: Int[Array, "tiles size"]
     """An unused place names a node past the last."""

@@ -12,6 +12,7 @@ import jax
 import numpy as np
 
 from jaxgraph_sts.data.datasets import Dataset, load_dataset
+from jaxgraph_sts.data.pairs import Task
 from jaxgraph_sts.data.splits import dealt
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.evaluation.metrics import Metrics, metrics
@@ -28,7 +29,7 @@ from jaxgraph_sts.syntax.parser import BUNDLED
 from jaxgraph_sts.syntax.spacy_parser import SpacyParser
 from jaxgraph_sts.training import run
 from jaxgraph_sts.training.checkpoints import Checkpoints, has_checkpoint
-from jaxgraph_sts.training.loop import TrainingData, fit
+from jaxgraph_sts.training.loop import Judge, TrainingData, fit
 from jaxgraph_sts.training.losses import targets_of
 from jaxgraph_sts.training.report import report
 from jaxgraph_sts.training.settings import Settings, flag
@@ -107,6 +108,16 @@ def _train(settings: Settings, folder: Path, data_dir: Path | None) -> dict[str,
     return _fit(description, data, weights, folder)
 
 
+def without_test(settings: Settings, data_dir: Path | None) -> tuple[run.Description, TrainingData]:
+    dataset, encoder, description = _inputs(settings, data_dir)
+    dataset = replace(dataset, splits={split: dataset.splits[split] for split in ("train", "dev")})
+    return description, _featurized(description, dataset, BUNDLED, encoder)
+
+
+def dev_judge(data: TrainingData, task: Task) -> Judge:
+    return lambda probabilities: metrics(probabilities[task.name], data.labels("dev"), task)
+
+
 def _inputs(settings: Settings, data_dir: Path | None) -> tuple[Dataset, WordVectors, run.Description]:
     dataset = load_dataset(settings.dataset, data_dir)
     if settings.split == "random":
@@ -140,10 +151,10 @@ def _fit(description: run.Description, data: TrainingData, weights: Weights, fol
     inputs = messages([description.data_fingerprint, description.encoder_fingerprint, repr(data.buckets.layouts)])
     if any(other != inputs[0] for other in inputs):
         raise InputError("the hosts do not all have the same data, encoder and parser")
-    gold, (task,), settings = data.labels("dev"), description.model.tasks, description.settings
+    (task,), settings = description.model.tasks, description.settings
     model = starting_model(description.model, settings, weights)
     with closing(Checkpoints(folder / "checkpoints")) if folder else nullcontext() as checkpoints:
-        model, progress = fit(model, data, lambda dev: metrics(dev[task.name], gold, task), settings, checkpoints)
+        model, progress = fit(model, data, dev_judge(data, task), settings, checkpoints)
     logger.info("epoch %d did best on dev", progress.best_epoch)
     return report(folder, model, data, progress)
 

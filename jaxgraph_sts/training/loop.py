@@ -30,6 +30,10 @@ from jaxgraph_sts.training.steps import predict, prefetched, training_step
 logger = logging.getLogger(__name__)
 
 
+class DivergedError(InputError):
+    """The loss or the predictions are no longer finite."""
+
+
 @dataclass(frozen=True)
 class TrainingData:
     pairs: Sequence[Pair]
@@ -127,7 +131,7 @@ def _copy(arrays: Any) -> Any:
     return jax.tree.map(np.array, arrays)
 
 
-def _diverged(epoch: int, where: str, settings: Settings) -> InputError:
-    return InputError(
+def _diverged(epoch: int, where: str, settings: Settings) -> DivergedError:
+    return DivergedError(
         f"the loss diverged in epoch {epoch}, {where}. Try a --learning-rate below {settings.learning_rate:g}"
     )

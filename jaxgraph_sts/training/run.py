@@ -3,7 +3,7 @@
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -41,6 +41,9 @@ class Description:
             return cls(settings, VARIANTS[settings.variant].stored_config(stored.pop("model")), **stored)
         except (KeyError, TypeError, AttributeError, InputError) as error:
             raise InputError(f"{folder / DESCRIPTION} is damaged: {error!r}") from None
+
+    def with_settings(self, settings: Settings) -> "Description":
+        return replace(self, settings=settings, model=replace(self.model, **settings.model_settings))
 
     def write(self, folder: Path) -> None:
         write_json(folder / DESCRIPTION, {"format_version": FORMAT_VERSION, **asdict(self)})

@@ -56,6 +56,10 @@ def seen_pairs(dataset: Dataset, init_from: str) -> UInt64[np.ndarray, " pairs"]
     return np.union1d(inherited, pair_hashes(dataset.splits["train"]))
 
 
+def first_weights(description: Description, data: TrainingData) -> Weights:
+    return inherited_weights(description) if description.settings.init_from else fitted_weights(description.model, data)
+
+
 def fitted_weights(config: ModelConfig, data: TrainingData) -> Weights:
     """The projection and the tag vectors, from training pairs spread evenly over the split."""
     train = data.splits["train"]

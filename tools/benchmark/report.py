@@ -1,17 +1,13 @@
 """The benchmark's results as Markdown tables and a plot."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from jaxgraph_sts.evaluation.tables import table
 from tools.benchmark.throughput import BERT, FAST, INT8, PEERS
 
 Results = dict[str, Any]
-
-
-def table(header: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
-    names = list(header)
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in (names, ["---"] * len(names), *rows)) + "\n"
 
 
 def tables(results: Results) -> Iterator[str]:

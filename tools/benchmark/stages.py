@@ -13,10 +13,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxgraph_sts import Matcher
+from jaxgraph_sts.evaluation.tables import table
 from jaxgraph_sts.graphs.batches import PairBatch
 from jaxgraph_sts.matching.inputs import words_of
 from jaxgraph_sts.nn.compiled import Compiled
-from tools.benchmark.report import table
 from tools.benchmark.timing import machine, warm_seconds
 from tools.benchmark.workloads import Pairs, add_workload_arguments, chosen_workloads
 

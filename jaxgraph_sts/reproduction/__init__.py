@@ -1,0 +1,1 @@
+"""The runs, tables and verdicts of `experiments/reproduce.py`."""

@@ -1,0 +1,103 @@
+"""Bayesian optimisation of a variant's settings. It never reads a test pair's features."""
+
+import logging
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import optuna
+from filelock import FileLock, Timeout
+from optuna.distributions import BaseDistribution, FloatDistribution, IntDistribution
+from optuna.trial import TrialState
+
+from jaxgraph_sts.errors import InputError
+from jaxgraph_sts.evaluation.metrics import selection_metric
+from jaxgraph_sts.storage import read_description, write_json
+from jaxgraph_sts.training.experiment import dev_judge, without_test
+from jaxgraph_sts.training.loop import DivergedError, TrainingData, fit
+from jaxgraph_sts.training.run import Description
+from jaxgraph_sts.training.settings import Settings
+from jaxgraph_sts.training.start import first_weights, starting_model
+
+logger = logging.getLogger(__name__)
+
+FORMAT_VERSION = 1
+BEST = "best.json"
+_DESCRIPTION = "tuning.json"
+_RANDOM_TRIALS = 5
+_ANY = {"learning_rate": FloatDistribution(1e-4, 1e-2, log=True), "dropout": FloatDistribution(0, 0.5)}
+_LAYERS = {"first_hidden": IntDistribution(128, 512, step=64), "second_hidden": IntDistribution(64, 384, step=64)}
+_RELATIONAL = _LAYERS | {"temperature": FloatDistribution(0.1, 10, log=True)}
+_BY_VARIANT = {"gcn": _LAYERS, "rgcn": _RELATIONAL, "gmn": _RELATIONAL}
+
+
+def search_space(chosen: dict[str, Any]) -> dict[str, BaseDistribution]:
+    """What the user has chosen stays fixed, and so do the sizes of a model that starts from another run."""
+    settings = Settings.of(chosen)
+    space = _ANY | ({} if settings.init_from else _BY_VARIANT.get(settings.variant, {}))
+    return {name: values for name, values in space.items() if name not in chosen}
+
+
+def tune(chosen: dict[str, Any], *, out: Path, trials: int, data_dir: Path | None = None) -> dict[str, Any]:
+    """Runs trials until `out` holds that many, and returns the best one's settings. The first has the defaults."""
+    space = search_space(chosen)
+    if trials < 1 or not space:
+        raise InputError("--trials must be at least 1" if space else "every setting that could be tuned is fixed")
+    if out.exists() and not (out / _DESCRIPTION).exists() and any(path.name != ".lock" for path in out.iterdir()):
+        raise InputError(f"{out} holds other files: give --out a new or empty folder")
+    out.mkdir(parents=True, exist_ok=True)
+    try:
+        with FileLock(out / ".lock", timeout=0):
+            return _search(chosen, space, out, trials, data_dir)
+    except Timeout:
+        raise InputError(f"another process is tuning in {out}") from None
+
+
+def _search(
+    chosen: dict[str, Any], space: dict[str, BaseDistribution], out: Path, trials: int, data_dir: Path | None
+) -> dict[str, Any]:
+    settings = Settings.of(chosen)
+    description, data = without_test(settings, data_dir)
+    identity = {"settings": chosen, "data": description.data_fingerprint, "encoder": description.encoder_fingerprint}
+    done: list[dict[str, Any]] = []
+    if (out / _DESCRIPTION).exists():
+        stored = read_description(out / _DESCRIPTION, FORMAT_VERSION)
+        done = stored.pop("trials", [])
+        if stored != identity:
+            raise InputError(f"the search in {out} was started with other settings or data: give another --out")
+    score = partial(_dev_figure, chosen, description, data)
+    while len(done) < trials:
+        tried = _next(space, done, settings.seed) if done else {name: asdict(settings)[name] for name in space}
+        done.append({"settings": tried, "dev": score(tried)})
+        write_json(out / _DESCRIPTION, {"format_version": FORMAT_VERSION, **identity, "trials": done})
+        logger.info("trial %d of %d: %s", len(done), trials, done[-1])
+    if not (finished := [trial for trial in done if trial["dev"] is not None]):
+        raise InputError("no trial gave a figure on dev")
+    best = chosen | max(finished, key=lambda trial: trial["dev"])["settings"]
+    write_json(out / BEST, best)
+    return best
+
+
+def _next(space: dict[str, BaseDistribution], done: list[dict[str, Any]], seed: int) -> dict[str, Any]:
+    """From the finished trials and the seed alone, so that a stop changes nothing."""
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    sampler = optuna.samplers.TPESampler(n_startup_trials=_RANDOM_TRIALS, seed=(1000 * seed + len(done)) % 2**32)
+    study = optuna.create_study(direction="maximize", sampler=sampler)
+    for trial in done:
+        state = TrialState.PRUNED if trial["dev"] is None else TrialState.COMPLETE
+        study.add_trial(
+            optuna.trial.create_trial(params=trial["settings"], distributions=space, value=trial["dev"], state=state)
+        )
+    return study.ask(space).params
+
+
+def _dev_figure(chosen: dict[str, Any], base: Description, data: TrainingData, tried: dict[str, Any]) -> float | None:
+    description = base.with_settings(Settings.of(chosen | tried))
+    model = starting_model(description.model, description.settings, first_weights(description, data))
+    (task,) = description.model.tasks
+    try:
+        _, progress = fit(model, data, dev_judge(data, task), description.settings)
+    except DivergedError:
+        return None
+    return progress.history[progress.best_epoch - 1]["dev"][selection_metric(task)]
