@@ -50,7 +50,7 @@ class SpacyParser:
         from spacy.tokens import Doc
 
         vocabulary = self._pipeline.vocab
-        documents = (Doc(vocabulary, list(words), sent_starts=[1] + [-1] * (len(words) - 1)) for words in sentences)
+        documents = (Doc(vocabulary, list(words), sent_starts=[1, *[-1] * (len(words) - 1)]) for words in sentences)
         return [
             Parse(
                 words=words,

@@ -26,13 +26,17 @@ FORMAT_VERSION = 1
 BEST = "best.json"
 _DESCRIPTION = "tuning.json"
 _RANDOM_TRIALS = 5
-_ANY = {"learning_rate": FloatDistribution(1e-4, 1e-2, log=True), "dropout": FloatDistribution(0, 0.5)}
-_LAYERS = {"first_hidden": IntDistribution(128, 512, step=64), "second_hidden": IntDistribution(64, 384, step=64)}
+Space = dict[str, BaseDistribution]
+_ANY: Space = {"learning_rate": FloatDistribution(1e-4, 1e-2, log=True), "dropout": FloatDistribution(0, 0.5)}
+_LAYERS: Space = {
+    "first_hidden": IntDistribution(128, 512, step=64),
+    "second_hidden": IntDistribution(64, 384, step=64),
+}
 _RELATIONAL = _LAYERS | {"temperature": FloatDistribution(0.1, 10, log=True)}
 _BY_VARIANT = {"gcn": _LAYERS, "rgcn": _RELATIONAL, "gmn": _RELATIONAL}
 
 
-def search_space(chosen: dict[str, Any]) -> dict[str, BaseDistribution]:
+def search_space(chosen: dict[str, Any]) -> Space:
     """What the user has chosen stays fixed, and so do the sizes of a model that starts from another run."""
     settings = Settings.of(chosen)
     space = _ANY | ({} if settings.init_from else _BY_VARIANT.get(settings.variant, {}))
@@ -54,9 +58,7 @@ def tune(chosen: dict[str, Any], *, out: Path, trials: int, data_dir: Path | Non
         raise InputError(f"another process is tuning in {out}") from None
 
 
-def _search(
-    chosen: dict[str, Any], space: dict[str, BaseDistribution], out: Path, trials: int, data_dir: Path | None
-) -> dict[str, Any]:
+def _search(chosen: dict[str, Any], space: Space, out: Path, trials: int, data_dir: Path | None) -> dict[str, Any]:
     settings = Settings.of(chosen)
     description, data = without_test(settings, data_dir)
     identity = {"settings": chosen, "data": description.data_fingerprint, "encoder": description.encoder_fingerprint}
@@ -79,7 +81,7 @@ def _search(
     return best
 
 
-def _next(space: dict[str, BaseDistribution], done: list[dict[str, Any]], seed: int) -> dict[str, Any]:
+def _next(space: Space, done: list[dict[str, Any]], seed: int) -> dict[str, Any]:
     """From the finished trials and the seed alone, so that a stop changes nothing."""
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     sampler = optuna.samplers.TPESampler(n_startup_trials=_RANDOM_TRIALS, seed=(1000 * seed + len(done)) % 2**32)
