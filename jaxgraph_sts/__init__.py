@@ -4,19 +4,43 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from jaxgraph_sts.matching.duplicates import Duplicates, deduplicate
     from jaxgraph_sts.matching.explanation import Difference, Explanation
+    from jaxgraph_sts.matching.finetuning import finetune
+    from jaxgraph_sts.matching.index import Hit, Index
+    from jaxgraph_sts.matching.judging import calibrate, evaluate
     from jaxgraph_sts.matching.matcher import Matcher
     from jaxgraph_sts.syntax.parse import Parse
     from jaxgraph_sts.syntax.parser import parse
 
-__all__ = ["Difference", "Explanation", "Matcher", "Parse", "parse"]
+__all__ = [
+    "Difference",
+    "Duplicates",
+    "Explanation",
+    "Hit",
+    "Index",
+    "Matcher",
+    "Parse",
+    "calibrate",
+    "deduplicate",
+    "evaluate",
+    "finetune",
+    "parse",
+]
 
 _HOMES = {
-    "Difference": "jaxgraph_sts.matching.explanation",
-    "Explanation": "jaxgraph_sts.matching.explanation",
-    "Matcher": "jaxgraph_sts.matching.matcher",
-    "Parse": "jaxgraph_sts.syntax.parse",
-    "parse": "jaxgraph_sts.syntax.parser",
+    "Difference": "matching.explanation",
+    "Duplicates": "matching.duplicates",
+    "Explanation": "matching.explanation",
+    "Hit": "matching.index",
+    "Index": "matching.index",
+    "Matcher": "matching.matcher",
+    "Parse": "syntax.parse",
+    "calibrate": "matching.judging",
+    "deduplicate": "matching.duplicates",
+    "evaluate": "matching.judging",
+    "finetune": "matching.finetuning",
+    "parse": "syntax.parser",
 }
 
 
@@ -24,4 +48,4 @@ def __getattr__(name: str) -> Any:
     """Imports on first use, so that `jaxgraph-sts --help` does not wait for JAX."""
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 
+from jaxgraph_sts.cli import bulk, labelled, searching
+from jaxgraph_sts.cli.arguments import TASKS, add_model
 from jaxgraph_sts.cli.reporting import run_command
 
 
@@ -20,7 +22,7 @@ def _parse(options: argparse.Namespace) -> None:
 def _compare(options: argparse.Namespace) -> None:
     from jaxgraph_sts.data.pairs import NLI_CLASSES
     from jaxgraph_sts.matching.inputs import checked_text
-    from jaxgraph_sts.matching.matcher import Matcher
+    from jaxgraph_sts.matching.matcher import Matcher, engine_of
 
     pair = [(checked_text(options.a, "A"), checked_text(options.b, "B"))]
     matcher = Matcher.from_pretrained(options.model)
@@ -28,7 +30,7 @@ def _compare(options: argparse.Namespace) -> None:
         (score,) = matcher.predict(pair, task=task)
         if task == "nli":
             print(f"{task:<11}{score.max():.3f}  {NLI_CLASSES[score.argmax()]}")
-        elif task == "duplicate":
+        elif task == engine_of(matcher).parts.calibration.task:
             print(f"{task:<11}{score:.3f}  {'yes' if score >= matcher.threshold else 'no'}")
         else:
             print(f"{task:<11}{score:.3f}")
@@ -51,7 +53,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     pair = argparse.ArgumentParser(add_help=False)
     pair.add_argument("a", metavar="A", help="an English text")
     pair.add_argument("b", metavar="B", help="another")
-    pair.add_argument("--model", default="fast", metavar="NAME", help="fast (the default), accurate, or a folder")
+    add_model(pair)
 
     compare = commands.add_parser(
         "compare", parents=[pair], help="score two texts", description="Scores two texts on each task of the model."
@@ -64,9 +66,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         help="show why two texts have their score",
         description="Shows the aligned words, and how much the score rises when each difference is undone.",
     )
-    explain.add_argument("--task", choices=("similarity", "duplicate", "nli"), default="similarity")
+    explain.add_argument("--task", choices=TASKS, default="similarity")
     explain.add_argument("--html", type=Path, metavar="FILE", help="also write a page with both trees")
     explain.set_defaults(command=_explain)
+
+    for family in (bulk, searching, labelled):
+        family.add_commands(commands)
 
     parse = commands.add_parser(
         "parse", help="tag and parse English sentences", description="Tags and parses sentences."

@@ -1,5 +1,6 @@
 """Text files, gzipped or not, as numbered lines and rows."""
 
+import codecs
 import csv
 import gzip
 import io
@@ -9,32 +10,38 @@ import zlib
 from collections.abc import Iterator
 from itertools import chain, dropwhile, islice
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 from jaxgraph_sts.errors import InputError
 
 MAX_LINE = 1_000_000
-_SEPARATORS = "\t,;|"
-_HEADER_WITHIN = 20
+SEPARATORS = "\t,;|"
+HEADER_WITHIN = 20
 # How a spreadsheet saves a tab-separated cell that holds quotes.
 _ESCAPED_CELL = re.compile(r'"([^"]*(?:""[^"]*)+)"')
 
 
-def read_lines(path: Path) -> Iterator[tuple[int, str]]:
+def read_lines(path: Path, encoding: str | None = None) -> Iterator[tuple[int, str]]:
     """Each line with its number and its ending. The path `-` is standard input."""
     number = 0
     try:
+        codec = codecs.lookup(encoding or "utf-8").name.removesuffix("-sig")
+        "".encode(codec)
+    except LookupError:
+        raise InputError(f"there is no text encoding {encoding!r}") from None
+    try:
         # Bad bytes are let through here and refused below, where their line is known.
-        with io.TextIOWrapper(_open(path), encoding="utf-8-sig", errors="surrogateescape") as file:
+        with io.TextIOWrapper(opened(path), encoding=codec, errors="surrogateescape") as file:
             for number, line in enumerate(iter(lambda: file.readline(MAX_LINE + 1), ""), 1):
                 if len(line) > MAX_LINE:
                     raise InputError(f"{path}, line {number}: longer than the limit of {MAX_LINE:,} characters")
                 if "\0" in line:
                     raise UnicodeError
                 line.encode()
-                yield number, line
+                yield number, line.removeprefix("\ufeff") if number == 1 else line
     except UnicodeError:
-        raise InputError(f"{path}, line {number}: not UTF-8 text; save the file as UTF-8") from None
+        advice = "name its --encoding, such as cp1252 or utf-16" if encoding else "save the file as UTF-8"
+        raise InputError(f"{path}, line {max(number, 1)}: not {codec.upper()} text; {advice}") from None
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
 
@@ -46,10 +53,10 @@ def read_rows(path: Path, columns: tuple[str, ...], *, quoted: bool = False) -> 
     without quoting unless `quoted` is set or the header itself is quoted, since sentences hold unbalanced quotes.
     """
     lines = read_lines(path)
-    for header_line, line in islice(lines, _HEADER_WITHIN):
-        for separator in _SEPARATORS:
-            names = [_column_key(name) for name in line.split(separator)]
-            if all(_column_key(column) in names for column in columns):
+    for header_line, line in islice(lines, HEADER_WITHIN):
+        for separator in SEPARATORS:
+            names = [column_key(name) for name in line.split(separator)]
+            if all(column_key(column) in names for column in columns):
                 chosen = [_only_index(names, column, f"{path}, line {header_line}") for column in columns]
                 quoted = quoted or separator != "\t" or '"' in line
                 for number, row in _split(path, lines, separator, quoted):
@@ -57,7 +64,7 @@ def read_rows(path: Path, columns: tuple[str, ...], *, quoted: bool = False) -> 
                         raise InputError(f"{path}, line {number}: {len(row)} fields, but the header has {len(names)}")
                     yield number, [row[index].strip() for index in chosen]
                 return
-    raise InputError(f"{path}: no header with the columns {', '.join(columns)} in the first {_HEADER_WITHIN} lines")
+    raise InputError(f"{path}: no header with the columns {', '.join(columns)} in the first {HEADER_WITHIN} lines")
 
 
 def read_headerless_rows(path: Path, sizes: tuple[int, ...]) -> Iterator[tuple[int, list[str]]]:
@@ -65,7 +72,7 @@ def read_headerless_rows(path: Path, sizes: tuple[int, ...]) -> Iterator[tuple[i
 
     The first row settles the separator, and turns quoting on if its first field is quoted as a whole.
     """
-    lines = dropwhile(lambda line: not line[1].strip(f"{_SEPARATORS} \n"), read_lines(path))
+    lines = dropwhile(lambda line: not line[1].strip(f"{SEPARATORS} \n"), read_lines(path))
     for first in islice(lines, 1):
         separator = next((mark for mark in "\t;|," if first[1].count(mark) >= sizes[0] - 1), "\t")
         quoted = separator != "\t" or bool(re.match(r'"(?:[^"\t]|"")*"\t.*"', first[1]))
@@ -79,20 +86,21 @@ def read_headerless_rows(path: Path, sizes: tuple[int, ...]) -> Iterator[tuple[i
             yield number, [field.strip() for field in row[: sizes[0]]]
 
 
-def _open(path: Path) -> BinaryIO | gzip.GzipFile:
-    if str(path) == "-":
-        return sys.stdin.buffer
-    return gzip.open(path) if path.suffix == ".gz" else path.open("rb")
+def opened(path: Path) -> BinaryIO | gzip.GzipFile:
+    if str(path) != "-":
+        return gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")
+    stdin = cast(io.BufferedReader, sys.stdin.buffer)
+    return gzip.GzipFile(fileobj=stdin) if stdin.peek(2).startswith(b"\x1f\x8b") else stdin
 
 
-def _column_key(name: str) -> str:
+def column_key(name: str) -> str:
     return "".join(filter(str.isalnum, name.lower()))
 
 
 def _only_index(names: list[str], column: str, where: str) -> int:
-    if names.count(_column_key(column)) > 1:
+    if names.count(column_key(column)) > 1:
         raise InputError(f"{where}: the header names the column {column} twice")
-    return names.index(_column_key(column))
+    return names.index(column_key(column))
 
 
 def _split(

@@ -1,7 +1,9 @@
 """The figures of a run. One that is undefined, such as a correlation with constant scores, is None."""
 
+from collections.abc import Callable
+
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from jaxgraph_sts.data.pairs import Task
 from jaxgraph_sts.models.head import expected_score
@@ -21,11 +23,11 @@ def selection_metric(task: Task) -> str:
 def metrics(probabilities: Float[np.ndarray, "pairs values"], gold: Float[np.ndarray, " pairs"], task: Task) -> Metrics:
     predicted = predictions(probabilities, task)
     if task.graded:
-        return _score_metrics(predicted.astype(np.float64), gold)
-    return _class_metrics(probabilities, predicted, gold.astype(int))
+        return score_metrics(predicted.astype(np.float64), gold)
+    return class_metrics(probabilities, predicted, gold.astype(int))
 
 
-def _score_metrics(predicted: Float[np.ndarray, " pairs"], gold: Float[np.ndarray, " pairs"]) -> Metrics:
+def score_metrics(predicted: Float[np.ndarray, " pairs"], gold: Float[np.ndarray, " pairs"]) -> Metrics:
     from scipy import stats
 
     varies = np.ptp(predicted) > 0 and np.ptp(gold) > 0
@@ -36,7 +38,7 @@ def _score_metrics(predicted: Float[np.ndarray, " pairs"], gold: Float[np.ndarra
     }
 
 
-def _class_metrics(
+def class_metrics(
     probabilities: Float[np.ndarray, "pairs classes"], predicted: np.ndarray, gold: np.ndarray
 ) -> Metrics:
     """F1 and AUC are those of class 1 when there are two classes, and the mean over the classes otherwise."""
@@ -50,3 +52,13 @@ def _class_metrics(
         "f1": float(f1_score(gold, predicted, labels=classes, average="macro", zero_division=0)),
         "auc": float(np.mean(areas)) if areas else None,
     }
+
+
+def with_intervals(
+    figures: Callable[[Int[np.ndarray, " rows"]], Metrics], count: int
+) -> tuple[Metrics, dict[str, tuple[float, float]]]:
+    """The figures of all rows, and the middle 95% of those of rows drawn anew (the bootstrap)."""
+    rng, whole = np.random.default_rng(0), figures(np.arange(count))
+    drawn = [figures(rng.integers(count, size=count)) for _ in range(500 if count <= 20_000 else 100)]
+    defined = {name: [x for own in drawn if (x := own[name]) is not None] for name in whole if whole[name] is not None}
+    return whole, {name: tuple(np.percentile(own, (2.5, 97.5)).tolist()) for name, own in defined.items() if own}

@@ -2,8 +2,13 @@
 
 import warnings
 from collections.abc import Iterable, Mapping, Set
+from numbers import Real
 from typing import Any
 
+import numpy as np
+from jaxtyping import Float
+
+from jaxgraph_sts.data.labels import label_values, task_of
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.matching.scoring import MAX_TEXT_WORDS
 from jaxgraph_sts.syntax.tokenizer import CHARACTERS_A_WORD, check_unicode, split_words, tokenize
@@ -18,6 +23,8 @@ def words_of(text: str) -> tuple[str, ...]:
 
 
 def checked_pairs(pairs: Any, *, truncate: bool) -> list[tuple[str, str]]:
+    if hasattr(pairs, "itertuples"):
+        pairs = pairs.itertuples(index=False, name=None)
     if not _is_sequence(pairs):
         raise InputError(f"pairs is {_kind(pairs)}: give a list of pairs, as in [(a, b)]")
     rows = []
@@ -43,6 +50,32 @@ def checked_texts(texts: Any, name: str, *, truncate: bool) -> list[str]:
 def checked_text(text: Any, name: str, *, truncate: bool = False, limit: int = MAX_TEXT_WORDS) -> str:
     _check(name, [((), text)], truncate, limit)
     return text
+
+
+def checked_sequence(items: Any, name: str, count: int | None) -> list[Any]:
+    if not _is_sequence(items):
+        raise InputError(f"{name} is {_kind(items)}: give a list")
+    rows = list(items)
+    if count is not None and len(rows) != count:
+        raise InputError(f"{name} has {len(rows):,} items, where {count:,} are needed")
+    return rows
+
+
+def checked_labelled(
+    pairs: Any, labels: Any, task: str | None, scale: tuple[float, float] | None
+) -> tuple[list[tuple[str, str]], Float[np.ndarray, " pairs"], str]:
+    """The pairs, their labels as numbers, and the task."""
+    if not (rows := checked_pairs(pairs, truncate=False)):
+        raise InputError("there are no pairs")
+    given = checked_sequence(labels, "labels", len(rows))
+    task = task or ("similarity" if scale else task_of(given))
+    return rows, label_values(given, task, scale, "labels[{}]".format), task
+
+
+def checked_threshold(threshold: Any) -> float:
+    if not (isinstance(threshold, Real) and 0 <= float(threshold) <= 1):
+        raise InputError(f"the threshold must be from 0 to 1, not {threshold!r}")
+    return float(threshold)
 
 
 def _check(

@@ -26,11 +26,15 @@ _PARSER = "parser"
 
 @dataclass(frozen=True)
 class Calibration:
-    """The duplicate probability is sigmoid(slope * logit + shift), and a pair is a duplicate from `threshold` on."""
+    """The duplicate probability is sigmoid(slope * logit + shift).
+
+    A pair is a duplicate when the score of `task` reaches `threshold`.
+    """
 
     slope: float = 1.0
     shift: float = 0.0
     threshold: float = 0.5
+    task: str = "duplicate"
 
     def applied(self, logits: Float[np.ndarray, "pairs 2"]) -> Float[np.ndarray, "pairs 2"]:
         return self.slope * logits + np.array([[0, self.shift]], np.float32)
@@ -95,13 +99,18 @@ def _same_encoder(spec: EncoderSpec, fingerprint: str, precision: Precision) -> 
     return encoder
 
 
+def check_empty(folder: Path) -> None:
+    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+        raise InputError(f"{folder} is not empty: save the model to a new or empty folder")
+
+
 def save_parts(parts: Parts, folder: Path, *, bundled: bool = False) -> None:
     """Fills a new or empty folder, whole or not at all.
 
     A `bundled` model replaces the one that is there, has its weights compacted, and shares the package's parser.
     """
-    if not bundled and folder.exists() and (folder.is_file() or any(folder.iterdir())):
-        raise InputError(f"{folder} is not empty: save the model to a new or empty folder")
+    if not bundled:
+        check_empty(folder)
     folder.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=folder.parent, prefix=".partial-") as scratch:
         partial = Path(scratch, "model")

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Float
 
+from jaxgraph_sts.data.output import as_text
 from jaxgraph_sts.data.pairs import Task
 from jaxgraph_sts.evaluation.metrics import Metrics, metrics, predictions
 from jaxgraph_sts.evaluation.plots import plot_run
@@ -53,9 +54,4 @@ def _write_predictions(
         ):
             pair = data.pairs[index]
             cells = [classes[int(pair.label)], classes[predicted], *row] if classes else [pair.label, predicted]
-            writer.writerow([_as_text(pair.a.text), _as_text(pair.b.text), *cells])
-
-
-def _as_text(text: str) -> str:
-    """A leading apostrophe keeps a spreadsheet from running the cell as a formula."""
-    return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
+            writer.writerow([as_text(pair.a.text), as_text(pair.b.text), *cells])

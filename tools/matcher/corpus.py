@@ -2,19 +2,18 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from itertools import combinations
 from pathlib import Path
 
 from jaxgraph_sts.data import readers
 from jaxgraph_sts.data.datasets import load_dataset
 from jaxgraph_sts.data.files import read_rows
 from jaxgraph_sts.data.pairs import NLI, Pair, Task
+from jaxgraph_sts.data.written_groups import written_pairs
 from tools.matcher.examples import CONTRADICTION, ENTAILMENT, LOOK_ALIKE, SAME, Example
 
 CHALLENGE = Path(__file__).parent / "challenge.tsv"
-WRITTEN = Path(__file__).parent / "written"
+WRITTEN_DEV = Path(__file__).parent / "written_dev.tsv"
 CASE_SETS = ("challenge", "cases")
-_GROUP = ("text", "same_near", "same_far", "other_near", "other_far")
 
 
 @dataclass(frozen=True)
@@ -43,16 +42,8 @@ def judged(a: str, b: str, source: str, kind: str, same: bool) -> Example:
     return Example(a, b, source, kind, SAME if same else LOOK_ALIKE, int(same), entailment)
 
 
-def written_groups(path: Path) -> list[list[Example]]:
-    """Each row has three texts of one meaning and two of another, which make ten pairs."""
-    return [
-        [judged(texts[i], texts[j], "written", "labelled", (i < 3) == (j < 3)) for i, j in combinations(range(5), 2)]
-        for _, texts in read_rows(path, _GROUP)
-    ]
-
-
-def written_training() -> list[list[Example]]:
-    return [group for path in sorted(WRITTEN.glob("*.tsv")) if path.stem != "dev" for group in written_groups(path)]
+def written_examples(paths: Iterable[Path]) -> list[Example]:
+    return [judged(a, b, "written", "labelled", same) for path in paths for a, b, same in written_pairs(path)]
 
 
 def read_cases(path: Path, columns: tuple[str, str] = ("sentence1", "sentence2")) -> list[Example]:
@@ -88,6 +79,6 @@ def public_corpus(data: Path) -> Corpus:
 def full_corpus(data: Path, cases: Path | None) -> Corpus:
     """With the model-labelled dev and test pairs, and the user's own `cases` as one more test."""
     public = public_corpus(data)
-    dev = {"written": [pair for group in written_groups(WRITTEN / "dev.tsv") for pair in group]}
+    dev = {"written": written_examples([WRITTEN_DEV])}
     test = {"challenge": read_cases(CHALLENGE, ("text_a", "text_b"))} | ({"cases": read_cases(cases)} if cases else {})
     return Corpus(public.train, public.dev | dev, public.test | test)

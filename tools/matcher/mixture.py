@@ -7,9 +7,10 @@ from dataclasses import astuple, replace
 from pathlib import Path
 
 from jaxgraph_sts import parse
+from jaxgraph_sts.data.written_groups import TRAINING_FILES
 from jaxgraph_sts.storage import replacing
 from tools.matcher import generation
-from tools.matcher.corpus import Corpus, written_training
+from tools.matcher.corpus import Corpus, written_examples
 from tools.matcher.examples import CONTRADICTION, LOOK_ALIKE, SAME, Example
 from tools.matcher.leaks import LeakFilter
 from tools.matcher.teachers import QUOTAS, distilled
@@ -83,9 +84,7 @@ def _mixed(corpus: Corpus, work: Path) -> list[Example]:
     negatives = [pair for pair in labelled if pair.source == "qqp" and not pair.duplicate and pair.similarity is None]
     spare = set(_some(negatives, max(0, len(negatives) - QUORA_NON_DUPLICATES), rng))
     leaks = LeakFilter(corpus)
-    real = leaks(
-        [pair for pair in labelled if pair not in spare] + [pair for group in written_training() for pair in group]
-    )
+    real = leaks([pair for pair in labelled if pair not in spare] + written_examples(TRAINING_FILES))
     pairs = [pair for pair in real for _ in range(REPEATS.get(pair.source, 1))] + list(taught.values())
     pairs = leaks([*map(_with_implied_labels, pairs), *generated(real, rng)])
     return [pair for pair in pairs if max(len(pair.a.split()), len(pair.b.split())) <= LONGEST]

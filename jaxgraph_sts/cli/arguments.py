@@ -1,0 +1,49 @@
+"""Arguments that several commands share. Importing this loads no heavy library."""
+
+import argparse
+from pathlib import Path
+
+from jaxgraph_sts.data import output, tables
+
+TASKS = ("similarity", "duplicate", "nli")
+Commands = argparse._SubParsersAction
+
+
+def add_command(commands: Commands, name: str, summary: str, details: str = "") -> argparse.ArgumentParser:
+    return commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}. {details}")
+
+
+def add_model(command: argparse.ArgumentParser, default: str | None = "fast") -> None:
+    command.add_argument("--model", default=default, metavar="NAME", help="fast (the default), accurate, or a folder")
+
+
+def add_input(command: argparse.ArgumentParser, *, pairs: bool, optional: bool = False) -> argparse._ArgumentGroup:
+    command.add_argument(
+        "file",
+        type=Path,
+        nargs="?" if optional else None,
+        metavar="PAIRS" if pairs else "FILE",
+        help=f"CSV, TSV, JSON Lines, Parquet{' or xlsx' if pairs else ', xlsx or lines'}, plain or .gz; - for stdin",
+    )
+    group = command.add_argument_group("input")
+    if pairs:
+        group.add_argument("--columns", nargs=2, metavar=("A", "B"), help="default: usual names, such as text1, text2")
+    else:
+        group.add_argument("--column", metavar="NAME", help="default: a usual name, such as text or question")
+    group.add_argument("--no-header", action="store_true", help="the first row is data, and columns are 1, 2, ...")
+    group.add_argument("--input-format", choices=tables.FORMATS, help="default: by the file's ending")
+    group.add_argument("--encoding", default="utf-8", metavar="NAME", help="such as cp1252 or utf-16 (default: utf-8)")
+    group.add_argument("--sheet", metavar="NAME", help="of an xlsx file (default: the first)")
+    return group
+
+
+def reading_of(options: argparse.Namespace) -> tables.Reading:
+    return tables.Reading(options.input_format, options.encoding, options.sheet, not options.no_header)
+
+
+def add_output(command: argparse.ArgumentParser) -> None:
+    group = command.add_argument_group("output")
+    group.add_argument(
+        "--format", choices=output.FORMATS, help="default: by the ending of --output, a table on a terminal, else csv"
+    )
+    group.add_argument("--output", type=Path, metavar="FILE", help="written whole or not at all (default: stdout)")

@@ -1,0 +1,69 @@
+"""The commands that add a column to a file: `score` and `dedupe`."""
+
+import argparse
+import logging
+from collections import deque
+
+from jaxgraph_sts.cli.arguments import TASKS, Commands, add_command, add_input, add_model, add_output, reading_of
+from jaxgraph_sts.cli.process import add_host_arguments, join_hosts
+from jaxgraph_sts.data.columns import pair_columns, text_column
+from jaxgraph_sts.data.output import output_format, write_table
+from jaxgraph_sts.data.pairs import NLI_CLASSES
+from jaxgraph_sts.data.tables import read_table
+
+logger = logging.getLogger(__name__)
+
+_TRUNCATE = "cut a text of more than 3,000 words, with a warning, where it would be an error"
+
+
+def _score(options: argparse.Namespace) -> None:
+    kind = output_format(options.format, options.output)
+    table = read_table(options.file, [pair_columns(options.columns)], reading_of(options))
+    join_hosts(options.coordinator, options.processes, options.process_id)
+    from jaxgraph_sts.matching.matcher import Matcher, engine_of
+    from jaxgraph_sts.matching.rows import scored_rows
+
+    matcher = Matcher.from_pretrained(options.model)
+    task = engine_of(matcher).task(options.task or matcher.tasks[0]).name
+    scored = scored_rows(matcher, table, task, truncate=options.truncate, across_hosts=bool(options.coordinator))
+    if options.process_id:
+        deque(scored, 0)
+        return
+    columns = [NLI_CLASSES.index("entailment"), *range(len(NLI_CLASSES))] if task == "nli" else [0]
+    results = ((row, [round(x, 4) for x in score.reshape(-1)[columns].tolist()]) for row, score in scored)
+    write_table(table, ["score", *NLI_CLASSES][: len(columns)], results, kind, options.output)
+
+
+def _dedupe(options: argparse.Namespace) -> None:
+    kind = output_format(options.format, options.output)
+    table = read_table(options.file, [text_column(options.column)], reading_of(options))
+    from jaxgraph_sts.matching.duplicates import deduplicate
+    from jaxgraph_sts.matching.matcher import Matcher
+    from jaxgraph_sts.matching.rows import text_in
+
+    matcher, rows = Matcher.from_pretrained(options.model), list(table.rows)
+    found = deduplicate([text_in(table, row, truncate=options.truncate) for row in rows], matcher, options.threshold)
+    written = found.kept.tolist() if options.unique else range(len(rows))
+    write_table(table, ["group"], ((rows[row], [int(found.groups[row])]) for row in written), kind, options.output)
+    summary = "%d rows: %d kept and %d removed" if options.unique else "%d rows: %d groups and %d repeats"
+    logger.info(summary, len(rows), len(found.kept), len(rows) - len(found.kept))
+
+
+def add_commands(commands: Commands) -> None:
+    score = add_command(commands, "score", "score each pair in a file", "The rows come back with a column `score`.")
+    add_input(score, pairs=True).add_argument("--truncate", action="store_true", help=_TRUNCATE)
+    add_model(score)
+    score.add_argument("--task", choices=TASKS, help="default: similarity, or the model's only one")
+    add_output(score)
+    add_host_arguments(score)
+    score.set_defaults(command=_score)
+
+    dedupe = add_command(
+        commands, "dedupe", "group the texts in a file that say the same", "The rows come back with a column `group`."
+    )
+    add_input(dedupe, pairs=False).add_argument("--truncate", action="store_true", help=_TRUNCATE)
+    add_model(dedupe)
+    dedupe.add_argument("--threshold", type=float, metavar="T", help="from 0 to 1 (default: the model's own)")
+    dedupe.add_argument("--unique", action="store_true", help="write only the first row of each group")
+    add_output(dedupe)
+    dedupe.set_defaults(command=_dedupe)

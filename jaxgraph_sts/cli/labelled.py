@@ -1,0 +1,124 @@
+"""The commands that read labelled pairs: `train`, `evaluate` and `calibrate`."""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+from jaxgraph_sts.cli.arguments import TASKS, Commands, add_command, add_input, add_model, reading_of
+from jaxgraph_sts.cli.process import keep_freed_memory
+from jaxgraph_sts.data.columns import label_column, pair_columns
+from jaxgraph_sts.data.output import aligned
+from jaxgraph_sts.data.tables import Table, read_table
+from jaxgraph_sts.errors import InputError
+
+
+def _table(options: argparse.Namespace, task: str | None) -> Table:
+    needs = [pair_columns(options.columns), label_column(options.label_column, task)]
+    return read_table(options.file, needs, reading_of(options))
+
+
+def _shown(value: Any) -> str:
+    return "undefined" if value is None else f"{value:.3f}" if isinstance(value, float) else str(value)
+
+
+def _print_figures(found: dict[str, Any], names: list[str]) -> None:
+    intervals = {name: " to ".join(map(_shown, ends)) for name, ends in found["intervals"].items()}
+    rows = [(name, _shown(found[name]), intervals.get(name, "")) for name in names]
+    sys.stdout.writelines(aligned([(f"{found['pairs']:,} pairs", found["task"], "95% interval"), *rows]))
+
+
+def _train(options: argparse.Namespace) -> None:
+    keep_freed_memory()
+    table = _table(options, options.task)
+    from jaxgraph_sts.matching.finetuning import LONGEST, finetuned
+    from jaxgraph_sts.matching.matcher import Matcher
+    from jaxgraph_sts.matching.rows import labelled_rows
+    from jaxgraph_sts.matching.stored import check_empty
+
+    check_empty(options.out)
+    rows, pairs, gold, task = labelled_rows(table, options.task, options.scale, LONGEST)
+    for row, pair in zip(rows, pairs, strict=True):
+        if not all(map(str.strip, pair)):
+            raise InputError(f"{table.where(row)}: a text is empty")
+    if task == "similarity" and not 0 <= gold.min() <= gold.max() <= 1:
+        raise InputError(f"{table.path}: the labels run from {gold.min():g} to {gold.max():g}; give --scale LOW HIGH")
+    chosen = {name: value for name in ("epochs", "learning_rate", "seed") if (value := vars(options)[name]) is not None}
+    result = finetuned(Matcher.from_pretrained(options.model), pairs, gold, task, chosen)
+    result.matcher.save_pretrained(options.out)
+    print(f"{task}: trained on {result.trained:,} pairs, and held {result.held_out:,} out")
+    figures = [(name, _shown(result.before[name]), _shown(after)) for name, after in result.after.items()]
+    sys.stdout.writelines(aligned([("held out", "before", "after"), *figures]))
+
+
+def _evaluate(options: argparse.Namespace) -> None:
+    table = _table(options, options.task)
+    from jaxgraph_sts.matching.judging import evaluate
+    from jaxgraph_sts.matching.matcher import Matcher
+    from jaxgraph_sts.matching.rows import labelled_rows
+
+    rows, pairs, gold, task = labelled_rows(table, options.task, options.scale)
+    found = evaluate(Matcher.from_pretrained(options.model), pairs, gold, task=task, worst=options.worst)
+    for error in found["worst"]:
+        row = rows[error.pop("row")]
+        error |= {table.unit: row.line, "label": str(row.cells[table.places[2]])}
+    if options.format == "json":
+        print(json.dumps(found, indent=2, ensure_ascii=False))
+        return
+    _print_figures(found, [name for name in found if name not in ("task", "pairs", "intervals", "worst")])
+    if found["worst"]:
+        print("\nthe worst errors")
+        names = table.unit, "label", "predicted", "a", "b"
+        sys.stdout.writelines(aligned([names, *([_shown(error[name]) for name in names] for error in found["worst"])]))
+
+
+def _calibrate(options: argparse.Namespace) -> None:
+    table = _table(options, "duplicate")
+    from jaxgraph_sts.matching.judging import calibrate, evaluate
+    from jaxgraph_sts.matching.matcher import Matcher
+    from jaxgraph_sts.matching.rows import labelled_rows
+    from jaxgraph_sts.matching.stored import check_empty
+
+    check_empty(options.out)
+    _, pairs, gold, _ = labelled_rows(table, "duplicate", None)
+    matcher = Matcher.from_pretrained(options.model)
+    matcher = calibrate(matcher, pairs, gold, precision=options.precision, task=options.task)
+    matcher.save_pretrained(options.out)
+    print(f"threshold {matcher.threshold:.4f}")
+    _print_figures(evaluate(matcher, pairs, gold, task="duplicate"), ["precision", "recall"])
+
+
+def _add_labelled(command: argparse.ArgumentParser, *, graded: bool, saves: bool) -> None:
+    group = add_input(command, pairs=True)
+    group.add_argument("--label-column", metavar="NAME", help="default: a usual name, such as label or score")
+    add_model(command)
+    if graded:
+        group.add_argument("--scale", nargs=2, type=float, metavar=("LOW", "HIGH"), help="of similarity labels")
+        command.add_argument("--task", choices=TASKS, help="default: what the labels show")
+    if saves:
+        command.add_argument("--out", type=Path, required=True, metavar="DIR", help="a new folder for the model")
+
+
+def add_commands(commands: Commands) -> None:
+    labels = "Labels are numbers, 0/1, yes/no, true/false, or contradiction, entailment and neutral."
+    train = add_command(commands, "train", "fine-tune a model on labelled pairs", f"A fifth is held out. {labels}")
+    _add_labelled(train, graded=True, saves=True)
+    train.add_argument("--epochs", type=int, metavar="N", help="passes over the pairs")
+    train.add_argument("--learning-rate", type=float, metavar="X", help="the highest rate")
+    train.add_argument("--seed", type=int, metavar="N", help="of the pairs' order and dropout")
+    train.set_defaults(command=_train)
+
+    evaluate = add_command(commands, "evaluate", "measure a model on labelled pairs", labels)
+    _add_labelled(evaluate, graded=True, saves=False)
+    evaluate.add_argument("--worst", type=int, default=10, metavar="N", help="how many errors to list (default: 10)")
+    evaluate.add_argument("--format", choices=("table", "json"), default="table")
+    evaluate.set_defaults(command=_evaluate)
+
+    calibrate = add_command(
+        commands, "calibrate", "set a model's threshold for a wanted precision", "Labels are 0/1, yes/no or true/false."
+    )
+    _add_labelled(calibrate, graded=False, saves=True)
+    calibrate.add_argument("--precision", type=float, default=0.99, metavar="P", help="default: 0.99")
+    calibrate.add_argument("--task", choices=TASKS[:2], help="whose score the threshold is for (default: duplicate)")
+    calibrate.set_defaults(command=_calibrate)

@@ -1,0 +1,123 @@
+"""Groups of texts that say the same."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from jaxgraph_sts.features.records import Records
+from jaxgraph_sts.matching.engine import Engine, chunks
+from jaxgraph_sts.matching.inputs import checked_texts, checked_threshold, words_of
+from jaxgraph_sts.matching.matcher import Matcher, engine_of
+from jaxgraph_sts.matching.neighbours import Neighbours, nearest
+from jaxgraph_sts.progress import progress_bar
+from jaxgraph_sts.vocabulary.lexemes import is_readable
+from jaxgraph_sts.vocabulary.spelling import spelt_out
+
+CANDIDATES = 5
+LEAST_COSINE = 0.6
+_BLOCK = 2048
+_BREADTH = 48
+NONE = -1
+
+
+@dataclass(frozen=True)
+class Duplicates:
+    """The result of `deduplicate`.
+
+    Attributes:
+        groups: Each row's group, numbered from 0 in the order of their first rows.
+        kept: Each group's first row, so `kept[groups[i]]` is the row that row `i` repeats.
+    """
+
+    groups: Int[np.ndarray, " rows"]
+    kept: Int[np.ndarray, " groups"]
+
+
+def deduplicate(
+    texts: Iterable[str], matcher: Matcher | None = None, threshold: float | None = None, *, truncate: bool = False
+) -> Duplicates:
+    """Groups the texts. Each is confirmed against its group's first row, so no chain of near matches joins two.
+
+    Args:
+        texts: An empty one is a group by itself.
+        matcher: By default the bundled "fast".
+        threshold: The score from which two texts are duplicates; by default the matcher's own.
+        truncate: Cut texts past the limit, with a warning.
+    """
+    rows = checked_texts(texts, "texts", truncate=truncate)
+    engine = engine_of(Matcher.from_pretrained() if matcher is None else matcher)
+    least = checked_threshold(engine.parts.calibration.threshold if threshold is None else threshold)
+    task = engine.task(engine.parts.calibration.task)
+    firsts, records, candidates = candidate_rows(engine, rows)
+
+    def scores(pairs: Int[np.ndarray, "pairs 2"]) -> Float[np.ndarray, " pairs"]:
+        return engine.record_scores(task, [(records[a], records[b]) for a, b in pairs.tolist()])
+
+    kept, groups = np.unique(leaders_of(candidates, scores, least)[firsts], return_inverse=True)
+    return Duplicates(groups, kept)
+
+
+def candidate_rows(
+    engine: Engine, texts: Sequence[str]
+) -> tuple[Int[np.ndarray, " rows"], dict[int, Records], Int[np.ndarray, "rows candidates"]]:
+    """For each row the first with the same words and, if that is itself, its records and its nearest earlier rows."""
+    firsts, candidates = np.arange(len(texts)), np.full((len(texts), CANDIDATES), NONE, np.int32)
+    seen: dict[str, int] = {}
+    records: dict[int, Records] = {}
+    earlier = Neighbours(engine.width, breadth=_BREADTH)
+    with progress_bar("finding candidates", "rows", len(texts)) as bar:
+        for chunk in chunks([len(text) for text in texts]):
+            rows, new = range(len(texts))[chunk], {}
+            for row in rows:
+                if words := words_of(texts[row]):
+                    firsts[row] = first = seen.setdefault(" ".join(spelt_out(words)), row)
+                    new |= {words: row} if first == row else {}
+            read = {words: own for words, own in engine.read(new).items() if is_readable(words, own["pieces"])}
+            records |= {new[words]: own for words, own in read.items()}
+            keys, vectors = np.array([new[words] for words in read]), np.array([*engine.vectors(read).values()])
+            for block in (slice(start, start + _BLOCK) for start in range(0, len(keys), _BLOCK)):
+                candidates[keys[block]] = _nearest_earlier(earlier, keys[block], vectors[block])
+                earlier.add(keys[block], vectors[block])
+            bar.update(len(rows))
+    return firsts, records, candidates
+
+
+def _nearest_earlier(
+    earlier: Neighbours, keys: Int[np.ndarray, " block"], vectors: Float[np.ndarray, "block width"]
+) -> Int[np.ndarray, "block candidates"]:
+    # Scores below the floor all differ, since a row of equal ones is slow to rank.
+    within = nearest(keys[None], vectors @ vectors.T - 2 * ~np.tri(len(keys), k=-1, dtype=bool), CANDIDATES)
+    found, cosines = nearest(*map(np.hstack, zip(earlier.search(vectors, CANDIDATES), within, strict=True)), CANDIDATES)
+    return np.where(cosines >= LEAST_COSINE, found, NONE)
+
+
+def leaders_of(
+    candidates: Int[np.ndarray, "rows candidates"],
+    scores: Callable[[Int[np.ndarray, "pairs 2"]], Float[np.ndarray, " pairs"]],
+    threshold: float,
+) -> Int[np.ndarray, " rows"]:
+    """Each row joins the best-scoring leader of its candidates' groups, if that reaches the threshold, or leads its own.
+
+    Rows go in waves, each after all its candidates, so that many pairs are scored at once.
+    """
+    leaders, waves = np.arange(len(candidates)), [0] * (len(candidates) + 1)
+    waiting = np.flatnonzero(candidates[:, 0] != NONE)
+    for row in waiting.tolist():
+        waves[row] = 1 + max(map(waves.__getitem__, candidates[row].tolist()))
+    waiting = waiting[np.argsort(wave_of := np.array(waves)[waiting], kind="stable")]
+    starts = np.union1d(np.flatnonzero(np.diff(np.sort(wave_of))) + 1, np.arange(0, len(waiting), _BLOCK))
+    with progress_bar("confirming", "rows", len(waiting)) as bar:
+        for rows in np.split(waiting, starts)[1:]:
+            options = np.sort(np.where(candidates[rows] == NONE, NONE, leaders[candidates[rows]]), axis=1)
+            asked, found = _is_new(options), np.full(options.shape, -np.inf)
+            found[asked] = scores(np.stack([options[asked], rows[np.nonzero(asked)[0]]], axis=1))
+            best = options[np.arange(len(rows)), found.argmax(1)]
+            leaders[rows] = np.where(found.max(1) >= threshold, best, rows)
+            bar.update(len(rows))
+    return leaders
+
+
+def _is_new(ordered: Int[np.ndarray, "rows options"]) -> Bool[np.ndarray, "rows options"]:
+    return np.diff(ordered, axis=1, prepend=NONE) > 0
