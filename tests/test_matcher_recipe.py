@@ -6,8 +6,9 @@ import pytest
 from scipy.special import expit
 
 from jaxgraph_sts import parse
+from jaxgraph_sts.data.written_groups import TRAINING_FILES
 from tools.matcher import changes, generation, rewordings
-from tools.matcher.corpus import CHALLENGE, WRITTEN, Corpus, full_corpus, read_cases, written_groups
+from tools.matcher.corpus import CHALLENGE, WRITTEN_DEV, Corpus, full_corpus, read_cases, written_examples
 from tools.matcher.examples import Example
 from tools.matcher.leaks import LeakFilter
 from tools.matcher.scoring import calibration_error, calibration_of, recall_at_10
@@ -62,8 +63,13 @@ def test_the_challenge_set_is_balanced_in_every_kind():
 
 
 def test_a_written_group_makes_four_duplicates_and_six_others():
-    for path in WRITTEN.glob("*.tsv"):
-        assert {sum(example.duplicate for example in group) for group in written_groups(path)} == {4}
+    labels = [example.duplicate for example in written_examples([WRITTEN_DEV, *TRAINING_FILES])]
+    assert labels == [1, 1, 0, 0, 1, 0, 0, 0, 0, 1] * (len(labels) // 10) != []
+
+
+def test_fine_tuning_rehearses_no_near_copy_of_the_challenge_set():
+    leaks = LeakFilter(Corpus([], {}, {"challenge": read_cases(CHALLENGE, ("text_a", "text_b"))}))
+    assert leaks(written := written_examples(TRAINING_FILES)) == written
 
 
 def test_teachers_never_judge_swapped_roles():

@@ -3,6 +3,7 @@
 import csv
 from collections import deque
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 from jaxgraph_sts.errors import InputError
 
@@ -17,7 +18,7 @@ def line_cells(line: str, separator: str) -> list[str]:
         return [line.rstrip("\n")]
 
 
-def delimited_rows(lines: Lines, separator: str, width: int) -> Iterator[tuple[int, list[str]]]:
+def delimited_rows(path: Path, lines: Lines, separator: str, width: int) -> Iterator[tuple[int, list[str]]]:
     """Each row with its first line. Between tabs, quotes that give no sound row of `width` cells are plain text."""
     source, again, taken = iter(lines), deque[tuple[int, str]](), list[tuple[int, str]]()
 
@@ -34,7 +35,7 @@ def delimited_rows(lines: Lines, separator: str, width: int) -> Iterator[tuple[i
                 quoted = next(csv.reader(feed(), delimiter=separator, skipinitialspace=separator != "\t", strict=True))
             except csv.Error as error:
                 if separator != "\t" and (width > 1 or len(taken) > 1):
-                    raise InputError(f"line {number}: {_cause(error, len(taken))}") from None
+                    raise InputError(f"{path}, line {number}: {_cause(error, len(taken))}") from None
                 quoted = []
             if quoted and (separator != "\t" or _is_sound(quoted, width, len(taken))):
                 cells = quoted

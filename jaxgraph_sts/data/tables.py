@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from io import BytesIO
-from itertools import chain, islice
+from itertools import chain, dropwhile, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -61,8 +61,8 @@ def read_table(path: Path, needs: Sequence[Need], reading: Reading) -> Table:
     kind = reading.format or _BY_SUFFIX.get(suffix)
     if kind in ("parquet", "xlsx"):
         return _parquet(path, needs) if kind == "parquet" else _workbook(path, needs, reading)
-    lines = read_lines(path, reading.encoding)
-    opening = list(islice((line for line in lines if line[1].strip(f"{SEPARATORS} \n")), HEADER_WITHIN))
+    lines = dropwhile(lambda line: not line[1].strip(f"{SEPARATORS} \n"), read_lines(path, reading.encoding))
+    opening = list(islice(lines, HEADER_WITHIN))
     if not opening:
         raise InputError(f"{path} is empty")
     if kind == "jsonl" or (kind is None and opening[0][1].lstrip().startswith('{"')):
@@ -113,18 +113,24 @@ def _delimited(
         return Table(path, ["text"], (0,), _rows(path, texts, 1, (0,)))
     if found is not None:
         (place, mark), names = readings[found], _names(split[found])
-        body = _located(path, delimited_rows(chain(opening[place + 1 :], rest), mark, len(names)))
+        _note_title(place, opening[place][0])
+        body = delimited_rows(path, chain(opening[place + 1 :], rest), mark, len(names))
         return _under_header(path, opening[place][0], names, body, needs)
 
     def fit(mark: str) -> tuple[bool, bool]:
-        widths = [len(line_cells(line, mark)) for _, line in opening]
+        widths = [len(line_cells(line, mark)) for _, line in opening if line.strip()]
         return widths[0] >= max(wanted, 2) and widths.count(widths[0]) > len(
             widths
         ) // 2, mark == "\t" and mark in first
 
     mark = max(separators, key=fit)
     width = len(line_cells(first, mark)) if any(fit(mark)) else 1
-    return _without_header(path, _located(path, delimited_rows(chain(opening, rest), mark, width)), needs, reading)
+    return _without_header(path, delimited_rows(path, chain(opening, rest), mark, width), needs, reading)
+
+
+def _note_title(above: int, line: int) -> None:
+    if above:
+        logger.warning("the header is on line %d, and what stands above it is left out", line)
 
 
 def _under_header(
@@ -155,13 +161,6 @@ def _without_header(path: Path, rows: Numbered, needs: Sequence[Need], reading: 
         if max(places) >= len(names):
             raise InputError(f"{wanted} columns are needed, and the first row has {len(names)}")
     return Table(path, names, tuple(places), _rows(path, chain([first], rows), len(names), places, unit), unit)
-
-
-def _located(path: Path, rows: Numbered) -> Numbered:
-    try:
-        yield from rows
-    except InputError as error:
-        raise InputError(str(error) if str(path) in str(error)[: len(str(path)) + 12] else f"{path}, {error}") from None
 
 
 def _rows(path: Path, rows: Numbered, width: int, places: Sequence[int], unit: str = "line") -> Iterator[Row]:
@@ -239,6 +238,7 @@ def _workbook(path: Path, needs: Sequence[Need], reading: Reading) -> Table:
     if found is None:
         return _without_header(path, chain(opening, rows), needs, reading, "row")
     number, cells = opening[found]
+    _note_title(found, number)
     return _under_header(path, number, _names(cells), chain(opening[found + 1 :], rows), needs, "row")
 
 

@@ -98,7 +98,7 @@ def leaders_of(
     scores: Callable[[Int[np.ndarray, "pairs 2"]], Float[np.ndarray, " pairs"]],
     threshold: float,
 ) -> Int[np.ndarray, " rows"]:
-    """Each row joins the best-scoring leader of its candidates' groups, if that reaches the threshold, or leads its own.
+    """Each row joins the best-scoring leader of its candidates' groups, if that reaches the threshold, or leads one.
 
     Rows go in waves, each after all its candidates, so that many pairs are scored at once.
     """

@@ -1,0 +1,83 @@
+import itertools
+
+import numpy as np
+import pandas
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from jaxgraph_sts import deduplicate
+from jaxgraph_sts.matching import neighbours
+from jaxgraph_sts.matching.duplicates import NONE, leaders_of
+
+
+@pytest.mark.parametrize(
+    ("texts", "groups"),
+    [
+        ([], []),
+        (["Is it on?"], [0]),
+        (["Is it on?"] * 10, [0] * 10),
+        (["", "Is it on?", " ", " Is it  on ?"], [0, 1, 2, 1]),
+        (["你好", "再见", "你好"], [0, 1, 0]),
+    ],
+)
+def test_small_inputs(fast, texts, groups):
+    found = deduplicate(texts, fast)
+    assert (found.groups.tolist(), found.kept.tolist()) == (groups, [groups.index(x) for x in sorted(set(groups))])
+
+
+def test_a_reversed_direction_stays_apart(fast):
+    texts = [
+        "How do I move money from savings to checking?",
+        "How do I move money from checking to savings?",
+        "What time does the branch close?",
+        "how can i move money from savings to checking",
+    ]
+    assert deduplicate(pandas.Series(texts, index=[9, 3, 5, 1]), fast).groups.tolist() == [0, 1, 2, 0]
+    assert deduplicate(np.array(texts), fast, 1).groups.tolist() == [0, 1, 2, 3]
+
+
+def test_five_thousand_near_copies_are_one_group(fast, monkeypatch):
+    monkeypatch.setattr(neighbours, "EXACT_UP_TO", 1000)
+    words = [(word, word.title(), word.upper()) for word in "how do we reset the account password".split()]
+    copies = [" ".join(spelt) + end for spelt in itertools.product(*words) for end in ("?", "", "??")][:5000]
+    assert deduplicate([*copies, "Where is the nearest station?"], fast).kept.tolist() == [0, 5000]
+
+
+@given(st.lists(st.integers(0, 30), min_size=1, max_size=40))
+def test_every_row_is_close_to_its_leader_however_long_the_chain(places):
+    def scores(pairs):
+        return 1 - np.abs(np.diff(np.take(places, pairs)))[:, 0] / 10
+
+    candidates, expected = np.full((len(places), 3), NONE), []
+    for row, place in enumerate(places):
+        near = sorted(range(row), key=lambda other: abs(places[other] - place))[:3]
+        candidates[row, : len(near)] = near
+        options = sorted((abs(places[expected[other]] - place), expected[other]) for other in near)
+        expected.append(options[0][1] if options and options[0][0] <= 2 else row)
+    assert leaders_of(candidates, scores, 0.75).tolist() == expected
+
+
+@pytest.mark.parametrize("exact_up_to", [10, 1000])
+def test_neighbours_are_the_nearest(exact_up_to, monkeypatch):
+    monkeypatch.setattr(neighbours, "EXACT_UP_TO", exact_up_to)
+    vectors = np.random.default_rng(0).normal(size=(200, 16)).astype("f")
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    stored = neighbours.Neighbours(16, breadth=200)
+    assert (stored.search(vectors[:2], 3)[1] == -np.inf).all()
+    for keys in np.split(np.arange(200), [5, 100]):
+        stored.add(keys + 1000, vectors[keys])
+    stored.remove(np.arange(1000, 1010))
+    for queries in (vectors[:20], vectors[:1]):
+        keys, cosines = stored.search(queries, 3)
+        np.testing.assert_allclose(cosines, -np.sort(-queries @ vectors[10:].T)[:, :3], atol=0.02)
+        np.testing.assert_allclose(cosines, np.einsum("qw,qkw->qk", queries, vectors[keys - 1000]), atol=0.02)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [((["a", None],), r"texts\[1\]"), ((["a"], "fast"), "from_pretrained"), ((["a"], None, 85), "from 0 to 1")],
+)
+def test_bad_arguments(arguments, cause):
+    with pytest.raises(ValueError, match=cause):
+        deduplicate(*arguments)

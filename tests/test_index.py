@@ -1,0 +1,106 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from jaxgraph_sts import Hit, Index, calibrate
+from jaxgraph_sts.matching import neighbours
+
+TEXTS = ["How do I move money from savings to checking?", "What time does the branch close?", "Cancel my card.", "你好"]
+
+
+@pytest.fixture(params=[2, 100], ids=["graph", "exact"])
+def index(fast, request, monkeypatch):
+    monkeypatch.setattr(neighbours, "EXACT_UP_TO", request.param)
+    index = Index(fast)
+    index.add(TEXTS, ids=["move", np.int64(7), "007", 8], payloads=[{"answer": ["é", 1]}, None, 3, "x"])
+    return index
+
+
+def test_a_lookup_gives_the_confirmed_match_or_nothing(index):
+    hit = index.lookup("how can i move money from savings to checking")
+    assert (hit.id, hit.payload) == ("move", {"answer": ["é", 1]})
+    assert index.lookup("How do I move money from checking to savings?") is None
+    assert (index.lookup("你好"), index.lookup("再见"), index.lookup("")) == (Hit(8, "你好", 1, "x"), None, None)
+
+
+def test_search_ranks_as_the_matcher_does(index, fast):
+    hits = index.search(query := "When does the branch shut?", top_k=3)
+    assert [hit.text for hit in hits] == [TEXTS[row["corpus_id"]] for row in fast.rank(query, TEXTS, top_k=3)]
+
+
+def test_adding_removing_and_reopening(index, tmp_path):
+    index.save(tmp_path)
+    index.remove([8, "move"])
+    assert index.add(["Is the shop open?"]) == [9]
+    index.remove([9])
+    index.save(tmp_path)
+    assert len(list(tmp_path.glob("generation-*"))) == 1
+    reopened = Index.load(tmp_path)
+    assert reopened.search("Cancel my card.") == index.search("Cancel my card.")
+    assert reopened.add(TEXTS[:1]) == [10]
+    assert {hit.id for hit in reopened.search("Cancel my card.")} == {7, "007", 10}
+
+
+def test_an_empty_index_finds_nothing_and_reopens(fast, tmp_path):
+    Index(fast).save(tmp_path)
+    index = Index.load(tmp_path)
+    assert (index.add([]), index.search("Hello"), index.lookup("Hello")) == ([], [], None)
+
+
+def test_reencoding_keeps_the_rows_and_takes_the_new_matcher(index, fast, tmp_path):
+    strict = calibrate(fast, [("It is on.", "It is on."), ("It is on.", "It's on.")], [1, 0], precision=1)
+    index.reencoded(strict).save(tmp_path)
+    reopened = Index.load(tmp_path)
+    assert reopened.matcher.threshold == strict.threshold != fast.threshold
+    assert reopened.lookup(TEXTS[0]) == index.lookup(TEXTS[0])
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda index: index.add(["a", "b"], ids=[1, 7]), "already has the id 7"),
+        (lambda index: index.add(["a", "b"], ids=[1, 1]), "repeats"),
+        (lambda index: index.add(["a"], ids=[1, 2]), "2 items"),
+        (lambda index: index.add(["a"], payloads=[{1: 2}]), "would change"),
+        (lambda index: index.add(["a"], payloads=[object()]), "cannot be stored"),
+        (lambda index: index.remove([7, "7"]), "no id '7'"),
+        (lambda index: index.remove("move"), "give a list"),
+    ],
+)
+def test_a_refused_change_changes_nothing(index, change, cause):
+    with pytest.raises(ValueError, match=cause):
+        change(index)
+    assert len(index) == 4 and 7 in index
+
+
+def test_a_kill_while_saving_leaves_the_previous_index(fast, tmp_path):
+    (index := Index(fast)).add(TEXTS)
+    index.save(tmp_path)
+    code = """
+import os, sys
+from jaxgraph_sts import Index, Matcher
+index = Index.load(sys.argv[1])
+index.remove([0])
+Matcher.save_pretrained = lambda *_: os.kill(os.getpid(), 9)
+index.save(sys.argv[1])
+"""
+    assert subprocess.run([sys.executable, "-c", code, tmp_path]).returncode == -9
+    assert Index.load(tmp_path).lookup(TEXTS[0]).id == 0
+    index.save(tmp_path)
+    assert len(list(tmp_path.glob("generation-*"))) == 1
+
+
+def test_a_damaged_newer_or_foreign_folder_is_named(index, tmp_path):
+    index.save(folder := tmp_path / "index")
+    with pytest.raises(ValueError, match="holds other files"):
+        index.save(tmp_path)
+    next(folder.glob("*/rows.jsonl")).write_text("")
+    with pytest.raises(ValueError, match="rows.jsonl is missing or damaged"):
+        Index.load(folder)
+    (folder / "index.json").write_text(json.dumps({"format_version": 99}))
+    for call in (Index.load, index.save):
+        with pytest.raises(ValueError, match="format version 99"):
+            call(folder)

@@ -1,0 +1,1 @@
+"""Measures deduplication, lookup and fine-tuning as users run them."""

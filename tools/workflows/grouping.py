@@ -1,0 +1,74 @@
+"""`deduplicate`: its precision and recall, and its time and memory."""
+
+import csv
+import random
+from argparse import Namespace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+from sklearn.metrics import precision_recall_curve, precision_recall_fscore_support
+
+from tools.benchmark.timing import apart, peak_megabytes, seconds_of
+from tools.peers import Int8MiniLm
+from tools.workflows.texts import Figures, many_texts, unseen_quora
+
+_DISTRACTORS = 30_000
+_PEER_ROWS = 20_000
+
+
+def quality(options: Namespace) -> Figures:
+    """A labelled pair counts as found when its two questions share a group."""
+    from jaxgraph_sts import Matcher, deduplicate
+    from jaxgraph_sts.matching.duplicates import candidate_rows
+    from jaxgraph_sts.matching.matcher import engine_of
+
+    pairs, matcher = unseen_quora(options.data_dir, options.split), Matcher.from_pretrained(options.model)
+    questions = list(dict.fromkeys(text for pair in pairs for text in pair[:2]))
+    texts = questions + many_texts(options.data_dir, _DISTRACTORS)
+    random.Random(0).shuffle(texts)
+    places, gold = {text: place for place, text in enumerate(texts)}, np.array([pair[2] for pair in pairs])
+    rows = np.array([[places[a], places[b]] for a, b, _ in pairs])
+    firsts, _, candidates = candidate_rows(engine_of(matcher), texts)
+    early, late = np.sort(firsts[rows], axis=1).T
+    found = (candidates[late] == early[:, None]).any(1) | (early == late)
+    yield {
+        "pairs": len(pairs),
+        "duplicates": int(gold.sum()),
+        "rows": len(texts),
+        "candidate recall": found[gold].mean(),
+    }
+
+    def judged(name: str, accepted: np.ndarray) -> dict:
+        figures = precision_recall_fscore_support(gold, accepted, average="binary")
+        return {"system": name, **dict(zip(("precision", "recall", "f1"), figures, strict=False))}
+
+    groups = deduplicate(texts, matcher).groups
+    yield judged("deduplicate", np.equal(*groups[rows.T]))
+    yield judged(
+        "the matcher on each pair", matcher.predict([x[:2] for x in pairs], task="duplicate") >= matcher.threshold
+    )
+    cosines = Int8MiniLm().predict([pair[:2] for pair in pairs])
+    precision, recall, cuts = precision_recall_curve(gold, cosines)
+    best = cuts[np.argmax((precision * recall / (precision + recall))[:-1])]
+    yield judged(f"MiniLM on each pair, at its best threshold of {best:.2f}", cosines >= best)
+
+
+def _command(path: Path, model: str) -> dict[str, float]:
+    from jaxgraph_sts.cli.main import main
+
+    seconds = seconds_of(lambda: main(["dedupe", str(path), "--model", model, "--output", str(path)]))
+    return {"seconds": seconds, "peak MB": peak_megabytes()}
+
+
+def scale(options: Namespace) -> Figures:
+    """The whole command, from a CSV file to another, with its programs already in the cache."""
+    texts = many_texts(options.data_dir, max(options.rows))
+    with TemporaryDirectory() as folder:
+        for number, count in enumerate([3000, *options.rows]):
+            with (path := Path(folder, "rows.csv")).open("w", encoding="utf-8", newline="") as file:
+                csv.writer(file).writerows([("id", "question"), *enumerate(texts[:count])])
+            figures = apart(_command, path, options.model)
+            yield from [{"rows": count, **figures}] if number else []
+    peer = Int8MiniLm()
+    yield {"rows": _PEER_ROWS, "seconds for int8 MiniLM to encode": seconds_of(lambda: peer.encode(texts[:_PEER_ROWS]))}
