@@ -10,8 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit, logit
 
 from jaxgraph_sts import Matcher
-from jaxgraph_sts.matching import inputs
-from jaxgraph_sts.matching import matcher as matcher_module
+from jaxgraph_sts.matching import engine, inputs
 
 TOLERANCE = 1e-4
 TASKS = ("similarity", "duplicate", "nli")
@@ -71,7 +70,7 @@ def test_scores_are_symmetric_and_only_identical_texts_reach_one(fast, a, b, tas
 def test_scores_do_not_depend_on_the_batch(fast, task, monkeypatch):
     alone = np.concatenate([fast.predict([pair], task=task) for pair in PAIRS])
     order = np.random.default_rng(0).integers(len(PAIRS), size=300)
-    monkeypatch.setattr(matcher_module, "_WORDS_PER_CHUNK", 3000)
+    monkeypatch.setattr(engine, "_WORDS_PER_CHUNK", 3000)
     assert_allclose(fast.predict([PAIRS[index] for index in order], task=task), alone[order], atol=TOLERANCE)
 
 

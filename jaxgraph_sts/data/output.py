@@ -1,13 +1,11 @@
 """A table's rows with added columns, as aligned text, CSV, TSV or JSON Lines."""
 
-import codecs
 import csv
 import gzip
 import json
 import logging
 import math
 import re
-import shutil
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -125,9 +123,9 @@ def _destination(path: Path | None, *, marked: bool) -> Iterator[TextIO]:
         with TemporaryFile("w+", encoding="utf-8", newline="", dir=path.parent) as draft:
             yield draft
             draft.seek(0)
-            is_ascii = all(block.isascii() for block in iter(lambda: draft.buffer.read(1 << 20), b""))
+            is_ascii = all(line.isascii() for line in draft)
             draft.seek(0)
             opener = gzip.open if path.suffix.lower() == ".gz" else open
-            with replacing(path.resolve()) as partial, opener(partial, "wb") as file:
-                file.write(codecs.BOM_UTF8 * (marked and not is_ascii))
-                shutil.copyfileobj(draft.buffer, file)
+            encoding = "utf-8-sig" if marked and not is_ascii else "utf-8"
+            with replacing(path.resolve()) as partial, opener(partial, "wt", encoding=encoding, newline="") as file:
+                file.writelines(draft)

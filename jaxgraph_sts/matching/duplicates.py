@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from jaxgraph_sts.features.records import Records
-from jaxgraph_sts.matching.engine import Engine, chunks
+from jaxgraph_sts.matching.engine import Engine, Words, chunks
 from jaxgraph_sts.matching.inputs import checked_texts, checked_threshold, words_of
 from jaxgraph_sts.matching.matcher import Matcher, engine_of
 from jaxgraph_sts.matching.neighbours import Neighbours, nearest
@@ -69,7 +69,7 @@ def candidate_rows(
     earlier = Neighbours(engine.width, breadth=_BREADTH)
     with progress_bar("finding candidates", "rows", len(texts)) as bar:
         for chunk in chunks([len(text) for text in texts]):
-            rows, new = range(len(texts))[chunk], {}
+            rows, new = range(len(texts))[chunk], dict[Words, int]()
             for row in rows:
                 if words := words_of(texts[row]):
                     firsts[row] = first = seen.setdefault(" ".join(spelt_out(words)), row)
@@ -87,9 +87,10 @@ def candidate_rows(
 def _nearest_earlier(
     earlier: Neighbours, keys: Int[np.ndarray, " block"], vectors: Float[np.ndarray, "block width"]
 ) -> Int[np.ndarray, "block candidates"]:
-    # Scores below the floor all differ, since a row of equal ones is slow to rank.
+    # Later rows sink below the floor but stay unequal, since equal values are slow to rank.
     within = nearest(keys[None], vectors @ vectors.T - 2 * ~np.tri(len(keys), k=-1, dtype=bool), CANDIDATES)
-    found, cosines = nearest(*map(np.hstack, zip(earlier.search(vectors, CANDIDATES), within, strict=True)), CANDIDATES)
+    found, cosines = map(np.hstack, zip(earlier.search(vectors, CANDIDATES), within, strict=True))
+    found, cosines = nearest(found, cosines, CANDIDATES)
     return np.where(cosines >= LEAST_COSINE, found, NONE)
 
 

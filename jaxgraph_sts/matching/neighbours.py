@@ -77,7 +77,7 @@ class Neighbours:
     def _new_graph(self) -> Any:
         from usearch.index import Index
 
-        breadths = {"expansion_add": self._breadth, "expansion_search": self._breadth}
+        breadths: dict[str, Any] = {"expansion_add": self._breadth, "expansion_search": self._breadth}
         return Index(ndim=self._vectors.shape[1], metric="cos", dtype="i8", connectivity=16, **breadths)
 
 
