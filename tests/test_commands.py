@@ -1,0 +1,93 @@
+"""The commands on users' files, and the walk-through as it is written."""
+
+import csv
+import json
+import re
+import shlex
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from jaxgraph_sts import Index
+from jaxgraph_sts.cli.main import main
+from jaxgraph_sts.matching import rows
+
+WALKTHROUGH = Path(__file__).parents[1] / "docs" / "walkthrough.md"
+COMMAND = [sys.executable, "-c", "from jaxgraph_sts.cli.main import main; raise SystemExit(main())"]
+
+
+@pytest.fixture(autouse=True)
+def in_own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def column(path, name):
+    return [row[name] for row in csv.DictReader(Path(path).read_text().splitlines())]
+
+
+def test_the_walkthrough(capsys):
+    for language, block in re.findall(r"```(\w+)\n(.*?)```", WALKTHROUGH.read_text(), re.DOTALL):
+        if language == "python":
+            exec(block, {})
+            continue
+        subprocess.run(["bash", "-ec", re.sub(r"(?m)^jaxgraph-sts .*", "", block)], check=True)
+        for line in re.findall(r"(?m)^jaxgraph-sts (.*)", block):  # In this process, which has compiled the model.
+            assert main(shlex.split(line)) == 0, capsys.readouterr().err
+    out = capsys.readouterr().out
+    assert column("grouped.csv", "group") == ["0", "1", "0", "2"]
+    assert column("unique.csv", "ticket") == ["001", "002", "004"]
+    assert json.loads(out.splitlines()[0])["payload"]["ticket"] == "004"
+    assert all(part in out for part in ("95% interval", "before  after", "recall", "{'answer': 'Yes.'}"))
+
+
+def test_score_gives_predict_across_chunks(fast, capsys, monkeypatch):
+    monkeypatch.setattr(rows, "_ROWS", 2)
+    pairs = [("It is on.", "It is off."), ("", "NA"), ("007", "007"), ("A dog barks.", "Dogs bark."), ("Go", "Stop")]
+    Path("in.tsv").write_text("a\tb\n" + "".join(f"{a}\t{b}\n" for a, b in pairs))
+    assert main(["score", "in.tsv", "--task", "nli", "--format", "jsonl"]) == 0
+    found = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
+    assert [(row["a"], row["b"]) for row in found] == pairs
+    assert [row["score"] for row in found] == pytest.approx(fast.predict(pairs, task="nli")[:, 1], abs=0.02)
+
+
+def test_an_index_is_added_to_and_removed_from(capsys):
+    Path("a.txt").write_text("Is it on?\nIs it off?\n")
+    assert [main(["index", "a.txt", "--out", "i", *more]) for more in ([], [], ["--add", "--remove", "0"])] == [0, 1, 0]
+    assert "give --add" in capsys.readouterr().err
+    assert {hit.id for hit in Index.load("i").search("Is it on?")} == {1, 2, 3}
+
+
+@pytest.mark.parametrize(
+    ("content", "command", "cause"),
+    [
+        ("a,b\nx,y\nx," + "y " * 3001, "score in.csv --output o.csv", "in.csv, line 3: the text has 3,001 words"),
+        ("a,b\nx,y\n", "score in.csv --output o.xlsx", "name a .csv"),
+        ("a,b\nx,y\n", "score in.csv --output no/o.csv", "folder is missing"),
+        ("a,b,label\nx,y,yes\nx,z,maybe\n", "evaluate in.csv", "in.csv, line 3: the label 'maybe'"),
+        ("a,b,label\nx,y,4\n", "train in.csv --out m", "--scale LOW HIGH"),
+        ("a,b,label\nx,y,1\n", "calibrate in.csv --out .", "not empty"),
+        ("id,text\n1,x\n1,y\n", "index in.csv --id-column id --out i", "line 3: the id '1' is taken"),
+        ("", "search . x", "index.json is missing"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_a_mistake_gets_one_line(content, command, cause, capsys):
+    Path("in.csv").write_text(content)
+    assert main(command.split()) == 1
+    error = capsys.readouterr().err
+    assert cause in error and error.count("\n") == 1 and not Path("o.csv").exists()
+
+
+@pytest.mark.parametrize(("stop", "status"), [("close", 141), ("interrupt", 130)])
+def test_a_closed_pipe_and_ctrl_c_end_quietly(stop, status):
+    Path("in.csv").write_text("a,b\n" + "same,same\n" * 50_000)
+    with subprocess.Popen([*COMMAND, "score", "in.csv"], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.read(100)
+        if stop == "interrupt":
+            process.send_signal(signal.SIGINT)
+            process.stdout.read()
+        process.stdout.close()
+        assert (process.wait(60), process.stderr.read()) == (status, b"")
