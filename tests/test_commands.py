@@ -67,6 +67,7 @@ def test_an_index_is_added_to_and_removed_from(capsys):
         ("a,b\nx,y\n", "score in.csv --output o.xlsx", "name a .csv"),
         ("a,b\nx,y\n", "score in.csv --output no/o.csv", "folder is missing"),
         ("a,b,label\nx,y,yes\nx,z,maybe\n", "evaluate in.csv", "in.csv, line 3: the label 'maybe'"),
+        ("a,b,label\nx,y,1\n,,1\n", "evaluate in.csv", "line 3: a labelled pair has an empty text"),
         ("a,b,label\nx,y,4\n", "train in.csv --out m", "--scale LOW HIGH"),
         ("a,b,label\nx,y,1\n", "calibrate in.csv --out .", "not empty"),
         ("id,text\n1,x\n1,y\n", "index in.csv --id-column id --out i", "line 3: the id '1' is taken"),

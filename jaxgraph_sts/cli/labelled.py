@@ -38,10 +38,7 @@ def _train(options: argparse.Namespace) -> None:
     from jaxgraph_sts.matching.stored import check_empty
 
     check_empty(options.out)
-    rows, pairs, gold, task = labelled_rows(table, options.task, options.scale, LONGEST)
-    for row, pair in zip(rows, pairs, strict=True):
-        if not all(map(str.strip, pair)):
-            raise InputError(f"{table.where(row)}: a text is empty")
+    _, pairs, gold, task = labelled_rows(table, options.task, options.scale, LONGEST)
     if task == "similarity" and not 0 <= gold.min() <= gold.max() <= 1:
         raise InputError(f"{table.path}: the labels run from {gold.min():g} to {gold.max():g}; give --scale LOW HIGH")
     chosen = {name: value for name in ("epochs", "learning_rate", "seed") if (value := vars(options)[name]) is not None}

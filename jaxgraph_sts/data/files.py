@@ -41,7 +41,9 @@ def read_lines(path: Path, encoding: str | None = None) -> Iterator[tuple[int, s
                 yield number, line.removeprefix("\ufeff") if number == 1 else line
     except UnicodeError:
         advice = "name its --encoding, such as cp1252 or utf-16" if encoding else "save the file as UTF-8"
-        raise InputError(f"{path}, line {max(number, 1)}: not {codec.upper()} text; {advice}") from None
+        raise InputError(
+            f"{path}, line {max(number, 1)}: not {codec.upper()} text, or it holds a NUL; {advice}"
+        ) from None
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
 

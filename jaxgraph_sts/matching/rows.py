@@ -63,6 +63,9 @@ def labelled_rows(
     if not (rows := list(table.rows)):
         raise InputError(f"{table.path} has no pairs")
     pairs = [(text_in(table, row, 0, limit=limit), text_in(table, row, 1, limit=limit)) for row in rows]
+    for row, pair in zip(rows, pairs, strict=True):
+        if not all(map(str.strip, pair)):
+            raise InputError(f"{table.where(row)}: a labelled pair has an empty text")
     labels = [cell_text(row.cells[table.places[2]]) for row in rows]
     task = task or ("similarity" if scale else task_of(labels))
     return rows, pairs, label_values(labels, task, scale, lambda index: table.where(rows[index])), task
