@@ -33,7 +33,7 @@ def test_a_peer_without_weights_is_timed_with_random_ones(monkeypatch):
 
 
 def test_the_stages_account_for_padding_and_products(fast):
-    rows = {name: rest for name, *rest in stage_rows(fast, PAIRS[:1], 1e9)}
+    rows = {name: rest for name, *rest in stage_rows(fast, PAIRS[:1] * 2, 1e9)}
     # Seven and three words, each in a row of eight.
     assert rows["parser"][1] == rows["graphs and matcher"][1] == "38%"
 

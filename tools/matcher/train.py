@@ -22,7 +22,7 @@ from jaxgraph_sts.features.featurizer import Featurizer
 from jaxgraph_sts.graphs.batches import BucketedPairs
 from jaxgraph_sts.graphs.constituency import NO_PHRASES
 from jaxgraph_sts.matching.scoring import task_scores
-from jaxgraph_sts.matching.stored import BUNDLED_MATCHERS, Parts, save_parts
+from jaxgraph_sts.matching.stored import BUNDLED_MATCHERS, Parts, check_empty, save_parts
 from jaxgraph_sts.models.align import AlignConfig
 from jaxgraph_sts.nn.weights import Weights, load_weights, save_weights
 from jaxgraph_sts.syntax.parser import BUNDLED, bundled_parser
@@ -113,6 +113,8 @@ def main() -> None:
     options = _options()
     logging.basicConfig(format="%(message)s")
     logging.getLogger("jaxgraph_sts").setLevel(logging.INFO)
+    if options.out:
+        check_empty(options.out)
     options.work.mkdir(parents=True, exist_ok=True)
     left_out = NON_COMMERCIAL if options.commercial else ()
     build = "commercial" if options.commercial else "full"
