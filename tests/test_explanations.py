@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from jaxgraph_sts import parse
-from jaxgraph_sts.matching.differences import Link, best_links, undoing_edits
+from jaxgraph_sts.matching.differences import Edit, Link, best_links, undoing_edits
+from jaxgraph_sts.matching.joint_edits import joined
 from tools.matcher.faithfulness import score_changes
 
 LEASE = "The landlord owes the tenant money.", "The tenant owes the landlord money."
@@ -67,6 +68,19 @@ def test_swapped_roles_are_the_top_difference(fast):
     top = explanation.differences[0]
     assert (top.in_a, top.in_b) == ((1, 4), (4, 1))
     assert top.description.startswith("landlord: subject in A") and top.description in str(explanation)
+
+
+def test_two_differences_that_hide_each_other_are_given_as_one(fast):
+    a, b = "The landlord gave the tenant two keys.", "The tenant gave the landlord five keys."
+    (both,) = fast.explain(a, b, task="duplicate").differences
+    assert both.description.endswith('; together with "two" in A, "five" in B')
+    assert (both.in_a, both.undone) == ((1, 4, 5), "The landlord gave the tenant two keys .")
+
+
+def test_edits_of_the_same_words_are_not_joined():
+    words, swap = tuple("abcd"), Edit("swap", (0, 2), (2, 0), tuple("cbad"))
+    assert joined(words, swap, Edit("add", (4,), (), tuple("abcde"))).result == tuple("cbade")
+    assert joined(words, swap, Edit("replace", (2,), (0,), tuple("xbcd"))) is None
 
 
 def test_undoing_the_top_difference_beats_a_random_edit(fast):

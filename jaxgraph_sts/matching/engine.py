@@ -61,7 +61,7 @@ class Engine:
     def word_scores(self, task: Task, pairs: list[tuple[Words, Words]]) -> Float[np.ndarray, "pairs ..."]:
         if task.name != "nli":  # So that the order of the two cannot even change the rounding.
             pairs = [(a, b) if a <= b else (b, a) for a, b in pairs]
-        identical = np.array([len(a) == len(b) and spelt_out(a) == spelt_out(b) for a, b in pairs])
+        identical = np.array([len(a) == len(b) and spelt_out(a) == spelt_out(b) for a, b in pairs], bool)
         scores, rows = _unscored(task, identical), np.flatnonzero(~identical).tolist()
         single = self.single if len(rows) == 1 else None
         if single and (logits := single.logits(*pairs[rows[0]], task.name)) is not None:

@@ -3,9 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-from jaxtyping import Float
-
 from jaxgraph_sts.matching.differences import Edit, Link
 from jaxgraph_sts.syntax.parse import Parse
 
@@ -16,7 +13,7 @@ _NOISE = 1e-5
 
 @dataclass(frozen=True)
 class Difference:
-    """One way in which the texts differ.
+    """One way in which the texts differ, or two that matter only together.
 
     Attributes:
         description: Such as "tenant: object in A, subject in B".
@@ -60,7 +57,7 @@ class Explanation:
     def __str__(self) -> str:
         links = "  ".join(f"{self.a.words[a]}={self.b.words[b]}" for a, b, _ in self.alignment)
         lines = [self.heading, f"aligned: {links or 'nothing'}"]
-        lines.append("if undone:" if self.differences else "no single difference lowers the score")
+        lines.append("if undone:" if self.differences else "no difference was found that lowers the score")
         return "\n".join(lines + [f"  {item.effect:+.3f}  {item.description}" for item in self.differences])
 
     def to_html(self) -> str:
@@ -70,11 +67,10 @@ class Explanation:
         return page_of(self)
 
 
-def weighed(edits: Sequence[Edit], effects: Float[np.ndarray, " edits"]) -> tuple[Difference, ...]:
+def weighed(tried: Sequence[tuple[Edit, float]]) -> tuple[Difference, ...]:
     """Of the edits that raise the score, the strongest for each word."""
     chosen: list[Difference] = []
-    for index in np.argsort(-effects, kind="stable"):
-        edit, effect = edits[index], float(effects[index])
+    for edit, effect in sorted(tried, key=lambda item: -item[1]):
         overlaps = any({*edit.in_a} & {*other.in_a} or {*edit.in_b} & {*other.in_b} for other in chosen)
         if effect > _NOISE and not overlaps:
             chosen.append(Difference(edit.description, effect, edit.in_a, edit.in_b, " ".join(edit.result)))

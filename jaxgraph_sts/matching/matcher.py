@@ -12,10 +12,11 @@ from jaxtyping import Float
 
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.features.records import parse_of
-from jaxgraph_sts.matching.differences import best_links, undoing_edits
+from jaxgraph_sts.matching.differences import Edit, best_links, undoing_edits
 from jaxgraph_sts.matching.engine import Engine, chunks, one_number
 from jaxgraph_sts.matching.explanation import MAX_EXPLAINED_WORDS, Explanation, weighed
 from jaxgraph_sts.matching.inputs import checked_pairs, checked_text, checked_texts, words_of
+from jaxgraph_sts.matching.joint_edits import with_joint_edits
 from jaxgraph_sts.matching.scoring import MAX_TEXT_WORDS
 from jaxgraph_sts.matching.stored import Parts, load_parts, save_parts
 from jaxgraph_sts.nn.hardware import Precision
@@ -122,11 +123,13 @@ class Matcher:
         records = self._engine.read([first, second])
         parses = [to_parses([words], parse_of(records[words][None]))[0] for words in (first, second)]
         links = best_links(self._engine.scorer.alignment(records[first], records[second])) if first and second else ()
-        edits = undoing_edits(parses[0], parses[1], links)
-        score, *undone = one_number(
-            self._engine.word_scores(head, [(first, second), *((first, edit.result) for edit in edits)])
-        )
-        return Explanation(task, float(score), parses[0], parses[1], links, weighed(edits, np.array(undone) - score))
+        (score,) = one_number(self._engine.word_scores(head, [(first, second)]))
+
+        def effects(edits: Sequence[Edit]) -> Float[np.ndarray, " edits"]:
+            return one_number(self._engine.word_scores(head, [(first, edit.result) for edit in edits])) - score
+
+        tried = with_joint_edits(second, undoing_edits(parses[0], parses[1], links), effects)
+        return Explanation(task, float(score), parses[0], parses[1], links, weighed(tried))
 
     def warmup(self, *, max_words: int = 200, encode: bool = False) -> None:
         """Compiles now what `predict` and `rank`, and with `encode` that too, need for texts of up to `max_words`."""

@@ -38,7 +38,7 @@ def page_of(explanation: Explanation) -> str:
 <h1>{escape(explanation.heading)}</h1>
 <p>Arcs are each text's dependencies, and lines join the words that the model aligns. The top difference is in red.</p>
 <figure>{_drawing(explanation)}</figure>
-{table if rows else "<p>No single difference lowers the score.</p>"}
+{table if rows else "<p>No difference was found that lowers the score.</p>"}
 </html>
 """
 
