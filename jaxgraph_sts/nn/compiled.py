@@ -46,7 +46,11 @@ def _applied(function: Callable[..., Any], graph: nnx.GraphDef, structure: PyTre
 @cache
 def _shared_program(*architecture: Any) -> Any:
     by_rows, whole = shardings(jax.local_devices())
-    return jax.jit(_applied(*architecture), in_shardings=(whole, by_rows))
+    program = jax.jit(_applied(*architecture), in_shardings=(whole, by_rows))
+    if jax.process_count() == 1:
+        return program
+    # Among several processes, jit does not deal out NumPy arrays itself.
+    return lambda weights, batch: program(weights, jax.device_put(batch, by_rows))
 
 
 def _baked_program(run: Callable[..., Any], weights: list[np.ndarray]) -> Callable[[Any], Any]:
