@@ -88,6 +88,8 @@ def finetuned(
 
     def judge(probabilities: dict[str, np.ndarray]) -> Metrics:
         found = judged(task_scores(probabilities[name], task), Calibration.threshold)
+        if task.graded:  # A correlation would not show whether the user's scale has been learned.
+            return {"closeness": 1 - (found["mse"] or 0)} | found
         # On so few pairs, the ranking is a steadier guide than accuracy.
         return ({"auc": found["auc"]} if found.get("auc") else {}) | found
 
