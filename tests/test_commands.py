@@ -85,7 +85,11 @@ def test_a_mistake_gets_one_line(content, command, cause, capsys):
 @pytest.mark.parametrize(("stop", "status"), [("close", 141), ("interrupt", 130)])
 def test_a_closed_pipe_and_ctrl_c_end_quietly(stop, status):
     Path("in.csv").write_text("a,b\n" + "same,same\n" * 50_000)
-    with subprocess.Popen([*COMMAND, "score", "in.csv"], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+    # Under a shell's background job, the child would inherit "ignore".
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    process = subprocess.Popen([*COMMAND, "score", "in.csv"], stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+    signal.signal(signal.SIGINT, before)
+    with process:
         process.stdout.read(100)
         if stop == "interrupt":
             process.send_signal(signal.SIGINT)

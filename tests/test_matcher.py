@@ -115,14 +115,18 @@ def test_different_unknown_words_are_no_duplicates(fast, pair):
 
 
 def test_a_long_text_is_read_to_its_end(fast):
-    start = "".join(f"The crew unloaded crate {number} at the northern dock. " for number in range(24))
+    start = (
+        "A freighter reached port on Tuesday, two days late. Heavy fog had kept it waiting outside. "
+        "Its cargo of timber and paper was unloaded overnight, and trucks took most of it inland before dawn. "
+        "Customs officers found nothing wrong. Repairs to a damaged crane will begin next week. "
+    )
     endings = (
         "The captain thanked the owner.",
         "The owner was thanked by the captain.",
-        "Nobody was ever paid for it.",
+        "The owner thanked the captain.",
     )
     reworded, changed = fast.predict([(start + endings[0], start + end) for end in endings[1:]], task="duplicate")
-    assert changed < reworded < 1
+    assert changed < fast.threshold < reworded < 1
 
 
 def test_a_text_at_the_limit_is_scored(fast):
