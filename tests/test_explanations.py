@@ -46,6 +46,11 @@ def test_one_edit_undoes_one_difference(a, b, description):
     assert edits_between(a, b)[a] == description
 
 
+def test_a_word_that_swapped_phrases_pass_has_not_moved():
+    edits = edits_between("the big dog bit a man", "a man bit the big dog")
+    assert {description.partition(":")[0] for description in edits.values()} == {"dog", "man"}
+
+
 def test_each_word_has_at_most_its_strongest_link():
     attention = np.array([[0.6, 0.4, 0.0], [0.9, 0.1, 0.0], [0.0, 0.0, 0.1]])
     assert best_links(attention) == (Link(0, 1, 0.4), Link(1, 0, 0.9))

@@ -111,8 +111,7 @@ class _AlignedPair:
 
     def rearrangements(self) -> Iterator[Edit]:
         """Linked words that stand in another place: each swapped with its like, or moved back alone."""
-        displaced = [j for j in sorted(self.in_a) if self.b.relations[j] not in _FUNCTION_WORDS and self._has_moved(j)]
-        moves = []
+        displaced, moves = self._displaced(), []
         for j in displaced:
             phrase = self._moved_with(j)
             alike = [k for k in displaced if k > j and self._word_class(k) == self._word_class(j)]
@@ -127,10 +126,13 @@ class _AlignedPair:
             moves.append(self._reordering([j], rest[:cut] + phrase + rest[cut:]))
         yield from moves
 
-    def _has_moved(self, j: int) -> bool:
-        i = self.in_a[j]
-        crosses = any((other_i < i) != (other_j < j) for other_i, other_j in self.in_b.items())
-        return crosses or _place(self.a, i)[0] != _place(self.b, j)[0]
+    def _displaced(self) -> list[int]:
+        """The words of B that have a new role or have changed order, but not those that such words merely passed."""
+        words = [j for j in sorted(self.in_a) if self.b.relations[j] not in _FUNCTION_WORDS]
+        recast = {j for j in words if _place(self.a, self.in_a[j])[0] != _place(self.b, j)[0]}
+        others = {*words}.difference(*map(self._moved_with, recast))
+        crossing = {j for j in others for k in others if (self.in_a[k] < self.in_a[j]) != (k < j)}
+        return sorted(recast | crossing)
 
     def _word_class(self, j: int) -> str:
         return "NOUN" if self.b.tags[j] in _NOMINALS else self.b.tags[j]

@@ -31,7 +31,7 @@ def page_of(explanation: Explanation) -> str:
         f"<tr><td>{item.effect:+.3f}<td>{escape(item.description)}<td>{escape(item.undone)}"
         for item in explanation.differences
     )
-    table = f"<table><tr><th>If undone<th>Difference<th>B without it{rows}</table>"
+    table = f"<table><tr><th>If&nbsp;undone<th>Difference<th>B without it{rows}</table>"
     return f"""<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
 <title>{escape(explanation.heading)}</title><link rel="icon" href="data:,"><style>{_STYLE}</style>
