@@ -22,6 +22,13 @@ def private_cache(tmp_path_factory):
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def same_rounding_on_every_machine():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("jaxgraph_sts.nn.hardware._has_bfloat16", lambda: False)
+        yield
+
+
 @pytest.fixture(scope="session")
 def shared_data():
     if not SHARED_DATA.is_dir():

@@ -47,6 +47,7 @@ def test_bfloat16_stays_close_to_float32(exact):
     halved = Matcher.from_pretrained(precision="bfloat16")
     assert (exact.precision, halved.precision) == ("float32", "bfloat16")
     assert 0 < np.abs(halved.predict(PAIRS) - exact.predict(PAIRS)).max() < 0.03
+    assert_allclose(halved.predict(PAIRS[1:2]), halved.predict(PAIRS)[1:2], atol=0.01)
     with pytest.raises(ValueError, match="auto, float32, bfloat16"):
         Matcher.from_pretrained(precision="int8")
 

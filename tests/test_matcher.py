@@ -1,3 +1,4 @@
+import doctest
 import json
 import shutil
 import warnings
@@ -38,6 +39,10 @@ def test_results_have_their_shapes_and_types(fast):
         assert {x.dtype for x in found} == {np.dtype("float32")}
     assert_allclose(found[2].sum(1), 1, atol=1e-6)
     assert_array_equal(fast.predict(np.array(PAIRS)), fast.predict(PAIRS))
+
+
+def test_the_readme_shows_real_output():
+    assert doctest.testfile("../README.md") == (0, 3)
 
 
 def test_each_head_has_learned_its_task(fast):
