@@ -71,7 +71,7 @@ def together(*commands, **environment):
 
 
 def scores_in(output):
-    return json.loads(output.partition("scores ")[2])
+    return json.loads(output.partition("scores ")[2].splitlines()[0])
 
 
 def assert_same_run(folder, other):

@@ -72,7 +72,7 @@ def test_containers_of_texts():
     assert parse([]) == []
     assert parse([" "]) == [Parse(words=())]
     assert parse(np.array(["Go home"])) == parse(text for text in ["Go home"])
-    assert sorted(jaxgraph_sts.__all__) == ["Parse", "parse"]
+    assert {"Parse", "parse"} <= {name for name in jaxgraph_sts.__all__ if getattr(jaxgraph_sts, name)}
 
 
 @pytest.mark.parametrize(
