@@ -3,6 +3,8 @@ import shutil
 from pathlib import Path
 
 os.environ["JAX_PLATFORMS"] = "cpu"
+# The tests' programs take longer to optimise than to run.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
 
 import jax
 import pytest
