@@ -43,6 +43,9 @@ class Edit(NamedTuple):
     result: tuple[str, ...]
     """The words of B after the edit."""
 
+    def overlaps(self, other: "Edit") -> bool:
+        return bool({*self.in_a} & {*other.in_a} or {*self.in_b} & {*other.in_b})
+
 
 def best_links(attention: Float[np.ndarray, "a b"]) -> tuple[Link, ...]:
     """The strongest first, with at most one for each word."""

@@ -69,9 +69,10 @@ class Explanation:
 
 def weighed(tried: Sequence[tuple[Edit, float]]) -> tuple[Difference, ...]:
     """Of the edits that raise the score, the strongest for each word."""
-    chosen: list[Difference] = []
+    chosen: list[tuple[Edit, float]] = []
     for edit, effect in sorted(tried, key=lambda item: -item[1]):
-        overlaps = any({*edit.in_a} & {*other.in_a} or {*edit.in_b} & {*other.in_b} for other in chosen)
-        if effect > _NOISE and not overlaps:
-            chosen.append(Difference(edit.description, effect, edit.in_a, edit.in_b, " ".join(edit.result)))
-    return tuple(chosen)
+        if effect > _NOISE and not any(edit.overlaps(other) for other, _ in chosen):
+            chosen.append((edit, effect))
+    return tuple(
+        Difference(edit.description, effect, edit.in_a, edit.in_b, " ".join(edit.result)) for edit, effect in chosen
+    )

@@ -8,8 +8,8 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxgraph_sts.matching.differences import Edit
+from jaxgraph_sts.matching.engine import Words
 
-Words = tuple[str, ...]
 Effects = Callable[[Sequence[Edit]], Float[np.ndarray, " edits"]]
 _MOST_JOINED = 10
 _LEAST_EFFECT = 0.1
@@ -30,7 +30,7 @@ def with_joint_edits(words: Words, edits: Sequence[Edit], effects_of: Effects) -
 
 def joined(words: Words, first: Edit, second: Edit) -> Edit | None:
     """None if they touch the same words."""
-    if {*first.in_a} & {*second.in_a} or {*first.in_b} & {*second.in_b}:
+    if first.overlaps(second):
         return None
     changes = sorted(_changes(words, first.result) + _changes(words, second.result))
     if any(end > start for (_, end, _), (start, _, _) in pairwise(changes)):
