@@ -1,7 +1,9 @@
 """Runs functions of a frozen module over batches, on all of this host's devices."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache, partial
 from typing import Any, Generic, TypeVar
 
@@ -29,6 +31,12 @@ def keep_compilations() -> None:
         jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.3)
         compilation_cache.reset_cache()
+
+
+@cache
+def _workers() -> ThreadPoolExecutor:
+    """JAX runs one thread's programs in turn, and a batch is too small to keep several cores busy."""
+    return ThreadPoolExecutor(min(os.cpu_count() or 1, _IN_FLIGHT), "jaxgraph-sts")
 
 
 def _applied(function: Callable[..., Any], graph: nnx.GraphDef, structure: PyTreeDef, precision: Precision) -> Any:
@@ -84,19 +92,24 @@ class Compiled(Generic[Module]):
         """Starts `function(module, batch)` on the devices."""
         if function not in self._programs:  # Hashing the graph takes longer than scoring a pair.
             architecture = function, self._graph, self._structure, self.precision
-            self._programs[function] = (
+            program = (
                 _baked_program(_applied(*architecture), self._weights)
                 if self._baked
                 else partial(_shared_program(*architecture), self._weights)
             )
+            self._programs.setdefault(function, program)  # Another thread's may have compiled a shape already.
         return self._programs[function](batch)
 
     def map(self, function: Callable[[Module, Batch], Result], batches: Iterable[Batch]) -> Iterator[Result]:
         """Results as NumPy arrays. The host prepares and unpacks batches while the devices work on others."""
-        running = deque[Any]()
+
+        def finished(batch: Batch) -> Result:
+            return jax.device_get(self(function, batch))
+
+        running = deque[Future[Result]]()
         for batch in batches:
-            running.append(self(function, batch))
+            running.append(_workers().submit(finished, batch))
             if len(running) > _IN_FLIGHT:
-                yield jax.tree.map(np.asarray, running.popleft())
+                yield running.popleft().result()
         while running:
-            yield jax.tree.map(np.asarray, running.popleft())
+            yield running.popleft().result()
