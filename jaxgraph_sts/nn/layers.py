@@ -47,8 +47,21 @@ def shifted(x: Array, offset: int) -> Array:
 
 
 def look_up(table: nnx.Param, ids: Int[Array, "*shape"]) -> Float[Array, "*shape width"]:
-    """Rows of a small table as a product, whose gradient is far quicker on the CPU. A negative id gives zeros."""
-    return (jax.nn.one_hot(ids.ravel(), table.shape[0]) @ table[...]).reshape(*ids.shape, -1)
+    """Rows of a small table. A negative id gives zeros."""
+    return _rows(table[...], ids)
+
+
+@jax.custom_jvp
+def _rows(table: Float[Array, "rows width"], ids: Int[Array, "*shape"]) -> Float[Array, "*shape width"]:
+    return jnp.pad(table, ((1, 0), (0, 0))).at[ids + 1].get(mode="clip", wrap_negative_indices=False)
+
+
+@_rows.defjvp
+def _rows_as_product(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
+    """The gradient of a product is far quicker on the CPU than that of a gather."""
+    table, ids = primals
+    chosen = jax.nn.one_hot(ids.ravel(), len(table))
+    return _rows(table, ids), (chosen @ tangents[0]).reshape(*ids.shape, -1)
 
 
 def unit_length(x: Float[Array, "*batch width"]) -> Float[Array, "*batch width"]:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TypeVar
 
-import jax.numpy as jnp
+import jax
 import numpy as np
 import safetensors.numpy
 from flax import nnx
@@ -28,7 +28,7 @@ def with_weights(build: Callable[[], Module], weights: Mapping[str, np.ndarray])
         name, expected = _name(path), variable.get_value()
         if name not in weights or weights[name].shape != expected.shape:
             raise InputError(f"the weights do not fit the model: it needs {name} of shape {expected.shape}")
-        variable.set_value(jnp.asarray(np.asarray(weights[name], expected.dtype)))
+        variable.set_value(jax.device_put(np.asarray(weights[name], expected.dtype)))
     return nnx.merge(graph, state)
 
 

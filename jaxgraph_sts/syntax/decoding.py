@@ -66,9 +66,12 @@ def _best_splits(gains: Float[Array, "words words"]) -> Int[Array, "extent first
     def widen(charts: tuple[Array, Array], extent: Array) -> tuple[tuple[Array, Array], Array]:
         left, right = charts
         totals = left + right
-        best = totals.max(0) + gains[extent]
+        children = totals.max(0)
+        best = children + gains[extent]
         right = jnp.roll(jnp.concatenate([best[None], right[:-1]]), -1, axis=1)
-        return (left.at[extent].set(best), right), jnp.argmax(totals, 0)
+        # This is argmax, which XLA would not vectorise.
+        split = jnp.where(totals >= children[None], positions[:, None], size).min(0) % size
+        return (left.at[extent].set(best), right), split
 
     words = jnp.full((size, size), -jnp.inf).at[0].set(gains[0])
     _, splits = jax.lax.scan(widen, (words, jnp.roll(words, -1, axis=1)), positions[1:])
