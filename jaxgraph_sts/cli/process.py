@@ -1,13 +1,21 @@
 """Settings of the whole process, which a command may make and a library call may not."""
 
 import argparse
+import atexit
 import ctypes
+import gc
 import platform
 
 from jaxgraph_sts.errors import InputError
 
 # From glibc's malloc.h.
 _TRIM_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -4, -8
+
+
+def collect_garbage_rarely() -> None:
+    """Searching the objects that JAX makes on import, again and again and then at exit, takes over a second."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
 
 def keep_freed_memory() -> None:

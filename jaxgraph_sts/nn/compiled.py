@@ -14,7 +14,7 @@ from flax import nnx
 from jax.experimental.compilation_cache import compilation_cache
 from jax.tree_util import PyTreeDef
 
-from jaxgraph_sts.nn.hardware import Precision, resolved, shardings
+from jaxgraph_sts.nn.hardware import Precision, on_cpu, resolved, shardings
 from jaxgraph_sts.storage import cache_folder
 
 Module = TypeVar("Module", bound=nnx.Module)
@@ -61,12 +61,19 @@ def _shared_program(*architecture: Any) -> Any:
     return lambda weights, batch: program(weights, jax.device_put(batch, by_rows))
 
 
-def _baked_program(run: Callable[..., Any], weights: list[np.ndarray]) -> Callable[[Any], Any]:
+def _options_for_small_products(precision: Precision) -> dict[str, str]:
+    """XLA's own float32 kernels start sooner than YNNPACK's. The switch is experimental, so later JAX may refuse it."""
+    applies = on_cpu() and precision == "float32" and jax.__version_info__ <= (0, 12, 2)
+    return {"xla_cpu_experimental_ynn_fusion_type": ""} if applies else {}
+
+
+def _baked_program(run: Callable[..., Any], weights: list[np.ndarray], precision: Precision) -> Callable[[Any], Any]:
     def with_constants(tables: dict[int, jax.Array], batch: Any) -> Any:
         return run([tables[place] if place in tables else jnp.asarray(x) for place, x in enumerate(weights)], batch)
 
     tables = {place: x for place, x in enumerate(weights) if x.size > _LARGEST_CONSTANT}
-    return partial(jax.jit(with_constants), jax.device_put(tables, may_alias=True))
+    program = jax.jit(with_constants, compiler_options=_options_for_small_products(precision))
+    return partial(program, jax.device_put(tables, may_alias=True))
 
 
 class Compiled(Generic[Module]):
@@ -93,7 +100,7 @@ class Compiled(Generic[Module]):
         if function not in self._programs:  # Hashing the graph takes longer than scoring a pair.
             architecture = function, self._graph, self._structure, self.precision
             program = (
-                _baked_program(_applied(*architecture), self._weights)
+                _baked_program(_applied(*architecture), self._weights, self.precision)
                 if self._baked
                 else partial(_shared_program(*architecture), self._weights)
             )
