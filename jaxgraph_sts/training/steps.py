@@ -46,11 +46,11 @@ def training_step(
     def loss(params: nnx.State, fixed: nnx.State, batch: PairBatch, targets: Targets, key: PRNGKeyArray) -> Array:
         return batch_loss(nnx.merge(graph, params, fixed)(batch, key), targets, settings)
 
-    @jax.jit(donate_argnums=1, out_shardings=shardings(jax.devices())[1])
+    @jax.jit(donate_argnums=2, out_shardings=shardings(jax.devices())[1])
     def step(
-        fixed: nnx.State, state: TrainState, batch: PairBatch, targets: Targets, number: int
+        fixed: nnx.State, seed: Int[Array, " 2"], state: TrainState, batch: PairBatch, targets: Targets, number: int
     ) -> tuple[TrainState, Float[Array, ""]]:
-        key = jax.random.fold_in(jax.random.key(settings.seed), number)
+        key = jax.random.fold_in(jax.random.wrap_key_data(seed), number)
         value, gradients = jax.value_and_grad(loss)(state.params, fixed, batch, targets, key)
         updates, moments = update(gradients, state.moments, state.params)
         params = optax.apply_updates(state.params, updates)
@@ -58,8 +58,8 @@ def training_step(
         share = jnp.maximum(1 - settings.averaging, 9 / (9 + number))
         return TrainState(params, moments, optax.incremental_update(params, state.average, share)), value
 
-    # As an argument, the fixed tables are not copied into each compiled program.
-    return partial(step, fixed)
+    # As arguments, the fixed tables are not copied into each compiled program, and all seeds share the programs.
+    return partial(step, fixed, np.asarray(jax.random.key_data(jax.random.key(settings.seed))))
 
 
 def _probabilities(model: Model, batch: PairBatch) -> dict[str, Float[Array, "pairs _"]]:
