@@ -16,6 +16,12 @@ Tree = TypeVar("Tree")
 Row = TypeVar("Row")
 
 
+def compile_alike() -> None:
+    """Keeps call stacks out of programs. With JAX 0.12 on CPUs, a sum over hosts hangs where their stacks differ."""
+    if jax.process_count() > 1:
+        jax.config.update("jax_traceback_in_locations_limit", 0)
+
+
 def placed(tree: Tree, sharding: Sharding) -> Tree:
     """Arrays that every host has whole, of which each gives its own devices their part."""
     if jax.process_count() == 1:

@@ -19,7 +19,7 @@ from jaxgraph_sts.graphs.batches import BatchPlan, BucketedPairs, PairBatch
 from jaxgraph_sts.models.variants import Model
 from jaxgraph_sts.nn.compiled import keep_compilations
 from jaxgraph_sts.nn.hardware import shardings
-from jaxgraph_sts.nn.hosts import arrays_of_first, messages, placed
+from jaxgraph_sts.nn.hosts import arrays_of_first, compile_alike, messages, placed
 from jaxgraph_sts.syntax.labels import UNIVERSAL_TAGS
 from jaxgraph_sts.training.checkpoints import Checkpoints, Progress, TrainState
 from jaxgraph_sts.training.losses import Targets
@@ -70,6 +70,7 @@ def fit(
     Each batch is dealt out to the devices of all hosts. Only the first host has checkpoints, and all start as it does.
     """
     keep_compilations()
+    compile_alike()
     graph, params, fixed = nnx.split(model, nnx.Param, ...)  # type: ignore[misc]
     rows = settings.batch_size
     if rows % jax.device_count():
