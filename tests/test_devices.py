@@ -15,6 +15,7 @@ from flax import nnx
 from numpy.testing import assert_allclose
 
 from jaxgraph_sts.cli.experiment import main
+from jaxgraph_sts.data.datasets import load_dataset
 from jaxgraph_sts.data.pairs import Pair, Sentence
 from jaxgraph_sts.matching.scoring import pair_logits
 from jaxgraph_sts.nn.compiled import Compiled
@@ -40,9 +41,13 @@ print("scores", json.dumps(scores.tolist()))
 
 
 @pytest.fixture(scope="module")
-def flags(tiny_bert):
-    sizes = "--features static --variant ws --width 24 --heads 2 --epochs 2 --dropout 0.1 --limit 64"
-    return ["--encoder", str(tiny_bert), *sizes.split()]
+def flags(tmp_path_factory):
+    """With vectors from a GloVe file, so that .ci/newest needs no PyTorch."""
+    words = sorted({word for pair in load_dataset("sample", None).splits["train"] for word in pair.a.text.split()})
+    vectors, path = np.random.default_rng(0).normal(size=(len(words), 24)), tmp_path_factory.mktemp("glove") / "24.txt"
+    path.write_text("".join(f"{word} {' '.join(map(str, row))}\n" for word, row in zip(words, vectors, strict=True)))
+    sizes = "--features word2vec --variant ws --width 24 --heads 2 --epochs 2 --dropout 0.1 --limit 64"
+    return ["--encoder", str(path), *sizes.split()]
 
 
 @pytest.fixture(scope="module")
