@@ -4,7 +4,17 @@ import math
 from collections.abc import Iterator, Mapping
 
 from jaxgraph_sts.reproduction.figures import Figure, Table
-from jaxgraph_sts.reproduction.plan import BERT, FEEDBACK, MINILM, PAPER_GRAPHS, PROTOCOL, PRUNED, row_name
+from jaxgraph_sts.reproduction.plan import (
+    BERT,
+    FEEDBACK,
+    MATCHED_BERT,
+    MATCHED_MINILM,
+    MINILM,
+    PAPER_GRAPHS,
+    PROTOCOL,
+    PRUNED,
+    row_name,
+)
 
 TITLES = {
     "sick": "SICK",
@@ -41,13 +51,18 @@ def claims(tables: Mapping[str, Table]) -> Iterator[list[str]]:
         long, short = (_gap(tables[name], row_name("npvp", setup), row_name("ws", setup), x) for x in ("long", "short"))
         gap = long - short if long and short else None
         yield from _judged("`npvp` gains more over `ws` on long pairs", f"{TITLES[name]}, {setup}", gap, _ABOVE)
+    yield from _against_bert(tables["qqp"])
+    for change, setup in (("Pruning phrases of up to three words", PRUNED), ("Messages back down", FEEDBACK)):
+        gap = _gap(tables["sick"], row_name("npvp", setup), row_name("npvp", MINILM), "pearson")
+        yield from _judged(f"{change} (an open problem)", "SICK, `npvp`, MiniLM", gap, _CHANGE)
+
+
+def _against_bert(table: Table) -> Iterator[list[str]]:
     for variant, claim, verdicts in (
         ("rgcn", "matches", _LEVEL),
         ("gmn", "matches", _LEVEL),
         ("gcn", "trails", _BELOW),
     ):
-        gap = _gap(tables["qqp"], row_name(variant, PAPER_GRAPHS), row_name("bert", BERT), "accuracy")
-        yield from _judged(f"`{variant}` {claim} `bert` over BERT-base", f"Quora, {PAPER_GRAPHS}", gap, verdicts)
-    for change, setup in (("Pruning phrases of up to three words", PRUNED), ("Messages back down", FEEDBACK)):
-        gap = _gap(tables["sick"], row_name("npvp", setup), row_name("npvp", MINILM), "pearson")
-        yield from _judged(f"{change} (an open problem)", "SICK, `npvp`, MiniLM", gap, _CHANGE)
+        for setup, rival in ((PAPER_GRAPHS, BERT), (PAPER_GRAPHS, MATCHED_BERT), (MINILM, MATCHED_MINILM)):
+            gap = _gap(table, row_name(variant, setup), row_name("bert", rival), "accuracy")
+            yield from _judged(f"`{variant}` {claim} {row_name('bert', rival)}", f"Quora, {setup}", gap, verdicts)

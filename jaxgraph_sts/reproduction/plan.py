@@ -14,6 +14,7 @@ CAP = 20_000
 PROTOCOL, MINILM, BERT, WORD2VEC = "BERT-base, SNLI first", "MiniLM", "BERT-base", "word2vec"
 PRUNED, FEEDBACK = "MiniLM, pruned phrases", "MiniLM, feedback"
 PAPER_GRAPHS = "word2vec, spaCy, no stop words"
+MATCHED_BERT, MATCHED_MINILM = "BERT-base, GMN's head", "MiniLM, GMN's head"
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,9 @@ def _duplicates(features: dict[str, dict[str, Any]]) -> Iterator[Run]:
         yield run(variant, PAPER_GRAPHS, PAPER_SETTINGS[variant] | features[WORD2VEC])
     yield from (run(variant, WORD2VEC, features[WORD2VEC]) for variant in ("rgcn", "gmn"))
     yield from (run("bert", setup, features[setup]) for setup in (BERT, MINILM))
-    yield run("bert", "BERT-base, GMN's head", features[BERT] | {"head": "matching", "dropout": 0.1, "l2": 0.0})
+    # Under a cosine, `bert` learns only a scale and a shift, which would flatter the graph models.
+    for setup, source in ((MATCHED_BERT, BERT), (MATCHED_MINILM, MINILM)):
+        yield run("bert", setup, features[source] | {"head": "matching", "dropout": 0.1, "l2": 0.0})
     yield from (run(variant, MINILM, features[MINILM]) for variant in ("rgcn", "gmn"))
 
 
