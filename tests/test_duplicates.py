@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from jaxgraph_sts import deduplicate
 from jaxgraph_sts.matching import neighbours
-from jaxgraph_sts.matching.duplicates import NONE, leaders_of
+from jaxgraph_sts.matching.groups import NONE, leaders_of
 
 
 @pytest.mark.parametrize(
@@ -44,18 +44,33 @@ def test_five_thousand_near_copies_are_one_group(fast, monkeypatch):
     assert deduplicate([*copies, "Where is the nearest station?"], fast).kept.tolist() == [0, 5000]
 
 
-@given(st.lists(st.integers(0, 30), min_size=1, max_size=40))
-def test_every_row_is_close_to_its_leader_however_long_the_chain(places):
+def grouped(places):
+    """Rows are points on a line, and match within a distance of 4."""
+    distances = np.abs(np.subtract.outer(places, places)) + 99 * ~np.tri(len(places), k=-1, dtype=bool)
+    found, cosines = neighbours.nearest(np.arange(len(places))[None], 1 - distances / 13, 3)
+
     def scores(pairs):
         return 1 - np.abs(np.diff(np.take(places, pairs)))[:, 0] / 10
 
-    candidates, expected = np.full((len(places), 3), NONE), []
-    for row, place in enumerate(places):
-        near = sorted(range(row), key=lambda other: abs(places[other] - place))[:3]
-        candidates[row, : len(near)] = near
-        options = sorted((abs(places[expected[other]] - place), expected[other]) for other in near)
-        expected.append(options[0][1] if options and options[0][0] <= 2 else row)
-    assert leaders_of(candidates, scores, 0.75).tolist() == expected
+    return leaders_of(np.where(cosines > 0, found, NONE), cosines, scores, 0.55)
+
+
+@given(st.lists(st.integers(0, 30), min_size=1, max_size=40))
+def test_every_row_is_close_to_its_groups_first_however_long_the_chain(places):
+    leaders = grouped(places)
+    assert np.abs(np.take(places, leaders) - places).max() <= 4
+    assert leaders.tolist() == [leaders.tolist().index(leader) for leader in leaders]
+
+
+@given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 4)), min_size=1, max_size=40))
+def test_rows_that_all_match_are_one_group(rows):
+    clusters = [cluster for cluster, _ in rows]
+    assert grouped([20 * cluster + offset for cluster, offset in rows]).tolist() == list(map(clusters.index, clusters))
+
+
+def test_a_loose_match_does_not_part_a_close_pair():
+    assert grouped([0, 4, 5]).tolist() == [0, 1, 1]
+    assert grouped([0, 4, 3]).tolist() == [0, 0, 0]
 
 
 @pytest.mark.parametrize("exact_up_to", [10, 1000])

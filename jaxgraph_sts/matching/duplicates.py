@@ -1,16 +1,17 @@
 """Groups of texts that say the same."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float, Int
 
 from jaxgraph_sts.features.records import Records
 from jaxgraph_sts.matching.engine import Engine, Words, chunks
+from jaxgraph_sts.matching.groups import NONE, leaders_of
 from jaxgraph_sts.matching.inputs import checked_texts, checked_threshold, words_of
 from jaxgraph_sts.matching.matcher import Matcher, engine_of
-from jaxgraph_sts.matching.neighbours import Neighbours, nearest
+from jaxgraph_sts.matching.neighbours import Found, Neighbours, nearest
 from jaxgraph_sts.progress import progress_bar
 from jaxgraph_sts.vocabulary.lexemes import is_readable
 from jaxgraph_sts.vocabulary.spelling import spelt_out
@@ -19,7 +20,6 @@ CANDIDATES = 5
 LEAST_COSINE = 0.6
 _BLOCK = 2048
 _BREADTH = 48
-NONE = -1
 
 
 @dataclass(frozen=True)
@@ -50,20 +50,19 @@ def deduplicate(
     engine = engine_of(Matcher.from_pretrained() if matcher is None else matcher)
     least = checked_threshold(engine.parts.calibration.threshold if threshold is None else threshold)
     task = engine.task(engine.parts.calibration.task)
-    firsts, records, candidates = candidate_rows(engine, rows)
+    firsts, records, found = candidate_rows(engine, rows)
 
     def scores(pairs: Int[np.ndarray, "pairs 2"]) -> Float[np.ndarray, " pairs"]:
         return engine.record_scores(task, [(records[a], records[b]) for a, b in pairs.tolist()])
 
-    kept, groups = np.unique(leaders_of(candidates, scores, least)[firsts], return_inverse=True)
+    kept, groups = np.unique(leaders_of(*found, scores, least)[firsts], return_inverse=True)
     return Duplicates(groups, kept)
 
 
-def candidate_rows(
-    engine: Engine, texts: Sequence[str]
-) -> tuple[Int[np.ndarray, " rows"], dict[int, Records], Int[np.ndarray, "rows candidates"]]:
+def candidate_rows(engine: Engine, texts: Sequence[str]) -> tuple[Int[np.ndarray, " rows"], dict[int, Records], Found]:
     """For each row the first with the same words and, if that is itself, its records and its nearest earlier rows."""
     firsts, candidates = np.arange(len(texts)), np.full((len(texts), CANDIDATES), NONE, np.int32)
+    cosines = np.zeros(candidates.shape, np.float32)
     seen: dict[str, int] = {}
     records: dict[int, Records] = {}
     earlier = Neighbours(engine.width, breadth=_BREADTH)
@@ -78,47 +77,17 @@ def candidate_rows(
             records |= {new[words]: own for words, own in read.items()}
             keys, vectors = np.array([new[words] for words in read]), np.array([*engine.vectors(read).values()])
             for block in (slice(start, start + _BLOCK) for start in range(0, len(keys), _BLOCK)):
-                candidates[keys[block]] = _nearest_earlier(earlier, keys[block], vectors[block])
+                candidates[keys[block]], cosines[keys[block]] = _nearest_earlier(earlier, keys[block], vectors[block])
                 earlier.add(keys[block], vectors[block])
             bar.update(len(rows))
-    return firsts, records, candidates
+    return firsts, records, (candidates, cosines)
 
 
 def _nearest_earlier(
     earlier: Neighbours, keys: Int[np.ndarray, " block"], vectors: Float[np.ndarray, "block width"]
-) -> Int[np.ndarray, "block candidates"]:
+) -> Found:
     # Later rows sink below the floor but stay unequal, since equal values are slow to rank.
     within = nearest(keys[None], vectors @ vectors.T - 2 * ~np.tri(len(keys), k=-1, dtype=bool), CANDIDATES)
     found, cosines = map(np.hstack, zip(earlier.search(vectors, CANDIDATES), within, strict=True))
     found, cosines = nearest(found, cosines, CANDIDATES)
-    return np.where(cosines >= LEAST_COSINE, found, NONE)
-
-
-def leaders_of(
-    candidates: Int[np.ndarray, "rows candidates"],
-    scores: Callable[[Int[np.ndarray, "pairs 2"]], Float[np.ndarray, " pairs"]],
-    threshold: float,
-) -> Int[np.ndarray, " rows"]:
-    """Each row joins the best-scoring leader of its candidates' groups, if that reaches the threshold, or leads one.
-
-    Rows go in waves, each after all its candidates, so that many pairs are scored at once.
-    """
-    leaders, waves = np.arange(len(candidates)), [0] * (len(candidates) + 1)
-    waiting = np.flatnonzero(candidates[:, 0] != NONE)
-    for row in waiting.tolist():
-        waves[row] = 1 + max(map(waves.__getitem__, candidates[row].tolist()))
-    waiting = waiting[np.argsort(wave_of := np.array(waves)[waiting], kind="stable")]
-    starts = np.union1d(np.flatnonzero(np.diff(np.sort(wave_of))) + 1, np.arange(0, len(waiting), _BLOCK))
-    with progress_bar("confirming", "rows", len(waiting)) as bar:
-        for rows in np.split(waiting, starts)[1:]:
-            options = np.sort(np.where(candidates[rows] == NONE, NONE, leaders[candidates[rows]]), axis=1)
-            asked, found = _is_new(options), np.full(options.shape, -np.inf)
-            found[asked] = scores(np.stack([options[asked], rows[np.nonzero(asked)[0]]], axis=1))
-            best = options[np.arange(len(rows)), found.argmax(1)]
-            leaders[rows] = np.where(found.max(1) >= threshold, best, rows)
-            bar.update(len(rows))
-    return leaders
-
-
-def _is_new(ordered: Int[np.ndarray, "rows options"]) -> Bool[np.ndarray, "rows options"]:
-    return np.diff(ordered, axis=1, prepend=NONE) > 0
+    return np.where(cosines >= LEAST_COSINE, found, NONE), cosines
