@@ -65,6 +65,8 @@ def full_plan(word2vec: str, bert: str) -> list[Run]:
         if dataset == "sick":
             yield run("npvp", PRUNED, MINILM, prune_phrases=3)
             yield run("npvp", FEEDBACK, MINILM, feedback=True)
+        else:
+            yield run("align", "MiniLM-L12", MINILM, encoder="sentence-transformers/all-MiniLM-L12-v2")
 
     first, *others = ([*graded("sick", seed), *graded("stsb", seed)] for seed in SEEDS)
     return [*snli.values(), *first, *_duplicates(features), *(run for runs in others for run in runs)]
