@@ -3,6 +3,7 @@
 import csv
 import random
 from argparse import Namespace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -14,7 +15,7 @@ from tools.peers import Int8MiniLm
 from tools.workflows.texts import Figures, many_texts, unseen_quora
 
 _DISTRACTORS = 30_000
-_PEER_ROWS = 20_000
+_MOST_PEER_ROWS = 200_000
 
 
 def quality(options: Namespace) -> Figures:
@@ -50,7 +51,7 @@ def quality(options: Namespace) -> Figures:
     )
     cosines = Int8MiniLm().predict([pair[:2] for pair in pairs])
     precision, recall, cuts = precision_recall_curve(gold, cosines)
-    best = cuts[np.argmax((precision * recall / (precision + recall))[:-1])]
+    best = cuts[np.argmax((precision * recall / np.maximum(precision + recall, 1e-9))[:-1])]
     yield judged(f"MiniLM on each pair, at its best threshold of {best:.2f}", cosines >= best)
 
 
@@ -69,6 +70,6 @@ def scale(options: Namespace) -> Figures:
             with (path := Path(folder, "rows.csv")).open("w", encoding="utf-8", newline="") as file:
                 csv.writer(file).writerows([("id", "question"), *enumerate(texts[:count])])
             figures = apart(_command, path, options.model)
+            if number and count <= _MOST_PEER_ROWS:
+                figures["seconds for int8 MiniLM to encode"] = seconds_of(partial(Int8MiniLm().encode, texts[:count]))
             yield from [{"rows": count, **figures}] if number else []
-    peer = Int8MiniLm()
-    yield {"rows": _PEER_ROWS, "seconds for int8 MiniLM to encode": seconds_of(lambda: peer.encode(texts[:_PEER_ROWS]))}
