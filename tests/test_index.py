@@ -7,6 +7,7 @@ import pytest
 
 from jaxgraph_sts import Hit, Index, calibrate
 from jaxgraph_sts.matching import neighbours
+from jaxgraph_sts.matching.engine import Engine
 
 TEXTS = ["How do I move money from savings to checking?", "What time does the branch close?", "Cancel my card.", "你好"]
 
@@ -42,6 +43,22 @@ def test_adding_removing_and_reopening(index, tmp_path):
     assert reopened.search("Cancel my card.") == index.search("Cancel my card.")
     assert reopened.add(TEXTS[:1]) == [10]
     assert {hit.id for hit in reopened.search("Cancel my card.")} == {7, "007", 10}
+
+
+@pytest.mark.parametrize("with_parses", [True, False])
+def test_stored_parses_spare_reading_and_change_no_score(index, fast, tmp_path, monkeypatch, with_parses):
+    index.save(tmp_path)
+    if not with_parses:
+        next(tmp_path.glob("generation-*/parses.npz")).unlink()
+        description = json.loads((tmp_path / "index.json").read_text())
+        del description["crc32"]["parses.npz"]
+        (tmp_path / "index.json").write_text(json.dumps(description))
+    Index.load(tmp_path).save(tmp_path)
+    read, counts = Engine.read, []
+    monkeypatch.setattr(Engine, "read", lambda self, texts: counts.append(len(texts)) or read(self, texts))
+    hits = Index.load(tmp_path).search(query := "When does the branch shut?")
+    assert counts == ([1] if with_parses else [1, 4])
+    np.testing.assert_allclose([x.score for x in hits], fast.predict([(query, x.text) for x in hits]), atol=1e-5)
 
 
 def test_an_empty_index_finds_nothing_and_reopens(fast, tmp_path):

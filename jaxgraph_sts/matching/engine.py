@@ -58,16 +58,21 @@ class Engine:
             scores.append(self.word_scores(task, [(words[a], words[b]) for a, b in pairs[chunk]]))
         return np.concatenate(scores)
 
-    def word_scores(self, task: Task, pairs: list[tuple[Words, Words]]) -> Float[np.ndarray, "pairs ..."]:
+    def word_scores(
+        self, task: Task, pairs: list[tuple[Words, Words]], known: dict[Words, Records] | None = None
+    ) -> Float[np.ndarray, "pairs ..."]:
+        """The `known` texts are not read again."""
         if task.name != "nli":  # So that the order of the two cannot even change the rounding.
             pairs = [(a, b) if a <= b else (b, a) for a, b in pairs]
         identical = np.array([len(a) == len(b) and spelt_out(a) == spelt_out(b) for a, b in pairs], bool)
         scores, rows = _unscored(task, identical), np.flatnonzero(~identical).tolist()
-        single = self.single if len(rows) == 1 else None
+        single = self.single if len(rows) == 1 and not known else None
         if single and (logits := single.logits(*pairs[rows[0]], task.name)) is not None:
             scores[rows] = self._scores(task, logits)
             return scores
-        records = self.read(text for row in rows for text in pairs[row])
+        records = dict(known or {})
+        if unread := [text for row in rows for text in pairs[row] if text not in records]:
+            records |= self.read(unread)
         readable = {text for text in records if is_readable(text, records[text]["pieces"])}
         rows = [row for row in rows if readable.issuperset(pairs[row])]
         scores[rows] = self.record_scores(task, [(records[pairs[row][0]], records[pairs[row][1]]) for row in rows])

@@ -5,6 +5,7 @@ import json
 import threading
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import pairwise
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
@@ -14,10 +15,11 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxgraph_sts.errors import InputError
+from jaxgraph_sts.features.records import Records, empty_records
 from jaxgraph_sts.matching.duplicates import CANDIDATES, LEAST_COSINE
 from jaxgraph_sts.matching.engine import chunks, one_number
 from jaxgraph_sts.matching.generations import read_generation, write_generation
-from jaxgraph_sts.matching.inputs import checked_sequence, checked_text, checked_texts, checked_threshold
+from jaxgraph_sts.matching.inputs import checked_sequence, checked_text, checked_texts, checked_threshold, words_of
 from jaxgraph_sts.matching.matcher import Matcher, engine_of
 from jaxgraph_sts.matching.neighbours import Neighbours
 from jaxgraph_sts.nn.weights import load_weights, save_weights
@@ -26,6 +28,8 @@ from jaxgraph_sts.progress import progress_bar
 FORMAT_VERSION = 1
 DESCRIPTION = "index.json"
 _ROWS, _VECTORS, _GRAPH, _MATCHER = "rows.jsonl", "vectors.safetensors", "graph.usearch", "matcher"
+_PARSES = "parses.npz"
+_UNPARSED = empty_records(0, 0)
 _BREADTH = 96
 _RERANKED = 20
 Id = int | str
@@ -47,6 +51,8 @@ class _Entry:
     text: str
     payload: Any
     vector: Float[np.ndarray, " width"]
+    records: Records
+    """Kept so that a query parses only itself. If they are empty, the text is read when it is needed."""
 
 
 class Index:
@@ -87,13 +93,18 @@ class Index:
             if taken := [id for id in new if id in self]:
                 raise InputError(f"the index already has the id {taken[0]!r}: remove it first")
             vectors = np.zeros((len(rows), self._engine.width), np.float16)
+            records: list[Records] = []
             with progress_bar("encoding", "texts", len(rows)) as bar:
                 for chunk in chunks([len(text) for text in rows]):
-                    vectors[chunk] = self._matcher.encode(rows[chunk])
+                    words = [words_of(text) for text in rows[chunk]]
+                    found = self._engine.vectors(read := self._engine.read(words))
+                    vectors[chunk] = [found[text] for text in words]
+                    # With an encoder's vector for each word, they would take twenty times the room.
+                    records += [_UNPARSED if self._engine.parts.encoder else read[text] for text in words]
                     bar.update(len(rows[chunk]))
             keys = np.arange(self._next_key, self._next_key + len(rows))
             self._neighbours.add(keys, vectors.astype(np.float32))
-            self._enter(keys.tolist(), map(_Entry, new, rows, loads, vectors))
+            self._enter(keys.tolist(), map(_Entry, new, rows, loads, vectors, records))
         return list(new)
 
     def remove(self, ids: Iterable[Id]) -> None:
@@ -140,12 +151,18 @@ class Index:
         return read_generation(Path(folder) / DESCRIPTION, FORMAT_VERSION, cls._read)
 
     def _ranked(self, query: str, count: int, least_cosine: float, task: str) -> list[Hit]:
-        head, vector = self._engine.task(task), self._matcher.encode([checked_text(query, "query")])
+        head, words = self._engine.task(task), words_of(checked_text(query, "query"))
+        known = self._engine.read([words])
+        vector = self._engine.vectors(known)[words][None].astype(np.float32)
         with self._lock:
             keys, cosines = self._neighbours.search(vector, max(1, min(count, len(self))))
             found = dict.fromkeys(self._keys_of_text.get(query, [])[:count] + keys[cosines >= least_cosine].tolist())
             entries = [self._entries[key] for key in found]
-        scores = one_number(self._engine.predict(head, [(query, entry.text) for entry in entries])).tolist()
+        texts = [words_of(entry.text) for entry in entries]
+        known |= {text: entry.records for text, entry in zip(texts, entries, strict=True) if len(entry.records)}
+        scores = []
+        for chunk in chunks([len(query) + len(entry.text) for entry in entries]):
+            scores += one_number(self._engine.word_scores(head, [(words, x) for x in texts[chunk]], known)).tolist()
         hits = (Hit(x.id, x.text, score, copy.deepcopy(x.payload)) for x, score in zip(entries, scores, strict=True))
         return sorted(hits, key=lambda hit: -hit.score)
 
@@ -161,6 +178,7 @@ class Index:
             file.writelines(json.dumps([key, x.id, x.text, x.payload]) + "\n" for key, x in self._entries.items())
         vectors = np.array([entry.vector for entry in self._entries.values()], np.float16)
         save_weights(folder / _VECTORS, {"vectors": vectors.reshape(len(self), self._engine.width)})
+        _save_parses(folder / _PARSES, [entry.records for entry in self._entries.values()])
         self._neighbours.save_graph(folder / _GRAPH)
         self._matcher.save_pretrained(folder / _MATCHER)
 
@@ -170,10 +188,26 @@ class Index:
         with (folder / _ROWS).open(encoding="utf-8") as file:
             rows = [json.loads(line) for line in file]
         keys, index._next_id = [row[0] for row in rows], description["next_id"]
-        index._enter(keys, (_Entry(row[1], row[2], row[3], vector) for row, vector in zip(rows, vectors, strict=True)))
+        stored = zip(rows, vectors, _load_parses(folder / _PARSES, len(rows)), strict=True)
+        index._enter(keys, (_Entry(row[1], row[2], row[3], vector, records) for row, vector, records in stored))
         if not index._neighbours.open_graph(folder / _GRAPH):
             index._neighbours.add(np.array(keys, np.int64), vectors.astype(np.float32))
         return index
+
+
+def _save_parses(path: Path, texts: list[Records]) -> None:
+    # Joined as bytes, since NumPy compares the fields of every two arrays that it joins.
+    words = np.frombuffer(b"".join(text.tobytes() for text in texts), _UNPARSED.dtype)
+    np.savez(path, words=words, edges=np.cumsum([0, *map(len, texts)]))
+
+
+def _load_parses(path: Path, count: int) -> list[Records]:
+    """They only save time, so an index opens without them, or with those of another layout."""
+    if path.exists():
+        with np.load(path) as stored:
+            if (words := stored["words"]).dtype == _UNPARSED.dtype:
+                return [words[start:end] for start, end in pairwise(stored["edges"].tolist())]
+    return [_UNPARSED] * count
 
 
 def _checked_ids(ids: Any, count: int | None = None) -> list[Id]:
