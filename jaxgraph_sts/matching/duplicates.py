@@ -18,7 +18,7 @@ from jaxgraph_sts.vocabulary.spelling import spelt_out
 
 CANDIDATES = 5
 LEAST_COSINE = 0.6
-_BLOCK = 2048
+_BLOCK = 1024
 _BREADTH = 48
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from itertools import pairwise
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -10,8 +9,8 @@ from jaxtyping import Bool, Float, Int
 from jaxgraph_sts.progress import progress_bar
 
 NONE = -1
-BANDS = (np.inf, 0.9, 0.8, 0.7, -np.inf)
-_ASKED = 2
+# The cosines from which and up to which a band runs, and how many groups are asked in it.
+_BANDS = ((0.9, np.inf, 2), (0.8, 0.9, 2), (0.7, 0.8, 2), (-np.inf, 0.7, 1))
 _BLOCK = 2048
 Scores = Callable[[Int[np.ndarray, "pairs 2"]], Float[np.ndarray, " pairs"]]
 
@@ -24,19 +23,19 @@ def leaders_of(
 ) -> Int[np.ndarray, " rows"]:
     """The closest links go first, band by band, so that a loose match does not take a row from its close one."""
     leaders = np.arange(len(candidates), dtype=np.int32)
-    for number, (high, low) in enumerate(pairwise(BANDS), 1):
+    for number, (low, high, asked) in enumerate(_BANDS, 1):
         rows, places = np.nonzero((candidates != NONE) & (cosines >= low) & (cosines < high))
         links = np.stack([leaders[rows], leaders[candidates[rows, places]]], axis=1)
-        options = _closest_earlier(links[np.argsort(-cosines[rows, places], kind="stable")], len(leaders))
+        options = _closest_earlier(links[np.argsort(-cosines[rows, places], kind="stable")], len(leaders), asked)
         lowest = partial(_lowest_in_group, scores, threshold, *_followers(leaders))
-        leaders = _joined(options, lowest, threshold, f"confirming, {number} of {len(BANDS) - 1}")[leaders]
+        leaders = _joined(options, lowest, threshold, f"confirming, {number} of {len(_BANDS)}")[leaders]
     return leaders
 
 
-def _closest_earlier(links: Int[np.ndarray, "links 2"], count: int) -> Int[np.ndarray, "rows asked"]:
+def _closest_earlier(links: Int[np.ndarray, "links 2"], count: int, asked: int) -> Int[np.ndarray, "rows asked"]:
     """For each leader, the earlier ones of its first distinct links."""
     early, late = np.sort(links[links[:, 0] != links[:, 1]], axis=1).T
-    options = np.full((count, _ASKED), NONE, np.int32)
+    options = np.full((count, asked), NONE, np.int32)
     for column in options.T:
         rows, firsts = np.unique(late, return_index=True)
         column[rows] = early[firsts]
