@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache, partial
+from threading import Lock
 from typing import Any, Generic, TypeVar
 
 import jax
@@ -22,6 +23,8 @@ Batch = TypeVar("Batch")
 Result = TypeVar("Result")
 _IN_FLIGHT = 8
 _LARGEST_CONSTANT = 500_000
+# Two threads would each make a program, and the one that is kept need not be the one that has compiled.
+_MAKING = Lock()
 
 
 @cache
@@ -97,14 +100,14 @@ class Compiled(Generic[Module]):
 
     def __call__(self, function: Callable[[Module, Batch], Result], batch: Batch) -> Result:
         """Starts `function(module, batch)` on the devices."""
-        if function not in self._programs:  # Hashing the graph takes longer than scoring a pair.
-            architecture = function, self._graph, self._structure, self.precision
-            program = (
-                _baked_program(_applied(*architecture), self._weights, self.precision)
-                if self._baked
-                else partial(_shared_program(*architecture), self._weights)
-            )
-            self._programs.setdefault(function, program)  # Another thread's may have compiled a shape already.
+        with _MAKING:
+            if function not in self._programs:  # Hashing the graph takes longer than scoring a pair.
+                architecture = function, self._graph, self._structure, self.precision
+                self._programs[function] = (
+                    _baked_program(_applied(*architecture), self._weights, self.precision)
+                    if self._baked
+                    else partial(_shared_program(*architecture), self._weights)
+                )
         return self._programs[function](batch)
 
     def map(self, function: Callable[[Module, Batch], Result], batches: Iterable[Batch]) -> Iterator[Result]:
