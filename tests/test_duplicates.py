@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from jaxgraph_sts import deduplicate
 from jaxgraph_sts.matching import neighbours
-from jaxgraph_sts.matching.groups import NONE, leaders_of
+from jaxgraph_sts.matching.groups import NONE, _joined, leaders_of
 
 
 @pytest.mark.parametrize(
@@ -42,6 +42,20 @@ def test_five_thousand_near_copies_are_one_group(fast, monkeypatch):
     words = [(word, word.title(), word.upper()) for word in "how do we reset the account password".split()]
     copies = [" ".join(spelt) + end for spelt in itertools.product(*words) for end in ("?", "", "??")][:5000]
     assert deduplicate([*copies, "Where is the nearest station?"], fast).kept.tolist() == [0, 5000]
+
+
+@given(st.lists(st.integers(0, 30), min_size=1, max_size=40))
+def test_joining_in_waves_equals_joining_row_by_row(places):
+    def scores(pairs):
+        return 1 - np.abs(np.diff(np.take(places, pairs)))[:, 0] / 10
+
+    candidates, expected = np.full((len(places), 3), NONE), []
+    for row, place in enumerate(places):
+        near = sorted(range(row), key=lambda other: abs(places[other] - place))[:3]
+        candidates[row, : len(near)] = near
+        options = sorted((abs(places[expected[other]] - place), expected[other]) for other in near)
+        expected.append(options[0][1] if options and options[0][0] <= 2 else row)
+    assert _joined(candidates, scores, 0.75, "").tolist() == expected
 
 
 def grouped(places):
