@@ -87,12 +87,15 @@ def test_a_loose_match_does_not_part_a_close_pair():
     assert grouped([0, 4, 3]).tolist() == [0, 0, 0]
 
 
+def unit_vectors(seed):
+    vectors = np.random.default_rng(seed).normal(size=(200, 16)).astype("f")
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+
 @pytest.mark.parametrize("exact_up_to", [10, 1000])
 def test_neighbours_are_the_nearest(exact_up_to, monkeypatch):
     monkeypatch.setattr(neighbours, "EXACT_UP_TO", exact_up_to)
-    vectors = np.random.default_rng(0).normal(size=(200, 16)).astype("f")
-    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-    stored = neighbours.Neighbours(16, breadth=200)
+    vectors, stored = unit_vectors(0), neighbours.Neighbours(16, breadth=200)
     assert (stored.search(vectors[:2], 3)[1] == -np.inf).all()
     for keys in np.split(np.arange(200), [5, 100]):
         stored.add(keys + 1000, vectors[keys])
@@ -101,6 +104,18 @@ def test_neighbours_are_the_nearest(exact_up_to, monkeypatch):
         keys, cosines = stored.search(queries, 3)
         np.testing.assert_allclose(cosines, -np.sort(-queries @ vectors[10:].T)[:, :3], atol=0.02)
         np.testing.assert_allclose(cosines, np.einsum("qw,qkw->qk", queries, vectors[keys - 1000]), atol=0.02)
+
+
+def test_the_graph_reaches_every_vector_and_is_the_same_each_time(monkeypatch, tmp_path):
+    monkeypatch.setattr(neighbours, "EXACT_UP_TO", 10)
+    for seed in range(20):
+        vectors = unit_vectors(seed)
+        for name in ("first", "second"):
+            stored = neighbours.Neighbours(16, breadth=200)
+            stored.add(np.arange(200), vectors)
+            stored.save_graph(tmp_path / name)
+            assert stored.search(vectors, 1)[0][:, 0].tolist() == list(range(200))
+        assert (tmp_path / "first").read_bytes() == (tmp_path / "second").read_bytes()
 
 
 @pytest.mark.parametrize(

@@ -39,7 +39,8 @@ class Neighbours:
             self._graph, keys, vectors = self._new_graph(), self._keys, self._vectors
             self._keys, self._vectors = keys[:0].copy(), vectors[:0].copy()
         if len(keys):
-            self._graph.add(keys, _in_8_bits(vectors))
+            # With more threads the graph differs from run to run, and usearch can leave a vector unreachable.
+            self._graph.add(keys, _in_8_bits(vectors), threads=1)
 
     def remove(self, keys: Int[np.ndarray, " old"]) -> None:
         if self._graph is not None:
