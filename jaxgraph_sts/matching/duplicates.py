@@ -1,6 +1,7 @@
 """Groups of texts that say the same."""
 
 from collections.abc import Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -66,7 +67,15 @@ def candidate_rows(engine: Engine, texts: Sequence[str]) -> tuple[Int[np.ndarray
     seen: dict[str, int] = {}
     records: dict[int, Records] = {}
     earlier = Neighbours(engine.width, breadth=_BREADTH)
-    with progress_bar("finding candidates", "rows", len(texts)) as bar:
+    linking: Future[None] | None = None
+
+    def link(keys: Int[np.ndarray, " new"], vectors: Float[np.ndarray, "new width"]) -> None:
+        for block in (slice(start, start + _BLOCK) for start in range(0, len(keys), _BLOCK)):
+            candidates[keys[block]], cosines[keys[block]] = _nearest_earlier(earlier, keys[block], vectors[block])
+            earlier.add(keys[block], vectors[block])
+
+    # The graph grows on one core, so the next chunk is read meanwhile.
+    with progress_bar("finding candidates", "rows", len(texts)) as bar, ThreadPoolExecutor(1) as pool:
         for chunk in chunks([len(text) for text in texts]):
             rows, new = range(len(texts))[chunk], dict[Words, int]()
             for row in rows:
@@ -76,10 +85,12 @@ def candidate_rows(engine: Engine, texts: Sequence[str]) -> tuple[Int[np.ndarray
             read = {words: own for words, own in engine.read(new).items() if is_readable(words, own["pieces"])}
             records |= {new[words]: own for words, own in read.items()}
             keys, vectors = np.array([new[words] for words in read]), np.array([*engine.vectors(read).values()])
-            for block in (slice(start, start + _BLOCK) for start in range(0, len(keys), _BLOCK)):
-                candidates[keys[block]], cosines[keys[block]] = _nearest_earlier(earlier, keys[block], vectors[block])
-                earlier.add(keys[block], vectors[block])
+            if linking:
+                linking.result()
+            linking = pool.submit(link, keys, vectors)
             bar.update(len(rows))
+        if linking:
+            linking.result()
     return firsts, records, (candidates, cosines)
 
 
