@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jaxgraph_sts import deduplicate
-from jaxgraph_sts.matching import neighbours
+from jaxgraph_sts.matching import engine, neighbours
 from jaxgraph_sts.matching.groups import NONE, _joined, leaders_of
 
 
@@ -35,6 +35,21 @@ def test_a_reversed_direction_stays_apart(fast):
     ]
     assert deduplicate(pandas.Series(texts, index=[9, 3, 5, 1]), fast).groups.tolist() == [0, 1, 2, 0]
     assert deduplicate(np.array(texts), fast, 1).groups.tolist() == [0, 1, 2, 3]
+
+
+def test_rows_find_their_matches_across_chunks(fast, monkeypatch):
+    monkeypatch.setattr(engine, "_WORDS_PER_CHUNK", 1)
+    texts = ["How do I reset my password?", "", "Where is the nearest station?", "how can i reset my password"]
+    assert deduplicate([*texts, "where is the nearest station"], fast).groups.tolist() == [0, 1, 2, 0, 2]
+
+
+def test_an_error_in_the_neighbour_search_reaches_the_caller(fast, monkeypatch):
+    def refuse(*_):
+        raise MemoryError
+
+    monkeypatch.setattr(neighbours.Neighbours, "add", refuse)
+    with pytest.raises(MemoryError):
+        deduplicate(["Is it on?"], fast)
 
 
 def test_five_thousand_near_copies_are_one_group(fast, monkeypatch):
