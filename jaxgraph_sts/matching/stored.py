@@ -35,6 +35,7 @@ class Calibration:
     shift: float = 0.0
     threshold: float = 0.5
     task: str = "duplicate"
+    search_threshold: float | None = None  # A stricter default for lookup and deduplication; None means `threshold`.
 
     def applied(self, logits: Float[np.ndarray, "pairs 2"]) -> Float[np.ndarray, "pairs 2"]:
         return self.slope * logits + np.array([[0, self.shift]], np.float32)
