@@ -1,0 +1,1 @@
+"""How the text that people type is read."""

@@ -1,0 +1,65 @@
+"""Rewriting rules over a line of words that has one space before and after each word."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+Match = re.Match[str]
+NUMBER = r"-?\d+(?:[.,/]\d+)*+"
+_DIGIT = re.compile("[0-9]")
+
+
+class Rule(NamedTuple):
+    """A pattern of whole words, and what replaces it."""
+
+    pattern: re.Pattern[str]
+    replace: Callable[[Match], str]
+    cues: frozenset[str]
+    """Lower-case words, one of which a line needs for the pattern to be tried. If empty, it needs none."""
+    needs_digit: bool
+
+
+def any_of(words: Iterable[str]) -> str:
+    """A pattern for any of the words, longest first."""
+    return f"(?:{'|'.join(map(re.escape, sorted(words, key=lambda word: (-len(word), word))))})"
+
+
+def table_of(entries: str) -> dict[str, str]:
+    """Each spelling's full form, from entries like "full form: spelling spelling", parted by semicolons."""
+    parts = (entry.split(":") for entry in entries.split(";"))
+    return {spelling: full.strip() for full, spellings in parts for spelling in spellings.split()}
+
+
+def rule(
+    pattern: str, replacement: str | Callable[[Match], str | None], cues: Iterable[str] = (), *, digit: bool = False
+) -> Rule:
+    """A rule that ignores case. `replacement` is a template, or a function that returns None to change nothing."""
+
+    def replace(match: Match) -> str:
+        words = replacement.format(*match.groups("")) if isinstance(replacement, str) else replacement(match)
+        return match[0] if words is None else f" {words}"
+
+    return Rule(re.compile(f" (?:{pattern})(?= )", re.ASCII | re.IGNORECASE), replace, frozenset(cues), digit)
+
+
+def word_before(match: Match) -> str:
+    """The word before the match, or "" at the start of the line."""
+    return match.string[match.string.rfind(" ", 0, match.start()) + 1 : match.start()]
+
+
+def word_after(match: Match) -> str:
+    """The word after the match, or "" at the end of the line."""
+    return match.string[match.end() + 1 : match.string.find(" ", match.end() + 1)]
+
+
+def rewrite(words: Sequence[str], rules: Iterable[Rule]) -> list[str]:
+    """The words after each rule in turn."""
+    line = f" {' '.join(words)} "
+    present, has_digit = set(line.lower().split()), _DIGIT.search(line)
+    for pattern, replace, cues, needs_digit in rules:
+        if (needs_digit and not has_digit) or (cues and cues.isdisjoint(present)):
+            continue
+        if (changed := pattern.sub(replace, line)) != line:
+            line = changed
+            present, has_digit = set(line.lower().split()), _DIGIT.search(line)
+    return line.split()

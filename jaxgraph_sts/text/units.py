@@ -1,0 +1,114 @@
+"""One spelling for each unit and currency: its full name, after the number."""
+
+from jaxgraph_sts.text.rules import NUMBER, Match, any_of, rule, table_of, word_after, word_before
+
+# Each unit's plural, then its short forms. Singulars and British spellings are derived.
+_MEASURES = table_of("""nanometers: nm; micrometers: μm um micron microns; millimeters: mm; centimeters: cm cms;
+    meters: m mtr; kilometers: km kms; inches: inch; feet: ft foot; yards: yd yds; miles: mi; acres: acre;
+    hectares: ha; square feet: sqft; square meters: sqm m2 m²; nanograms: ng; micrograms: mcg μg ug;
+    milligrams: mg mgs; grams: g gm gms gramme grammes; kilograms: kg kgs kilo kilos; ounces: oz; pounds: lb lbs;
+    tons: tonne tonnes; microliters: μl ul; milliliters: ml mls; centiliters: cl; deciliters: dl; liters: l ltr;
+    gallons: gal; quarts: qt; pints: pint; cups: cup; teaspoons: tsp tsps; tablespoons: tbsp tbsps tbs;
+    fluid ounces: floz; units: iu; millimoles: mmol; milliequivalents: meq; calories: cal kcal cals; kilojoules: kj;
+    tablets: tablet; capsules: capsule; milliseconds: ms msec; seconds: sec secs; minutes: min mins; hours: h hr hrs;
+    days: day; weeks: wk wks; months: mo mos mth mths; years: yr yrs; bits: bit; bytes: byte; kilobytes: kb;
+    megabytes: mb; gigabytes: gb gig gigs; terabytes: tb; kibibytes: kib; mebibytes: mib; gibibytes: gib;
+    kilobits: kbit; megabits: mbit; gigabits: gbit; kilobits per second: kbps; megabits per second: mbps;
+    gigabits per second: gbps; miles per hour: mph; kilometers per hour: kph kmh kmph; miles per gallon: mpg;
+    beats per minute: bpm; frames per second: fps; revolutions per minute: rpm; hertz: hz; kilohertz: khz;
+    megahertz: mhz; gigahertz: ghz; watts: w; milliwatts: mw; kilowatts: kw; megawatts: megawatt; gigawatts: gw;
+    kilowatt hours: kwh; milliamp hours: mah; volts: v; millivolts: mv; kilovolts: kv; amps: ampere amperes;
+    milliamps: ma; ohms: ohm; decibels: db; horsepower: hp; pixels: px; megapixels: mp; degrees: ° deg degs;
+    percent: % pct; pieces: pc pcs; stars: star""")
+_BY_CASE = {"Mb": "megabits", "Gb": "gigabits", "Kb": "kilobits", "MW": "megawatts", "MBps": "megabytes per second"}
+_CURRENCIES = table_of("""dollars: $ usd bucks; euros: € eur; pounds: £ gbp quid; yen: ¥ jpy; rupees: ₹ inr rs;
+    cents: ¢; yuan: cny rmb; francs: chf; Canadian dollars: cad; Australian dollars: aud; bitcoins: ₿ btc""")
+_SCALES = table_of("Celsius: c celsius centigrade; Fahrenheit: f fahrenheit")
+_IRREGULAR = {"feet": "foot", "inches": "inch"}
+
+
+def _singular(name: str) -> str:
+    head, per, rest = name.partition(" per ")
+    *first, last = head.split()
+    return " ".join([*first, _IRREGULAR.get(last, last.removesuffix("s"))]) + per + rest
+
+
+def _spellings(name: str) -> list[str]:
+    british = name.replace("meter", "metre").replace("liter", "litre")
+    return [name, _singular(name), british, _singular(british)]
+
+
+_NAMES = _MEASURES | _CURRENCIES
+_NAMES |= {form: name for name in _NAMES.values() if " " not in name for form in _spellings(name)}
+del _NAMES["second"]  # It is as often the ordinal.
+_SINGULARS = {name: _singular(name) for name in [*_NAMES.values(), *_BY_CASE.values()]}
+UNIT_WORDS = frozenset([*_NAMES, *_SCALES])
+"""Every word, in lower case, that is a unit when it follows a number."""
+UNIT_NAMES = frozenset(word for word, name in _NAMES.items() if word in (name, _SINGULARS[name])) | {
+    "celsius",
+    "fahrenheit",
+}
+"""The canonical words among them."""
+
+
+def _named(number: str, name: str) -> str:
+    return f"{number} {_SINGULARS[name] if number in ('1', '-1') else name}"
+
+
+def _measure(match: Match) -> str | None:
+    number, unit = match[1], match[2]
+    name = _BY_CASE.get(unit) or _NAMES.get(unit.lower())
+    # "3 v 2" is a contest, and "in 2019 Ms Lee" has no milliseconds.
+    if not name or unit in ("M", "Ms", "Ma", "MA") or (unit.lower() == "v" and word_after(match)[:1].isdigit()):
+        return None
+    return _named(number, name)
+
+
+def _per(match: Match) -> str | None:
+    name = "seconds" if match[2] == "s" else _NAMES.get(match[2].lower())
+    if not name or match[1].lower() not in UNIT_NAMES:
+        return None
+    return f"{match[1]} per {_SINGULARS[name]}"
+
+
+def split_unit(match: Match) -> str | None:
+    """A number and the unit typed against it, as two words. A code such as "T40" or "12C" stays whole."""
+    number, unit = match[1], match[2].lower()
+    if unit == "in":
+        return f"{number} inches"
+    if unit in ("c", "f"):
+        is_temperature = len(number) > 2 or float(number) >= 60  # Rows of seats stop about there.
+        return f"{number} degrees {unit}" if is_temperature or word_before(match) == "negative" else None
+    if unit in ("b", "mil") and word_before(match) not in _CURRENCIES:
+        return None
+    return f"{number} {match[2]}" if unit in _NAMES or unit in ("b", "bn", "mn", "mil", "k", "am", "pm") else None
+
+
+_CURRENCY = any_of(set(_CURRENCIES) - {"bucks", "quid"})
+MONEY_RULE = rule(
+    rf"(?:us (?=\$))?(?!(?<=\d )[a-z])({_CURRENCY})(?:(?<=rs) \.)? (negative )?({NUMBER})(?: (?:dollars?|usd))?",
+    lambda m: f"{m[2] or ''}{m[3]} {_CURRENCIES[m[1].lower()]}",
+    _CURRENCIES,
+    digit=True,
+)
+UNIT_RULES = (
+    rule(rf"({NUMBER}) per cent", "{} percent", ["cent"], digit=True),
+    rule(rf"({NUMBER}) - second", "{} seconds", ["second"], digit=True),
+    rule(rf"({NUMBER}) fl(?: \.)? oz", "{} floz", ["fl"], digit=True),
+    rule(
+        rf"({NUMBER}) (?:sq(?: \.)?|square) (ft\.?|feet|foot|m|met(?:er|re)s?)",
+        lambda m: f"{m[1]} {'sqft' if m[2][0] in 'fF' else 'sqm'}",
+        ["sq", "square"],
+        digit=True,
+    ),
+    rule(rf"({NUMBER}) (?:- )?([^ \d.][^ .]*+)(?:(?<=ft)\.)?", _measure, [*_NAMES, "ft."], digit=True),
+    rule(rf"({NUMBER}) ([cf])(?! \d)", "{} degrees {}", ["c", "f"], digit=True),
+    rule(
+        rf"(degrees?) ({any_of(_SCALES)})(\.)?|({NUMBER}) (celsius|fahrenheit|centigrade)",
+        lambda m: f"{m[1] or _named(m[4], 'degrees')} {_SCALES[(m[2] or m[5]).lower()]}{' .' if m[3] else ''}",
+        [*_SCALES, "c.", "f."],
+        digit=True,
+    ),
+    rule(r"([a-z]+) (?:/|per) ([a-zμ]+)", _per, ["/", "per"], digit=True),
+    rule(r"(miles?|kilometers?) an hour", "{} per hour", ["hour"], digit=True),
+)

@@ -1,0 +1,86 @@
+"""A text's words, with each value in one spelling: "9am" and "9:00 a.m." agree, and "-250" and "250" do not."""
+
+import re
+import unicodedata
+
+import regex
+
+from jaxgraph_sts.syntax.tokenizer import split_words
+from jaxgraph_sts.text.addresses import ADDRESS_RULES
+from jaxgraph_sts.text.dates import DATE_RULES, INFORMAL_RULE, TIME_RULES
+from jaxgraph_sts.text.numerals import NUMBER_RULES
+from jaxgraph_sts.text.operators import OPERATOR_RULES, SIGN_RULE, spell_operators
+from jaxgraph_sts.text.rules import Match, rewrite, rule
+from jaxgraph_sts.text.units import MONEY_RULE, UNIT_RULES, split_unit
+from jaxgraph_sts.vocabulary.spelling import spelt_out
+
+# Each rule reads what those before it wrote.
+_RULES = (
+    INFORMAL_RULE,
+    rule(r"v(\d+(?:\.\d+)*+)", "version {}", digit=True),
+    rule(r"(\d[\d.]*+(?:x\d[\d.]*+)++)([a-z]*)", lambda m: m[1].lower().replace("x", " x ") + m[2], digit=True),
+    rule(r"(\d+(?:[.,]\d+)*+)([a-zμ]+)", split_unit, digit=True),
+    *TIME_RULES,
+    *NUMBER_RULES,
+    MONEY_RULE,
+    *DATE_RULES,
+    *ADDRESS_RULES,
+    SIGN_RULE,
+    *OPERATOR_RULES,
+    *UNIT_RULES,
+)
+# Most texts have only these characters and none of these words, and so need no rule.
+_UNUSUAL = re.compile(r"[^A-Za-z ,.?!'\";:()-]|[A-FO]-|\.[a-z]{2}")
+_CUES = frozenset(
+    form for each in _RULES if not each.needs_digit for cue in each.cues for form in (cue, cue.title(), cue.upper())
+)
+
+# Words that the tokenizer would cut up wait behind this private-use character.
+_HELD = "\ue000"
+_TAIL = r"""(?:[.,;:!?')\]]{0,3}+[^\s<>"“”.,;:!?'’)\]])*+"""
+_UNBROKEN = re.compile(
+    rf"""(?<![\w@./\\#&-])(?:
+      (?:(?:https?://(?:www\.)?|www\.)(?=\w)|(?=[\w-]{{1,63}}(?:\.[\w-]{{1,63}}){{0,4}}\.[a-z]{{2,6}}/))
+        (?P<url>[\w-]++(?:\.[\w-]++)++{_TAIL})
+    | (?P<host>(?:[\w-]{{1,63}}\.){{1,4}}(?:com|org|net|edu|gov|io|co|uk|de|fr|ca|au|ai|app|dev|info)(?![\w@-]|\.\w))
+    | (?:~|\.\.?)?/[a-z_.][\w.-]*+/{_TAIL} | (?:~|\.\.?)/\w{_TAIL} | (?i:[a-z]):\\{_TAIL}
+    | \#[A-Za-z]\w++
+    )""",
+    re.VERBOSE,
+)
+_HAS_UNBROKEN = re.compile(r"[/\\#]|\.[a-z]{2}")
+_DECORATIONS = regex.compile(r"[\ufe0e\ufe0f\u20e3]|(?<=\S)\p{Emoji_Modifier}")
+_STARS = regex.compile(r"[⭐★](?: ?[⭐★☆])*+")
+_COMPATIBLE = regex.compile(r"[\uff01-\uff5e℃℉µ\u3380-\u33df]")
+_FRACTIONS = {ord(sign): " " + unicodedata.normalize("NFKC", sign).replace("⁄", "/") + " " for sign in "½¼¾⅓⅔⅛"}
+_PLAIN_SIGNS = str.maketrans({"−": "-", "–": "-", "‐": "-", "‑": "-", "º": "°", _HELD: "\ufffd"}) | _FRACTIONS
+
+
+def canonical_words(text: str) -> tuple[str, ...]:
+    """The words of `text`, with negations spelt out and each value in one spelling. Other words keep their case.
+
+    >>> canonical_words("Take 2.50mg at 21:00")
+    ('Take', '2.5', 'milligrams', 'at', '9', 'p.m.')
+    """
+    if not _UNUSUAL.search(text):
+        words = spelt_out(split_words(text))
+        return tuple(words if _CUES.isdisjoint(words) else rewrite(words, _RULES))
+    if not (text.isascii() and text.isprintable()):
+        text = _plain_characters(text)
+    held: list[str] = []
+
+    def hold(match: Match) -> str:
+        held.append((match["url"] or match[0]).rstrip("/"))
+        return f" {_HELD} "
+
+    if _HAS_UNBROKEN.search(text):
+        text = _UNBROKEN.sub(hold, text)
+    words = rewrite(spelt_out(split_words(spell_operators(text))), _RULES)
+    waiting = iter(held)
+    return tuple([next(waiting) if word == _HELD else word for word in words] if held else words)
+
+
+def _plain_characters(text: str) -> str:
+    text = _DECORATIONS.sub("", " ".join(split_words(text, pretokenized=True))) or text
+    text = _COMPATIBLE.sub(lambda match: unicodedata.normalize("NFKC", match[0]), text.translate(_PLAIN_SIGNS))
+    return _STARS.sub(lambda match: f" {match[0].count('⭐') + match[0].count('★')} stars ", text)
