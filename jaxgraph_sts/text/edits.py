@@ -1,0 +1,62 @@
+"""Damerau edits between lower-case words, and the kinds of slip that they are."""
+
+from enum import Enum, auto
+from os.path import commonprefix
+from string import ascii_lowercase
+
+_VOWELS = "aeiouy"
+_KEYBOARD_ROWS = "qwertyuiop asdfghjkl zxcvbnm"
+_SOUNDS_ALIKE = "cs sz ck kq gj dt st ct bp fv"
+
+
+class Edit(Enum):
+    SWAP = auto()
+    DOUBLING = auto()
+    """A letter doubled, or a double letter typed once."""
+    OMISSION = auto()
+    INSERTION = auto()
+    VOWEL = auto()
+    """One vowel for another."""
+    NEAR_LETTER = auto()
+    """A letter for one that sounds alike or has the next key."""
+    OTHER_LETTER = auto()
+
+
+def one_edit_away(word: str) -> set[str]:
+    halves = [(word[:place], word[place:]) for place in range(len(word) + 1)]
+    found = {head + letter + tail for head, tail in halves for letter in ascii_lowercase}
+    found.update(head + letter + tail[1:] for head, tail in halves[:-1] for letter in ("", *ascii_lowercase))
+    found.update(head + tail[1] + tail[0] + tail[2:] for head, tail in halves[:-2])
+    return found - {word}
+
+
+def within_edits(a: str, b: str, edits: int) -> bool:
+    if abs(len(a) - len(b)) > edits:
+        return False
+    if not edits or a == b:
+        return a == b
+    while a and b and a[0] == b[0]:
+        a, b = a[1:], b[1:]
+    return (
+        within_edits(a[1:], b[1:], edits - 1)
+        or within_edits(a[1:], b, edits - 1)
+        or within_edits(a, b[1:], edits - 1)
+        or (a[:2] == b[1::-1] and within_edits(a[2:], b[2:], edits - 1))
+    )
+
+
+def edit_between(typed: str, meant: str) -> Edit:
+    """The kind of edit that gives `typed`, which must be one edit from `meant`."""
+    place = len(commonprefix([typed, meant]))
+    if len(typed) != len(meant):
+        longer = max(typed, meant, key=len)
+        if place and longer[place] == longer[place - 1]:
+            return Edit.DOUBLING
+        return Edit.OMISSION if longer == meant else Edit.INSERTION
+    if typed[place + 1 :] != meant[place + 1 :]:
+        return Edit.SWAP
+    letters = typed[place] + meant[place]
+    if letters[0] in _VOWELS and letters[1] in _VOWELS:
+        return Edit.VOWEL
+    near = any(letters in table or letters[::-1] in table for table in (_KEYBOARD_ROWS, _SOUNDS_ALIKE))
+    return Edit.NEAR_LETTER if near else Edit.OTHER_LETTER
