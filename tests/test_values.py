@@ -1,5 +1,7 @@
 """One value in two spellings gives the same words, and two values give different words."""
 
+import random
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -8,6 +10,7 @@ from jaxgraph_sts.syntax.tokenizer import split_words
 from jaxgraph_sts.text.kinds import Kind, gloss_of, kind_of
 from jaxgraph_sts.text.values import canonical_words
 from jaxgraph_sts.vocabulary.spelling import spelt_out
+from tools.matcher.value_pairs import value_pairs
 
 # Spellings of one value are parted by " | ", and different values by " || ".
 VALUES = """
@@ -71,6 +74,7 @@ def test_words_agree_exactly_when_values_do(row):
         "Put 2 in seat 12C",
         "A positive result came",
         "Is AI not safe on Windows NT ?",
+        "> the < b > tag on 5 G",
         "edit /etc/app/main.conf",
     ],
 )
@@ -126,3 +130,13 @@ def test_kinds():
 )
 def test_glosses(word, gloss):
     assert gloss_of(word) == gloss
+
+
+@pytest.mark.parametrize("sentences", [[], ["Can you book 2 rooms on Friday?", "the lift is not working"]])
+def test_training_pairs_are_balanced_and_repeatable(sentences):
+    pairs = list(value_pairs(sentences, 600, random.Random(0)))
+    assert pairs[:20] == list(value_pairs(sentences, 20, random.Random(0)))
+    identical = [same for a, b, same, _ in pairs if read(a).lower() == read(b).lower()]
+    assert sum(same for _, _, same, _ in pairs) == 300
+    assert all(identical) and len(identical) < 150
+    assert not any(mark in a + b for a, b, _, _ in pairs for mark in "{}[]|")

@@ -7,6 +7,7 @@ _STREETS = table_of("""Street: st; Avenue: ave av; Boulevard: blvd; Road: rd; Dr
 _ROOMS = table_of("Suite: ste; Apartment: apt; Floor: fl flr; Building: bldg; Room: rm")
 COMPASS = table_of("North: n; South: s; East: e; West: w; Northeast: ne; Northwest: nw; Southeast: se; Southwest: sw")
 _UNAMBIGUOUS = ("ave", "blvd", "rd", "hwy", "pkwy")
+_NO_NAMES = frozenset("a an the in on at to of for from with by and or is was when did see my".split())
 _STREET = any_of(_STREETS.values())
 _POINT = rf"({any_of(COMPASS)})(?:\.| \.(?= \w))?"
 _STREET_CUES = [name.lower() for name in _STREETS.values()]
@@ -19,7 +20,7 @@ def _street(match: Match) -> str | None:
     # "St" and "Dr" before a name are "Saint" and "Doctor".
     before_name = after.istitle() and len(after) > 2 and after.lower().rstrip(".") not in _ROOMS
     is_name = before.istitle() and (match.start() > len(before) + 1 or not after.isalpha())
-    is_street = before.isalnum() and not before.isdigit() and (has_number or is_name)
+    is_street = before.isalnum() and not before.isdigit() and before not in _NO_NAMES and (has_number or is_name)
     if short in ("st", "dr") and before_name and not (has_number and is_name):
         return None
     return _STREETS[short] if is_street or short in _UNAMBIGUOUS else None

@@ -62,7 +62,11 @@ def _cardinal(match: Match) -> str | None:
 
 
 def _is_pronoun(before: str, after: str) -> bool:
-    if before in _NUMBERED or before in ("number", "minus", "negative", "plus", "times") or after in UNIT_WORDS:
+    if (
+        before in _NUMBERED
+        or before in ("number", "minus", "negative", "plus", "times", "+", "*")
+        or after in UNIT_WORDS
+    ):
         return False
     return before in _BEFORE_PRONOUN or after in _NOT_COUNTED or not after[:1].isalpha()
 

@@ -12,8 +12,10 @@ _BEFORE_NUMBER = frozenset("mid top pre post under over sub type phase stage cla
 _SPACED = re.compile(
     r"""(?P<sign>(?<![^\s(\[{=:,<>~*/$€£"'])-(?=[$€£]?\.?\d))
     | (?P<grade>(?<=\b[A-FO])[+-](?![\w+-])|(?<=\bAB)[+-](?![\w+-]))
-    | (?P<operator>(?<![-=<>!])(?:[<>!=]=|<>|\+/-|(?<!\S)[<>=](?!\S)|[<>=](?=\ ?[-$€£]?\d)(?!(?<=<)3(?![\w.]))
-        |(?<=\d)<|(?<=\b[a-z])[<>=](?=[a-z]\b))(?![=<>])|[≥≤≠×÷±])
+    | (?P<tag><[/ ]{0,3}[A-Za-z]\w*+[/ ]{0,3}>)
+    | (?P<heart>(?<!\S)(?<!\b\w\ )<3(?![\w.,]))
+    | (?P<operator>[≥≤≠×÷±] | \+/- | (?<![-=<>!])(?:[<>!=]=|<>|=(?![()]|[DP]\b)|[<>](?=\ ?[-$€£]?\ ?\d)
+        | (?:(?<=[\w)])|(?<=[\w)]\ ))[<>](?=\ ?[\w(]))(?![=<>]))
     | \b(?P<prefix>[A-Za-z]{2,5}|[A-Z])-(?=\d)""",
     re.VERBOSE,
 )
@@ -23,6 +25,8 @@ _SIGN = re.compile("[-+<>=≥≤≠×÷±]")
 def _spaced(match: Match) -> str:
     if match["sign"]:
         return " negative "
+    if match["tag"] or match["heart"]:
+        return match["tag"] or " ❤ "
     if match["grade"]:
         return " plus " if match[0] == "+" else " minus "
     if match["operator"]:

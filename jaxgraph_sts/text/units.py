@@ -24,6 +24,7 @@ _BY_CASE = {"Mb": "megabits", "Gb": "gigabits", "Kb": "kilobits", "MW": "megawat
 _CURRENCIES = table_of("""dollars: $ usd bucks; euros: € eur; pounds: £ gbp quid; yen: ¥ jpy; rupees: ₹ inr rs;
     cents: ¢; yuan: cny rmb; francs: chf; Canadian dollars: cad; Australian dollars: aud; bitcoins: ₿ btc""")
 _SCALES = table_of("Celsius: c celsius centigrade; Fahrenheit: f fahrenheit")
+_NETWORK_WORDS = "network phone connection data signal coverage router modem lte internet service".split()
 _IRREGULAR = {"feet": "foot", "inches": "inch"}
 
 
@@ -61,7 +62,14 @@ def _measure(match: Match) -> str | None:
     # "3 v 2" is a contest, and "in 2019 Ms Lee" has no milliseconds.
     if not name or unit in ("M", "Ms", "Ma", "MA") or (unit.lower() == "v" and word_after(match)[:1].isdigit()):
         return None
-    return _named(number, name)
+    return None if _is_network(match) else _named(number, name)
+
+
+def _is_network(match: Match) -> bool:
+    """Whether the match is a "5G" that is no weight."""
+    if match[1] not in ("2", "3", "4", "5", "6") or match[2] not in ("g", "G"):
+        return False
+    return match[2] == "G" or word_after(match).lower().removesuffix("s") in _NETWORK_WORDS
 
 
 def _per(match: Match) -> str | None:
@@ -74,6 +82,8 @@ def _per(match: Match) -> str | None:
 def split_unit(match: Match) -> str | None:
     """A number and the unit typed against it, as two words. A code such as "T40" or "12C" stays whole."""
     number, unit = match[1], match[2].lower()
+    if _is_network(match):
+        return None
     if unit == "in":
         return f"{number} inches"
     if unit in ("c", "f"):

@@ -30,8 +30,10 @@ _RULES = (
     *UNIT_RULES,
 )
 # Most texts have only these characters and none of these words, and so need no rule.
-_UNUSUAL = re.compile(r"[^A-Za-z ,.?!'\";:()-]|[A-FO]-|\.[a-z]{2}")
-_CUES = frozenset(
+_UNUSUAL = re.compile(r"[^A-Za-z ,.?!'\";:()-]")
+_INNER_MARK = re.compile(r"[-.](?:(?<=\.)[a-z]{2}|(?<=[A-FO]-)|(?<=-)[LR][RSC]B-)")
+_RESPELT = frozenset(["''", *(f"{n}{mark}{t}" for n in "nN" for mark in ("", "'") for t in "tT")])
+_CUES = _RESPELT | frozenset(
     form for each in _RULES if not each.needs_digit for cue in each.cues for form in (cue, cue.title(), cue.upper())
 )
 
@@ -48,7 +50,9 @@ _UNBROKEN = re.compile(
     )""",
     re.VERBOSE,
 )
+_DIGIT = re.compile("[0-9]")
 _HAS_UNBROKEN = re.compile(r"[/\\#]|\.[a-z]{2}")
+_LAST_SLASH = re.compile(r"^(.*[^/]/[^/]+)/$")
 _DECORATIONS = regex.compile(r"[\ufe0e\ufe0f\u20e3]|(?<=\S)\p{Emoji_Modifier}")
 _STARS = regex.compile(r"[⭐★](?: ?[⭐★☆])*+")
 _COMPATIBLE = regex.compile(r"[\uff01-\uff5e℃℉µ\u3380-\u33df]")
@@ -62,22 +66,27 @@ def canonical_words(text: str) -> tuple[str, ...]:
     >>> canonical_words("Take 2.50mg at 21:00")
     ('Take', '2.5', 'milligrams', 'at', '9', 'p.m.')
     """
-    if not _UNUSUAL.search(text):
-        words = spelt_out(split_words(text))
-        return tuple(words if _CUES.isdisjoint(words) else rewrite(words, _RULES))
+    if not (_UNUSUAL.search(text) or _INNER_MARK.search(text)):
+        plain = split_words(text)
+        return plain if _CUES.isdisjoint(plain) else tuple(_rewritten(plain))
     if not (text.isascii() and text.isprintable()):
         text = _plain_characters(text)
     held: list[str] = []
 
     def hold(match: Match) -> str:
-        held.append((match["url"] or match[0]).rstrip("/"))
+        held.append(match["url"].rstrip("/") if match["url"] else _LAST_SLASH.sub(r"\1", match[0]))
         return f" {_HELD} "
 
     if _HAS_UNBROKEN.search(text):
         text = _UNBROKEN.sub(hold, text)
-    words = rewrite(spelt_out(split_words(spell_operators(text))), _RULES)
+    words = _rewritten(split_words(spell_operators(text)))
     waiting = iter(held)
     return tuple([next(waiting) if word == _HELD else word for word in words] if held else words)
+
+
+def _rewritten(words: tuple[str, ...]) -> list[str]:
+    spelt = spelt_out(words)
+    return rewrite(spelt, _RULES) if not _CUES.isdisjoint(spelt) or _DIGIT.search("".join(spelt)) else spelt
 
 
 def _plain_characters(text: str) -> str:
