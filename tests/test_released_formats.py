@@ -1,0 +1,97 @@
+"""What release 0.1.0 saved must open whole, and answer as it did. Never rebuild the fixtures to pass a test."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file
+
+from jaxgraph_sts import Index, Matcher
+from jaxgraph_sts.cli.experiment import main, tune_main
+from tests.released_answers import PAIRS, STORED, index_answers, matcher_answers
+
+FIXTURES = Path(__file__).parent / "fixtures" / "v1"
+
+
+def read(path):
+    return json.loads(Path(path).read_text(encoding="utf-8"))
+
+
+ANSWERS = read(FIXTURES / "answers.json")
+
+
+@pytest.fixture(autouse=True)
+def in_a_copy(tmp_path, monkeypatch):
+    """The runs name their encoders by relative paths."""
+    monkeypatch.chdir(shutil.copytree(FIXTURES, tmp_path / "v1"))
+
+
+def close_to(expected):
+    if isinstance(expected, dict):
+        return {name: close_to(value) for name, value in expected.items()}
+    if isinstance(expected, list):
+        return [close_to(value) for value in expected]
+    # Word vectors are kept in 16 bits, so another machine's rounding can show in the fourth place.
+    return pytest.approx(expected, abs=2e-4) if isinstance(expected, float) else expected
+
+
+def assert_same_weights(ours, released):
+    ours, released = load_file(ours), load_file(released)
+    for name, value in released.items():
+        np.testing.assert_array_equal(ours[name], value, err_msg=name)
+
+
+@pytest.mark.parametrize("name", ["matcher", "finetuned", "npvp", "rgcn"])
+def test_a_model_answers_as_it_did(name):
+    found = matcher_answers(Matcher.from_pretrained(name))
+    for question, expected in ANSWERS[name].items():
+        assert found[question] == close_to(expected), question
+
+
+@pytest.mark.parametrize("name", ["matcher", "finetuned", "npvp", "rgcn"])
+def test_a_model_is_saved_again_whole(name):
+    Matcher.from_pretrained(name).save_pretrained("again")
+    for file in ("model.safetensors", "parser/weights.safetensors"):
+        assert_same_weights(Path("again", file), Path(name, file))
+    again, expected = Matcher.from_pretrained("again"), ANSWERS[name]
+    assert {task: again.predict(PAIRS, task=task).tolist() for task in again.tasks} == close_to(expected["predict"])
+    assert again.threshold == expected["threshold"]
+    if Path(name, "matcher.json").exists():
+        before, after = (read(Path(folder, "matcher.json"))["calibration"] for folder in (name, "again"))
+        assert before.items() <= after.items()
+
+
+def test_an_index_answers_as_it_did_and_again_after_saving_over_it():
+    index = Index.load("index")
+    assert [id in index for id in ("dog", 7, "7", 10, 11)] == [True, True, True, True, False]
+    assert index_answers(index) == close_to(ANSWERS["index"])
+    index.save("index")
+    assert index_answers(Index.load("index")) == close_to(ANSWERS["index"])
+
+
+def test_an_index_can_be_added_to():
+    index = Index.load("index")
+    assert index.add([STORED[-1]], payloads=[{"new": True}]) == [12]  # The removed row had 11.
+    index.save("grown")
+    grown = Index.load("grown")
+    hit = grown.lookup(STORED[-1])
+    assert (len(grown), hit.id, hit.payload, grown.lookup(STORED[0]).id) == (8, 12, {"new": True}, "dog")
+
+
+def test_a_run_continues_from_its_checkpoint():
+    for file in ("metrics.json", "model.safetensors"):
+        Path("rgcn", file).unlink()
+    assert main(["--out", "rgcn", "--resume", "--data-dir", "data"]) == 0
+    assert_same_weights("rgcn/model.safetensors", FIXTURES / "rgcn" / "model.safetensors")
+    assert read("rgcn/history.json") == read(FIXTURES / "rgcn" / "history.json")
+
+
+def test_a_search_keeps_its_trials(capsys):
+    pytest.importorskip("optuna")
+    pytest.importorskip("statsmodels")
+    Path("chosen.json").write_text(json.dumps(read("tuning/tuning.json")["settings"]))
+    assert tune_main(["--settings", "chosen.json", "--out", "tuning", "--trials", "1", "--data-dir", "data"]) == 0
+    assert json.loads(capsys.readouterr().out) == read(FIXTURES / "tuning" / "best.json")
+    assert read("tuning/tuning.json") == read(FIXTURES / "tuning" / "tuning.json")
