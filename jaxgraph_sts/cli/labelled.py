@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import math
 import sys
 from pathlib import Path
 from typing import Any
@@ -23,8 +24,13 @@ def _shown(value: Any) -> str:
     return "undefined" if value is None else f"{value:.3f}" if isinstance(value, float) else str(value)
 
 
+def _shown_interval(low: float, high: float) -> str:
+    """Rounded outwards, so that a narrow interval does not look like certainty."""
+    return f"{math.floor(1000 * low) / 1000:.3f} to {math.ceil(1000 * high) / 1000:.3f}"
+
+
 def _print_figures(found: dict[str, Any], names: list[str]) -> None:
-    intervals = {name: " to ".join(map(_shown, ends)) for name, ends in found["intervals"].items()}
+    intervals = {name: _shown_interval(*ends) for name, ends in found["intervals"].items()}
     rows = [(name, _shown(found[name]), intervals.get(name, "")) for name in names]
     sys.stdout.writelines(aligned([(f"{found['pairs']:,} pairs", found["task"], "95% interval"), *rows]))
 
@@ -50,7 +56,8 @@ def _train(options: argparse.Namespace) -> None:
 
 
 def _evaluate(options: argparse.Namespace) -> None:
-    table = _table(options, options.task)
+    # Conflict has no usual names of its own for the column of labels.
+    table = _table(options, None if options.task == "conflict" else options.task)
     from jaxgraph_sts.matching.judging import evaluate
     from jaxgraph_sts.matching.matcher import Matcher
     from jaxgraph_sts.matching.rows import labelled_rows
@@ -84,6 +91,7 @@ def _calibrate(options: argparse.Namespace) -> None:
     matcher.save_pretrained(options.out)
     print(f"threshold {matcher.threshold:.4f}")
     _print_figures(evaluate(matcher, pairs, gold, task="duplicate"), ["precision", "recall"])
+    print("These figures are on the pairs that chose the threshold, so they flatter it: evaluate on other pairs.")
 
 
 def _add_labelled(command: argparse.ArgumentParser, *, graded: bool, saves: bool) -> None:

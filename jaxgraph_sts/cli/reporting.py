@@ -4,9 +4,15 @@ import io
 import logging
 import os
 import sys
+import warnings
 from collections.abc import Callable
 
 from jaxgraph_sts.errors import InputError
+
+
+def _show_warning(message: Warning | str, *where: object, **more: object) -> None:
+    """Prints the message alone, since a line of our source means nothing to a command's user."""
+    print(f"warning: {message}", file=sys.stderr)
 
 
 def run_command(command: Callable[[], None]) -> int:
@@ -19,7 +25,9 @@ def run_command(command: Callable[[], None]) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     try:
-        command()
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            command()
         sys.stdout.flush()
     except BrokenPipeError:
         # Python flushes stdout once more at exit, and would complain again.

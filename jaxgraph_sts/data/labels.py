@@ -11,6 +11,7 @@ from jaxtyping import Float
 from jaxgraph_sts.data.pairs import NLI_CLASSES
 from jaxgraph_sts.errors import InputError
 
+BINARY_TASKS = ("duplicate", "conflict")
 _ANSWERS = {"no": 0, "false": 0, "n": 0, "yes": 1, "true": 1, "y": 1}
 
 
@@ -46,7 +47,7 @@ def label_values(
             name = str(label).strip().lower()
             value = NLI_CLASSES.index(name) if name in NLI_CLASSES else math.nan if isinstance(label, str) else value
             cause = "" if value in (0, 1, 2) else f"none of {', '.join(NLI_CLASSES)}"
-        elif task == "duplicate":
+        elif task in BINARY_TASKS:
             cause = "" if value in (0, 1) else "none of 0, 1, no, yes, false, true"
         elif not math.isfinite(value):
             cause = "not a number"

@@ -1,7 +1,5 @@
 """The figures of a run. One that is undefined, such as a correlation with constant scores, is None."""
 
-from collections.abc import Callable
-
 import numpy as np
 from jaxtyping import Float, Int
 
@@ -42,23 +40,26 @@ def class_metrics(
     probabilities: Float[np.ndarray, "pairs classes"], predicted: np.ndarray, gold: np.ndarray
 ) -> Metrics:
     """F1 and AUC are those of class 1 when there are two classes, and the mean over the classes otherwise."""
-    from sklearn.metrics import f1_score, roc_auc_score
+    from sklearn.metrics import f1_score
 
-    classes = [1] if probabilities.shape[1] == 2 else list(range(probabilities.shape[1]))
-    every_class_occurs = len(np.unique(gold)) == probabilities.shape[1]
-    areas = [roc_auc_score(gold == c, probabilities[:, c]) for c in classes if every_class_occurs]
+    classes = scored_classes(probabilities.shape[1])
     return {
         "accuracy": float(np.mean(predicted == gold)),
         "f1": float(f1_score(gold, predicted, labels=classes, average="macro", zero_division=0)),
-        "auc": float(np.mean(areas)) if areas else None,
+        "auc": mean_auc(probabilities, gold),
     }
 
 
-def with_intervals(
-    figures: Callable[[Int[np.ndarray, " rows"]], Metrics], count: int
-) -> tuple[Metrics, dict[str, tuple[float, float]]]:
-    """The figures of all rows, and the middle 95% of those of rows drawn anew (the bootstrap)."""
-    rng, whole = np.random.default_rng(0), figures(np.arange(count))
-    drawn = [figures(rng.integers(count, size=count)) for _ in range(500 if count <= 20_000 else 100)]
-    defined = {name: [x for own in drawn if (x := own[name]) is not None] for name in whole if whole[name] is not None}
-    return whole, {name: tuple(np.percentile(own, (2.5, 97.5)).tolist()) for name, own in defined.items() if own}
+def mean_auc(probabilities: Float[np.ndarray, "pairs classes"], gold: Int[np.ndarray, " pairs"]) -> float | None:
+    """The area under the ROC curve, which is undefined unless every class occurs."""
+    from sklearn.metrics import roc_auc_score
+
+    count = probabilities.shape[1]
+    if len(np.unique(gold)) != count:
+        return None
+    return float(np.mean([roc_auc_score(gold == c, probabilities[:, c]) for c in scored_classes(count)]))
+
+
+def scored_classes(count: int) -> list[int]:
+    """The classes that F1 and AUC are averaged over."""
+    return [1] if count == 2 else list(range(count))

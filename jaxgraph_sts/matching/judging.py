@@ -1,7 +1,9 @@
 """A matcher against labelled pairs: its figures, and the threshold for a wanted precision."""
 
 import logging
-from collections.abc import Iterable, Sequence
+import math
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from numbers import Real
 from typing import Any
@@ -9,15 +11,20 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
+from jaxgraph_sts.data.labels import BINARY_TASKS
 from jaxgraph_sts.data.pairs import NLI_CLASSES
 from jaxgraph_sts.errors import InputError
-from jaxgraph_sts.evaluation.metrics import Metrics, class_metrics, score_metrics, with_intervals
+from jaxgraph_sts.evaluation.intervals import TAIL, Interval, class_intervals, proportion_interval, score_intervals
+from jaxgraph_sts.evaluation.metrics import Metrics, class_metrics, score_metrics
 from jaxgraph_sts.matching.engine import Engine, chunks
 from jaxgraph_sts.matching.inputs import checked_labelled
 from jaxgraph_sts.matching.matcher import Matcher, engine_of
 from jaxgraph_sts.progress import progress_bar
 
 logger = logging.getLogger(__name__)
+
+CONFLICT_THRESHOLD = 0.5
+_LOW_RECALL = 0.2
 
 
 def evaluate(
@@ -33,7 +40,7 @@ def evaluate(
 
     Args:
         labels: Numbers; 0 and 1, no and yes, or false and true; or the names of the NLI classes.
-        task: By default it follows from the labels.
+        task: By default it follows from the labels. "conflict" must be named, and counts from a score of 0.5 on.
         scale: The lowest and highest similarity. Without it, "mse" is given only for labels from 0 to 1.
         worst: How many errors to list.
     """
@@ -41,14 +48,17 @@ def evaluate(
     rows, gold, task = checked_labelled(pairs, labels, task, scale)
     if not (isinstance(worst, int) and worst >= 0):
         raise InputError(f"worst must be a whole number from 0, not {worst!r}")
-    yes_or_no = task == "duplicate"
-    scores = _scores(engine, engine.parts.calibration.task if yes_or_no else task, rows)
-    found, intervals = with_intervals(lambda own: figures(task, scores[own], gold[own], matcher.threshold), len(rows))
+    scores = _scores(engine, engine.parts.calibration.task if task == "duplicate" else task, rows)
+    threshold = CONFLICT_THRESHOLD if task == "conflict" else matcher.threshold
+    found = figures(task, scores, gold, threshold)
+    intervals = {
+        name: x for name, x in _intervals(task, scores, gold, threshold).items() if found.get(name) is not None
+    }
     if task == "nli":
         errors = (1 - scores[np.arange(len(rows)), gold.astype(int)]) * (scores.argmax(1) != gold)
         shown = [np.take(NLI_CLASSES, classes) for classes in (gold.astype(int), scores.argmax(1))]
-    elif yes_or_no:
-        errors, shown = np.abs(scores - gold) * ((scores >= matcher.threshold) != gold), [gold.astype(int), scores]
+    elif task in BINARY_TASKS:
+        errors, shown = np.abs(scores - gold) * ((scores >= threshold) != gold), [gold.astype(int), scores]
     else:
         placed = gold if _is_unit(gold) else (gold - gold.min()) / (np.ptp(gold) or 1)
         errors, shown = np.abs(scores - placed), [gold * (scale[1] - scale[0]) + scale[0] if scale else gold, scores]
@@ -81,6 +91,16 @@ def figures(
     }
 
 
+def _intervals(
+    task: str, scores: Float[np.ndarray, "pairs ..."], gold: Float[np.ndarray, " pairs"], threshold: float
+) -> dict[str, Interval]:
+    if task == "nli":
+        return class_intervals(scores, scores.argmax(1), gold.astype(int))
+    if task == "similarity":
+        return score_intervals(scores.astype(np.float64), gold)
+    return class_intervals(np.stack([1 - scores, scores], axis=1), (scores >= threshold).astype(int), gold.astype(int))
+
+
 def calibrate(
     matcher: Matcher,
     pairs: Iterable[Sequence[str]],
@@ -92,6 +112,7 @@ def calibrate(
     """A new matcher whose `threshold` is the lowest that reaches `precision` on these pairs.
 
     `deduplicate`, `Index.lookup` and `evaluate` then use it, and `evaluate` gives the recall that it leaves.
+    It warns when that recall is under 20%, and when too few pairs reach the threshold to show such a precision.
 
     Args:
         labels: Whether each pair is a duplicate.
@@ -101,19 +122,41 @@ def calibrate(
 
     engine = engine_of(matcher)
     task = task or ("duplicate" if "duplicate" in matcher.tasks else "similarity")
-    if task == "nli" or not (isinstance(precision, Real) and 0 < float(precision) <= 1):
+    if task in ("nli", "conflict") or not (isinstance(precision, Real) and 0 < float(precision) <= 1):
         raise InputError("calibration is for duplicate or similarity, and a precision above 0 and up to 1")
     rows, gold, _ = checked_labelled(pairs, labels, "duplicate", None)
     if gold.min() == gold.max():
         raise InputError("calibration needs both duplicates and pairs that are none")
-    precisions, recalls, thresholds = precision_recall_curve(gold, _scores(engine, task, rows))
+    scores = _scores(engine, task, rows)
+    precisions, recalls, thresholds = precision_recall_curve(gold, scores)
     if not (reached := np.flatnonzero((precisions[:-1] >= precision) & (thresholds > 0))).size:
         raise InputError(f"no threshold reaches a precision of {precision:g}: the best is {precisions[:-1].max():.3f}")
     # Of those with the same recall, the highest has the best precision. Halfway down, rounding moves no pair across.
     place = reached[recalls[reached] == recalls[reached[0]]][-1]
     threshold = float(thresholds[max(place - 1, 0) : place + 1].astype(np.float64).mean())
     logger.info("threshold %.4f: precision %.3f and recall %.3f", threshold, precisions[place], recalls[place])
-    return Matcher(replace(engine.parts, calibration=replace(engine.parts.calibration, threshold=threshold, task=task)))
+    for doubt in _doubts(gold[scores >= thresholds[place]], int(gold.sum()), float(precision)):
+        warnings.warn(doubt, stacklevel=2)
+    calibration = replace(engine.parts.calibration, threshold=threshold, task=task, search_threshold=None)
+    return Matcher(replace(engine.parts, calibration=calibration))
+
+
+def _doubts(accepted: Float[np.ndarray, " accepted"], duplicates: int, precision: float) -> Iterator[str]:
+    """The reasons not to rely on a threshold, from the labels of the pairs that reach it."""
+    right = int(accepted.sum())
+    if right < _LOW_RECALL * duplicates:
+        yield (
+            f"at a precision of {precision:g} the recall is only {right / duplicates:.1%} ({right:,} of "
+            f"{duplicates:,} duplicates): ask for a lower precision, or fine-tune first"
+        )
+    # With fewer, the interval would reach below the precision even if every one of them were right.
+    needed = math.ceil(math.log(TAIL) / math.log(precision)) if precision < 1 else math.inf
+    if len(accepted) < needed:
+        remedy = f"that takes at least {needed:,}" if precision < 1 else "no number of pairs can show it"
+        yield (
+            f"too few pairs reach the threshold ({len(accepted):,}) to show a precision of {precision:g}: {remedy}. "
+            f"On new pairs it could be {proportion_interval(right, len(accepted))[0]:.3f} or lower"
+        )
 
 
 def _is_unit(gold: Float[np.ndarray, " pairs"]) -> bool:
