@@ -1,24 +1,40 @@
 """Edits that change what a sentence means."""
 
-from itertools import combinations
+from collections.abc import Callable
+from itertools import combinations, pairwise
 
-from tools.matcher.trees import Edit, Tree, Word, require
+from tools.matcher import neighbours
+from tools.matcher.symmetry import may_be_symmetric
+from tools.matcher.trees import Edit, NotApplicable, Tree, Word, require
 from tools.matcher.wordnet import lemma_of
 
-_SYMMETRIC_VERBS = {"meet", "marry", "resemble", "equal", "match", "differ", "compare", "date", "fight", "mix", "be"}
 _SYMMETRIC_MARKERS = {"with", "between", "vs", "vs.", "versus", "as", "like", "near", "beside", "next to", "and"}
+# To take a walk is to walk, so the object's verb would say the same.
+_LIGHT_VERBS = {"be", "have", "do", "get", "give", "go", "make", "take"}
 # WordNet has no prepositions or particles.
 _OPPOSITES = "before:after above:below over:under on:off in:out up:down with:without inside:outside from:to for:against"
 _OPPOSITE = {a: b for pair in _OPPOSITES.split() for a, b in (pair.split(":"), pair.split(":")[::-1])}
 NUMBER_WORDS = "two three four five six seven eight nine ten eleven twelve".split()
 
 
+def form_of_be(tense: str, subject: Word) -> str:
+    if tense == "VBD":
+        return "were" if subject.is_plural else "was"
+    return "am" if subject.text == "I" else "are" if subject.is_plural else "is"
+
+
 def _swap_nominals(tree: Tree, first: Word, second: Word) -> None:
     require(not {tree.marker(first), tree.marker(second)} & _SYMMETRIC_MARKERS)
+    require(not may_be_symmetric(tree, first, second))
     if tree.rng.random() < 0.3 and first.tag == second.tag != "PRP":
         require(first.text.lower() != second.text.lower())
         first.text, second.text = second.text, first.text
-        return
+    else:
+        trade_places(tree, first, second)
+
+
+def trade_places(tree: Tree, first: Word, second: Word) -> None:
+    """Swaps two whole noun phrases, and leaves their prepositions where they are."""
     markers = tree.children(first, "case"), tree.children(second, "case")
     tree.exchange(tree.unmarked(first), tree.unmarked(second))
     first.relation, second.relation, first.head, second.head = second.relation, first.relation, second.head, first.head
@@ -26,12 +42,16 @@ def _swap_nominals(tree: Tree, first: Word, second: Word) -> None:
         word.put_in_case()
         for marker in own:
             marker.head = word
+        if word.relation.startswith("nsubj"):
+            for helper in tree.children(word.head, "cop", "aux", "aux:pass"):
+                if helper.text in ("am", "is", "are", "'m", "'re", "was", "were"):
+                    helper.text = form_of_be(helper.tag, word)
 
 
 def swap_roles(tree: Tree) -> None:
     subject = tree.pick(word for word in tree.words if word.relation.startswith("nsubj") and word.is_nominal)
     verb = subject.head
-    require(verb.tag[:2] in ("VB", "JJ") and lemma_of(verb.text, verb.tag) not in _SYMMETRIC_VERBS)
+    require(verb.tag[:2] in ("VB", "JJ") and lemma_of(verb.text, verb.tag) not in ("be", "fight"))
     others = tree.children(verb, "obj", "iobj", "obl:agent") or filter(tree.marker, tree.children(verb, "obl"))
     _swap_nominals(tree, subject, tree.pick(word for word in others if word.is_nominal))
 
@@ -44,6 +64,7 @@ def swap_direction(tree: Tree) -> None:
     source = tree.pick(
         marked or (w for w in sources if w is goal.head or (w.head is goal.head and w.relation == "obj"))
     )
+    require(not may_be_symmetric(tree, source, goal))
     if source is goal.head or goal is source.head:
         _swap_cores(tree, source, goal)
     else:
@@ -70,6 +91,33 @@ def swap_owner(tree: Tree) -> None:
     )
     require(owner.head.tag.startswith("NN"))
     _swap_cores(tree, owner, owner.head)
+
+
+def swap_compound(tree: Tree) -> None:
+    """A dog house becomes a house dog."""
+    first = tree.pick(
+        a
+        for a, b in pairwise(tree.words)
+        if a.relation == "compound" and a.head is b and a.tag == "NN" and b.tag in ("NN", "NNS")
+    )
+    second = first.head
+    require(tree.children(second, "compound") == [first] and not tree.children(first, "compound"))
+    require(second.relation != "compound" and first.text.isalpha())
+    modifier, head = lemma_of(second.text, second.tag), tree.lexicon.inflected(first.text, "NN", second.tag)
+    require(modifier and head and modifier != first.text)
+    first.text, second.text = modifier, head
+
+
+def swap_noun_and_verb(tree: Tree) -> None:
+    """They booked the film becomes they filmed the book."""
+    noun = tree.pick(w for w in tree.words if w.relation == "obj" and w.tag in ("NN", "NNS") and w.head.tag[:2] == "VB")
+    verb = noun.head
+    action, thing = lemma_of(verb.text, verb.tag), lemma_of(noun.text, noun.tag)
+    require(action and thing and action != thing and action not in _LIGHT_VERBS)
+    require(neighbours.is_common_as(action, "n") and neighbours.is_common_as(thing, "v"))
+    forms = tree.lexicon.inflected(thing, "VB", verb.tag), tree.lexicon.inflected(action, "NN", noun.tag)
+    require(all(forms))
+    verb.text, noun.text = forms
 
 
 def swap_modifiers(tree: Tree) -> None:
@@ -134,6 +182,39 @@ def use_antonym(tree: Tree) -> None:
     replace_related(tree, [word for word in tree.words if word.text not in ("have", "has", "had")], opposite=True)
 
 
+def _content_words(tree: Tree) -> list[Word]:
+    words = (word for word in tree.words if word.tag[:2] in ("NN", "VB", "JJ") and not word.tag.startswith("NNP"))
+    return [word for word in words if word.relation not in ("aux", "aux:pass", "cop", "fixed")]
+
+
+def _replace_with_one_of(tree: Tree, options: Callable[[Word], list[str]]) -> None:
+    words = _content_words(tree)
+    for word in tree.rng.sample(words, len(words)):
+        if others := options(word):
+            word.text = tree.pick(others)
+            return
+    raise NotApplicable
+
+
+def use_sibling(tree: Tree) -> None:
+    """Another colour, animal, organ or profession."""
+
+    def options(word: Word) -> list[str]:
+        lemma = lemma_of(word.text, word.tag)
+        others = neighbours.siblings(lemma, {"N": "n", "V": "v", "J": "a"}[word.tag[0]]) if lemma else []
+        forms = (tree.lexicon.inflected(other, word.tag[:2], word.tag) for other in others)
+        return [form for form in forms if form and tree.lexicon.counts[form, word.tag]]
+
+    _replace_with_one_of(tree, options)
+
+
+def use_look_alike(tree: Tree) -> None:
+    """A real word that is spelt almost the same: desert for dessert."""
+    _replace_with_one_of(
+        tree, lambda word: neighbours.look_alikes(word.text, word.tag, tree.lexicon) if len(word.text) > 3 else []
+    )
+
+
 def use_opposite_preposition(tree: Tree) -> None:
     words = (
         word for word in tree.words if word.text in _OPPOSITE and word.relation in ("case", "compound:prt", "mark")
@@ -182,10 +263,14 @@ CHANGES: dict[Edit, float] = {
     swap_roles: 4,
     swap_direction: 12,
     swap_owner: 1.5,
+    swap_compound: 2,
+    swap_noun_and_verb: 6,
     swap_modifiers: 3,
     swap_clauses: 20,
     negate: 1.5,
     use_antonym: 2.5,
+    use_sibling: 1.2,
+    use_look_alike: 0.5,
     use_opposite_preposition: 2,
     change_number: 3,
     change_name: 1.5,

@@ -2,18 +2,18 @@
 
 from itertools import pairwise
 
-from tools.matcher.changes import NUMBER_WORDS, add_not, replace_related
+from tools.matcher.changes import NUMBER_WORDS, add_not, form_of_be, replace_related, trade_places
+from tools.matcher.symmetry import symmetric_pairs
 from tools.matcher.trees import Edit, Tree, Word, require
 from tools.matcher.wordnet import lemma_of
 
 _CONTRACTIONS = {"is": "'s", "are": "'re", "am": "'m", "will": "'ll", "have": "'ve", "would": "'d", "not": "n't"}
 _GIVING = {"give", "send", "sell", "lend", "show", "offer", "pay", "hand", "pass", "teach", "owe", "bring", "throw"}
-
-
-def _be(tense: str, subject: Word) -> str:
-    if tense == "VBD":
-        return "were" if subject.is_plural else "was"
-    return "am" if subject.text == "I" else "are" if subject.is_plural else "is"
+_COMPARATIVES = """longer:shorter taller:shorter bigger:smaller larger:smaller older:younger faster:slower better:worse
+    higher:lower heavier:lighter stronger:weaker richer:poorer earlier:later hotter:colder warmer:cooler easier:harder
+    wider:narrower thicker:thinner louder:quieter darker:brighter wetter:drier deeper:shallower more:less"""
+_CONVERSE = {a: b for pair in _COMPARATIVES.split() for a, b in (pair.split(":"), pair.split(":")[::-1])}
+_QUANTIFIERS = {"no", "any", "every", "each", "all", "few", "most", "many", "only", "other", "else", "one", "both"}
 
 
 def passive(tree: Tree) -> None:
@@ -31,9 +31,9 @@ def passive(tree: Tree) -> None:
     helpers = tree.children(verb, "aux")
     for helper in helpers:
         if helper.text in ("do", "does", "did", "is", "are", "am", "was", "were"):
-            helper.text = _be(helper.tag, patient)
+            helper.text = form_of_be(helper.tag, patient)
     if not helpers or helpers[-1].tag == "MD" or verb.tag != "VB":
-        be = {"VB": "be", "VBG": "being", "VBN": "been"}.get(verb.tag) or _be(verb.tag, patient)
+        be = {"VB": "be", "VBG": "being", "VBN": "been"}.get(verb.tag) or form_of_be(verb.tag, patient)
         tree.insert([Word(be, verb.tag, "aux:pass", verb)], before=verb)
     verb.text, verb.tag = participle, "VBN"
 
@@ -106,6 +106,72 @@ def reorder_conjuncts(tree: Tree) -> None:
     tree.exchange(stretch, tree.unmarked(second))
 
 
+def _require_plain(words: list[Word]) -> None:
+    """A quantifier, a question word or a pronoun that points back reads differently in another place."""
+    for word in words:
+        require(word.text not in _QUANTIFIERS and word.tag[0] != "W")
+        require(not word.text.endswith(("self", "selves", "body", "thing", "yone", "meone")))
+        require(word.tag != "PRP$" or word.text in ("my", "your", "our"))
+
+
+def _own_phrase(tree: Tree, noun: Word) -> list[Word]:
+    """The noun with its determiners and modifiers, without the clause or the list that it heads."""
+    parts = tree.children(noun, "compound", "flat", "amod", "nummod", "det", "nmod:poss")
+    parts += [word for word in tree.children(noun, "nmod") if tree.marker(word) == "of"]
+    own = {noun, *(word for part in parts for word in tree.under(part))}
+    words = [word for word in tree.words if word in own]
+    require(tree.words.index(words[-1]) - tree.words.index(words[0]) == len(words) - 1)
+    return words
+
+
+def swap_symmetric(tree: Tree) -> None:
+    """X borders Y becomes Y borders X, and likewise for similar to, mix with, between and versus."""
+    first, second = tree.pick(symmetric_pairs(tree))
+    if first.head and lemma_of(first.head.text, first.head.tag) in ("agree", "disagree"):
+        require(first.tag.startswith("NN") == second.tag.startswith("NN"))  # One agrees with a plan, not it with one.
+    if first.head is second or second.head is first:
+        phrases = _own_phrase(tree, first), _own_phrase(tree, second)
+        if second.head is first:  # An article or a modifier on one side only may belong to both.
+            require(len(tree.children(first, "det", "nmod:poss")) == len(tree.children(second, "det", "nmod:poss")))
+            require(tree.children(first, "nummod") or not tree.children(second, "nummod"))
+        _require_plain(phrases[0] + phrases[1])
+        tree.exchange(*phrases)
+        # The two words keep their places in the tree, so that each stays the head of one stretch.
+        for word in tree.words:
+            if word not in phrases[0] + phrases[1]:
+                word.head = {first: second, second: first}.get(word.head, word.head)
+        upper, lower = (first, second) if second.head is first else (second, first)
+        lower.head, upper.head = upper.head, lower
+        first.relation, second.relation = second.relation, first.relation
+        tree.root = lower if tree.root is upper else tree.root
+        first.put_in_case()
+        second.put_in_case()
+    else:
+        _trade_arguments(tree, first, second)
+
+
+def _trade_arguments(tree: Tree, first: Word, second: Word) -> None:
+    require(not tree.children(first.head, "conj", "xcomp") and not tree.children(second, "nmod", "acl"))
+    _require_plain(tree.unmarked(first) + tree.unmarked(second))
+    trade_places(tree, first, second)
+
+
+def flip_comparison(tree: Tree) -> None:
+    """X is taller than Y becomes Y is shorter than X."""
+    other = tree.pick(word for word in tree.words if word.is_nominal and tree.marker(word) == "than")
+    require(other.head and not tree.children(other, "nummod") and other.text not in ("usual", "yesterday", "today"))
+    predicate = other.head.head if other.head.relation == "advmod" else other.head
+    require(predicate.tag[:2] in ("JJ", "VB") and not tree.children(predicate, "obj", "advcl", "csubj"))
+    require(tree.children(predicate, "obl") in ([], [other]))
+    require(predicate.text not in ("more", "less") and not any(word.text == "no" for word in tree.words))
+    subject = tree.child(predicate, "nsubj")
+    require(subject.is_nominal and subject.text != "it")
+    degree = tree.pick(w for w in (predicate, *tree.children(predicate, "advmod")) if w.text in _CONVERSE)
+    require(predicate.tag[:2] == "JJ" or other.tag in ("PRP", "NNP"))
+    degree.text = _CONVERSE[degree.text]
+    _trade_arguments(tree, subject, other)
+
+
 def turn_possessive(tree: Tree) -> None:
     """The firm's owner becomes the owner of the firm."""
     owner = tree.pick(word for word in tree.words if word.relation == "nmod:poss" and tree.marker(word) == "'s")
@@ -148,12 +214,6 @@ def drop_article(tree: Tree) -> None:
     tree.remove([tree.pick(word for word in tree.words if word.text in ("a", "an", "the") and word.relation == "det")])
 
 
-def mistype(tree: Tree) -> None:
-    word = tree.pick(word for word in tree.words if len(word.text) > 6 and word.text.islower() and word.text.isalpha())
-    place = tree.rng.randrange(3, len(word.text) - 1)
-    word.text = word.text[:place] + word.text[place + 1 :]
-
-
 def retype(tree: Tree) -> None:
     """Nothing but the case and the final mark, which `Tree.typed` draws anew."""
 
@@ -165,12 +225,13 @@ REWORDINGS: dict[Edit, float] = {
     move_adverbial: 2.5,
     reorder_prepositions: 6,
     reorder_conjuncts: 6,
+    swap_symmetric: 40,
+    flip_comparison: 30,
     turn_possessive: 5,
     contract: 0.5,
     use_synonym: 1.2,
     negate_antonym: 25,
     respell_number: 1.5,
     drop_article: 0.4,
-    mistype: 0.15,
     retype: 0.15,
 }
