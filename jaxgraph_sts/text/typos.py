@@ -78,6 +78,12 @@ def without_typos(a: Words, b: Words) -> tuple[Words, Words]:
     return _repaired(a, lower_a, only_a, b, lower_b, only_b), _repaired(b, lower_b, only_b, a, lower_a, only_a)
 
 
+def forget_words() -> None:
+    """Empties the caches, so that a benchmark meets each word anew."""
+    intended_word.cache_clear()
+    _american.cache_clear()
+
+
 def _repaired(
     words: Words, lower: list[str], own: set[str], other: Words, other_lower: list[str], candidates: set[str]
 ) -> Words:

@@ -43,17 +43,22 @@ def identity_of(word: str) -> int:
     return zlib.crc32(plain.encode()) >> 1
 
 
+def in_other_script(word: str) -> bool:
+    return not word.isascii() and _OTHER_SCRIPT.search(word) is not None
+
+
+def kept_pieces(word: str, ids: list[int], unknown: int | None) -> list[int]:
+    """Always `PIECES` of them, and all zeros for a word that the vocabulary cannot spell."""
+    if unknown in ids or in_other_script(word):
+        ids = []
+    return [*ids[: PIECES - 1], ids[-1]] if len(ids) > PIECES else ids + [0] * (PIECES - len(ids))
+
+
 def lexemes_of(tokenizer: Tokenizer, words: Sequence[str], known: Pieces | None = None) -> Lexemes:
     """`known` spares tokenising those words again."""
     distinct, unknown = set(words), tokenizer.token_to_id(tokenizer.model.unk_token)
     pieces = (known or {}) | pieces_by_word(tokenizer, distinct.difference(known or ()))
-    rows, padding = {}, (0,) * PIECES
-    for word in distinct:
-        ids = pieces[word]
-        if unknown in ids or (not word.isascii() and _OTHER_SCRIPT.search(word)):
-            ids = []
-        kept = ids if len(ids) <= PIECES else [*ids[: PIECES - 1], ids[-1]]
-        rows[word] = (*kept, *padding[len(kept) :], identity_of(word))
+    rows = {word: (*kept_pieces(word, pieces[word], unknown), identity_of(word)) for word in distinct}
     table = word_table(rows, words, PIECES + 1)
     return Lexemes(table[:, :PIECES], table[:, PIECES])
 

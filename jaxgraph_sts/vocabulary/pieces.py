@@ -1,15 +1,24 @@
 """Words as word pieces."""
 
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import cast
 
 import numpy as np
 from jaxtyping import Int
 from tokenizers import Tokenizer
 
+from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.vocabulary.spelling import plain_spelling
 
 Pieces = dict[str, list[int]]
+
+
+def load_tokenizer(path: Path) -> Tokenizer:
+    try:
+        return Tokenizer.from_file(str(path))
+    except Exception as error:  # The library raises nothing more specific.
+        raise InputError(f"{path} is missing or damaged: {error}") from None
 
 
 def pieces_by_word(tokenizer: Tokenizer, words: Iterable[str]) -> Pieces:

@@ -1,0 +1,73 @@
+"""Entailment between long texts: each sentence of the hypothesis is a claim, judged against its evidence alone."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import chain, pairwise
+
+import numpy as np
+from jaxtyping import Float
+
+from jaxgraph_sts.data.pairs import NLI_CLASSES
+from jaxgraph_sts.syntax.sentences import split_sentences
+
+Words = tuple[str, ...]
+Cosines = Callable[[Sequence[Words], Sequence[Words]], Float[np.ndarray, "claims sentences"]]
+# A premise this short is its own evidence.
+_WHOLE_UP_TO = 24
+# A second sentence joins the evidence if it holds this share of the claim that the first lacks.
+_SECOND_FROM = 0.3
+_STEM = 5
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """One sentence of the hypothesis, the part of the premise that it was judged against, and the verdict.
+
+    Both texts are as the model read them. The three probabilities sum to 1.
+    """
+
+    claim: str
+    text: str
+    contradiction: float
+    entailment: float
+    neutral: float
+
+    @property
+    def verdict(self) -> str:
+        """The likeliest class with its probability, such as "entailment 0.931"."""
+        probability, name = max(zip((self.contradiction, self.entailment, self.neutral), NLI_CLASSES, strict=True))
+        return f"{name} {probability:.3f}"
+
+
+def evidence_for(premise: Words, hypothesis: Words, cosines_of: Cosines) -> list[tuple[Words, Words]]:
+    """For each claim, the one or two sentences of the premise that bear most on it, and the claim."""
+    claims = [words for words in split_sentences(hypothesis) if any(map(str.isalnum, "".join(words)))] or [hypothesis]
+    if premise == hypothesis:
+        return [(premise, hypothesis)]
+    if len(premise) <= _WHOLE_UP_TO or len(sentences := split_sentences(premise)) == 1:
+        return [(premise, claim) for claim in claims]
+    terms = [_terms(words) for words in sentences]
+    found = []
+    for claim, cosines in zip(claims, cosines_of(claims, sentences), strict=True):
+        wanted = list(_terms(claim))
+        holds = np.array([[term in own for term in wanted] for own in terms], bool)
+        # A term that many sentences hold says little about any.
+        weights = 1 / np.sqrt(np.maximum(holds.sum(0), 1))
+        weights /= max(weights.sum(), 1e-9)
+        first = int((holds @ weights + cosines).argmax())
+        further = (holds & ~holds[first]) @ weights
+        chosen = sorted({first, int(further.argmax())}) if further.max() >= _SECOND_FROM else [first]
+        found.append((tuple(chain.from_iterable(sentences[place] for place in chosen)), claim))
+    return found
+
+
+def overall_verdict(verdicts: Float[np.ndarray, "claims 3"]) -> tuple[float, float, float]:
+    """A text is as contradicted as its most contradicted claim, and as entailed as its least entailed."""
+    contradiction, entailment = float(verdicts[:, 0].max()), float(verdicts[:, 1].min())
+    return contradiction, entailment, max(0.0, 1 - contradiction - entailment)
+
+
+def _terms(words: Words) -> dict[str | tuple[str, str], None]:
+    """Words and pairs of neighbours, cut to their first letters so that inflections match."""
+    stems = [word.casefold()[:_STEM] if word.isalpha() else word for word in words if any(map(str.isalnum, word))]
+    return dict.fromkeys([*stems, *pairwise(stems)])

@@ -1,0 +1,17 @@
+"""What is done to two texts because of each other, before a model compares them."""
+
+from jaxgraph_sts.text.acronyms import with_acronyms_expanded
+from jaxgraph_sts.text.shared import differing_parts
+from jaxgraph_sts.text.typos import without_typos
+
+Words = tuple[str, ...]
+
+
+def spelt_alike(a: Words, b: Words) -> tuple[Words, Words]:
+    """Both texts, with each typo and acronym written as the other text writes it."""
+    return with_acronyms_expanded(*without_typos(a, b))
+
+
+def reconciled(a: Words, b: Words) -> tuple[Words, Words]:
+    """The parts of two texts that differ, spelt alike."""
+    return spelt_alike(*differing_parts(a, b))

@@ -1,0 +1,196 @@
+"""Text that two or many texts share, such as a system prompt, a footer or a JSON wrapper. What differs decides."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import chain, pairwise, takewhile
+from operator import eq
+
+from jaxgraph_sts.syntax.sentences import split_sentences
+
+Words = tuple[str, ...]
+
+# Less shared text than this is context, which the model should see.
+_FEWEST_SHARED = 8
+# "Question:" stays with what follows it, and "Translate this into French:" is an instruction of its own.
+_LONGEST_LABEL = 3
+# Beside a shared question, no more words than this are a greeting or a reference.
+_LONGEST_ASIDE = 6
+# A shared run inside a sentence is cut from this length: beside other shared text, and by itself.
+_RUN_BESIDE, _RUN_ALONE = 12, 36
+_RUN_CONTEXT = 2
+_BOILERPLATE_TEXTS = 3
+_BRACKETS = frozenset("{}[]")
+_QUOTES = frozenset("\"'")
+_INNER_BREAK = re.compile(r"[.!?:#][^\w]*\w|^\s*[\[{]|</")
+_TAG = re.compile(r"(?:^| )< (/ )?([A-Za-z]\w*) >(?= |$)")
+
+
+def may_have_segments(text: str) -> bool:
+    """A quick test that most single sentences fail."""
+    return _INNER_BREAK.search(text) is not None
+
+
+def segments(words: Words) -> list[Words]:
+    """A text's sentences, instructions and headed sections. JSON and tags give what they wrap."""
+    if not may_have_segments("".join(words)):
+        return [words]
+    parts = _members(words) if _is_json(words) else _elements(words)
+    return [own for part in parts for sentence in split_sentences(part) for own in _sections(sentence)]
+
+
+def differing_parts(a: Words, b: Words) -> tuple[Words, Words]:
+    """Both texts without the substantial text that they share. If there is none, they are returned themselves."""
+    if min(len(a), len(b)) <= _FEWEST_SHARED:
+        return a, b
+    first, second = segments(a), segments(b)
+    left, run = (a, b), _RUN_ALONE
+    if len(first) > 1 or len(second) > 1 or _is_wrapped(a):
+        shared = _dropped(first, second)
+        if _is_substantial(shared.elements()) or (_is_wrapped(a) and _is_wrapped(b)):
+            rests = (_joined(_without(own, shared) or own) for own in (first, second))
+            left, run = _unlabelled(*rests), _RUN_BESIDE
+    left = _without_runs(*left, run)
+    return left if all(left) and left[0] != left[1] else (a, b)
+
+
+class Boilerplate:
+    """The segments that several of a collection's distinct texts have. It does not depend on their order."""
+
+    def __init__(self) -> None:
+        self._texts_with: dict[Words, set[Words]] = {}
+        self._keys_of: dict[Words, set[int]] = {}
+
+    def add(self, key: int, words: Words) -> set[int]:
+        """Returns the keys whose own part may have changed."""
+        if len(parts := segments(words)) < 2:
+            return set()
+        keys, changed = self._keys_of.setdefault(words, set()), set[Words]()
+        keys.add(key)
+        for part in set(map(_key, parts)) if len(keys) == 1 else ():
+            (texts := self._texts_with.setdefault(part, set())).add(words)
+            changed |= texts if len(texts) == _BOILERPLATE_TEXTS else set()
+        return {key for text in changed for key in self._keys_of[text]}
+
+    def remove(self, key: int, words: Words) -> set[int]:
+        """Returns the keys whose own part may have changed."""
+        if words not in self._keys_of:
+            return set()
+        self._keys_of[words].remove(key)
+        if self._keys_of[words]:
+            return set()
+        del self._keys_of[words]
+        changed = set[Words]()
+        for part in set(map(_key, segments(words))):
+            (texts := self._texts_with[part]).remove(words)
+            changed |= texts if len(texts) == _BOILERPLATE_TEXTS - 1 else set()
+            if not texts:
+                del self._texts_with[part]
+        return {key for text in changed for key in self._keys_of[text]}
+
+    def own_part(self, words: Words) -> Words:
+        """The text without its boilerplate, if that is substantial and not all of it."""
+        if not self._texts_with or len(parts := segments(words)) < 2:
+            return words
+        common = Counter(x for x in map(_key, parts) if len(self._texts_with.get(x, ())) >= _BOILERPLATE_TEXTS)
+        if not (_is_substantial(common.elements()) or (common and _is_wrapped(words))):
+            return words
+        own = _joined(_without(parts, common))
+        return _unlabelled(own, own)[0] or words
+
+
+def _key(segment: Words) -> Words:
+    return tuple(map(str.lower, segment))
+
+
+def _size(words: Iterable[str]) -> int:
+    return sum(word[0].isalnum() for word in words)
+
+
+def _is_json(words: Words) -> bool:
+    return len(words) > 4 and words[0] in _BRACKETS and words[-1] in _BRACKETS and "{" in words and ":" in words
+
+
+def _is_wrapped(words: Words) -> bool:
+    return _is_json(words) or (len(words) > 4 and words[0] == "<" and words[-1] == ">")
+
+
+def _elements(words: Words) -> list[Words]:
+    """The runs between tags. An opening tag becomes its run's label."""
+    if "<" not in words:
+        return [words]
+    runs = _TAG.sub(lambda tag: "\n" if tag[1] else f"\n{tag[2]} :", " ".join(words)).split("\n")
+    return [own for run in runs if (own := tuple(run.split()))] or [words]
+
+
+def _members(words: Words) -> list[Words]:
+    members: list[list[str]] = [[]]
+    for word, following in pairwise((*words, "")):
+        if word in _BRACKETS or (word == "," and (following in _QUOTES or following in _BRACKETS)):
+            # The key of an object or a list stays with its first member.
+            members += [[]] if members[-1][-1:] != [":"] else []
+        elif word not in _QUOTES:
+            members[-1].append(word)
+    return [tuple(member) for member in members if member]
+
+
+def _sections(sentence: Words) -> list[Words]:
+    cuts = [0]
+    for place, word in enumerate(sentence[:-1]):
+        if word == ":" and place - cuts[-1] > _LONGEST_LABEL:
+            cuts.append(place + 1)
+        elif word.startswith("##") and place >= cuts[-1]:
+            cuts += [place, place + 2]
+    return [sentence[start:end] for start, end in pairwise([*cuts, len(sentence)]) if sentence[start:end]]
+
+
+def _is_substantial(shared: Iterable[Words]) -> bool:
+    return (
+        sum(_FEWEST_SHARED if part[-1] == ":" and len(part) > _LONGEST_LABEL + 1 else _size(part) for part in shared)
+        >= _FEWEST_SHARED
+    )
+
+
+def _dropped(first: Sequence[Words], second: Sequence[Words]) -> Counter[Words]:
+    """The segments of both texts, but for those that the rest needs."""
+    shared = Counter(map(_key, first)) & Counter(map(_key, second))
+    rests = [_joined(_without(own, shared)) for own in (first, second)]
+    if max(map(_size, rests)) <= _LONGEST_ASIDE and "?" not in chain(*rests):
+        shared = Counter({part: count for part, count in shared.items() if part[-1] != "?"})
+    if shared and bool(rests[0]) != bool(rests[1]):
+        # One text only adds to the other, so the addition is judged beside its neighbour.
+        longer = [*map(_key, first if rests[0] else second)]
+        place = next((place for place, part in enumerate(longer) if part not in shared), len(longer))
+        shared -= Counter([longer[place - 1] if place else next(part for part in longer if part in shared)])
+    return shared
+
+
+def _without(parts: Sequence[Words], shared: Counter[Words]) -> list[Words]:
+    left, kept = shared.copy(), []
+    for part in parts:
+        left[key := _key(part)] -= 1
+        if left[key] < 0:
+            kept.append(part)
+    return kept
+
+
+def _joined(parts: Sequence[Words]) -> Words:
+    closed = [part if not part[-1][-1].isalnum() else (*part, ",") for part in parts[:-1]]
+    return tuple(chain(*closed, *parts[-1:]))
+
+
+def _unlabelled(a: Words, b: Words) -> tuple[Words, Words]:
+    """Without a first label that both have, unless they have others that it must be told from."""
+    if a.count(":") == b.count(":") == 1 and (end := a.index(":") + 1) <= _LONGEST_LABEL + 1 and a[:end] == b[:end]:
+        return (a[end:], b[end:]) if a[end:] and b[end:] else (a, b)
+    return a, b
+
+
+def _without_runs(a: Words, b: Words, shortest: int) -> tuple[Words, Words]:
+    if min(len(a), len(b)) < shortest:
+        return a, b
+    if (opening := sum(takewhile(bool, map(eq, a, b)))) >= shortest:
+        a, b = a[opening - _RUN_CONTEXT :], b[opening - _RUN_CONTEXT :]
+    if (closing := sum(takewhile(bool, map(eq, reversed(a), reversed(b))))) >= shortest:
+        a, b = a[: _RUN_CONTEXT - closing], b[: _RUN_CONTEXT - closing]
+    return a, b

@@ -1,0 +1,59 @@
+"""All that the parser and the two-stage network read of a word by itself, worked out once for each word."""
+
+import struct
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from jaxtyping import Int
+from tokenizers import Tokenizer
+
+from jaxgraph_sts.text.kinds import Kind, gloss_of, kind_of
+from jaxgraph_sts.text.typos import intended_word
+from jaxgraph_sts.vocabulary.lexemes import PIECES, identity_of, kept_pieces
+from jaxgraph_sts.vocabulary.pieces import pieces_by_word
+from jaxgraph_sts.vocabulary.spelling import plain_spelling, shape_of
+
+KINDS = 16
+"""A word's identity holds its kind as the remainder by this."""
+FIELDS = 4 + PIECES + 1
+PARSER_INPUTS, MEANING_PIECES, IDENTITY = slice(0, 4), slice(4, 4 + PIECES), FIELDS - 1
+"""Where each is in a word's row."""
+_ROW = struct.Struct(f"={FIELDS}i")
+_MOST_WORDS = 200_000
+_LONGEST_KEPT = 40
+
+
+def spelling_of(word: str) -> str:
+    """What a word's meaning is read from: the word that a typo stands for, an emoji's name, an address's words."""
+    return gloss_of(intended_word(word))
+
+
+class WordTable(dict[str, bytes]):
+    """A bounded cache of words' rows. Several threads may share it."""
+
+    def __init__(self, parser_tokenizer: Tokenizer, tokenizer: Tokenizer) -> None:
+        self._parser_tokenizer, self.tokenizer = parser_tokenizer, tokenizer
+        self._unknown = tokenizer.token_to_id(tokenizer.model.unk_token)
+
+    def rows(self, words: Iterable[str]) -> Int[np.ndarray, "words fields"]:
+        return np.frombuffer(b"".join(map(self.__getitem__, words)), np.int32).reshape(-1, FIELDS)
+
+    def is_readable(self, words: Sequence[str]) -> bool:
+        """Whether the text has words or emoji, and the vocabulary can spell at least half of them."""
+        if words and words[0].isalnum() and "".join(words).isascii() and max(map(len, words)) <= _LONGEST_KEPT:
+            return True
+        rows = self.rows(words)
+        spelt = rows[rows[:, IDENTITY] % KINDS != Kind.MARK, MEANING_PIECES.start] > 0
+        return bool(2 * spelt.sum() >= max(len(spelt), 1))
+
+    def __missing__(self, word: str) -> bytes:
+        spelling = spelling_of(word)
+        parsed = pieces_by_word(self._parser_tokenizer, [word])[word]
+        pieces = kept_pieces(spelling, pieces_by_word(self.tokenizer, [spelling])[spelling], self._unknown)
+        identity = identity_of(word) // KINDS * KINDS + kind_of(word)
+        row = _ROW.pack(parsed[0], parsed[-1], shape_of(plain_spelling(word)), 1, *pieces, identity)
+        if len(self) >= _MOST_WORDS:
+            self.clear()
+        if len(word) <= _LONGEST_KEPT:
+            self[word] = row
+        return row
