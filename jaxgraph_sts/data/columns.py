@@ -15,6 +15,7 @@ _LABELS = {
     "similarity": "score similarity relatednessscore relatedness".split(),
     "duplicate": "isduplicate duplicate paraphrase isparaphrase quality".split(),
     "nli": "goldlabel entailment entailmentjudgment entailmentlabel".split(),
+    "conflict": "conflict isconflict".split(),
 }
 
 
@@ -70,9 +71,14 @@ def pair_columns(chosen: Sequence[str] | None = None) -> Need:
 
 
 def label_column(chosen: str | None = None, task: str | None = None) -> Need:
-    every = ["label", "labels", "gold", *(name for names in _LABELS.values() for name in names)]
+    # Labels of conflict look like those of duplicates and mean the opposite, so they are taken only when asked for.
+    every = ["label", "labels", "gold", *(x for own, names in _LABELS.items() if own != "conflict" for x in names)]
     usual = ([_singly([*every[:3], *_LABELS[task]])] if task else []) + [_singly(every)]
     return Need("the labels", "--label-column", tuple(usual), (chosen,) if chosen else ())
+
+
+def group_column(chosen: str) -> Need:
+    return Need("the groups", "--group-column", (_singly(["group"]),), (chosen,))
 
 
 def id_column(chosen: str) -> Need:

@@ -8,7 +8,7 @@ NLI_CLASSES = ("contradiction", "entailment", "neutral")
 
 @dataclass(frozen=True)
 class Task:
-    name: Literal["similarity", "duplicate", "nli"]
+    name: Literal["similarity", "duplicate", "nli", "conflict"]
     values: tuple[int, ...]
     """The whole scores of a similarity scale, or the class numbers."""
 
@@ -18,13 +18,15 @@ class Task:
 
     @property
     def classes(self) -> tuple[str, ...]:
-        return {"similarity": (), "duplicate": ("different", "duplicate"), "nli": NLI_CLASSES}[self.name]
+        binary = {"duplicate": ("different", "duplicate"), "conflict": ("compatible", "conflict")}
+        return {"similarity": (), "nli": NLI_CLASSES, **binary}[self.name]
 
 
 ONE_TO_FIVE = Task("similarity", (1, 2, 3, 4, 5))
 ZERO_TO_FIVE = Task("similarity", (0, 1, 2, 3, 4, 5))
 DUPLICATE = Task("duplicate", (0, 1))
 NLI = Task("nli", (0, 1, 2))
+CONFLICT = Task("conflict", (0, 1))
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from itertools import chain
@@ -21,7 +21,7 @@ from jaxgraph_sts.nn.compiled import Compiled
 from jaxgraph_sts.nn.hardware import Precision, resolved
 from jaxgraph_sts.nn.padding import Shapes, pad_rows
 from jaxgraph_sts.nn.weights import load_weights
-from jaxgraph_sts.vocabulary.pieces import pieces_by_word
+from jaxgraph_sts.vocabulary.pieces import Pieces, pieces_by_word
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 BERT_BASE = "google-bert/bert-base-uncased"
@@ -62,6 +62,10 @@ def model_folder(model: str) -> Path:
 def piece_states(bert: Bert, ids: Int[Array | np.ndarray, "batch pieces"]) -> Float[Array, "batch pieces width"]:
     """Padding is -1."""
     return bert(jnp.maximum(ids, 0), jnp.greater_equal(ids, 0))
+
+
+def state_sums(bert: Bert, ids: Int[Array | np.ndarray, "batch pieces"]) -> Float[Array, "batch width"]:
+    return jnp.where(jnp.greater_equal(ids, 0)[..., None], piece_states(bert, ids), 0).sum(1)
 
 
 class Encoder:
@@ -113,12 +117,8 @@ class Encoder:
     def word_vectors(self, sentences: Sequence[Sequence[str]]) -> list[Float[np.ndarray, "_ width"]]:
         """For each sentence, the mean of each word's pieces after one pass over the whole sentence."""
         pieces = pieces_by_word(self.tokenizer, chain.from_iterable(sentences))
-        opening, closing = self.tokenizer.encode("").ids
-        # A sentence with more pieces than the encoder has positions is read a window at a time.
-        room = self.config.max_position_embeddings - 2
-        ids = [[piece for word in words for piece in pieces[word]] for words in sentences]
-        windows = [[row[start : start + room] for start in range(0, len(row), room)] for row in ids]
-        rows = [np.array([opening, *window, closing], np.int32) for window in chain.from_iterable(windows)]
+        windows = self._windows(sentences, pieces)
+        rows = list(chain.from_iterable(windows))
         states = (states[1:-1] for _, states in sorted(self._piece_states(rows), key=lambda found: found[0]))
         vectors = []
         for words, own in zip(sentences, windows, strict=True):
@@ -127,19 +127,42 @@ class Encoder:
             vectors.append(sums / counts[:, None].astype(np.float32))
         return vectors
 
+    def text_vectors(self, texts: Sequence[Sequence[str]]) -> Float[np.ndarray, "texts width"]:
+        """The mean of all of a text's piece states at unit length, as sentence-transformers pools them."""
+        windows = self._windows(texts, pieces_by_word(self.tokenizer, chain.from_iterable(texts)))
+        owners = np.repeat(np.arange(len(texts)), [len(own) for own in windows])
+        vectors = np.zeros((len(texts), self.width), np.float32)
+        for members, sums in self._run(state_sums, list(chain.from_iterable(windows))):
+            np.add.at(vectors, owners[members], sums[: len(members)])
+        return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-9)
+
+    def _windows(self, texts: Sequence[Sequence[str]], pieces: Pieces) -> list[list[Int[np.ndarray, " _"]]]:
+        """A text with more pieces than the encoder has positions is read a window at a time."""
+        opening, closing = self.tokenizer.encode("").ids
+        room = self.config.max_position_embeddings - 2
+        return [
+            [np.array([opening, *ids[start : start + room], closing], np.int32) for start in range(0, len(ids), room)]
+            for ids in ([piece for word in words for piece in pieces[word]] for words in texts)
+        ]
+
+    def _run(
+        self, function: Callable[..., Array], rows: list[Int[np.ndarray, " _"]]
+    ) -> Iterator[tuple[Int[np.ndarray, " members"], Array]]:
+        batches = self.shapes.batches([len(row) for row in rows])
+        padded = (pad_rows([rows[index] + 1 for index in members], shape) - 1 for members, shape in batches)
+        return zip((batch.members for batch in batches), self.compiled.map(function, padded), strict=True)
+
     def _piece_states(self, rows: list[Int[np.ndarray, " _"]]) -> Iterator[tuple[int, Float[np.ndarray, "_ width"]]]:
         if self.config.num_hidden_layers == 0:
             table = np.asarray(self.bert.pieces.embedding[...])
             yield from ((index, table[row]) for index, row in enumerate(rows))
             return
-        batches = self.shapes.batches([len(row) for row in rows])
-        padded = (pad_rows([rows[index] + 1 for index in members], shape) - 1 for members, shape in batches)
-        for (members, _), states in zip(batches, self.compiled.map(piece_states, padded), strict=True):
+        for members, states in self._run(piece_states, rows):
             yield from ((index, np.asarray(states[row, : len(rows[index])])) for row, index in enumerate(members))
 
-    def warmup(self, longest: int) -> None:
+    def warmup(self, longest: int, function: Callable[..., Array] = piece_states) -> None:
         if self.config.num_hidden_layers:
-            list(self.compiled.map(piece_states, (np.zeros(shape, np.int32) for shape in self.shapes.up_to(longest))))
+            list(self.compiled.map(function, (np.zeros(shape, np.int32) for shape in self.shapes.up_to(longest))))
 
 
 WordVectors = Encoder | Word2Vec

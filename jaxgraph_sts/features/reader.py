@@ -13,6 +13,7 @@ from jaxgraph_sts.syntax.parse import Parse
 from jaxgraph_sts.syntax.parser import Parser, word_inputs
 from jaxgraph_sts.syntax.sentences import split_sentences
 from jaxgraph_sts.syntax.spacy_parser import SpacyParser
+from jaxgraph_sts.text.word_table import IDENTITY, MEANING_PIECES, PARSER_INPUTS, WordTable
 from jaxgraph_sts.vocabulary.lexemes import lexemes_of
 from jaxgraph_sts.vocabulary.pieces import pieces_by_word
 from jaxgraph_sts.vocabulary.spelling import spelt_out
@@ -25,10 +26,7 @@ def read_texts(
 
     With `spacy`, the tags and dependencies are its own, and there are no phrases.
     """
-    split = [split_sentences(words) for words in texts]
-    sentences = list(chain.from_iterable(split))
-    text_edges, sentence_edges = (np.cumsum([0, *map(len, parts)]) for parts in (texts, sentences))
-    offsets = sentence_edges[:-1] - np.repeat(text_edges[:-1], [len(parts) for parts in split])
+    sentences, text_edges, sentence_edges, offsets = _sentences(texts)
     records = empty_records(text_edges[-1], encoder.width if encoder else 0)
     words = list(chain.from_iterable(texts))
     pieces = pieces_by_word(parser.tokenizer, words)
@@ -45,12 +43,36 @@ def read_texts(
     return [records[start:end] for start, end in pairwise(text_edges.tolist())]
 
 
+def read_dependencies(texts: Sequence[tuple[str, ...]], parser: Parser, table: WordTable) -> list[Records]:
+    """As `read_texts`, with no phrases and no vectors, and with the lexemes of `table`."""
+    _, text_edges, sentence_edges, offsets = _sentences(texts)
+    rows, records = table.rows(chain.from_iterable(texts)), empty_records(text_edges[-1], 0)
+    records["pieces"], records["identities"] = rows[:, MEANING_PIECES], rows[:, IDENTITY]
+    for members, arrays in parser.parse_batches(rows[:, PARSER_INPUTS], np.diff(sentence_edges), phrases=False):
+        _place(records, arrays, sentence_edges[members], offsets[members], phrases=False)
+    return [records[start:end] for start, end in pairwise(text_edges.tolist())]
+
+
+def _sentences(texts: Sequence[tuple[str, ...]]) -> tuple[list[tuple[str, ...]], np.ndarray, np.ndarray, np.ndarray]:
+    """The sentences, the edges of the texts and of the sentences among all words, and each sentence's offset."""
+    split = [split_sentences(words) for words in texts]
+    sentences = list(chain.from_iterable(split))
+    text_edges, sentence_edges = (np.cumsum([0, *map(len, parts)]) for parts in (texts, sentences))
+    offsets = sentence_edges[:-1] - np.repeat(text_edges[:-1], [len(parts) for parts in split])
+    return sentences, text_edges, sentence_edges, offsets
+
+
 def _singly(parses: Sequence[Parse]) -> Iterator[tuple[Int[np.ndarray, " members"], ParseArrays]]:
     return ((np.array([row]), ParseArrays(*(x[None] for x in to_arrays(parse)))) for row, parse in enumerate(parses))
 
 
 def _place(
-    records: Records, batch: ParseArrays, starts: Int[np.ndarray, " rows"], offsets: Int[np.ndarray, " rows"]
+    records: Records,
+    batch: ParseArrays,
+    starts: Int[np.ndarray, " rows"],
+    offsets: Int[np.ndarray, " rows"],
+    *,
+    phrases: bool = True,
 ) -> None:
     """Copies the parser's rows to `records[start:]`, counting words from the start of their texts."""
     arrays = ParseArrays(*(field[: len(starts)] for field in batch))
@@ -60,6 +82,8 @@ def _place(
     for name in ("tags", "penn_tags", "relations"):
         records[name][places] = getattr(arrays, name)[rows, words]
     records["heads"][places] = arrays.heads[rows, words] + shift
+    if not phrases:
+        return
     # The parser gives each word the span of itself alone, and the span that splits after it.
     spans = rows[:, None], words[:, None] + np.array([[0, slots]])
     records["span_starts"][places] = arrays.span_starts[spans] + shift[:, None]

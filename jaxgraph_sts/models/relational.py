@@ -18,14 +18,14 @@ class RelationalLayer(nnx.Module):
     where x is h after RMSNorm, c runs over the dependents of i, and a phrase node is the mean of its words.
     """
 
-    def __init__(self, width: int, hidden: int, *, rngs: nnx.Rngs) -> None:
+    def __init__(self, width: int, hidden: int, *, phrases: bool = True, rngs: nnx.Rngs) -> None:
         def gates(count: int, mean: float) -> nnx.Param:
             return nnx.Param(mean + 0.4 * jax.random.normal(rngs.params(), (count, width)))
 
         self.norm = nnx.RMSNorm(width, rngs=rngs)
         self.neighbours = gates(2, 0.0)
         self.down, self.up = gates(len(RELATIONS), 0.5), gates(len(RELATIONS), 0.4)
-        self.phrases = gates(len(PHRASE_LABELS), 0.0)
+        self.phrases = gates(len(PHRASE_LABELS), 0.0) if phrases else None
         self.expand = Dense(3 * width, hidden, rngs=rngs)
         self.contract = Dense(hidden, width, rngs=rngs)
 
@@ -35,12 +35,12 @@ class RelationalLayer(nnx.Module):
         x = jnp.where(graph.is_word[..., None], self.norm(h), 0)
         others = jnp.arange(h.shape[1])[None, None, :]
         arcs = ((graph.heads[..., None] == others) & (others != others.swapaxes(1, 2))).astype(x.dtype)
-        members = (graph.phrase_starts[..., None] <= others) & (others < graph.phrase_ends[..., None])
-        phrase_nodes = (members / jnp.maximum(members.sum(2, keepdims=True), 1)) @ x
-
         beside = x + self.neighbours[0][None, None] * shifted(x, -1) + self.neighbours[1][None, None] * shifted(x, 1)
         above = look_up(self.down, graph.relations) * (arcs @ x)
-        above += look_up(self.phrases, graph.phrase_labels) * phrase_nodes
+        if self.phrases is not None:
+            members = (graph.phrase_starts[..., None] <= others) & (others < graph.phrase_ends[..., None])
+            phrase_nodes = (members / jnp.maximum(members.sum(2, keepdims=True), 1)) @ x
+            above += look_up(self.phrases, graph.phrase_labels) * phrase_nodes
         below = arcs.swapaxes(1, 2) @ (look_up(self.up, graph.relations) * x)
         hidden = jax.nn.relu(self.expand(jnp.concatenate([beside, above, below], axis=2)))
         return h + self.contract(dropout(hidden, rate, key, shared_axis=1))

@@ -12,9 +12,10 @@ from jaxgraph_sts.graphs.schema import CP, NPVP, WS
 from jaxgraph_sts.models.align import Align, AlignConfig
 from jaxgraph_sts.models.hgat import Hgat, HgatConfig
 from jaxgraph_sts.models.siamese import Siamese, SiameseConfig, gcn_reader, lstm_reader, mean_reader, rgcn_reader
+from jaxgraph_sts.models.two_stage import CheckAlone, TwoStage
 from jaxgraph_sts.nn.weights import Weights, with_weights
 
-Model = Hgat | Align | Siamese
+Model = Hgat | Align | Siamese | TwoStage | CheckAlone
 ModelConfig = HgatConfig | AlignConfig | SiameseConfig
 
 

@@ -28,7 +28,7 @@ from jaxgraph_sts.syntax.labels import RELATIONS
 from jaxgraph_sts.syntax.network import ParserConfig, ParserNetwork, Words
 from jaxgraph_sts.syntax.parse import Parse
 from jaxgraph_sts.syntax.tokenizer import MAX_WORDS, tokenize
-from jaxgraph_sts.vocabulary.pieces import Pieces, pieces_by_word, word_table
+from jaxgraph_sts.vocabulary.pieces import Pieces, load_tokenizer, pieces_by_word, word_table
 from jaxgraph_sts.vocabulary.spelling import plain_spelling, shape_of
 
 FORMAT_VERSION = 1
@@ -67,6 +67,12 @@ def parse_arrays(network: ParserNetwork, inputs: Int[Array | np.ndarray, "batch 
         return decode(network, states, (words.sentence_ids > 0).sum(1))
 
 
+def dependency_arrays(network: ParserNetwork, inputs: Int[Array | np.ndarray, "batch words 4"]) -> ParseArrays:
+    """With no phrases, so that the compiler drops CKY."""
+    arrays = parse_arrays(network, inputs)
+    return arrays._replace(**{name: jnp.zeros_like(x) for name, x in arrays._asdict().items() if "span" in name})
+
+
 def word_inputs(pieces: Pieces, words: Iterable[str]) -> Int[np.ndarray, "words 4"]:
     """For each word, a row with the fields of `Words`."""
     rows = {word: (ids[0], ids[-1], shape_of(plain_spelling(word)), 1) for word, ids in pieces.items()}
@@ -90,11 +96,7 @@ class Parser:
         config = ParserConfig(chains=tuple(stored.pop("chains")), **stored)
         weights = load_weights(folder / "weights.safetensors")
         network = with_weights(lambda: ParserNetwork(config, rngs=nnx.Rngs(0)), weights)
-        try:
-            tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-        except Exception as error:  # The library raises nothing more specific.
-            raise InputError(f"{folder / 'tokenizer.json'} is missing or damaged: {error}") from None
-        return cls(network, tokenizer, precision)
+        return cls(network, load_tokenizer(folder / "tokenizer.json"), precision)
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -103,12 +105,13 @@ class Parser:
         write_json(folder / "config.json", {"format_version": FORMAT_VERSION, **asdict(self.network.config)})
 
     def parse_batches(
-        self, inputs: Int[np.ndarray, "words 4"], lengths: Int[np.ndarray, " sentences"]
+        self, inputs: Int[np.ndarray, "words 4"], lengths: Int[np.ndarray, " sentences"], *, phrases: bool = True
     ) -> Iterator[tuple[Int[np.ndarray, " members"], ParseArrays]]:
         """Parses sentences that stand end to end in `inputs`. A batch's first rows belong to its members."""
         starts, batches = np.cumsum(lengths) - lengths, SHAPES.batches(lengths)
         padded = (gathered(inputs, starts[members], lengths[members], shape) for members, shape in batches)
-        return zip((batch.members for batch in batches), self.compiled.map(parse_arrays, padded), strict=True)
+        parsed = self.compiled.map(parse_arrays if phrases else dependency_arrays, padded)
+        return zip((batch.members for batch in batches), parsed, strict=True)
 
     def parse_words(self, sentences: Sequence[tuple[str, ...]]) -> list[Parse]:
         """Each has up to `MAX_WORDS` words."""
@@ -119,8 +122,9 @@ class Parser:
             parses.update(zip(rows, to_parses([sentences[row] for row in rows], arrays), strict=True))
         return [parses[index] for index in range(len(sentences))]
 
-    def warmup(self, longest: int) -> None:
-        list(self.compiled.map(parse_arrays, (np.zeros((*shape, 4), np.int32) for shape in SHAPES.up_to(longest))))
+    def warmup(self, longest: int, *, phrases: bool = True) -> None:
+        batches = (np.zeros((*shape, 4), np.int32) for shape in SHAPES.up_to(longest))
+        list(self.compiled.map(parse_arrays if phrases else dependency_arrays, batches))
 
 
 def parser_fingerprint(folder: Path) -> str:

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, Int
 
 from jaxgraph_sts.data.pairs import NLI_CLASSES, Pair, Task
 from jaxgraph_sts.models.outputs import Outputs
@@ -19,6 +19,7 @@ CONTRADICTION, ENTAILMENT, NEUTRAL = (NLI_CLASSES.index(name) for name in ("cont
 ENTAILS_FROM = 0.8
 CONTRADICTS_UP_TO = 0.2
 TEMPERATURE = 0.05
+GROUP_TEMPERATURE = 0.07
 
 
 class Targets(NamedTuple):
@@ -86,3 +87,25 @@ def batch_loss(outputs: Outputs, targets: Targets, settings: Settings) -> Float[
         is_pair = jnp.concatenate(list(targets.pair.values()), axis=1).any(1)
         losses += settings.contrastive_weight * contrastive_loss(outputs.sentences, is_pair) * targets.matches
     return losses.mean()
+
+
+def group_loss(
+    vectors: Float[Array, "texts width"], groups: Int[Array, " texts"], temperature: float = TEMPERATURE
+) -> Float[Array, ""]:
+    """The supervised contrastive loss: each unit vector should find those of its group. Group -1 takes no part."""
+    others = (groups >= 0)[:, None] & (groups >= 0)[None, :] & ~jnp.eye(len(groups), dtype=bool)
+    matches = others & (groups[:, None] == groups[None, :])
+    found = jax.nn.log_softmax(jnp.where(others, vectors @ vectors.T / temperature, IMPOSSIBLE))
+    losses = -jnp.where(matches, found, 0).sum(1) / jnp.maximum(matches.sum(1), 1)
+    return losses.sum() / jnp.maximum(matches.any(1).sum(), 1)
+
+
+def anchored_group_loss(
+    vectors: Float[Array, "texts width"],
+    groups: Int[Array, " grouped"],
+    anchors: Float[Array, "texts width"],
+    weight: float,
+) -> Float[Array, ""]:
+    """`group_loss` on the first texts, plus the weighted cosine distance of all from their anchors."""
+    drift = 1 - (vectors * anchors).sum(1).mean()
+    return group_loss(vectors[: len(groups)], groups, GROUP_TEMPERATURE) + weight * drift
