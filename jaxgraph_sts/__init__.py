@@ -12,10 +12,12 @@ if TYPE_CHECKING:
     from jaxgraph_sts.matching.matcher import Matcher
     from jaxgraph_sts.syntax.parse import Parse
     from jaxgraph_sts.syntax.parser import parse
+    from jaxgraph_sts.text.evidence import Evidence
 
 __all__ = [
     "Difference",
     "Duplicates",
+    "Evidence",
     "Explanation",
     "Hit",
     "Index",
@@ -31,6 +33,7 @@ __all__ = [
 _HOMES = {
     "Difference": "matching.explanation",
     "Duplicates": "matching.duplicates",
+    "Evidence": "text.evidence",
     "Explanation": "matching.explanation",
     "Hit": "matching.index",
     "Index": "matching.index",

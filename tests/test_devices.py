@@ -26,9 +26,10 @@ from jaxgraph_sts.training.optimizers import optimizer
 from jaxgraph_sts.training.settings import Settings
 from jaxgraph_sts.training.steps import training_step
 from tests.builders import DOG, MAN, batch_of, model_of, small_align
+from tests.test_released_formats import FIXTURES
 
 TRAIN = Path(__file__).parents[1] / "experiments" / "train.py"
-TWO_DEVICES = {"JAX_NUM_CPU_DEVICES": "2"}
+TWO_DEVICES, THREE_DEVICES = ({"JAX_NUM_CPU_DEVICES": count} for count in "23")
 PAIRS = [(f"{number} dogs bark.", "Dogs are barking.") for number in range(7)]
 SCORE = f"""
 import json, sys, jax
@@ -107,6 +108,16 @@ def expected():
     from jaxgraph_sts import Matcher
 
     return Matcher.from_pretrained(precision="float32").predict(PAIRS, task="nli")
+
+
+def test_fine_tuning_works_on_three_devices():
+    code = f"""
+from jaxgraph_sts import Matcher, finetune
+pairs = [(f"dog {{n}}", f"cat {{n}}") for n in range(20)]
+print(finetune(Matcher.from_pretrained({str(FIXTURES / "matcher")!r}), pairs, [0, 1] * 10, epochs=1).threshold)
+"""
+    done = subprocess.run([sys.executable, "-c", code], env=os.environ | THREE_DEVICES, capture_output=True, text=True)
+    assert done.stdout == "0.5\n", done.stderr
 
 
 def test_two_hosts_with_two_devices_each_score_as_one_does(expected):

@@ -1,4 +1,4 @@
-"""What release 0.1.0 saved must open whole, and answer as it did. Never rebuild the fixtures to pass a test."""
+"""What a release saved must open whole, and answer as it did. Never rebuild the fixtures to pass a test."""
 
 import json
 import shutil
@@ -69,6 +69,13 @@ def test_an_index_answers_as_it_did_and_again_after_saving_over_it():
     assert index_answers(index) == close_to(ANSWERS["index"])
     index.save("index")
     assert index_answers(Index.load("index")) == close_to(ANSWERS["index"])
+
+
+def test_a_two_stage_model_of_version_2_answers_as_it_did():
+    """The fixture is an index around a tiny matcher with random weights."""
+    index, expected = Index.load(FIXTURES.with_name("v2") / "index"), read(FIXTURES.with_name("v2") / "answers.json")
+    scores = {task: index.matcher.predict(PAIRS, task=task).tolist() for task in index.matcher.tasks}
+    assert {"predict": scores, "index": index_answers(index)} == close_to(expected)
 
 
 def test_an_index_can_be_added_to():

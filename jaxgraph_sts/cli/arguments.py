@@ -5,7 +5,7 @@ from pathlib import Path
 
 from jaxgraph_sts.data import output, tables
 
-TASKS = ("similarity", "duplicate", "nli")
+TASKS = ("similarity", "duplicate", "nli", "conflict")
 Commands = argparse._SubParsersAction
 
 

@@ -5,14 +5,17 @@ import json
 import math
 import sys
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from jaxgraph_sts.cli.arguments import TASKS, Commands, add_command, add_input, add_model, reading_of
 from jaxgraph_sts.cli.process import keep_freed_memory
-from jaxgraph_sts.data.columns import label_column, pair_columns
+from jaxgraph_sts.data.columns import group_column, label_column, pair_columns, text_column
 from jaxgraph_sts.data.output import aligned
 from jaxgraph_sts.data.tables import Table, read_table
 from jaxgraph_sts.errors import InputError
+
+if TYPE_CHECKING:
+    from jaxgraph_sts.matching.finetuning import Finetuned
 
 
 def _table(options: argparse.Namespace, task: str | None) -> Table:
@@ -37,6 +40,19 @@ def _print_figures(found: dict[str, Any], names: list[str]) -> None:
 
 def _train(options: argparse.Namespace) -> None:
     keep_freed_memory()
+    chosen = {name: value for name in ("epochs", "learning_rate", "seed") if (value := vars(options)[name]) is not None}
+    result = (_train_on_pairs if options.group_column is None else _train_on_groups)(options, chosen)
+    result.matcher.save_pretrained(options.out)
+    print(f"{result.task}: trained on {result.trained:,} {result.unit}, and held {result.held_out:,} out")
+    figures = [(name, _shown(result.before[name]), _shown(after)) for name, after in result.after.items()]
+    sys.stdout.writelines(aligned([("held out", "before", "after"), *figures]))
+    if result.unit == "texts":
+        print("The saved model was then trained on all the texts.")
+
+
+def _train_on_pairs(options: argparse.Namespace, chosen: dict[str, Any]) -> "Finetuned":
+    if options.column:
+        raise InputError("--column goes with --group-column: for pairs, give --columns A B")
     table = _table(options, options.task)
     from jaxgraph_sts.matching.finetuning import LONGEST, finetuned
     from jaxgraph_sts.matching.matcher import Matcher
@@ -47,17 +63,27 @@ def _train(options: argparse.Namespace) -> None:
     _, pairs, gold, task = labelled_rows(table, options.task, options.scale, LONGEST)
     if task == "similarity" and not 0 <= gold.min() <= gold.max() <= 1:
         raise InputError(f"{table.path}: the labels run from {gold.min():g} to {gold.max():g}; give --scale LOW HIGH")
-    chosen = {name: value for name in ("epochs", "learning_rate", "seed") if (value := vars(options)[name]) is not None}
-    result = finetuned(Matcher.from_pretrained(options.model), pairs, gold, task, chosen)
-    result.matcher.save_pretrained(options.out)
-    print(f"{task}: trained on {result.trained:,} pairs, and held {result.held_out:,} out")
-    figures = [(name, _shown(result.before[name]), _shown(after)) for name, after in result.after.items()]
-    sys.stdout.writelines(aligned([("held out", "before", "after"), *figures]))
+    return finetuned(Matcher.from_pretrained(options.model), pairs, gold, task, chosen)
+
+
+def _train_on_groups(options: argparse.Namespace, chosen: dict[str, Any]) -> "Finetuned":
+    if options.columns or options.label_column or options.scale or options.task not in (None, "duplicate"):
+        raise InputError("--group-column trains the task duplicate, and takes no --columns, --label-column or --scale")
+    needs = [text_column(options.column), group_column(options.group_column)]
+    table = read_table(options.file, needs, reading_of(options))
+    from jaxgraph_sts.matching.finetuning import LONGEST, finetuned_on_groups
+    from jaxgraph_sts.matching.grouped import group_numbers
+    from jaxgraph_sts.matching.matcher import Matcher
+    from jaxgraph_sts.matching.rows import grouped_rows
+    from jaxgraph_sts.matching.stored import check_empty
+
+    check_empty(options.out)
+    texts, groups = grouped_rows(table, LONGEST)
+    return finetuned_on_groups(Matcher.from_pretrained(options.model), texts, group_numbers(groups, texts), chosen)
 
 
 def _evaluate(options: argparse.Namespace) -> None:
-    # Conflict has no usual names of its own for the column of labels.
-    table = _table(options, None if options.task == "conflict" else options.task)
+    table = _table(options, options.task)
     from jaxgraph_sts.matching.judging import evaluate
     from jaxgraph_sts.matching.matcher import Matcher
     from jaxgraph_sts.matching.rows import labelled_rows
@@ -107,8 +133,16 @@ def _add_labelled(command: argparse.ArgumentParser, *, graded: bool, saves: bool
 
 def add_commands(commands: Commands) -> None:
     labels = "Labels are numbers, 0/1, yes/no, true/false, or contradiction, entailment and neutral."
-    train = add_command(commands, "train", "fine-tune a model on labelled pairs", f"A fifth is held out. {labels}")
+    train = add_command(
+        commands,
+        "train",
+        "fine-tune a model on labelled pairs, or on texts in groups",
+        f"A fifth is held out. {labels}",
+    )
     _add_labelled(train, graded=True, saves=True)
+    grouped = train.add_argument_group("texts in place of pairs")
+    grouped.add_argument("--group-column", metavar="NAME", help="each text's group, such as its intent")
+    grouped.add_argument("--column", metavar="NAME", help="of the texts (default: a usual name, such as text)")
     train.add_argument("--epochs", type=int, metavar="N", help="passes over the pairs")
     train.add_argument("--learning-rate", type=float, metavar="X", help="the highest rate")
     train.add_argument("--seed", type=int, metavar="N", help="of the pairs' order and dropout")

@@ -7,18 +7,16 @@ from dataclasses import dataclass
 import numpy as np
 from jaxtyping import Float, Int
 
-from jaxgraph_sts.features.records import Records
-from jaxgraph_sts.matching.engine import Engine, Words, chunks
+from jaxgraph_sts.matching.engine import Engine, Reading, Words, chunks
 from jaxgraph_sts.matching.groups import NONE, leaders_of
-from jaxgraph_sts.matching.inputs import checked_texts, checked_threshold, words_of
+from jaxgraph_sts.matching.inputs import checked_texts, checked_threshold
 from jaxgraph_sts.matching.matcher import Matcher, engine_of
 from jaxgraph_sts.matching.neighbours import Found, Neighbours, nearest
+from jaxgraph_sts.matching.own_parts import OwnParts
 from jaxgraph_sts.progress import progress_bar
-from jaxgraph_sts.vocabulary.lexemes import is_readable
 from jaxgraph_sts.vocabulary.spelling import spelt_out
 
 CANDIDATES = 5
-LEAST_COSINE = 0.6
 _BLOCK = 1024
 _BREADTH = 48
 
@@ -44,28 +42,41 @@ def deduplicate(
     Args:
         texts: An empty one is a group by itself.
         matcher: By default the bundled "fast".
-        threshold: The score from which two texts are duplicates; by default the matcher's own.
+        threshold: The score from which two texts are duplicates; by default the matcher's `search_threshold`.
         truncate: Cut texts past the limit, with a warning.
     """
     rows = checked_texts(texts, "texts", truncate=truncate)
-    engine = engine_of(Matcher.from_pretrained() if matcher is None else matcher)
-    least = checked_threshold(engine.parts.calibration.threshold if threshold is None else threshold)
-    task = engine.task(engine.parts.calibration.task)
-    firsts, records, found = candidate_rows(engine, rows)
+    matcher = Matcher.from_pretrained() if matcher is None else matcher
+    engine, (least, least_cosine) = engine_of(matcher), search_limits(matcher, threshold)
+    task, parts = engine.task(engine.parts.calibration.task), OwnParts(engine)
+    parts.add(enumerate(rows))
+    firsts, readings, (candidates, cosines) = candidate_rows(engine, rows, parts)
 
     def scores(pairs: Int[np.ndarray, "pairs 2"]) -> Float[np.ndarray, " pairs"]:
-        return engine.record_scores(task, [(records[a], records[b]) for a, b in pairs.tolist()])
+        words = {row: parts.words(rows[row]) for row in np.unique(pairs).tolist()}
+        known = {own: readings[row] for row, (_, own) in words.items()}
+        return engine.word_scores(task, [(words[a][0], words[b][0]) for a, b in pairs.tolist()], known, least)
 
-    kept, groups = np.unique(leaders_of(*found, scores, least)[firsts], return_inverse=True)
+    candidates[cosines < least_cosine] = NONE
+    kept, groups = np.unique(leaders_of(candidates, cosines, scores, least)[firsts], return_inverse=True)
     return Duplicates(groups, kept)
 
 
-def candidate_rows(engine: Engine, texts: Sequence[str]) -> tuple[Int[np.ndarray, " rows"], dict[int, Records], Found]:
-    """For each row the first with the same words and, if that is itself, its records and its nearest earlier rows."""
+def search_limits(matcher: Matcher, threshold: float | None) -> tuple[float, float]:
+    """The least score and the least cosine of a duplicate. No cosine overrides a caller's own threshold."""
+    if threshold is None:
+        return matcher.search_threshold, engine_of(matcher).least_cosine
+    return checked_threshold(threshold), Engine.least_cosine
+
+
+def candidate_rows(
+    engine: Engine, texts: Sequence[str], parts: OwnParts
+) -> tuple[Int[np.ndarray, " rows"], dict[int, Reading], Found]:
+    """For each row the first with the same words and, if that is itself, its reading and its nearest earlier rows."""
     firsts, candidates = np.arange(len(texts)), np.full((len(texts), CANDIDATES), NONE, np.int32)
     cosines = np.zeros(candidates.shape, np.float32)
     seen: dict[str, int] = {}
-    records: dict[int, Records] = {}
+    readings: dict[int, Reading] = {}
     earlier = Neighbours(engine.width, breadth=_BREADTH)
     linking: Future[None] | None = None
 
@@ -77,28 +88,30 @@ def candidate_rows(engine: Engine, texts: Sequence[str]) -> tuple[Int[np.ndarray
     # The graph grows on one core, so the next chunk is read meanwhile.
     with progress_bar("finding candidates", "rows", len(texts)) as bar, ThreadPoolExecutor(1) as pool:
         for chunk in chunks([len(text) for text in texts]):
-            rows, new = range(len(texts))[chunk], dict[Words, int]()
+            rows, new = range(len(texts))[chunk], dict[int, Words]()
             for row in rows:
-                if words := words_of(texts[row]):
+                words, own = parts.words(texts[row])
+                if words:
                     firsts[row] = first = seen.setdefault(" ".join(spelt_out(words)), row)
-                    new |= {words: row} if first == row else {}
-            read = {words: own for words, own in engine.read(new).items() if is_readable(words, own["pieces"])}
-            records |= {new[words]: own for words, own in read.items()}
-            keys, vectors = np.array([new[words] for words in read]), np.array([*engine.vectors(read).values()])
+                    new |= {row: own} if first == row else {}
+            encoded = engine.encode(new.values())
+            read = {row: encoded[own] for row, own in new.items() if encoded[own].readable}
+            readings |= read
+            keys, vectors = np.array([*read]), np.array([x.vector for x in read.values()], np.float32)
             if linking:
                 linking.result()
             linking = pool.submit(link, keys, vectors)
             bar.update(len(rows))
         if linking:
             linking.result()
-    return firsts, records, (candidates, cosines)
+    return firsts, readings, (candidates, cosines)
 
 
 def _nearest_earlier(
     earlier: Neighbours, keys: Int[np.ndarray, " block"], vectors: Float[np.ndarray, "block width"]
 ) -> Found:
-    # Later rows sink below the floor but stay unequal, since equal values are slow to rank.
-    within = nearest(keys[None], vectors @ vectors.T - 2 * ~np.tri(len(keys), k=-1, dtype=bool), CANDIDATES)
+    # Later rows sink below any cosine but stay unequal, since equal values are slow to rank.
+    within = nearest(keys[None], vectors @ vectors.T - 3 * ~np.tri(len(keys), k=-1, dtype=bool), CANDIDATES)
     found, cosines = map(np.hstack, zip(earlier.search(vectors, CANDIDATES), within, strict=True))
     found, cosines = nearest(found, cosines, CANDIDATES)
-    return np.where(cosines >= LEAST_COSINE, found, NONE), cosines
+    return np.where(cosines >= -1, found, NONE), cosines

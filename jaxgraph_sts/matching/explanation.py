@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from jaxgraph_sts.matching.differences import Edit, Link
 from jaxgraph_sts.syntax.parse import Parse
+from jaxgraph_sts.text.evidence import Evidence
 
 MAX_EXPLAINED_WORDS = 512
 # Scores themselves move this much with the batch's shape.
@@ -41,6 +42,7 @@ class Explanation:
         b: The second text's.
         alignment: The linked words, as (place in A, place in B, weight).
         differences: The largest effect first. No two share a word.
+        evidence: For "nli" with a bundled model, each sentence of B with the part of A that it was judged against.
     """
 
     task: str
@@ -49,6 +51,7 @@ class Explanation:
     b: Parse
     alignment: tuple[Link, ...]
     differences: tuple[Difference, ...]
+    evidence: tuple[Evidence, ...] = ()
 
     @property
     def heading(self) -> str:
@@ -57,6 +60,8 @@ class Explanation:
     def __str__(self) -> str:
         links = "  ".join(f"{self.a.words[a]}={self.b.words[b]}" for a, b, _ in self.alignment)
         lines = [self.heading, f"aligned: {links or 'nothing'}"]
+        for item in self.evidence:
+            lines += [f"claim: {item.claim}", f"  evidence: {item.text}", f"  {item.verdict}"]
         lines.append("if undone:" if self.differences else "no difference was found that lowers the score")
         return "\n".join(lines + [f"  {item.effect:+.3f}  {item.description}" for item in self.differences])
 

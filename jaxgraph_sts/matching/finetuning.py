@@ -1,27 +1,35 @@
-"""Adapts a matcher to a user's pairs, through the one training loop."""
+"""Adapts a matcher to a user's pairs, through the one training loop, or to their groups of texts."""
 
 import logging
+import math
 import random
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import jax
 import numpy as np
-from jaxtyping import Float
+from flax import nnx
+from jaxtyping import Float, Int
 from scipy.special import softmax
 
+from jaxgraph_sts.data.labels import BINARY_TASKS
 from jaxgraph_sts.data.pairs import Pair, Sentence, Task
 from jaxgraph_sts.data.splits import hold_out
 from jaxgraph_sts.data.written_groups import TRAINING_FILES, written_pairs
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.evaluation.metrics import Metrics
 from jaxgraph_sts.graphs.batches import BucketedPairs
-from jaxgraph_sts.matching.engine import Engine, Words
-from jaxgraph_sts.matching.inputs import checked_labelled, words_of
+from jaxgraph_sts.matching.engine import Engine
+from jaxgraph_sts.matching.group_tuning import with_adapted_encoder, with_duplicate_scale
+from jaxgraph_sts.matching.grouped import distinct_rows, group_numbers, held_out, nearest_pairs
+from jaxgraph_sts.matching.inputs import checked_labelled, checked_texts, is_sequence, words_of
 from jaxgraph_sts.matching.judging import figures
 from jaxgraph_sts.matching.matcher import Matcher, engine_of
-from jaxgraph_sts.matching.scoring import task_scores
+from jaxgraph_sts.matching.scoring import Scorer, task_scores
 from jaxgraph_sts.matching.stored import Calibration
+from jaxgraph_sts.matching.two_stage import TwoStageEngine
+from jaxgraph_sts.models.variants import VARIANTS
 from jaxgraph_sts.training.loop import TrainingData, fit
 from jaxgraph_sts.training.losses import Targets, sparse_targets
 from jaxgraph_sts.training.settings import Settings
@@ -33,6 +41,7 @@ LONGEST = 256
 HELD_OUT = 0.2
 EPOCHS, LEARNING_RATE = 4, 7e-4
 _MOST_REHEARSED = 3000
+_MOST_JUDGED = 2000
 
 
 @dataclass(frozen=True)
@@ -43,11 +52,12 @@ class Finetuned:
     held_out: int
     before: Metrics
     after: Metrics
+    unit: str = "pairs"
 
 
 def finetune(
     matcher: Matcher,
-    pairs: Iterable[Sequence[str]],
+    pairs: Iterable[Sequence[str]] | Iterable[str],
     labels: Iterable[Any],
     *,
     task: str | None = None,
@@ -58,13 +68,23 @@ def finetune(
 ) -> Matcher:
     """A new matcher, trained further on at least 20 pairs. A fifth of them is held out, and chooses the epoch.
 
+    In place of pairs and labels it takes at least 20 texts and the group of each, such as its intent. One group is
+    one meaning, and the task is "duplicate".
+
     Args:
-        labels: Numbers; 0 and 1, no and yes, or false and true; or the names of the NLI classes.
+        labels: Numbers; 0 and 1, no and yes, or false and true; or the names of the NLI classes. For texts, the
+            names or numbers of their groups.
         task: By default it follows from the labels.
         scale: The lowest and highest similarity, unless they are 0 and 1.
     """
     options = {"epochs": epochs, "learning_rate": learning_rate, "seed": seed}
-    return finetuned(matcher, *checked_labelled(pairs, labels, task, scale), options).matcher
+    rows: Any = list(pairs) if is_sequence(pairs) else pairs
+    if isinstance(rows, list) and rows and isinstance(rows[0], str):
+        if task not in (None, "duplicate") or scale is not None:
+            raise InputError('texts with groups train the task "duplicate": any other needs pairs, as in [(a, b)]')
+        texts = checked_texts(rows, "texts", truncate=False)
+        return finetuned_on_groups(matcher, texts, group_numbers(labels, texts), options).matcher
+    return finetuned(matcher, *checked_labelled(rows, labels, task, scale), options).matcher
 
 
 def finetuned(
@@ -76,8 +96,7 @@ def finetuned(
 ) -> Finetuned:
     engine = engine_of(matcher)
     task, parts = engine.task(name), engine.parts
-    fixed = {"variant": parts.variant, "optimizer": "muon", "l2": 0.0, "averaging": 0.0, "contrastive_weight": 0.0}
-    settings = Settings.of(fixed | {"epochs": EPOCHS, "learning_rate": LEARNING_RATE} | options)
+    settings = _settings(engine, options)
     if task.graded and not 0 <= gold.min() <= gold.max() <= 1:
         raise InputError(f"the labels run from {gold.min():g} to {gold.max():g}: state their scale, such as 0 to 5")
     train, dev = _split(rows, gold)
@@ -94,10 +113,73 @@ def finetuned(
         return ({"auc": found["auc"]} if found.get("auc") else {}) | found
 
     model, _ = fit(parts.model, data, judge, settings)
-    calibration = parts.calibration if parts.calibration.task != name else Calibration()
-    tuned, held = Matcher(replace(parts, model=model, calibration=calibration)), [(x.a.text, x.b.text) for x in dev]
-    before, after = (judged(own.predict(held, task=name), own.threshold) for own in (matcher, tuned))
+    tuned = Matcher(replace(parts, model=model, calibration=_calibration_after(parts.calibration, name)))
+    held = [(x.a.text, x.b.text) for x in dev]
+    before, after = (judged(own.predict(held, task=name), _threshold(own, name)) for own in (matcher, tuned))
     return Finetuned(tuned, name, len(train), len(dev), before, after)
+
+
+def finetuned_on_groups(
+    matcher: Matcher, texts: Sequence[str], groups: Int[np.ndarray, " texts"], options: dict[str, Any]
+) -> Finetuned:
+    """A first run without the held-out texts gives the figures and the score's scale. The result learns from all."""
+    engine = engine_of(matcher)
+    name, settings = engine.task("duplicate").name, _settings(engine, options)
+    for place, text in enumerate(texts):
+        _check_length(text, f"texts[{place}]")
+    rows = distinct_rows(texts, groups)
+    texts, groups = [texts[row] for row in rows], groups[rows]
+
+    def pairs_by(own: Matcher, asked: np.ndarray, stored: np.ndarray) -> tuple[list[tuple[str, str]], np.ndarray]:
+        found = nearest_pairs(own.encode(texts), groups, asked, stored)
+        return [(texts[a], texts[b]) for a, b in found.tolist()], np.equal(*groups[found.T]).astype(float)
+
+    if not isinstance(engine, TwoStageEngine):
+        return finetuned(matcher, *pairs_by(matcher, np.arange(len(texts)), np.arange(len(texts))), name, options)
+    held = held_out(groups, min(HELD_OUT, _MOST_JUDGED / len(texts)), settings.seed)
+    dev, train, words = np.flatnonzero(held), np.flatnonzero(~held), [*map(engine.words, texts)]
+    parts = replace(engine.parts, calibration=_calibration_after(engine.parts.calibration, name))
+
+    first = with_adapted_encoder(engine, [words[row] for row in train], groups[train], settings)
+    pairs, same = pairs_by(Matcher(replace(parts, model=first)), dev, train)
+    read = [(engine.words(a), engine.words(b)) for a, b in pairs]
+    first = with_duplicate_scale(TwoStageEngine(replace(parts, model=first)), read, same)
+    model = with_adapted_encoder(engine, words, groups, settings)
+    model.scales = nnx.clone(first.scales)
+
+    def judged(own: Matcher) -> Metrics:
+        pairs, same = pairs_by(own, dev, train)
+        return figures(name, own.predict(pairs, task=name), same, _threshold(own, name))
+
+    before, after = judged(matcher), judged(Matcher(replace(parts, model=first)))
+    return Finetuned(Matcher(replace(parts, model=model)), name, len(train), len(dev), before, after, "texts")
+
+
+def _settings(engine: Engine, options: dict[str, Any]) -> Settings:
+    # The two-stage network trains as align does.
+    variant = engine.parts.variant if engine.parts.variant in VARIANTS else "align"
+    fixed = {"variant": variant, "optimizer": "muon", "l2": 0.0, "averaging": 0.0, "contrastive_weight": 0.0}
+    settings = Settings.of(fixed | {"epochs": EPOCHS, "learning_rate": LEARNING_RATE} | options)
+    return replace(settings, batch_size=jax.device_count() * math.ceil(settings.batch_size / jax.device_count()))
+
+
+def _calibration_after(before: Calibration, trained: str) -> Calibration:
+    """A threshold lapses when its score is trained, and when a user's duplicates are. So does a learned scaling."""
+    if trained not in ("duplicate", before.task):
+        return before
+    if (before.task, before.threshold) != (Calibration.task, Calibration.threshold):
+        logger.warning("fine-tuning changes the scores, so the calibrated threshold is dropped: calibrate again")
+    after = Calibration(search_threshold=before.search_threshold)
+    return after if trained == "duplicate" else replace(after, slope=before.slope, shift=before.shift)
+
+
+def _threshold(matcher: Matcher, task: str) -> float:
+    return matcher.threshold if engine_of(matcher).parts.calibration.task == task else Calibration.threshold
+
+
+def _check_length(text: str, where: str) -> None:
+    if not 0 < len(words_of(text)) <= LONGEST:
+        raise InputError(f"{where}: a text to train on must have from 1 to {LONGEST} words")
 
 
 def _split(rows: Sequence[tuple[str, str]], gold: Float[np.ndarray, " pairs"]) -> tuple[list[Pair], list[Pair]]:
@@ -108,8 +190,8 @@ def _split(rows: Sequence[tuple[str, str]], gold: Float[np.ndarray, " pairs"]) -
         for row, ((a, b), label) in enumerate(zip(rows, gold.tolist(), strict=True))
     ]
     for pair in pairs:
-        if not all(0 < len(words_of(side.text)) <= LONGEST for side in (pair.a, pair.b)):
-            raise InputError(f"{pair.source}: a text to train on must have from 1 to {LONGEST} words")
+        for side in (pair.a, pair.b):
+            _check_length(side.text, pair.source)
     train, dev = hold_out(pairs, HELD_OUT)
     if len(dev) >= HELD_OUT * len(pairs) / 2:
         return train, dev
@@ -129,13 +211,14 @@ def _rehearsed(engine: Engine, count: int, seed: int) -> list[Pair]:
 
 def _data(engine: Engine, task: Task, train: list[Pair], dev: list[Pair]) -> TrainingData:
     pairs = train + dev
-    words: list[tuple[Words, Words]] = [(words_of(pair.a.text), words_of(pair.b.text)) for pair in pairs]
-    read = engine.read(text for both in words for text in both)
-    records, labels = [(read[a], read[b]) for a, b in words], np.array([pair.label for pair in pairs])
-    logits = engine.scorer.logits(records)
+    records = engine.training_records([(engine.words(pair.a.text), engine.words(pair.b.text)) for pair in pairs])
+    logits = Scorer(engine.parts.model, engine.parts.precision).logits(records)
+    labels = np.array([pair.label for pair in pairs])
     if task.name == "duplicate":  # The new model has no calibration apart from its weights.
         logits["duplicate"] = engine.parts.calibration.applied(logits["duplicate"])
     targets = {name: softmax(own, axis=1) for name, own in logits.items()}
+    if task.name in BINARY_TASKS:  # A conflict vetoes a duplicate, so neither may hold the other back.
+        targets = {name: x * (np.isnan(labels)[:, None] | (name not in BINARY_TASKS)) for name, x in targets.items()}
     if task.graded:
         labels = task.values[0] + labels * (task.values[-1] - task.values[0])
     # Rehearsed similarities would be on another scale than the user's.

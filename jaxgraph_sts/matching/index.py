@@ -3,8 +3,8 @@
 import copy
 import json
 import threading
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from numbers import Integral
 from os import PathLike
@@ -16,12 +16,13 @@ from jaxtyping import Float
 
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.features.records import Records, empty_records
-from jaxgraph_sts.matching.duplicates import CANDIDATES, LEAST_COSINE
-from jaxgraph_sts.matching.engine import chunks, one_number
+from jaxgraph_sts.matching.duplicates import CANDIDATES, search_limits
+from jaxgraph_sts.matching.engine import Reading, chunks, one_number
 from jaxgraph_sts.matching.generations import read_generation, write_generation
-from jaxgraph_sts.matching.inputs import checked_sequence, checked_text, checked_texts, checked_threshold, words_of
+from jaxgraph_sts.matching.inputs import checked_sequence, checked_text, checked_texts
 from jaxgraph_sts.matching.matcher import Matcher, engine_of
 from jaxgraph_sts.matching.neighbours import Neighbours
+from jaxgraph_sts.matching.own_parts import OwnParts
 from jaxgraph_sts.nn.weights import load_weights, save_weights
 from jaxgraph_sts.progress import progress_bar
 
@@ -50,9 +51,8 @@ class _Entry:
     id: Id
     text: str
     payload: Any
-    vector: Float[np.ndarray, " width"]
-    records: Records
-    """Kept so that a query parses only itself. If they are empty, the text is read when it is needed."""
+    reading: Reading
+    """Of the text's own part."""
 
 
 class Index:
@@ -62,6 +62,7 @@ class Index:
         self._matcher = Matcher.from_pretrained() if matcher is None else matcher
         self._engine = engine_of(self._matcher)
         self._neighbours = Neighbours(self._engine.width, breadth=_BREADTH)
+        self._parts = OwnParts(self._engine)
         self._entries: dict[int, _Entry] = {}
         self._key_of: dict[Id, int] = {}
         # The graph may miss a text, but one that is stored word for word must be found.
@@ -92,19 +93,16 @@ class Index:
             new = [*range(self._next_id, self._next_id + len(rows))] if ids is None else _checked_ids(ids, len(rows))
             if taken := [id for id in new if id in self]:
                 raise InputError(f"the index already has the id {taken[0]!r}: remove it first")
-            vectors = np.zeros((len(rows), self._engine.width), np.float16)
-            records: list[Records] = []
-            with progress_bar("encoding", "texts", len(rows)) as bar:
-                for chunk in chunks([len(text) for text in rows]):
-                    words = [words_of(text) for text in rows[chunk]]
-                    found = self._engine.vectors(read := self._engine.read(words))
-                    vectors[chunk] = [found[text] for text in words]
-                    # With an encoder's vector for each word, they would take twenty times the room.
-                    records += [_UNPARSED if self._engine.parts.encoder else read[text] for text in words]
-                    bar.update(len(rows[chunk]))
-            keys = np.arange(self._next_key, self._next_key + len(rows))
-            self._neighbours.add(keys, vectors.astype(np.float32))
-            self._enter(keys.tolist(), map(_Entry, new, rows, loads, vectors, records))
+            keys = [*range(self._next_key, self._next_key + len(rows))]
+            stale = sorted(self._parts.add(zip(keys, rows, strict=True)) & self._entries.keys())
+            try:
+                readings = self._readings(rows + [self._entries[key].text for key in stale])
+            except BaseException:
+                self._parts.remove(zip(keys, rows, strict=True))
+                raise
+            self._neighbours.add(np.array(keys, np.int64), self._vectors(readings[: len(rows)]))
+            self._enter(keys, map(_Entry, new, rows, loads, readings))
+            self._renew(stale, readings[len(rows) :])
         return list(new)
 
     def remove(self, ids: Iterable[Id]) -> None:
@@ -115,21 +113,23 @@ class Index:
                 raise InputError(f"the index has no id {unknown[0]!r}")
             keys = [self._key_of.pop(id) for id in old]
             self._neighbours.remove(np.array(keys, np.int64))
+            stale = sorted(self._parts.remove((key, self._entries[key].text) for key in keys).difference(keys))
             for key in keys:
                 self._keys_of_text[text := self._entries.pop(key).text].remove(key)
                 if not self._keys_of_text[text]:
                     del self._keys_of_text[text]
+            self._renew(stale, self._readings([self._entries[key].text for key in stale]))
 
     def search(self, query: str, *, top_k: int = 10, task: str | None = None) -> list[Hit]:
         """The best of the nearest texts by the score of `task`, which is by default the model's first."""
         if not (isinstance(top_k, Integral) and top_k >= 0):
             raise InputError(f"top_k must be a whole number from 0, not {top_k!r}")
-        return self._ranked(query, max(_RERANKED, 2 * top_k), -1, task or self._matcher.tasks[0])[:top_k]
+        return self._ranked(query, max(_RERANKED, 2 * top_k), task or self._matcher.tasks[0])[:top_k]
 
     def lookup(self, query: str, *, threshold: float | None = None) -> Hit | None:
-        """The stored text that the matcher confirms as a duplicate, if there is one."""
-        least = checked_threshold(self._matcher.threshold if threshold is None else threshold)
-        hits = self._ranked(query, CANDIDATES, LEAST_COSINE, self._engine.parts.calibration.task)
+        """The stored text that the matcher confirms as a duplicate, by default from its `search_threshold` on."""
+        least, least_cosine = search_limits(self._matcher, threshold)
+        hits = self._ranked(query, CANDIDATES, self._engine.parts.calibration.task, least, least_cosine)
         return hits[0] if hits and hits[0].score >= least else None
 
     def reencoded(self, matcher: Matcher) -> "Index":
@@ -150,21 +150,47 @@ class Index:
         """Opens it with the matcher that it was saved with."""
         return read_generation(Path(folder) / DESCRIPTION, FORMAT_VERSION, cls._read)
 
-    def _ranked(self, query: str, count: int, least_cosine: float, task: str) -> list[Hit]:
-        head, words = self._engine.task(task), words_of(checked_text(query, "query"))
-        known = self._engine.read([words])
-        vector = self._engine.vectors(known)[words][None].astype(np.float32)
+    def _ranked(self, query: str, count: int, task: str, least: float = 0, least_cosine: float = -1) -> list[Hit]:
+        head, query = self._engine.task(task), checked_text(query, "query")
         with self._lock:
-            keys, cosines = self._neighbours.search(vector, max(1, min(count, len(self))))
+            words, own = self._parts.words(query)
+        known = self._engine.encode([own])
+        with self._lock:
+            keys, cosines = self._neighbours.search(self._vectors([known[own]]), max(1, min(count, len(self))))
             found = dict.fromkeys(self._keys_of_text.get(query, [])[:count] + keys[cosines >= least_cosine].tolist())
             entries = [self._entries[key] for key in found]
-        texts = [words_of(entry.text) for entry in entries]
-        known |= {text: entry.records for text, entry in zip(texts, entries, strict=True) if len(entry.records)}
+            texts = [self._parts.words(entry.text) for entry in entries]
+        known = {part: entry.reading for (_, part), entry in zip(texts, entries, strict=True)} | known
         scores = []
         for chunk in chunks([len(query) + len(entry.text) for entry in entries]):
-            scores += one_number(self._engine.word_scores(head, [(words, x) for x in texts[chunk]], known)).tolist()
+            pairs = [(words, text) for text, _ in texts[chunk]]
+            scores += one_number(self._engine.word_scores(head, pairs, known, least)).tolist()
         hits = (Hit(x.id, x.text, score, copy.deepcopy(x.payload)) for x, score in zip(entries, scores, strict=True))
         return sorted(hits, key=lambda hit: -hit.score)
+
+    def _readings(self, texts: Sequence[str]) -> list[Reading]:
+        readings: list[Reading] = []
+        with progress_bar("encoding", "texts", len(texts)) as bar:
+            for chunk in chunks([len(text) for text in texts]):
+                parts = [self._parts.words(text)[1] for text in texts[chunk]]
+                found = self._engine.encode(parts)
+                for reading in map(found.__getitem__, parts):
+                    # With an encoder's vector for each word, records would take twenty times the room.
+                    records = None if self._engine.parts.encoder else reading.records
+                    readings.append(Reading(reading.vector.astype(np.float16), records, reading.readable))
+                bar.update(len(parts))
+        return readings
+
+    def _vectors(self, readings: Sequence[Reading]) -> Float[np.ndarray, "texts width"]:
+        return np.array([x.vector for x in readings], np.float32).reshape(len(readings), self._engine.width)
+
+    def _renew(self, keys: list[int], readings: Sequence[Reading]) -> None:
+        """For stored texts of which more, or less, has become boilerplate."""
+        if keys:
+            self._neighbours.remove(np.array(keys))
+            self._neighbours.add(np.array(keys), self._vectors(readings))
+        for key, reading in zip(keys, readings, strict=True):
+            self._entries[key] = replace(self._entries[key], reading=reading)
 
     def _enter(self, keys: list[int], entries: Iterable[_Entry]) -> None:
         for key, entry in zip(keys, entries, strict=True):
@@ -176,20 +202,25 @@ class Index:
     def _write(self, folder: Path) -> None:
         with (folder / _ROWS).open("w", encoding="utf-8") as file:
             file.writelines(json.dumps([key, x.id, x.text, x.payload]) + "\n" for key, x in self._entries.items())
-        vectors = np.array([entry.vector for entry in self._entries.values()], np.float16)
-        save_weights(folder / _VECTORS, {"vectors": vectors.reshape(len(self), self._engine.width)})
-        _save_parses(folder / _PARSES, [entry.records for entry in self._entries.values()])
+        readings = [entry.reading for entry in self._entries.values()]
+        vectors = np.array([x.vector for x in readings], np.float16).reshape(len(self), self._engine.width)
+        unreadable = np.flatnonzero([not x.readable for x in readings])
+        save_weights(folder / _VECTORS, {"vectors": vectors, "unreadable": unreadable})
+        _save_parses(folder / _PARSES, [_UNPARSED if x.records is None else x.records for x in readings])
         self._neighbours.save_graph(folder / _GRAPH)
         self._matcher.save_pretrained(folder / _MATCHER)
 
     @classmethod
     def _read(cls, folder: Path, description: dict[str, Any]) -> "Index":
-        index, vectors = cls(Matcher.from_pretrained(folder / _MATCHER)), load_weights(folder / _VECTORS)["vectors"]
+        index, arrays = cls(Matcher.from_pretrained(folder / _MATCHER)), load_weights(folder / _VECTORS)
+        vectors, unreadable = arrays["vectors"], set(arrays.get("unreadable", ()))
         with (folder / _ROWS).open(encoding="utf-8") as file:
             rows = [json.loads(line) for line in file]
         keys, index._next_id = [row[0] for row in rows], description["next_id"]
-        stored = zip(rows, vectors, _load_parses(folder / _PARSES, len(rows)), strict=True)
-        index._enter(keys, (_Entry(row[1], row[2], row[3], vector, records) for row, vector, records in stored))
+        stored = enumerate(zip(vectors, _load_parses(folder / _PARSES, len(rows)), strict=True))
+        readings = (Reading(x, own if len(own) else None, row not in unreadable) for row, (x, own) in stored)
+        index._enter(keys, (_Entry(row[1], row[2], row[3], x) for row, x in zip(rows, readings, strict=True)))
+        index._parts.add((row[0], row[2]) for row in rows)
         if not index._neighbours.open_graph(folder / _GRAPH):
             index._neighbours.add(np.array(keys, np.int64), vectors.astype(np.float32))
         return index

@@ -12,6 +12,7 @@ from jaxgraph_sts.data.labels import label_values, task_of
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.matching.scoring import MAX_TEXT_WORDS
 from jaxgraph_sts.syntax.tokenizer import CHARACTERS_A_WORD, check_unicode, split_words, tokenize
+from jaxgraph_sts.text.values import canonical_words
 
 _CALLER = 4
 """How far up the stack the user's own line is."""
@@ -22,14 +23,22 @@ def words_of(text: str) -> tuple[str, ...]:
     return split_words(text[: CHARACTERS_A_WORD * MAX_TEXT_WORDS])[:MAX_TEXT_WORDS]
 
 
+def canonical_words_of(text: str) -> tuple[str, ...]:
+    """As `words_of`, with each value in one spelling. A text that this would carry past the limit stays as typed."""
+    if len(text) > MAX_TEXT_WORDS and len(typed := words_of(text)) == MAX_TEXT_WORDS:
+        return typed
+    words = canonical_words(text[: CHARACTERS_A_WORD * MAX_TEXT_WORDS])
+    return words if len(words) <= MAX_TEXT_WORDS else words_of(text)
+
+
 def checked_pairs(pairs: Any, *, truncate: bool) -> list[tuple[str, str]]:
     if hasattr(pairs, "itertuples"):
         pairs = pairs.itertuples(index=False, name=None)
-    if not _is_sequence(pairs):
+    if not is_sequence(pairs):
         raise InputError(f"pairs is {_kind(pairs)}: give a list of pairs, as in [(a, b)]")
     rows = []
     for index, pair in enumerate(pairs):
-        if not _is_sequence(pair):
+        if not is_sequence(pair):
             raise InputError(f"pairs[{index}] is {_kind(pair)}, not two texts: give a list of pairs, as in [(a, b)]")
         if len(row := tuple(pair)) != 2:
             raise InputError(f"pairs[{index}] has {len(row)} items, not two texts")
@@ -40,7 +49,7 @@ def checked_pairs(pairs: Any, *, truncate: bool) -> list[tuple[str, str]]:
 
 
 def checked_texts(texts: Any, name: str, *, truncate: bool) -> list[str]:
-    if not _is_sequence(texts):
+    if not is_sequence(texts):
         raise InputError(f"{name} is {_kind(texts)}: give a list of texts, as in [text]")
     rows = list(texts)
     _check(name, (((index,), text) for index, text in enumerate(rows)), truncate)
@@ -53,7 +62,7 @@ def checked_text(text: Any, name: str, *, truncate: bool = False, limit: int = M
 
 
 def checked_sequence(items: Any, name: str, count: int | None) -> list[Any]:
-    if not _is_sequence(items):
+    if not is_sequence(items):
         raise InputError(f"{name} is {_kind(items)}: give a list")
     rows = list(items)
     if count is not None and len(rows) != count:
@@ -102,7 +111,7 @@ def _check(
         warnings.warn(f"cut to the first {limit:,} words: {', '.join(cut)}", stacklevel=_CALLER)
 
 
-def _is_sequence(value: Any) -> bool:
+def is_sequence(value: Any) -> bool:
     """Sets have no order, and a mapping or a data frame would give its keys."""
     return isinstance(value, Iterable) and not (
         isinstance(value, str | bytes | Mapping | Set) or hasattr(value, "columns")

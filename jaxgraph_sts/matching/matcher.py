@@ -11,20 +11,16 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxgraph_sts.errors import InputError
-from jaxgraph_sts.features.records import parse_of
-from jaxgraph_sts.matching.differences import Edit, best_links, undoing_edits
 from jaxgraph_sts.matching.engine import Engine, chunks, one_number
-from jaxgraph_sts.matching.explanation import MAX_EXPLAINED_WORDS, Explanation, weighed
-from jaxgraph_sts.matching.inputs import checked_pairs, checked_text, checked_texts, words_of
-from jaxgraph_sts.matching.joint_edits import with_joint_edits
+from jaxgraph_sts.matching.explaining import explained
+from jaxgraph_sts.matching.explanation import MAX_EXPLAINED_WORDS, Explanation
+from jaxgraph_sts.matching.inputs import checked_pairs, checked_text, checked_texts
+from jaxgraph_sts.matching.one_stage import OneStageEngine
 from jaxgraph_sts.matching.scoring import MAX_TEXT_WORDS
 from jaxgraph_sts.matching.stored import Parts, load_parts, save_parts
-from jaxgraph_sts.nn.hardware import Precision
+from jaxgraph_sts.matching.two_stage import TwoStageEngine
+from jaxgraph_sts.nn.hardware import Precision, resolved
 from jaxgraph_sts.nn.hosts import shared_out
-from jaxgraph_sts.syntax.arrays import to_parses
-from jaxgraph_sts.syntax.sentences import LONGEST_SENTENCE
-
-_PIECES_A_WORD = 2
 
 
 class Ranked(TypedDict):
@@ -40,7 +36,7 @@ class Matcher:
     """
 
     def __init__(self, parts: Parts) -> None:
-        self._engine = Engine(parts)
+        self._engine: Engine = OneStageEngine(parts) if parts.word_table is None else TwoStageEngine(parts)
 
     @classmethod
     def from_pretrained(cls, name: str | PathLike[str] = "fast", *, precision: Precision | None = None) -> "Matcher":
@@ -63,12 +59,18 @@ class Matcher:
     @property
     def precision(self) -> str:
         """Of the layers' products on this machine: "float32" or "bfloat16"."""
-        return self._engine.scorer.compiled.precision
+        return resolved(self._engine.parts.precision)
 
     @property
     def threshold(self) -> float:
         """From which a pair counts as a duplicate. It is of the "duplicate" score, unless `calibrate` chose another."""
         return self._engine.parts.calibration.threshold
+
+    @property
+    def search_threshold(self) -> float:
+        """The default of `Index.lookup` and `deduplicate`, which meet the best of many texts and so need more proof."""
+        calibration = self._engine.parts.calibration
+        return calibration.threshold if calibration.search_threshold is None else calibration.search_threshold
 
     def predict(
         self,
@@ -80,6 +82,7 @@ class Matcher:
     ) -> Float[np.ndarray, "pairs ..."]:
         """For each pair, its "similarity" from 0 to 1, or the probability that it is a "duplicate".
 
+        For "conflict", the probability that the two disagree on a role, a direction, a negation, a value or a name.
         For "nli", the probabilities of contradiction, entailment and neutral, with the first text as the premise.
         With `across_hosts`, all processes of a `jax.distributed` group must pass the same pairs, and share the work.
         """
@@ -91,9 +94,11 @@ class Matcher:
         rows = checked_texts(texts, "texts", truncate=truncate)
         vectors = np.zeros((len(rows), self._engine.width), np.float32)
         for chunk in chunks([len(text) for text in rows]):
-            words = [words_of(text) for text in rows[chunk]]
-            found = self._engine.vectors(self._engine.read(words))
-            vectors[chunk] = [found[text] for text in words]
+            words = [self._engine.words(text) for text in rows[chunk]]
+            found = self._engine.encode(words)
+            vectors[chunk] = [found[text].vector for text in words]
+            # Some models round their vectors to 16 bits.
+            vectors[chunk] /= np.linalg.norm(vectors[chunk], axis=1, keepdims=True).clip(1e-9)
         return vectors
 
     def rank(
@@ -117,31 +122,14 @@ class Matcher:
     def explain(self, a: str, b: str, *, task: str = "similarity") -> Explanation:
         """The model's word alignment, and the differences whose undoing raises its score. At most 512 words a text."""
         head = self._engine.task(task)
-        first, second = (
-            words_of(checked_text(text, name, limit=MAX_EXPLAINED_WORDS)) for name, text in (("a", a), ("b", b))
-        )
-        records = self._engine.read([first, second])
-        parses = [to_parses([words], parse_of(records[words][None]))[0] for words in (first, second)]
-        links = best_links(self._engine.scorer.alignment(records[first], records[second])) if first and second else ()
-        (score,) = one_number(self._engine.word_scores(head, [(first, second)]))
-
-        def effects(edits: Sequence[Edit]) -> Float[np.ndarray, " edits"]:
-            return one_number(self._engine.word_scores(head, [(first, edit.result) for edit in edits])) - score
-
-        tried = with_joint_edits(second, undoing_edits(parses[0], parses[1], links), effects)
-        return Explanation(task, float(score), parses[0], parses[1], links, weighed(tried))
+        texts = (checked_text(text, name, limit=MAX_EXPLAINED_WORDS) for name, text in (("a", a), ("b", b)))
+        return explained(self._engine, head, *map(self._engine.words, texts))
 
     def warmup(self, *, max_words: int = 200, encode: bool = False) -> None:
         """Compiles now what `predict` and `rank`, and with `encode` that too, need for texts of up to `max_words`."""
         if not (isinstance(max_words, Integral) and 0 < max_words <= MAX_TEXT_WORDS):
             raise InputError(f"max_words must be a whole number from 1 to {MAX_TEXT_WORDS:,}, not {max_words!r}")
-        engine = self._engine
-        engine.parts.parser.warmup(min(max_words, LONGEST_SENTENCE))
-        if engine.parts.encoder:
-            engine.parts.encoder.warmup(_PIECES_A_WORD * min(max_words, LONGEST_SENTENCE))
-        engine.scorer.warmup(max_words, vectors=encode)
-        if engine.single:
-            engine.single.warmup(max_words)
+        self._engine.warmup(max_words, vectors=encode)
 
 
 def engine_of(matcher: Matcher) -> Engine:

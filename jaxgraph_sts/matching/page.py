@@ -32,10 +32,12 @@ def page_of(explanation: Explanation) -> str:
         for item in explanation.differences
     )
     table = f"<table><tr><th>If&nbsp;undone<th>Difference<th>B without it{rows}</table>"
+    claims = "".join(f"<tr><td>{x.verdict}<td>{escape(x.claim)}<td>{escape(x.text)}" for x in explanation.evidence)
+    evidence = f"<table><tr><th>Verdict<th>Claim in B<th>Evidence in A{claims}</table>" if claims else ""
     return f"""<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
 <title>{escape(explanation.heading)}</title><link rel="icon" href="data:,"><style>{_STYLE}</style>
-<h1>{escape(explanation.heading)}</h1>
+<h1>{escape(explanation.heading)}</h1>{evidence}
 <p>Arcs are each text's dependencies, and lines join the words that the model aligns. The top difference is in red.</p>
 <figure>{_drawing(explanation)}</figure>
 {table if rows else "<p>No difference was found that lowers the score.</p>"}

@@ -69,3 +69,14 @@ def labelled_rows(
     labels = [cell_text(row.cells[table.places[2]]) for row in rows]
     task = task or ("similarity" if scale else task_of(labels))
     return rows, pairs, label_values(labels, task, scale, lambda index: table.where(rows[index])), task
+
+
+def grouped_rows(table: Table, limit: int) -> tuple[list[str], list[str]]:
+    """The texts and their groups. Letter case and spaces around it do not make another group."""
+    texts, groups = [], []
+    for row in table.rows:
+        texts.append(text_in(table, row, limit=limit))
+        groups.append(cell_text(row.cells[table.places[1]]).strip().casefold())
+        if not (texts[-1].strip() and groups[-1]):
+            raise InputError(f"{table.where(row)}: the {'text' if groups[-1] else 'group'} is empty")
+    return texts, groups

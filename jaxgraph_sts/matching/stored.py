@@ -1,27 +1,38 @@
 """A matcher's parts, and the folders that hold them."""
 
 import shutil
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
+from flax import nnx
 from jaxtyping import Float
 
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.features.encoder import EncoderSpec, WordVectors, open_encoder
+from jaxgraph_sts.models import two_stage
 from jaxgraph_sts.models.variants import VARIANTS, Model
 from jaxgraph_sts.nn.hardware import Precision
-from jaxgraph_sts.nn.weights import compacted, load_weights, save_weights, weights_of
+from jaxgraph_sts.nn.weights import compacted, load_weights, save_weights, weights_of, with_weights
 from jaxgraph_sts.storage import read_description, write_json
 from jaxgraph_sts.syntax.parser import Parser, bundled_parser
 from jaxgraph_sts.syntax.spacy_parser import SpacyParser
+from jaxgraph_sts.text.word_table import WordTable
+from jaxgraph_sts.vocabulary.pieces import load_tokenizer
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Version 2 added the two-stage variant with its own vocabulary, and the threshold for searching."""
 DESCRIPTION = "matcher.json"
-BUNDLED_MATCHERS = {name: Path(__file__).parent / name for name in ("fast", "accurate")}
+BUNDLED_MATCHERS = {name: Path(__file__).parents[1] / "assets" / name for name in ("fast", "accurate")}
 _WEIGHTS = "model.safetensors"
 _PARSER = "parser"
+_VOCABULARY = "tokenizer.json"
+# Of the bundled "accurate", whose other weights and vocabulary are those of "fast".
+_OWN_WEIGHTS = ("adapter.", "scales.")
 
 
 @dataclass(frozen=True)
@@ -50,6 +61,8 @@ class Parts:
     calibration: Calibration
     precision: Precision = "auto"
     spacy: SpacyParser | None = None
+    word_table: WordTable | None = None
+    """A two-stage model's vocabulary."""
 
 
 def load_parts(name: str | Path, precision: Precision | None = None) -> Parts:
@@ -63,24 +76,28 @@ def load_parts(name: str | Path, precision: Precision | None = None) -> Parts:
         raise InputError(f"{str(name)!r} is no model: give {names}, or a folder with a {DESCRIPTION} or a run.json")
     stored = read_description(folder / DESCRIPTION, FORMAT_VERSION)
     try:
-        variant = VARIANTS[stored["variant"]]
-        config, calibration = variant.stored_config(stored["model"]), Calibration(**stored["calibration"])
+        build, calibration = _builder(stored["variant"], stored["model"]), Calibration(**stored["calibration"])
         spec, fingerprint = stored["encoder"] and EncoderSpec(**stored["encoder"]), stored["encoder_fingerprint"]
         precision = precision or stored.get("precision", "auto")
     except (KeyError, TypeError) as error:
         raise InputError(f"{folder / DESCRIPTION} is damaged: {error!r}") from None
-    model = variant.restore(config, load_weights(folder / _WEIGHTS))
+    shared = BUNDLED_MATCHERS["fast"] if bundled else folder
+    weights = {name: x for own in dict.fromkeys([shared, folder]) for name, x in load_weights(own / _WEIGHTS).items()}
+    model = with_weights(build, weights)
     encoder = _same_encoder(spec, fingerprint, precision) if spec else None
     parser = bundled_parser(precision) if bundled else Parser.load(folder / _PARSER, precision)
-    return Parts(
-        stored["variant"],
-        model,
-        parser,
-        encoder,
-        calibration,
-        precision,
-        SpacyParser() if stored.get("spacy") else None,
-    )
+    spacy, table = SpacyParser() if stored.get("spacy") else None, None
+    if stored["variant"] == two_stage.NAME:
+        table = WordTable(parser.tokenizer, load_tokenizer(shared / _VOCABULARY))
+    return Parts(stored["variant"], model, parser, encoder, calibration, precision, spacy, table)
+
+
+def _builder(name: str, config: dict[str, Any]) -> Callable[[], Model]:
+    if name == two_stage.NAME:
+        build: Callable[..., Model] = partial(two_stage.TwoStage, two_stage.TwoStageConfig.from_json(config))
+    else:
+        build = partial(VARIANTS[name].build, VARIANTS[name].stored_config(config))
+    return lambda: build(rngs=nnx.Rngs(0))
 
 
 def _run_parts(folder: Path, precision: Precision) -> Parts:
@@ -114,12 +131,16 @@ def save_parts(parts: Parts, folder: Path, *, bundled: bool = False) -> None:
         check_empty(folder)
     folder.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=folder.parent, prefix=".partial-") as scratch:
-        partial = Path(scratch, "model")
-        partial.mkdir()
+        draft = Path(scratch, "model")
+        draft.mkdir()
         weights = weights_of(parts.model)
-        save_weights(partial / _WEIGHTS, compacted(weights) if bundled else weights)
+        if bundled and parts.encoder:
+            weights = {name: x for name, x in weights.items() if name.startswith(_OWN_WEIGHTS)}
+        elif parts.word_table is not None:
+            parts.word_table.tokenizer.save(str(draft / _VOCABULARY), pretty=False)
+        save_weights(draft / _WEIGHTS, compacted(weights) if bundled else weights)
         if not bundled:
-            parts.parser.save(partial / _PARSER)
+            parts.parser.save(draft / _PARSER)
         description = {
             "format_version": FORMAT_VERSION,
             "variant": parts.variant,
@@ -130,5 +151,5 @@ def save_parts(parts: Parts, folder: Path, *, bundled: bool = False) -> None:
             "encoder": asdict(parts.encoder.spec) if parts.encoder else None,
             "encoder_fingerprint": parts.encoder.fingerprint if parts.encoder else None,
         }
-        write_json(partial / DESCRIPTION, description)
-        shutil.copytree(partial, folder, dirs_exist_ok=True) if bundled else partial.replace(folder)
+        write_json(draft / DESCRIPTION, description)
+        shutil.copytree(draft, folder, dirs_exist_ok=True) if bundled else draft.replace(folder)
