@@ -11,7 +11,7 @@ from tools.matcher import changes, generation, rewordings
 from tools.matcher.corpus import CHALLENGE, WRITTEN_DEV, Corpus, full_corpus, read_cases, written_examples
 from tools.matcher.examples import Example
 from tools.matcher.leaks import LeakFilter
-from tools.matcher.scoring import calibration_error, calibration_of, recall_at_10
+from tools.matcher.scoring import calibration_error, recall_at_10
 from tools.matcher.teachers import teachers_may_judge
 from tools.matcher.trees import NotApplicable, Tree, text_of
 from tools.matcher.wordnet import Lexicon
@@ -47,12 +47,18 @@ def test_the_filter_stops_test_sentences_dev_pairs_and_near_copies(leaks, a, b, 
 
 def test_the_filter_stops_the_known_overlaps_between_benchmarks(shared_data):
     corpus = full_corpus(shared_data, None)
-    stsb = [example for example in corpus.train if example.source.startswith("stsb")]
-    tested = {text.rstrip(".") for name in ("mrpc", "sick") for e in corpus.test[name] for text in (e.a, e.b)}
+    stsb = [example for example in corpus.train if example.source == "stsb"]
+    tested = {text.rstrip(".") for name in ("stsb", "sick") for e in corpus.test[name] for text in (e.a, e.b)}
     leaked = {example for example in stsb if example.a.rstrip(".") in tested}
-    assert len(leaked) > 500
+    assert len(leaked) > 100
     assert not leaked & set(LeakFilter(corpus)(stsb))
-    assert {example.source for example in corpus.train} == {"stsb", "stsb-microsoft", "snli", "mnli", "qqp", "paws"}
+    assert not {example.source for example in corpus.train} & {"qqp", "sick", "mrpc"}
+
+
+def test_the_filter_stops_unseen_texts_and_near_copies_of_guarded_ones():
+    leaks = LeakFilter(Corpus([], {}, {}), ["Where is my card?"], ["book a table for two people tonight"])
+    texts = ["where is my card", "Where is my new card?", "Book a table for two people.", "Book a flight."]
+    assert leaks.allows(texts).tolist() == [False, True, False, True]
 
 
 def test_the_challenge_set_is_balanced_in_every_kind():
@@ -63,7 +69,7 @@ def test_the_challenge_set_is_balanced_in_every_kind():
 
 
 def test_a_written_group_makes_four_duplicates_and_six_others():
-    labels = [example.duplicate for example in written_examples([WRITTEN_DEV, *TRAINING_FILES])]
+    labels = [example.duplicate for example in written_examples([*WRITTEN_DEV, *TRAINING_FILES])]
     assert labels == [1, 1, 0, 0, 1, 0, 0, 0, 0, 1] * (len(labels) // 10) != []
 
 
@@ -125,12 +131,10 @@ def test_joined_sentences_are_duplicates_only_if_each_is():
         assert generation.joined([same, replace(same, duplicate=last)], random.Random(0)).duplicate == last
 
 
-def test_calibration_undoes_overconfidence():
+def test_calibration_error_shows_overconfidence():
     rng = np.random.default_rng(0)
     logits = rng.normal(0, 2, 20_000)
     labels = rng.random(len(logits)) < expit(logits)
-    found = calibration_of([([pair("a", duplicate=int(label)) for label in labels], expit(2 * logits + 1))])
-    assert (found.slope, found.shift) == pytest.approx((0.5, -0.5), abs=0.05)
     assert calibration_error(labels, expit(logits)) < 0.02 < calibration_error(labels, expit(2 * logits + 1))
 
 

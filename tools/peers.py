@@ -1,4 +1,4 @@
-"""The embedding models that the product is measured against."""
+"""The models that the product is measured against."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -77,3 +77,23 @@ class StaticVectors(Embedder):
     def encode(self, texts: Sequence[str]) -> Float[np.ndarray, "texts 256"]:
         order = np.argsort([len(text) for text in texts])
         return self._model.embed([texts[row] for row in order], norm=True)[np.argsort(order)]
+
+
+class NliCrossEncoder:
+    """The kind of model that semantic caches put behind an embedding."""
+
+    NAME = "cross-encoder/nli-deberta-v3-small"
+
+    def __init__(self) -> None:
+        from sentence_transformers import CrossEncoder
+
+        self._model = CrossEncoder(self.NAME, device="cpu")
+
+    def predict(self, pairs: Sequence[tuple[str, str]], *, task: str) -> Float[np.ndarray, "pairs ..."]:
+        """As `Matcher.predict`. The duplicate score is the mean probability of entailment in both directions."""
+        if task == "duplicate":
+            both = self.predict([*pairs, *((b, a) for a, b in pairs)], task="nli")
+            return both[:, 1].reshape(2, -1).mean(0)
+        order = np.argsort([len(a) + len(b) for a, b in pairs])
+        found = self._model.predict([pairs[row] for row in order], apply_softmax=True, show_progress_bar=False)
+        return found[np.argsort(order)]

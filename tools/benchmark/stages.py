@@ -15,12 +15,13 @@ import numpy as np
 from jaxgraph_sts import Matcher
 from jaxgraph_sts.evaluation.tables import table
 from jaxgraph_sts.graphs.batches import PairBatch
-from jaxgraph_sts.matching.inputs import words_of
+from jaxgraph_sts.matching.matcher import engine_of
 from jaxgraph_sts.nn.compiled import Compiled
 from tools.benchmark.timing import machine, warm_seconds
 from tools.benchmark.workloads import Pairs, add_workload_arguments, chosen_workloads
 
-_STAGES = {"parse_arrays": "parser", "piece_states": "encoder", "pair_logits": "graphs and matcher"}
+_STAGES = dict.fromkeys(("piece_states", "state_sums"), "transformer") | {"first_stage": "text encoder"}
+_STAGES |= dict.fromkeys(("parse_arrays", "dependency_arrays"), "parser") | {"pair_logits": "graphs and matcher"}
 
 
 @dataclass(frozen=True)
@@ -49,9 +50,9 @@ def recorded_calls(work: Callable[[], object]) -> list[Call]:
     return calls
 
 
-def tokenising_seconds(pairs: Pairs) -> float:
+def tokenising_seconds(matcher: Matcher, pairs: Pairs) -> float:
     texts = {text for pair in pairs for text in pair}
-    return warm_seconds(lambda: [words_of(text) for text in texts])
+    return warm_seconds(lambda: [*map(engine_of(matcher).words, texts)])
 
 
 def _host_seconds(work: Callable[[], object], calls: list[Call]) -> float:
@@ -72,6 +73,8 @@ def _host_seconds(work: Callable[[], object], calls: list[Call]) -> float:
 def _real_slots(batch: Any) -> np.ndarray:
     if isinstance(batch, PairBatch):
         return np.arange(batch.layout.word_slots)[None, None] < batch.parses.length[..., None]
+    if isinstance(batch, tuple):
+        return np.arange(batch[0].shape[1])[None] < batch[1][:, None]
     return batch[..., -1] > 0 if batch.ndim == 3 else batch >= 0
 
 
@@ -109,7 +112,7 @@ def stage_rows(matcher: Matcher, pairs: Pairs, rate: float) -> Iterator[list[str
         return [name, f"{1e6 * seconds / len(pairs):.0f}", *(rest or ("", "", ""))]
 
     work = partial(matcher.predict, pairs, task=matcher.tasks[0])
-    calls, tokenising = recorded_calls(work), tokenising_seconds(pairs)
+    calls, tokenising = recorded_calls(work), tokenising_seconds(matcher, pairs)
     yield row("splitting words", tokenising)
     yield row("word pieces, batching and unpacking", _host_seconds(work, calls) - tokenising)
     for function, name in _STAGES.items():

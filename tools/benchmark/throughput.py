@@ -48,8 +48,20 @@ def _scorer(task: str) -> Callable[[Pairs], np.ndarray]:
     return partial(system.predict, task=task if task in system.tasks else system.tasks[0])
 
 
+def _forget_words() -> None:
+    """Our matchers keep what they have worked out for each word, which would flatter a repeated workload."""
+    if not isinstance(system := _held["system"], Embedder):
+        from jaxgraph_sts.matching.matcher import engine_of
+        from jaxgraph_sts.text.typos import forget_words
+
+        forget_words()
+        if (table := engine_of(system).parts.word_table) is not None:
+            table.clear()
+
+
 def _timed(pairs: Pairs, task: str) -> tuple[float, np.ndarray]:
     scores: list[np.ndarray] = []
+    _forget_words()
     return seconds_of(lambda: scores.append(_scorer(task)(pairs))), scores[0]
 
 

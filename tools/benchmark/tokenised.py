@@ -13,12 +13,13 @@ def _ours(pairs: Pairs, rounds: int) -> dict[str, float]:
     from jaxgraph_sts import Matcher
     from tools.benchmark.stages import recorded_calls, tokenising_seconds
 
-    work = partial(Matcher.from_pretrained().predict, pairs)
+    matcher = Matcher.from_pretrained()
+    work = partial(matcher.predict, pairs)
     calls = recorded_calls(work)
     return {
         "fast, parser and matcher": len(pairs) / warm_seconds(lambda: [call.repeat() for call in calls], rounds),
         "fast, from text to score": len(pairs) / warm_seconds(work, rounds),
-        "fast, splitting words alone": len(pairs) / tokenising_seconds(pairs),
+        "fast, splitting words alone": len(pairs) / tokenising_seconds(matcher, pairs),
     }
 
 

@@ -1,7 +1,7 @@
 """The labelled pairs that the matchers train on, are chosen on, and are tested on."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from jaxgraph_sts.data import readers
@@ -9,11 +9,26 @@ from jaxgraph_sts.data.datasets import load_dataset
 from jaxgraph_sts.data.files import read_rows
 from jaxgraph_sts.data.pairs import NLI, Pair, Task
 from jaxgraph_sts.data.written_groups import written_pairs
-from tools.matcher.examples import CONTRADICTION, ENTAILMENT, LOOK_ALIKE, SAME, Example
+from tools.matcher.broad import rows_of
+from tools.matcher.examples import CONTRADICTION, ENTAILMENT, LOOK_ALIKE, NEUTRAL, SAME, Example
 
 CHALLENGE = Path(__file__).parent / "challenge.tsv"
-WRITTEN_DEV = Path(__file__).parent / "written_dev.tsv"
+WRITTEN_DEV = sorted((Path(__file__).parent / "dev").glob("*.tsv"))
 CASE_SETS = ("challenge", "cases")
+# The other parts of STS Benchmark are for non-commercial use, or state no terms.
+_OPEN_STSB = ("images", "headlines", "answers-forums")
+_BROAD_NLI = (
+    "mnli_more/*",
+    "nli_new_protocols/*",
+    "counterfactual_snli/train",
+    "fever_dev_binary/*",
+    "fever_symmetric/*",
+    "fool_me_twice/*",
+    "scitail_devtest/*",
+)
+# FEVER's binary set holds only supported and refuted claims.
+_NLI_LABELS = dict.fromkeys(("contradiction", "refutes", "not_entailment"), CONTRADICTION) | {"neutral": NEUTRAL}
+_NLI_LABELS |= dict.fromkeys(("entailment", "supports"), ENTAILMENT)
 
 
 @dataclass(frozen=True)
@@ -21,10 +36,6 @@ class Corpus:
     train: list[Example]
     dev: dict[str, list[Example]]
     test: dict[str, list[Example]]
-
-    @property
-    def public_tests(self) -> dict[str, list[Example]]:
-        return {name: pairs for name, pairs in self.test.items() if name not in CASE_SETS}
 
 
 def _examples(pairs: Iterable[Pair | None], source: str, task: Task) -> list[Example]:
@@ -39,7 +50,7 @@ def _examples(pairs: Iterable[Pair | None], source: str, task: Task) -> list[Exa
 def judged(a: str, b: str, source: str, kind: str, same: bool) -> Example:
     """A pair that says the same, or only looks as if it did."""
     entailment = ENTAILMENT if same else CONTRADICTION
-    return Example(a, b, source, kind, SAME if same else LOOK_ALIKE, int(same), entailment)
+    return Example(a, b, source, kind, SAME if same else LOOK_ALIKE, int(same), entailment, int(not same))
 
 
 def written_examples(paths: Iterable[Path]) -> list[Example]:
@@ -52,25 +63,27 @@ def read_cases(path: Path, columns: tuple[str, str] = ("sentence1", "sentence2")
 
 
 def public_corpus(data: Path) -> Corpus:
-    """SICK and MRPC only test. PAWS's dev file is the test split, and its dev split is held out of train."""
+    """Quora, SICK and MRPC only test. PAWS's dev file is the test split, and its dev split is held out of train."""
     splits = {}
     for name in ("stsb", "snli", "qqp", "paws", "sick", "mrpc"):
         dataset = load_dataset(name, data)
         splits[name] = {split: _examples(pairs, name, dataset.task) for split, pairs in dataset.splits.items()}
-    microsoft = {
+    usable = {
         (pair.a.text, pair.b.text)
         for path in (data / "stsb").glob("sts-*.csv*")
-        for origin in ("MSRvid", "MSRpar")
+        for origin in _OPEN_STSB
         for pair in readers.read_stsb(path, origin)
     }
     for split in ("train", "dev"):
-        splits["stsb"][split] = [
-            replace(pair, source="stsb-microsoft") if (pair.a, pair.b) in microsoft else pair
-            for pair in splits["stsb"][split]
-        ]
-    trained = ("stsb", "snli", "qqp", "paws")
+        splits["stsb"][split] = [pair for pair in splits["stsb"][split] if (pair.a, pair.b) in usable]
+    trained = ("stsb", "snli", "paws")
     train = [pair for name in trained for pair in splits[name]["train"]]
     train += _examples(readers.read_snli(next((data / "mnli").glob("*_train*.jsonl*"))), "mnli", NLI)
+    train += [
+        Example(row["premise"], row["hypothesis"], name.split("/")[0], entailment=_NLI_LABELS[row["label"].lower()])
+        for name in _BROAD_NLI
+        for row in rows_of(data, name)
+    ]
     return Corpus(
         train, {name: splits[name]["dev"] for name in trained}, {name: splits[name]["test"] for name in splits}
     )
@@ -79,6 +92,6 @@ def public_corpus(data: Path) -> Corpus:
 def full_corpus(data: Path, cases: Path | None) -> Corpus:
     """With the model-labelled dev and test pairs, and the user's own `cases` as one more test."""
     public = public_corpus(data)
-    dev = {"written": written_examples([WRITTEN_DEV])}
+    dev = {"written": written_examples(WRITTEN_DEV)}
     test = {"challenge": read_cases(CHALLENGE, ("text_a", "text_b"))} | ({"cases": read_cases(cases)} if cases else {})
     return Corpus(public.train, public.dev | dev, public.test | test)

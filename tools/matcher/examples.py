@@ -7,7 +7,6 @@ from jaxgraph_sts.data.pairs import NLI_CLASSES
 CONTRADICTION, ENTAILMENT, NEUTRAL = range(len(NLI_CLASSES))
 # The similarity of a pair that says the same, and of one that looks the same and does not: 3 on STS's scale of 5.
 SAME, LOOK_ALIKE = 0.96, 0.56
-NON_COMMERCIAL = ("qqp", "stsb-microsoft")
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,3 +21,4 @@ class Example:
     """From 0 to 1."""
     duplicate: int | None = None
     entailment: int | None = None
+    conflict: int | None = None

@@ -17,6 +17,16 @@ from tools.matcher.rewordings import REWORDINGS
 from tools.matcher.trees import Edit, NotApplicable, Tree
 from tools.matcher.wordnet import Lexicon
 
+_OPENINGS = (
+    *"Hi,|Hello!|Hey there.|Good morning.|Quick question:|Dear team,|Sorry to bother you.|Please help.".split("|"),
+    *"Urgent:|Re:|Just wondering,|Ticket {number}:|Case #{number}.|ok so|Excuse me,".split("|"),
+)
+_CLOSINGS = (
+    *"Thanks!|Thank you.|Thanks in advance|Any ideas?|Please advise.|Cheers|Kind regards|Sent from my phone".split("|"),
+    *"Ref {number}|Account no. {number}|Ticket #{number}|Booking {number}".split("|"),
+    *"Customer ID: {number}|Invoice #{number}".split("|"),
+)
+
 
 def copied(tree: Tree) -> Tree:
     twin = copy.copy(tree)
@@ -83,19 +93,12 @@ def _one_sign_apart(word: str, rng: random.Random) -> str:
     return word[:place] + rng.choice(signs.replace(word[place].lower(), "")) + word[place + 1 :]
 
 
-def with_codes(parse: Parse, source: str, lexicon: Lexicon, rng: random.Random) -> Iterator[Example]:
-    """A model or order number, in which one sign is no typing error."""
-    tree = Tree(parse, lexicon, rng)
-    if not (nouns := [word for word in tree.words if word.tag in ("NN", "NNP")]):
-        return
-    noun = rng.choice(nouns)
-    signs = rng.choices(string.ascii_uppercase, k=rng.randint(0, 3)) + rng.choices(string.digits, k=rng.randint(2, 6))
-    name, code = noun.text, "".join(signs)
-    noun.text = f"{name} {code}"
-    text = tree.typed()
-    yield judged(text, _reworded(tree, 1).typed(), source, "same_code", True)
-    noun.text = f"{name} {_one_sign_apart(code, rng)}"
-    yield judged(text, _reworded(tree, 0.5).typed(), source, "change_code", False)
+def with_aside(pair: Example, rng: random.Random) -> Example:
+    """One side gains a greeting, a thank-you or a reference, which changes nothing about the pair."""
+    aside = rng.choice(_OPENINGS + _CLOSINGS)
+    filled = aside.format(number=rng.randrange(100, 10 ** rng.randint(4, 8)))
+    text = f"{filled} {pair.b}" if aside in _OPENINGS else f"{pair.b.rstrip(' .')} . {filled}"
+    return replace(pair, b=text, kind="aside", entailment=None)
 
 
 def joined(pairs: Sequence[Example], rng: random.Random) -> Example:

@@ -1,7 +1,7 @@
 """The one filter between evaluation and everything that trains."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import compress
 
 import numpy as np
@@ -18,6 +18,11 @@ def word_set(text: str) -> set[str]:
     return set(re.findall(r"\w+", text.casefold()))
 
 
+def overlap(a: str, b: str) -> float:
+    first, second = word_set(a), word_set(b)
+    return len(first & second) / max(len(first | second), 1)
+
+
 def _pair_key(pair: Example) -> frozenset[str]:
     return frozenset((sentence_key(pair.a), sentence_key(pair.b)))
 
@@ -26,15 +31,16 @@ class LeakFilter:
     """Stops every dev pair, every test sentence, and near copies of the case sets' sentences.
 
     Case, punctuation, tokenisation and the order of a pair are ignored. A near copy has `NEAR_COPY` of the two
-    texts' words in common, in any order.
+    texts' words in common, in any order. It also stops the `unseen` texts, and the `guarded` ones with their near
+    copies.
     """
 
-    def __init__(self, corpus: Corpus) -> None:
+    def __init__(self, corpus: Corpus, unseen: Iterable[str] = (), guarded: Sequence[str] = ()) -> None:
         texts = {name: [text for pair in pairs for text in (pair.a, pair.b)] for name, pairs in corpus.test.items()}
-        self._sentences = {sentence_key(text) for of_set in texts.values() for text in of_set}
+        self._sentences = {sentence_key(text) for of_set in (*texts.values(), unseen, guarded) for text in of_set}
         self._pairs = {_pair_key(pair) for pairs in corpus.dev.values() for pair in pairs}
         # These are stock phrases, which other writers come close to by chance.
-        self._guarded = [text for name in CASE_SETS for text in texts.get(name, [])]
+        self._guarded = [text for name in CASE_SETS for text in texts.get(name, [])] + list(guarded)
 
     def allows(self, texts: Sequence[str]) -> np.ndarray:
         allowed = np.array([sentence_key(text) not in self._sentences for text in texts], bool)
@@ -45,8 +51,8 @@ class LeakFilter:
         for start in range(0, len(texts), 20_000):
             rows = slice(count + start, count + start + 20_000)
             shared = bags[rows] @ bags[:count].T.toarray()
-            overlap = shared / (sizes[rows, None] + sizes[None, :count] - shared)
-            allowed[start : start + 20_000] &= overlap.max(1) < NEAR_COPY
+            shares = shared / (sizes[rows, None] + sizes[None, :count] - shared)
+            allowed[start : start + 20_000] &= shares.max(1) < NEAR_COPY
         return allowed
 
     def __call__(self, pairs: Sequence[Example]) -> list[Example]:

@@ -1,99 +1,151 @@
-"""All the pairs of one epoch: labelled, model-written, distilled and generated."""
+"""All the pairs that the check trains on: labelled, model-written, distilled, mined and generated."""
 
-import json
 import random
 from collections.abc import Sequence
-from dataclasses import astuple, replace
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
+
+import numpy as np
 
 from jaxgraph_sts import parse
 from jaxgraph_sts.data.written_groups import TRAINING_FILES
-from jaxgraph_sts.storage import replacing
-from tools.matcher import generation
-from tools.matcher.corpus import Corpus, written_examples
-from tools.matcher.examples import CONTRADICTION, LOOK_ALIKE, SAME, Example
-from tools.matcher.leaks import LeakFilter
-from tools.matcher.teachers import QUOTAS, distilled
+from tools.matcher import generation, mined
+from tools.matcher.claims import claims_of
+from tools.matcher.corpus import judged, written_examples
+from tools.matcher.examples import CONTRADICTION, ENTAILMENT, LOOK_ALIKE, NEUTRAL, SAME, Example
+from tools.matcher.leaks import overlap, word_set
+from tools.matcher.sources import Sources
+from tools.matcher.teachers import MiniLmVectors, similarities, teachers_may_judge
+from tools.matcher.value_pairs import value_pairs
 from tools.matcher.wordnet import Lexicon
 
-LONGEST = 44
-REPEATS = {"stsb": 3, "stsb-microsoft": 3, "paws": 2}
-QUORA_NON_DUPLICATES = 44_000
-# For each source: sentences to edit, and paraphrases to edit.
+LONGEST = 48
+REPEATS = {"stsb": 3, "paws": 2}
+MOST_LABELLED = {"snli": 50_000, "nli_new_protocols": 22_000, "mnli_more": 18_000, "fever_dev_binary": 7_000}
 TO_EDIT = {
-    "written": (13_000, 5_000),
-    "qqp": (9_000, 6_000),
-    "snli": (5_000, 0),
-    "mnli": (9_000, 0),
-    "paws": (4_000, 1_500),
+    "written": 17_000,
+    "intents": 6_000,
+    "snli": 3_000,
+    "mnli_more/*": 6_000,
+    "paws": 9_000,
+    "nli_new_protocols/*": 4_000,
+    "unlabelled/tatoeba": 5_000,
+    "unlabelled/stackexchange_titles": 3_000,
+    "unlabelled/squad_questions": 3_000,
+    "unlabelled/sgd_user_turns": 2_000,
 }
-JOINED, CODES, NONSENSE, UNRELATED = 4_000, 1_200, 1_200, 3_000
+PARAPHRASES_TO_EDIT = {"written": 8_000, "paws": 4_000, "intents": 4_000}
+# For each set, the neighbours that the teachers grade.
+TO_GRADE = {"snli": 4_000, "stsb": 4_500, "coco_val2017/*": 1_000, "mnli_more/*": 1_200, "unlabelled/tatoeba": 1_500}
+SNLI_TO_GRADE = 2_500
+CLAIMS, VALUES, ASIDES, JOINED, NONSENSE = 13_000, 26_000, 3_000, 3_000, 1_000
+UNRELATED, RELATED_A_SET, BY_INTENT, WITHIN_INTENTS, REWRITES = 18_000, 1_100, 14_000, 14_000, 9_000
 
 
-def _with_implied_labels(pair: Example) -> Example:
+def with_implied_labels(pair: Example) -> Example:
     """What one label says of the others, so that each head meets every kind of text."""
-    if pair.source == "paws":
-        return replace(pair, similarity=SAME if pair.duplicate else LOOK_ALIKE + 0.1)
+    if pair.source == "paws" and pair.kind == "labelled":
+        similarity = SAME if pair.duplicate else LOOK_ALIKE + 0.1
+        return replace(pair, similarity=similarity, conflict=int(not pair.duplicate))
     if pair.duplicate is None and pair.similarity is not None and not 0.6 < pair.similarity < 0.9:
-        return replace(pair, duplicate=int(pair.similarity >= 0.9))
-    if pair.source == "mnli" and pair.entailment == CONTRADICTION:
-        return replace(pair, duplicate=0)
+        same = pair.similarity >= 0.9
+        return replace(pair, duplicate=int(same), conflict=0 if same else pair.conflict)
+    if pair.duplicate is None and pair.entailment == ENTAILMENT:
+        return replace(pair, conflict=0)
+    if pair.duplicate is None and pair.entailment == CONTRADICTION:
+        return replace(pair, duplicate=0, conflict=1 if overlap(pair.a, pair.b) >= 0.5 else None)
     return pair
+
+
+def _is_other_scene(pair: Example) -> bool:
+    """SNLI calls two unrelated captions a contradiction, since both are to describe one photograph."""
+    shared = {word for word in word_set(pair.a) & word_set(pair.b) if len(word) > 2} - {"the", "are", "and", "with"}
+    return pair.source == "snli" and pair.entailment == CONTRADICTION and not shared
 
 
 def _some(items: Sequence, count: int, rng: random.Random) -> list:
     return rng.sample(items, min(count, len(items)))
 
 
-def _is_short(text: str) -> bool:
-    return 3 <= len(text.split()) <= 24
+def _is_short(text: str, longest: int = 28) -> bool:
+    return 3 <= len(text.split()) <= longest
 
 
-def generated(real: Sequence[Example], rng: random.Random) -> list[Example]:
-    sentences, paraphrases = [], []
-    for source, (edited, crossed) in TO_EDIT.items():
-        own = [pair for pair in real if pair.source == source and _is_short(pair.a) and _is_short(pair.b)]
-        texts = list(dict.fromkeys(text for pair in own for text in (pair.a, pair.b)))
-        sentences += [(text, source) for text in _some(texts, edited, rng)]
-        paraphrases += _some([pair for pair in own if pair.duplicate], crossed, rng)
-    texts = list(dict.fromkeys([text for text, _ in sentences] + [pair.a for pair in paraphrases]))
+def _texts(pairs: Sequence[Example], source: str) -> list[str]:
+    return list(dict.fromkeys(text for pair in pairs if pair.source == source for text in (pair.a, pair.b)))
+
+
+def graded(sources: Sources, minilm: MiniLmVectors, work: Path) -> list[Example]:
+    """Neighbours and real pairs, with the teachers' similarity."""
+    rng, known = random.Random(0), set(sources.all_texts())
+    pairs = [x for x in sources.labelled if x.source == "snli" and {x.a, x.b} <= known][:SNLI_TO_GRADE]
+    for name, count in TO_GRADE.items():
+        texts = [text for text in sources.texts[name] if _is_short(text, 16)]
+        found = mined.neighbours(texts, count, (1, 1, 1, 1, 2, 2, 3, 5, 10, 39), minilm, rng)
+        pairs += [Example(texts[a], texts[b], name, "graded") for a, b in found]
+    pairs = list(filter(teachers_may_judge, pairs))
+    scores = similarities(pairs, minilm, work).tolist()
+    return [Example(x.a, x.b, x.source, "graded", score) for x, score in zip(pairs, scores, strict=True)]
+
+
+def generated(real: Sequence[Example], sources: Sources, rng: random.Random) -> list[Example]:
+    pools = {name: _texts(real, name) or sources.texts[name] for name in TO_EDIT}
+    sentences = [
+        (x, name) for name, count in TO_EDIT.items() for x in _some([*filter(_is_short, pools[name])], count, rng)
+    ]
+    paraphrases = [
+        pair
+        for name, count in PARAPHRASES_TO_EDIT.items()
+        for pair in _some([x for x in real if x.source == name and x.duplicate and _is_short(x.a)], count, rng)
+    ]
+    prose = (x for x in real if x.source in ("mnli_more", "mnli", "nli_new_protocols", "paws", "fever_dev_binary"))
+    premises = _some([*{x.a: x for x in prose if 12 <= len(x.a.split()) <= 36}.values()], CLAIMS, rng)
+    texts = list(dict.fromkeys([text for text, _ in sentences] + [pair.a for pair in paraphrases + premises]))
     parses = dict(zip(texts, parse(texts), strict=True))
     lexicon = Lexicon(parses.values())
-    pairs = [
-        made for text, source in sentences for made in generation.from_sentence(parses[text], source, lexicon, rng)
-    ]
-    brief = [pair for pair in pairs if pair.source != "qqp" and len(pair.a) < 70]
+    pairs = [made for text, name in sentences for made in generation.from_sentence(parses[text], name, lexicon, rng)]
+    brief = [pair for pair in pairs if len(pair.a) < 70]
     same = [pair for pair in brief if pair.duplicate]
     for _ in range(JOINED):
         parts = [rng.choice(brief), *rng.sample(same, rng.randint(1, 2))]
         pairs.append(generation.joined(rng.sample(parts, len(parts)), rng))
+    pairs += [generation.with_aside(pair, rng) for pair in rng.sample(brief, ASIDES)]
     pairs += [made for pair in paraphrases for made in generation.from_paraphrase(pair, parses[pair.a], lexicon, rng)]
-    for text, source in _some(sentences, CODES, rng):
-        pairs += generation.with_codes(parses[text], source, lexicon, rng)
+    pairs += [made for pair in premises for made in claims_of(parses[pair.a], pair.source, lexicon, rng)]
     pairs += [generation.nonsense(parses[texts[0]], lexicon, rng) for _ in range(NONSENSE)]
-    strangers = (rng.sample(same, 2) for _ in range(UNRELATED))
-    return pairs + [Example(one.a, other.a, one.source, "unrelated", 0.03, 0) for one, other in strangers]
+    carriers = [text for text, _ in sentences if _is_short(text, 12)]
+    return pairs + [judged(a, b, "values", kind, same) for a, b, same, kind in value_pairs(carriers, VALUES, rng)]
 
 
-def _mixed(corpus: Corpus, work: Path) -> list[Example]:
+def from_groups(sources: Sources, minilm: MiniLmVectors, rng: random.Random) -> list[Example]:
+    written, public = sources.topics["written intents"], sources.topics["public intents"]
+    pairs = mined.by_intent(written, "intents", BY_INTENT, minilm, rng, exact=True)
+    pairs += mined.within_groups(written, "intents", WITHIN_INTENTS, rng)
+    pairs += mined.within_groups(sources.topics["rewrites"], "rewrites", REWRITES, rng)
+    sizes = np.sqrt([sum(map(len, topic)) for topic in public])
+    for topic, share in zip(public, sizes / sizes.sum(), strict=True):
+        pairs += mined.by_intent([topic], "public intents", int(share * BY_INTENT), minilm, rng, exact=False)
+    return pairs
+
+
+def mixture(sources: Sources, minilm: MiniLmVectors, work: Path) -> list[Example]:
     rng = random.Random(0)
-    # The teachers' chunks then stay valid whatever cases a user adds; the whole mixture is filtered below.
-    public = LeakFilter(replace(corpus, test=corpus.public_tests))(corpus.train)
-    taught = {(pair.a, pair.b): pair for source in QUOTAS for pair in distilled(public, source, work)}
-    labelled = [taught.pop((pair.a, pair.b), pair) for pair in public]
-    negatives = [pair for pair in labelled if pair.source == "qqp" and not pair.duplicate and pair.similarity is None]
-    spare = set(_some(negatives, max(0, len(negatives) - QUORA_NON_DUPLICATES), rng))
-    leaks = LeakFilter(corpus)
-    real = leaks([pair for pair in labelled if pair not in spare] + written_examples(TRAINING_FILES))
-    pairs = [pair for pair in real for _ in range(REPEATS.get(pair.source, 1))] + list(taught.values())
-    pairs = leaks([*map(_with_implied_labels, pairs), *generated(real, rng)])
+    short = [x for x in sources.labelled if _is_short(x.a, LONGEST) and not _is_other_scene(x)]
+    labelled = [
+        pair
+        for source in dict.fromkeys(x.source for x in short)
+        for pair in _some([x for x in short if x.source == source], MOST_LABELLED.get(source, len(short)), rng)
+    ]
+    real = labelled + written_examples(TRAINING_FILES) + from_groups(sources, minilm, rng)
+    pairs = [pair for pair in real for _ in range(REPEATS.get(pair.source, 1))] + graded(sources, minilm, work)
+    sets = {name: texts for name, texts in sources.texts.items() if name not in ("wordnet", "paws")}
+    pairs += chain.from_iterable(mined.related(own, name, RELATED_A_SET, minilm, rng) for name, own in sets.items())
+    pairs += mined.unrelated([*sets.values(), sources.texts["paws"]], UNRELATED, minilm, rng)
+    pairs = sources.leaks([*map(with_implied_labels, pairs + generated(real, sources, rng))])
+    # A question about another thing is no contradiction.
+    pairs = [
+        replace(x, entailment=NEUTRAL) if x.a.endswith("?") and overlap(x.a, x.b) < 0.3 and x.conflict else x
+        for x in pairs
+    ]
     return [pair for pair in pairs if max(len(pair.a.split()), len(pair.b.split())) <= LONGEST]
-
-
-def mixture(corpus: Corpus, work: Path) -> list[Example]:
-    path = work / "mixture.json"
-    if not path.exists():
-        with replacing(path) as partial:
-            partial.write_text(json.dumps([astuple(pair) for pair in _mixed(corpus, work)]))
-    # Once more, since the stored pairs may have been filtered for other cases.
-    return LeakFilter(corpus)([Example(*row) for row in json.loads(path.read_text())])

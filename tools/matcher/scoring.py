@@ -1,14 +1,10 @@
-"""Figures on the dev and test pairs, and the calibration of the duplicate head."""
+"""Figures on the dev and test pairs."""
 
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from jaxtyping import Float
-from scipy.special import logit
 from scipy.stats import spearmanr
-from sklearn.linear_model import LogisticRegression
 
-from jaxgraph_sts.matching.stored import Calibration
 from tools.matcher.examples import Example
 
 
@@ -25,15 +21,6 @@ def figure(pairs: Sequence[Example], scores: np.ndarray, threshold: float = 0.5)
     if task == "duplicate":
         return float(np.mean((scores >= threshold) == [pair.duplicate for pair in pairs]))
     return float(np.mean(scores.argmax(1) == [pair.entailment for pair in pairs]))
-
-
-def calibration_of(sets: Sequence[tuple[Sequence[Example], Float[np.ndarray, " _"]]]) -> Calibration:
-    """Platt's scaling, in which each set, and each class within it, weighs the same. The threshold is then a half."""
-    labels = [np.array([pair.duplicate for pair in pairs]) for pairs, _ in sets]
-    weights = np.concatenate([1 / np.bincount(own)[own] for own in labels])
-    logits = logit(np.clip(np.concatenate([scores for _, scores in sets], dtype=np.float64), 1e-6, 1 - 1e-6))
-    fitted = LogisticRegression(C=np.inf).fit(logits[:, None], np.concatenate(labels), weights / weights.mean())
-    return Calibration(slope=float(fitted.coef_[0, 0]), shift=float(fitted.intercept_[0]), threshold=0.5)
 
 
 def calibration_error(labels: np.ndarray, probabilities: np.ndarray) -> float:

@@ -2,111 +2,75 @@
 
 import hashlib
 import json
-import random
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from jaxtyping import Float
-from tqdm import tqdm
+from tqdm import trange
 
 from jaxgraph_sts.storage import replacing
 from tools.matcher.examples import Example
-from tools.matcher.leaks import word_set
+from tools.matcher.leaks import overlap
+from tools.peers import Int8MiniLm
 
-EMBEDDER = "sentence-transformers/all-MiniLM-L12-v2"
 CROSS_ENCODER = "cross-encoder/stsb-distilroberta-base"
-# For each source: sentences to embed, its own pairs to label, and neighbours to mine and label.
-QUOTAS = {
-    "stsb": (9_000, 0, 14_000),
-    "stsb-microsoft": (3_000, 0, 2_000),
-    "snli": (11_000, 6_000, 5_000),
-    "mnli": (3_500, 1_500, 500),
-    "qqp": (4_000, 1_500, 700),
-}
 # The teachers miss swapped roles, so they judge no pair whose words are this much alike.
 _MOST_OVERLAP = 0.75
 _CHUNK = 4096
 
 
+def _chunk_path(folder: Path, chunk: Sequence, ending: str) -> Path:
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder / f"{hashlib.sha256(json.dumps(chunk).encode()).hexdigest()[:24]}.{ending}"
+
+
+class MiniLmVectors:
+    """int8 MiniLM's vectors, each worked out once."""
+
+    def __init__(self, work: Path) -> None:
+        self._folder, self._vectors = work / "minilm", dict[str, np.ndarray]()
+        for path in self._folder.glob("[!.]*.npz"):
+            with np.load(path) as stored:
+                self._vectors.update(zip(stored["texts"].tolist(), stored["vectors"], strict=True))
+
+    def __call__(self, texts: Sequence[str]) -> Float[np.ndarray, "texts 384"]:
+        if missing := [text for text in dict.fromkeys(texts) if text not in self._vectors]:
+            model = Int8MiniLm()
+            for start in trange(0, len(missing), _CHUNK, desc="MiniLM", mininterval=30):
+                vectors = model.encode(chunk := missing[start : start + _CHUNK]).astype(np.float16)
+                with replacing(_chunk_path(self._folder, chunk, "npz")) as partial:
+                    np.savez(partial, texts=np.array(chunk), vectors=vectors)
+                self._vectors.update(zip(chunk, vectors, strict=True))
+        return np.array([self._vectors[text] for text in texts])
+
+
 @cache
-def _model(name: str) -> Any:
+def _cross_encoder() -> Any:
     """In 8 bits, which is quicker on every CPU."""
     import torch
-    from sentence_transformers import CrossEncoder, SentenceTransformer
+    from sentence_transformers import CrossEncoder
     from torch.ao.quantization import per_channel_dynamic_qconfig, quantize_dynamic
 
-    model = (CrossEncoder if name == CROSS_ENCODER else SentenceTransformer)(name, device="cpu")
+    model = CrossEncoder(CROSS_ENCODER, device="cpu")
     return quantize_dynamic(model, {torch.nn.Linear: per_channel_dynamic_qconfig}, inplace=True)
 
 
-def _in_chunks(name: str, items: Sequence, compute: Callable[[list], np.ndarray], work: Path) -> np.ndarray:
-    (work / "teachers").mkdir(parents=True, exist_ok=True)
-    parts = []
-    for start in tqdm(range(0, len(items), _CHUNK), desc=name, mininterval=30):
-        chunk = list(items[start : start + _CHUNK])
-        path = work / "teachers" / f"{hashlib.sha256(json.dumps([name, chunk]).encode()).hexdigest()[:24]}.npy"
-        if not path.exists():
-            with replacing(path) as partial:
-                np.save(partial, compute(chunk).astype(np.float16))
-        parts.append(np.load(path))
-    return np.concatenate(parts, dtype=np.float32)
-
-
-def embed(texts: Sequence[str], work: Path) -> Float[np.ndarray, "texts width"]:
-    def compute(chunk: list[str]) -> np.ndarray:
-        return _model(EMBEDDER).encode(chunk, batch_size=64, normalize_embeddings=True, show_progress_bar=False)
-
-    return _in_chunks(EMBEDDER, texts, compute, work)
-
-
-def quick_embed(texts: Sequence[str], work: Path) -> Float[np.ndarray, "texts width"]:
-    """The table needs many sentences more than it needs a strong teacher."""
-    from tools.peers import Int8MiniLm
-
-    return _in_chunks(Int8MiniLm.NAME, texts, Int8MiniLm().encode, work)
-
-
-def _cross_scores(pairs: Sequence[Example], work: Path) -> Float[np.ndarray, " pairs"]:
-    def compute(chunk: list[tuple[str, str]]) -> np.ndarray:
-        return _model(CROSS_ENCODER).predict(chunk, batch_size=32, show_progress_bar=False)
-
-    return _in_chunks(CROSS_ENCODER, [(pair.a, pair.b) for pair in pairs], compute, work)
-
-
 def teachers_may_judge(pair: Example) -> bool:
-    a, b = word_set(pair.a), word_set(pair.b)
-    return len(a & b) < _MOST_OVERLAP * len(a | b)
+    return overlap(pair.a, pair.b) < _MOST_OVERLAP
 
 
-def _mined(texts: list[str], vectors: np.ndarray, source: str, count: int, rng: random.Random) -> list[Example]:
-    """Sentences with one of their neighbours, the nearest ones most often."""
-    found = {}
-    for start in range(0, min(count, len(texts)), 1024):
-        cosines = vectors[start : start + 1024] @ vectors.T
-        for index, row in enumerate(cosines, start):
-            nearest = np.argpartition(-row, 40)[:40]
-            nearest = nearest[np.argsort(-row[nearest])]
-            for rank in rng.choices((1, 2, 3, 5, 10, 39), (8, 4, 2, 1, 1, 1), k=4):
-                found[frozenset((index, nearest[rank]))] = Example(texts[index], texts[nearest[rank]], source, "mined")
-    pairs = list(filter(teachers_may_judge, found.values()))
-    return rng.sample(pairs, min(count, len(pairs)))
-
-
-def distilled(train: Sequence[Example], source: str, work: Path) -> list[Example]:
-    """Pairs of one source's sentences, with the teachers' similarity."""
-    sentences, own, mined = QUOTAS[source]
-    rng = random.Random(source)
-    pairs = [pair for pair in train if pair.source == source]
-    rng.shuffle(pairs)
-    texts = list(dict.fromkeys(text for pair in pairs for text in (pair.a, pair.b) if len(text) < 250))[:sentences]
-    vectors = dict(zip(texts, matrix := embed(texts, work), strict=True))
-    chosen = [pair for pair in pairs if pair.a in vectors and pair.b in vectors and teachers_may_judge(pair)][:own]
-    chosen += _mined(texts, matrix, source, mined, rng)
-    cosines = np.array([vectors[pair.a] @ vectors[pair.b] for pair in chosen])
+def similarities(pairs: Sequence[Example], minilm: MiniLmVectors, work: Path) -> Float[np.ndarray, " pairs"]:
+    """From 0 to 1: mostly the cross-encoder's, with some of MiniLM's cosine."""
+    scores = []
+    for start in trange(0, len(pairs), _CHUNK, desc=CROSS_ENCODER, mininterval=30):
+        chunk = [(pair.a, pair.b) for pair in pairs[start : start + _CHUNK]]
+        if not (path := _chunk_path(work / "cross-encoder", chunk, "npy")).exists():
+            with replacing(path) as partial:
+                np.save(partial, _cross_encoder().predict(chunk, batch_size=32, show_progress_bar=False))
+        scores.append(np.load(path))
+    cosines = np.einsum("pw,pw->p", minilm([x.a for x in pairs]), minilm([x.b for x in pairs]), dtype=np.float32)
     # Unrelated sentences on one topic reach a cosine of about 0.25.
-    blend = 0.65 * _cross_scores(chosen, work) + 0.35 * np.clip((cosines - 0.25) / 0.72, 0, 1)
-    return [replace(pair, similarity=float(score)) for pair, score in zip(chosen, blend, strict=True)]
+    return 0.75 * np.concatenate(scores) + 0.25 * np.clip((cosines - 0.25) / 0.72, 0, 1)

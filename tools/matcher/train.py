@@ -1,162 +1,185 @@
-"""Rebuilds a bundled matcher: python -m tools.matcher.train --model fast --data-dir DATA --work runs/matcher
+"""Rebuilds both bundled matchers: python -m tools.matcher.train --data-dir DATA --work runs/matcher
 
-Run it again with the same arguments to continue after a stop.
+Each stage keeps its result in the work folder, so the same command continues after a stop.
 """
 
 import argparse
+import json
 import logging
 import random
 from collections import Counter
-from collections.abc import Callable, Sequence
-from contextlib import closing
-from dataclasses import replace
-from itertools import accumulate, pairwise
+from collections.abc import Callable
+from dataclasses import astuple, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+from flax import nnx
+from jaxtyping import Int
+from tokenizers import Tokenizer
 
 from jaxgraph_sts.cli.process import keep_freed_memory
-from jaxgraph_sts.data.pairs import DUPLICATE, NLI, ZERO_TO_FIVE, Pair, Sentence
 from jaxgraph_sts.features.encoder import ENCODERS, Encoder
-from jaxgraph_sts.features.featurizer import Featurizer
-from jaxgraph_sts.graphs.batches import BucketedPairs
-from jaxgraph_sts.graphs.constituency import NO_PHRASES
-from jaxgraph_sts.matching.scoring import task_scores
-from jaxgraph_sts.matching.stored import BUNDLED_MATCHERS, Parts, check_empty, save_parts
-from jaxgraph_sts.models.align import AlignConfig
-from jaxgraph_sts.nn.weights import Weights, load_weights, save_weights
-from jaxgraph_sts.syntax.parser import BUNDLED, bundled_parser
-from jaxgraph_sts.training.checkpoints import Checkpoints
-from jaxgraph_sts.training.loop import TrainingData, fit
-from jaxgraph_sts.training.losses import Targets, sparse_targets
-from jaxgraph_sts.training.settings import Settings
-from jaxgraph_sts.training.start import starting_model
-from jaxgraph_sts.training.steps import predict
-from tools.matcher.corpus import full_corpus
-from tools.matcher.examples import NON_COMMERCIAL, Example
-from tools.matcher.leaks import LeakFilter, word_set
-from tools.matcher.meanings import fit_meanings
+from jaxgraph_sts.matching.stored import BUNDLED_MATCHERS, Calibration, Parts, check_empty, save_parts
+from jaxgraph_sts.models.relatedness import Adapter, TextEncoder
+from jaxgraph_sts.models.two_stage import NAME, TwoStage, TwoStageConfig
+from jaxgraph_sts.nn.weights import Weights, load_weights, save_weights, weights_of, with_weights
+from jaxgraph_sts.storage import replacing
+from jaxgraph_sts.syntax.parser import bundled_parser
+from jaxgraph_sts.text.values import canonical_words
+from jaxgraph_sts.text.word_table import MEANING_PIECES, WordTable
+from tools.matcher import relatedness
+from tools.matcher.check import dev_sets, fit_check, training_data
+from tools.matcher.examples import Example
+from tools.matcher.groups import group_batches
 from tools.matcher.mixture import mixture
 from tools.matcher.polarities import fit_polarities
-from tools.matcher.scoring import calibration_of, figure, task_of
-from tools.matcher.warm_start import weights_from_fast
+from tools.matcher.scales import scale_pairs, with_scales
+from tools.matcher.sources import Sources, read_sources
+from tools.matcher.teachers import MiniLmVectors
+from tools.matcher.vocabulary import first_table, piece_spellings, with_whole_words
 
-TASKS = (ZERO_TO_FIVE, DUPLICATE, NLI)
-SETTINGS = {"variant": "align", "batch_size": 128, "l2": 0.05, "dropout": 0.05, "averaging": 0.0}
-LEARNING_RATES = {"fast": 3e-3, "accurate": 1.5e-3}
-POLARITY_WIDTH = 64
-DEV_PAIRS = 3000
-
-
-def targets_of(examples: Sequence[Example]) -> Targets:
-    similarity, duplicate, entailment = np.array([(e.similarity, e.duplicate, e.entailment) for e in examples], float).T
-    labels = similarity * ZERO_TO_FIVE.values[-1], duplicate, entailment
-    return Targets(
-        pair={task.name: sparse_targets(own, task) for task, own in zip(TASKS, labels, strict=True)},
-        phrases=np.zeros((len(examples), 2, len(NLI.values)), np.float32),
-        matches=(duplicate == 1).astype(np.float32),
-    )
+TEACHER_WIDTH = 384
+POLARITY_STEPS = 800
+EPOCHS = 4
+ENCODER_SHARE = 0.7
+SEARCH_THRESHOLDS = {"fast": 0.8, "accurate": 0.8}
+"""Chosen on the tuning half of the unseen domains."""
 
 
-def training_data(train: Sequence[Example], dev: Sequence[Example], encoder: Encoder | None) -> TrainingData:
-    examples = [*train, *dev]
-    pairs = [Pair(Sentence(e.a), Sentence(e.b), np.nan, e.source) for e in examples]
-    splits = dict(zip(("train", "dev"), np.split(np.arange(len(pairs)), [len(train)]), strict=True))
-    return TrainingData(
-        pairs, targets_of(examples), BucketedPairs(Featurizer(BUNDLED, encoder)(pairs), NO_PHRASES), splits
-    )
+def _named(prefix: str, module: nnx.Module) -> Weights:
+    return {f"{prefix}.{name}": value for name, value in weights_of(module).items()}
 
 
-def _kept(path: Path, name: str, compute: Callable[[], np.ndarray]) -> Weights:
-    if not path.exists():
-        save_weights(path, {name: compute()})
-    return load_weights(path)
+def _model(config: TwoStageConfig, weights: Weights) -> TwoStage:
+    """What `weights` lacks is at its random start."""
+    model = TwoStage(config, rngs=nnx.Rngs(0))
+    return with_weights(lambda: TwoStage(config, rngs=nnx.Rngs(0)), weights_of(model) | weights)
 
 
-def tables(train: Sequence[Example], config: AlignConfig, work: Path, build: str) -> Weights:
-    tokenizer = bundled_parser().tokenizer
-    real = [pair for pair in train if pair.kind == "labelled"]
-    texts = list(dict.fromkeys(text for pair in real for text in (pair.a, pair.b)))
-    matches = list(dict.fromkeys((pair.a, pair.b) for pair in real if pair.duplicate and pair.source != "paws"))
-    return _kept(
-        work / f"polarities-{build}.safetensors",
-        "polarities.embedding",
-        lambda: fit_polarities(set().union(*map(word_set, texts)), tokenizer, config.polarity_width, 1200),
-    ) | _kept(
-        work / f"meanings-{build}.safetensors",
-        "meanings.embedding",
-        lambda: fit_meanings(texts, matches, tokenizer, config.meaning_width, 600, work),
-    )
+class Recipe:
+    """Each stage is a property, worked out once and kept in `work`."""
 
+    def __init__(self, data: Path, work: Path, keep_out: list[Path]) -> None:
+        self.data, self.work, self.keep_out = data, work, keep_out
 
-def _options() -> argparse.Namespace:
-    arguments = argparse.ArgumentParser(description=__doc__)
-    arguments.add_argument("--model", choices=BUNDLED_MATCHERS, default="fast")
-    arguments.add_argument("--data-dir", type=Path, required=True)
-    arguments.add_argument("--work", type=Path, required=True, help="a folder for the stages' results")
-    arguments.add_argument("--out", type=Path, help="the model's folder (default: the package's own)")
-    arguments.add_argument(
-        "--cases", type=Path, help="more test pairs to keep out: kind, duplicate, sentence1, sentence2"
-    )
-    arguments.add_argument("--commercial", action="store_true", help="leave out Quora and Microsoft's texts")
-    arguments.add_argument("--no-syntax", action="store_true", help="word order in place of the parse")
-    arguments.add_argument("--epochs", type=int, default=3)
-    arguments.add_argument("--limit", type=int, default=0, help="train on this many pairs; 0 takes all")
-    options = arguments.parse_args()
-    if options.model == "accurate" and (options.commercial or options.no_syntax):
-        arguments.error("accurate starts from the bundled fast, so --commercial and --no-syntax are for fast alone")
-    return options
+    @cached_property
+    def sources(self) -> Sources:
+        return read_sources(self.data, self.keep_out)
+
+    @cached_property
+    def minilm(self) -> MiniLmVectors:
+        return MiniLmVectors(self.work)
+
+    @cached_property
+    def words(self) -> dict[str, tuple[str, ...]]:
+        """Of each text that the encoder is distilled on."""
+        return {text: canonical_words(text) for text in self.sources.all_texts()}
+
+    @cached_property
+    def tokenizer(self) -> Tokenizer:
+        if not (path := self.work / "tokenizer.json").exists():
+            with replacing(path) as partial:
+                with_whole_words(bundled_parser().tokenizer, self.words.values()).save(str(partial), pretty=False)
+        return Tokenizer.from_file(str(path))
+
+    @cached_property
+    def config(self) -> TwoStageConfig:
+        return TwoStageConfig(self.tokenizer.get_vocab_size())
+
+    @cached_property
+    def word_table(self) -> WordTable:
+        return WordTable(bundled_parser().tokenizer, self.tokenizer)
+
+    @cached_property
+    def pieces(self) -> list[Int[np.ndarray, "_ pieces"]]:
+        return [self.word_table.rows(own[: relatedness.LONGEST])[:, MEANING_PIECES] for own in self.words.values()]
+
+    def groups(self) -> relatedness.Groups:
+        return group_batches(self.sources.topics, {x: place for place, x in enumerate(self.words)}, random.Random(0))
+
+    @cached_property
+    def adapter(self) -> Adapter:
+        width = self.config.sentence_width
+
+        def fitted() -> Weights:
+            teacher = self.minilm([*self.words])
+            return weights_of(relatedness.fit_adapter(teacher, self.groups(), width, relatedness.AdapterRecipe()))
+
+        return with_weights(lambda: Adapter(TEACHER_WIDTH, width, rngs=nnx.Rngs(0)), self._kept("adapter", fitted))
+
+    @cached_property
+    def encoder(self) -> Weights:
+        def fitted() -> Weights:
+            config, targets = self.config, relatedness.adapted(self.adapter, self.minilm([*self.words]))
+            table = first_table(self.tokenizer, self.minilm(piece_spellings(self.tokenizer)), self.pieces, targets)
+            encoder = TextEncoder(config.sentence_width, config.context_width, config.context_layers, rngs=nnx.Rngs(0))
+            recipe = relatedness.EncoderRecipe()
+            encoder, table = relatedness.fit_encoder(encoder, table, self.pieces, targets, self.groups(), recipe)
+            return _named("encoder", encoder) | {"meanings.embedding": table}
+
+        return self._kept("encoder", fitted)
+
+    @cached_property
+    def polarities(self) -> Weights:
+        def fitted() -> Weights:
+            words = {word.lower() for own in self.words.values() for word in own}
+            table = fit_polarities(words, self.tokenizer, self.config.check.polarity_width, POLARITY_STEPS)
+            return {"check.polarities.embedding": table}
+
+        return self._kept("polarities", fitted)
+
+    @cached_property
+    def pairs(self) -> list[Example]:
+        if not (path := self.work / "pairs.json").exists():
+            with replacing(path) as partial:
+                partial.write_text(json.dumps([*map(astuple, mixture(self.sources, self.minilm, self.work))]))
+        return [Example(*row) for row in json.loads(path.read_text())]
+
+    @cached_property
+    def check(self) -> Weights:
+        def fitted() -> Weights:
+            print(f"{len(self.pairs):,} pairs an epoch: {dict(Counter(x.source for x in self.pairs))}", flush=True)
+            dev, model = dev_sets(self.sources.corpus.dev), _model(self.config, self.encoder | self.polarities)
+            data = training_data(self.pairs, [pair for pairs in dev.values() for pair in pairs], self.word_table)
+            fit_check(model, data, dev, EPOCHS, self.work / "check-checkpoints")
+            return _named("check", model.check)
+
+        return self._kept("check", fitted)
+
+    def parts(self, name: str) -> Parts:
+        """Of "fast" or "accurate", which differ in the transformer and in the scales."""
+        config, weights, encoder = self.config, self.encoder | self.check, None
+        if name == "accurate":
+            config = replace(config, encoder_width=TEACHER_WIDTH, encoder_share=ENCODER_SHARE)
+            weights, encoder = weights | _named("adapter", self.adapter), Encoder(ENCODERS["minilm"], "auto")
+        calibration = Calibration(search_threshold=SEARCH_THRESHOLDS[name])
+        parts = Parts(NAME, _model(config, weights), bundled_parser(), encoder, calibration, word_table=self.word_table)
+        return with_scales(parts, scale_pairs(dev_sets(self.sources.corpus.dev), self.minilm))
+
+    def _kept(self, name: str, compute: Callable[[], Weights]) -> Weights:
+        if not (path := self.work / f"{name}.safetensors").exists():
+            save_weights(path, compute())
+        return load_weights(path)
 
 
 def main() -> None:
     keep_freed_memory()
-    options = _options()
+    arguments = argparse.ArgumentParser(description=__doc__)
+    arguments.add_argument("--data-dir", type=Path, required=True)
+    arguments.add_argument("--work", type=Path, default=Path("runs/matcher"))
+    arguments.add_argument("--model", choices=BUNDLED_MATCHERS, help="default: both")
+    arguments.add_argument("--cases", type=Path, nargs="+", default=[], help="test cases to keep out of training")
+    arguments.add_argument("--out", type=Path, help="a new folder for --model, in place of the package")
+    options = arguments.parse_args()
     logging.basicConfig(format="%(message)s")
     logging.getLogger("jaxgraph_sts").setLevel(logging.INFO)
     if options.out:
         check_empty(options.out)
     options.work.mkdir(parents=True, exist_ok=True)
-    left_out = NON_COMMERCIAL if options.commercial else ()
-    build = "commercial" if options.commercial else "full"
-
-    corpus = full_corpus(options.data_dir, options.cases)
-    train = [pair for pair in mixture(corpus, options.work) if pair.source not in left_out]
-    tests = LeakFilter(replace(corpus, dev={}))
-    dev = {
-        name: [pair for pair in tests(pairs) if pair.source not in left_out][:DEV_PAIRS]
-        for name, pairs in corpus.dev.items()
-    }
-    dev = {name: pairs for name, pairs in dev.items() if pairs}
-    places = dict(zip(dev, pairwise(accumulate(map(len, dev.values()), initial=0)), strict=True))
-
-    rate = {"learning_rate": LEARNING_RATES[options.model]}
-    settings = Settings.of(SETTINGS | rate | {"epochs": options.epochs, "syntax": not options.no_syntax})
-    encoder = Encoder(ENCODERS["minilm"], "auto") if options.model == "accurate" else None
-    encoder_width = encoder.width if encoder else 0
-    config = AlignConfig(TASKS, encoder_width, polarity_width=POLARITY_WIDTH, **settings.model_settings)
-    weights = {} if encoder else tables(train, config, options.work, build)
-    if options.limit:
-        train = random.Random(0).sample(train, options.limit)
-    print(f"{len(train):,} pairs an epoch: {dict(Counter(pair.source for pair in train))}", flush=True)
-    data = training_data(train, [pair for pairs in dev.values() for pair in pairs], encoder)
-    if encoder:
-        weights = weights_from_fast(config, data)
-
-    def by_set(probabilities: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        scores = {task.name: task_scores(probabilities[task.name], task) for task in TASKS}
-        return {name: scores[task_of(dev[name])][slice(*places[name])] for name in dev}
-
-    def judge(probabilities: dict[str, np.ndarray]) -> dict[str, float | None]:
-        figures = {name: figure(dev[name], scores) for name, scores in by_set(probabilities).items()}
-        return {"mean": float(np.mean(list(figures.values()))), **figures}
-
-    run = f"{options.model}-{build}-{'order' if options.no_syntax else 'syntax'}-{options.epochs}x{len(train)}"
-    with closing(Checkpoints(options.work / run)) as checkpoints:
-        model, _ = fit(starting_model(config, settings, weights), data, judge, settings, checkpoints)
-    scores = by_set(predict(model, data.buckets, data.splits["dev"]))
-    calibration = calibration_of([(dev[name], scores[name]) for name in dev if task_of(dev[name]) == "duplicate"])
-    parts = Parts("align", model, bundled_parser(), encoder, calibration)
-    save_parts(parts, options.out or BUNDLED_MATCHERS[options.model], bundled=options.out is None)
+    recipe = Recipe(options.data_dir, options.work, options.cases)
+    for name in [options.model or "fast"] if options.model or options.out else BUNDLED_MATCHERS:
+        save_parts(recipe.parts(name), options.out or BUNDLED_MATCHERS[name], bundled=options.out is None)
 
 
 if __name__ == "__main__":

@@ -23,6 +23,7 @@ def quality(options: Namespace) -> Figures:
     from jaxgraph_sts import Matcher, deduplicate
     from jaxgraph_sts.matching.duplicates import candidate_rows
     from jaxgraph_sts.matching.matcher import engine_of
+    from jaxgraph_sts.matching.own_parts import OwnParts
 
     pairs, matcher = unseen_quora(options.data_dir, options.split), Matcher.from_pretrained(options.model)
     questions = list(dict.fromkeys(text for pair in pairs for text in pair[:2]))
@@ -30,7 +31,8 @@ def quality(options: Namespace) -> Figures:
     random.Random(0).shuffle(texts)
     places, gold = {text: place for place, text in enumerate(texts)}, np.array([pair[2] for pair in pairs])
     rows = np.array([[places[a], places[b]] for a, b, _ in pairs])
-    firsts, _, (candidates, _) = candidate_rows(engine_of(matcher), texts)
+    (parts := OwnParts(engine := engine_of(matcher))).add(enumerate(texts))
+    firsts, _, (candidates, _) = candidate_rows(engine, texts, parts)
     early, late = np.sort(firsts[rows], axis=1).T
     found = (candidates[late] == early[:, None]).any(1) | (early == late)
     yield {
@@ -44,8 +46,8 @@ def quality(options: Namespace) -> Figures:
         figures = precision_recall_fscore_support(gold, accepted, average="binary")
         return {"system": name, **dict(zip(("precision", "recall", "f1"), figures, strict=False))}
 
-    groups = deduplicate(texts, matcher).groups
-    yield judged("deduplicate", np.equal(*groups[rows.T]))
+    for name, threshold in (("deduplicate", None), (f"deduplicate from {matcher.threshold}", matcher.threshold)):
+        yield judged(name, np.equal(*deduplicate(texts, matcher, threshold).groups[rows.T]))
     yield judged(
         "the matcher on each pair", matcher.predict([x[:2] for x in pairs], task="duplicate") >= matcher.threshold
     )

@@ -15,7 +15,7 @@ def with_other_libraries(options: Namespace) -> Figures:
 
     from jaxgraph_sts import Matcher
 
-    matcher, pairs = Matcher.from_pretrained(options.model), written_examples([WRITTEN_DEV])
+    matcher, pairs = Matcher.from_pretrained(options.model), written_examples(WRITTEN_DEV)
     queries = [pair.a for pair in pairs[::10]]
     corpus = [pair.b for place, pair in enumerate(pairs) if place % 10 < 4]  # For each, two duplicates and two others.
     kept = SemHash.from_records(corpus, model=matcher).self_deduplicate(threshold=0.9).selected

@@ -52,7 +52,7 @@ def quality(options: Namespace) -> Figures:
     if options.split == "test":
         written = read_cases(CHALLENGE, ("text_a", "text_b"))
     else:  # One pair of each group of ten, a duplicate and a look-alike in turn.
-        groups = written_examples([WRITTEN_DEV])
+        groups = written_examples(WRITTEN_DEV)
         written = [groups[start + start // 10 % 4] for start in range(0, len(groups), 10)]
     yield from _rates("look-alikes", _with_one_answer([(x.a, x.b, bool(x.duplicate)) for x in written]), options.model)
 

@@ -13,7 +13,7 @@ Labelled = list[tuple[str, str, bool]]
 
 
 def unseen_quora(data: Path, split: str) -> Labelled:
-    """The pairs that share no question with training."""
+    """The pairs that share no question with Quora's training split, whose questions are the distractors."""
     splits = load_dataset("qqp", data).splits
     trained = {sentence_key(text.text) for pair in splits["train"] for text in (pair.a, pair.b)}
     pairs = [(pair.a.text, pair.b.text, bool(pair.label)) for pair in splits[split]]

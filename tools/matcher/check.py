@@ -1,0 +1,78 @@
+"""The second stage's recipe: the graph check trains by itself, over the text encoder's table."""
+
+import random
+from collections.abc import Sequence
+from contextlib import closing
+from itertools import accumulate, pairwise
+from pathlib import Path
+
+import numpy as np
+from tqdm import trange
+
+from jaxgraph_sts.data.pairs import NLI, ZERO_TO_FIVE, Pair, Sentence
+from jaxgraph_sts.features.reader import read_dependencies
+from jaxgraph_sts.graphs.batches import BucketedPairs
+from jaxgraph_sts.graphs.constituency import NO_PHRASES
+from jaxgraph_sts.matching.scoring import task_scores
+from jaxgraph_sts.models.two_stage import TASKS, CheckAlone, TwoStage
+from jaxgraph_sts.syntax.parser import bundled_parser
+from jaxgraph_sts.text.reconciling import reconciled
+from jaxgraph_sts.text.values import canonical_words
+from jaxgraph_sts.text.word_table import WordTable
+from jaxgraph_sts.training.checkpoints import Checkpoints
+from jaxgraph_sts.training.loop import TrainingData, fit
+from jaxgraph_sts.training.losses import Targets, sparse_targets
+from jaxgraph_sts.training.settings import Settings
+from tools.matcher.examples import Example
+from tools.matcher.scoring import figure, task_of
+
+SETTINGS = {"variant": "align", "batch_size": 128, "l2": 0.05, "averaging": 0.0, "contrastive_weight": 0.0}
+LEARNING_RATE = 3e-3
+LONGEST = 56
+_DEV_PAIRS = 2500
+_SHARD = 20_000
+
+
+def targets_of(examples: Sequence[Example]) -> Targets:
+    labels = np.array([(x.similarity, x.duplicate, x.entailment, x.conflict) for x in examples], float).T
+    labels[0] *= ZERO_TO_FIVE.values[-1]
+    return Targets(
+        pair={task.name: sparse_targets(own, task) for task, own in zip(TASKS, labels, strict=True)},
+        phrases=np.zeros((len(examples), 2, len(NLI.values)), np.float32),
+        matches=np.zeros(len(examples), np.float32),
+    )
+
+
+def training_data(train: Sequence[Example], dev: Sequence[Example], table: WordTable) -> TrainingData:
+    """Read as `predict` reads them. Pairs that are then the same, or too long, are not trained on."""
+    words = {text: canonical_words(text) for text in {text for x in (*train, *dev) for text in (x.a, x.b)}}
+    read = {x: reconciled(words[x.a], words[x.b]) for x in {*train, *dev}}
+    train = [x for x in train if read[x][0] != read[x][1] and all(0 < len(own) <= LONGEST for own in read[x])]
+    examples = [*train, *dev]
+    texts, records = sorted({text for x in examples for text in read[x]}, key=len), {}
+    for start in trange(0, len(texts), _SHARD, desc="parsing", mininterval=30):
+        shard = texts[start : start + _SHARD]
+        records.update(zip(shard, read_dependencies(shard, bundled_parser("float32"), table), strict=True))
+    return TrainingData(
+        [Pair(Sentence(x.a), Sentence(x.b), np.nan, x.source) for x in examples],
+        targets_of(examples),
+        BucketedPairs([(records[read[x][0]], records[read[x][1]]) for x in examples], NO_PHRASES),
+        dict(zip(("train", "dev"), np.split(np.arange(len(examples)), [len(train)]), strict=True)),
+    )
+
+
+def dev_sets(dev: dict[str, list[Example]]) -> dict[str, list[Example]]:
+    return {name: random.Random(0).sample(pairs, min(_DEV_PAIRS, len(pairs))) for name, pairs in dev.items()}
+
+
+def fit_check(model: TwoStage, data: TrainingData, dev: dict[str, list[Example]], epochs: int, folder: Path) -> None:
+    places = dict(zip(dev, pairwise(accumulate(map(len, dev.values()), initial=0)), strict=True))
+
+    def judge(probabilities: dict[str, np.ndarray]) -> dict[str, float | None]:
+        scores = {task.name: task_scores(probabilities[task.name], task) for task in TASKS}
+        figures = {name: figure(own, scores[task_of(own)][slice(*places[name])]) for name, own in dev.items()}
+        return {"mean": float(np.mean(list(figures.values()))), **figures}
+
+    settings = Settings.of(SETTINGS | {"learning_rate": LEARNING_RATE, "epochs": epochs})
+    with closing(Checkpoints(folder)) as checkpoints:
+        model.check = fit(CheckAlone(model), data, judge, settings, checkpoints)[0].check

@@ -1,0 +1,114 @@
+"""The first stage's recipe: MiniLM is adapted on groups of one meaning, and then distilled into the text encoder."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from flax import nnx
+from jaxtyping import Array, Bool, Float, Int
+from tqdm import trange
+
+from jaxgraph_sts.models.relatedness import Adapter, TextEncoder
+from jaxgraph_sts.nn.layers import IMPOSSIBLE
+from jaxgraph_sts.training.adapter_steps import trained_adapter
+from jaxgraph_sts.training.encoder_steps import EncoderTrainer, packed
+from jaxgraph_sts.training.losses import GROUP_TEMPERATURE, group_loss
+from jaxgraph_sts.training.optimizers import muon, rise_and_fall
+from jaxgraph_sts.training.steps import prefetched
+
+Groups = Iterator[tuple[Int[np.ndarray, " texts"], Int[np.ndarray, " texts"]]]
+LONGEST = 48
+_TEXTS, _ROWS, _ROW_LENGTH = 512, 104, 64
+_CLUSTERS, _FROM_A_CLUSTER = 3000, 4
+
+
+@dataclass(frozen=True)
+class AdapterRecipe:
+    steps: int = 1200
+    learning_rate: float = 1e-3
+    anchor: float = 10.0
+    """The weight of staying where MiniLM has a text, beside the loss on the groups."""
+
+
+@dataclass(frozen=True)
+class EncoderRecipe:
+    steps: int = 9000
+    learning_rate: float = 2e-3
+    table_rate: float = 0.3
+    ranking: float = 0.3
+    grouping: float = 0.1
+
+
+def fit_adapter(
+    teacher: Float[np.ndarray, "texts inputs"], groups: Groups, width: int, recipe: AdapterRecipe
+) -> Adapter:
+    """It starts as the projection on the teacher's leading axes."""
+    sample = teacher[::5].astype(np.float32)
+    axes = jnp.asarray(np.linalg.eigh(sample.T @ sample)[1][:, ::-1][:, :width])
+    adapter = Adapter(teacher.shape[1], width, rngs=nnx.Rngs(0))
+    # At this scale a step of the optimiser is small beside the weights.
+    adapter.project.kernel[...] = 2 * axes
+    rng = np.random.default_rng(0)
+    batches = (
+        (teacher[np.append(rows, rng.integers(len(teacher), size=len(rows) // 2))].astype(np.float32), labels)
+        for rows, labels in islice(groups, recipe.steps)
+    )
+    return trained_adapter(adapter, batches, rise_and_fall(recipe.steps, recipe.learning_rate), recipe.anchor)
+
+
+def adapted(adapter: Adapter, teacher: Float[np.ndarray, "texts inputs"]) -> Float[np.ndarray, "texts width"]:
+    blocks = np.array_split(teacher, len(teacher) // 20_000 + 1)
+    return np.concatenate([np.asarray(adapter(jnp.asarray(block, jnp.float32))) for block in blocks])
+
+
+def _neighbourhoods(targets: Float[np.ndarray, "texts width"], count: int) -> Iterator[Int[np.ndarray, " count"]]:
+    """Without end, every text in turn, in runs that share their nearest of some random centres."""
+    rng = np.random.default_rng(0)
+    centres = targets[rng.choice(len(targets), min(_CLUSTERS, len(targets)), replace=False)]
+    clusters = np.concatenate([(block @ centres.T).argmax(1) for block in np.array_split(targets, 100)])
+    while True:
+        order = np.lexsort((rng.random(len(targets)), clusters))
+        runs = rng.permutation(np.resize(order, (-(-len(order) // _FROM_A_CLUSTER), _FROM_A_CLUSTER))).ravel()
+        yield from np.resize(runs, (-(-len(runs) // count), count))
+
+
+def distillation_loss(
+    vectors: Float[Array, "texts width"], targets: Float[Array, "texts width"], present: Bool[Array, " texts"]
+) -> tuple[Float[Array, ""], Float[Array, ""]]:
+    """The cosine distance from the teacher's vectors, and the divergence from its ranking of the batch's texts."""
+    others = present[None, :] & ~jnp.eye(len(present), dtype=bool)
+    found, wanted = (jnp.where(others, x @ x.T / GROUP_TEMPERATURE, IMPOSSIBLE) for x in (vectors, targets))
+    ranking = optax.kl_divergence(jax.nn.log_softmax(found), jax.nn.softmax(wanted))
+    return jnp.mean(1 - (vectors * targets).sum(1), where=present), jnp.mean(ranking, where=present)
+
+
+def fit_encoder(
+    encoder: TextEncoder,
+    table: Float[np.ndarray, "pieces width"],
+    texts: Sequence[Int[np.ndarray, "_ pieces"]],
+    targets: Float[np.ndarray, "texts width"],
+    groups: Groups,
+    recipe: EncoderRecipe,
+    watch: Callable[[int, EncoderTrainer], None] = lambda step, trainer: None,
+) -> tuple[TextEncoder, Float[np.ndarray, "pieces width"]]:
+    def loss(vectors: Array, present: Array, wanted: tuple[Array, Array]) -> Array:
+        (distance, ranking), labels = distillation_loss(vectors, wanted[0], present), wanted[1]
+        grouping = group_loss(vectors[: len(labels)], jnp.where(present[: len(labels)], labels, -1), GROUP_TEMPERATURE)
+        return distance + recipe.ranking * ranking + recipe.grouping * grouping
+
+    def batch(drawn: tuple[tuple[np.ndarray, np.ndarray], np.ndarray]) -> tuple:
+        (grouped, labels), others = drawn
+        rows = np.concatenate([grouped, others])
+        return packed([texts[row] for row in rows], _ROWS, _ROW_LENGTH), (targets[rows], labels)
+
+    updater = muon(recipe.steps, recipe.learning_rate, 0.02)
+    trainer = EncoderTrainer(encoder, table, loss, updater, rise_and_fall(recipe.steps, recipe.table_rate))
+    batches = prefetched(batch, zip(groups, _neighbourhoods(targets, _TEXTS - len(next(groups)[0])), strict=True))
+    for number in (bar := trange(recipe.steps, desc="encoder", mininterval=30)):
+        bar.set_postfix(loss=trainer.step(number, *next(batches)), refresh=False)
+        watch(number, trainer)
+    return trainer.encoder, np.asarray(trainer.state.table)

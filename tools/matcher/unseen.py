@@ -1,0 +1,152 @@
+"""Measures a system on domains that it never trained on: python -m tools.matcher.unseen --data-dir DATA"""
+
+import argparse
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+from sklearn.metrics import roc_auc_score
+
+from jaxgraph_sts import Index, Matcher, deduplicate, finetune
+from jaxgraph_sts.data.datasets import load_dataset
+from tools.matcher.corpus import CHALLENGE, read_cases
+from tools.matcher.domains import HALVES, Domains, Faq, Labelled, Requests
+from tools.matcher.examples import ENTAILMENT, NEUTRAL
+from tools.peers import Int8MiniLm, NliCrossEncoder
+
+Figures = Iterator[tuple[str, float]]
+FAQS = ("banking77", "clinc150")
+_TUNED_ON = 10
+# The cross-encoder is too slow for whole sets, so every system is also measured on this many pairs of each.
+_FEW = 500
+
+
+def _searched(matcher: Matcher, faq: Faq) -> tuple[Index, float]:
+    (index := Index(matcher)).add(faq.stored.texts)
+    hits = [index.search(query, top_k=1, task="duplicate")[0] for query in faq.asked.texts]
+    return index, faq.area(np.array([hit.id for hit in hits]), np.array([hit.score for hit in hits]))
+
+
+def _nearest(minilm: Int8MiniLm, faq: Faq) -> tuple[np.ndarray, list[tuple[str, str]]]:
+    """Each query's cosines with the stored texts, and all those pairs."""
+    cosines = minilm.encode(faq.asked.texts) @ minilm.encode(faq.stored.texts).T
+    return cosines, [(query, faq.stored.texts[x]) for query, x in zip(faq.asked.texts, cosines.argmax(1), strict=True)]
+
+
+def _aucs(name: str, gold: np.ndarray, scores: np.ndarray) -> Figures:
+    yield f"{name} AUC, first {_FEW}", roc_auc_score(gold[:_FEW], scores[:_FEW])
+    if len(scores) > _FEW:
+        yield f"{name} AUC", roc_auc_score(gold, scores)
+
+
+def _wrong_merges(requests: Requests, leaders: np.ndarray) -> tuple[float, float]:
+    """The share of rows that are removed, and of those, the share that joined another intent."""
+    removed = leaders != np.arange(len(leaders))
+    return removed.mean(), (requests.intents[leaders] != requests.intents)[removed].mean()
+
+
+def _greedy_leaders(cosines: np.ndarray, threshold: float) -> np.ndarray:
+    leaders = np.arange(len(cosines))
+    for row in range(1, len(cosines)):
+        own = np.where(leaders[:row] == np.arange(row), cosines[row, :row], -1)
+        leaders[row] = own.argmax() if own.max() >= threshold else row
+    return leaders
+
+
+def of_matcher(matcher: Matcher, domains: Domains, pair_sets: dict[str, Labelled]) -> Figures:
+    minilm = Int8MiniLm()
+    for name in FAQS:
+        index, area = _searched(matcher, faq := domains.faq(name))
+        yield f"{name} FAQ area", area
+        answers = np.array([hit.id if (hit := index.lookup(query)) else -1 for query in faq.asked.texts])
+        cosines, pairs = _nearest(minilm, faq)
+        best, given = cosines.argmax(1), answers >= 0
+        yield f"{name} lookup, answered", given.mean()
+        yield f"{name} lookup, wrong", 1 - faq.right(answers)[given].mean()
+        surest = np.argsort(-cosines.max(1))[: given.sum()]
+        yield f"{name} lookup, MiniLM wrong in as many", 1 - faq.right(best)[surest].mean()
+        checked = cosines.max(1) * (1 - matcher.predict(pairs, task="conflict"))
+        yield f"{name} FAQ area of MiniLM, checked", faq.area(best, checked)
+    requests = Requests.of(domains.half_of("banking77/test"))
+    found, vectors = deduplicate(requests.texts, matcher), minilm.encode(requests.texts)
+    removed, wrong = _wrong_merges(requests, found.kept[found.groups])
+    peer = [_wrong_merges(requests, _greedy_leaders(vectors @ vectors.T, x)) for x in np.arange(0.6, 0.99, 0.01)]
+    yield from (("dedupe, removed", removed), ("dedupe, wrong", wrong))
+    yield "dedupe, MiniLM wrong in about as many", min(peer, key=lambda own: abs(own[0] - removed))[1]
+    for name, (pairs, gold) in pair_sets.items():
+        yield from _aucs(name, gold, matcher.predict(pairs, task="duplicate"))
+    pairs, gold = pair_sets["PAWS"]
+    checked = minilm.predict(pairs) * (1 - matcher.predict(pairs, task="conflict"))
+    yield "PAWS AUC of MiniLM, checked", roc_auc_score(gold, checked)
+    yield from _entailment(matcher, domains)
+
+
+def _entailment(system: Matcher | NliCrossEncoder, domains: Domains) -> Figures:
+    pairs, gold = domains.summaries()
+    yield "QAGS AUC", roc_auc_score(gold, system.predict(pairs, task="nli")[:, ENTAILMENT])
+    yield "unrelated, neutral", (system.predict(domains.unrelated(), task="nli").argmax(1) == NEUTRAL).mean()
+
+
+def of_minilm(domains: Domains, pair_sets: dict[str, Labelled]) -> Figures:
+    minilm = Int8MiniLm()
+    for name in FAQS:
+        cosines, _ = _nearest(minilm, faq := domains.faq(name))
+        yield f"{name} FAQ area", faq.area(cosines.argmax(1), cosines.max(1))
+    for name, (pairs, gold) in (pair_sets | {"QAGS": domains.summaries()}).items():
+        yield from _aucs(name, gold, minilm.predict(pairs))
+
+
+def of_cross_encoder(domains: Domains, pair_sets: dict[str, Labelled]) -> Figures:
+    """It cannot search, so it scores the stored text that MiniLM finds."""
+    minilm, peer = Int8MiniLm(), NliCrossEncoder()
+    for name in FAQS:
+        cosines, pairs = _nearest(minilm, faq := domains.faq(name))
+        yield f"{name} FAQ area", faq.area(cosines.argmax(1), peer.predict(pairs, task="duplicate"))
+    for name, (pairs, gold) in pair_sets.items():
+        yield from _aucs(name, gold, peer.predict(pairs[:_FEW], task="duplicate"))
+    yield from _entailment(peer, domains)
+
+
+def after_tuning(matcher: Matcher, domains: Domains) -> Figures:
+    for name in FAQS:
+        examples = Requests.of(domains.examples(name, _TUNED_ON))
+        tuned = finetune(matcher, examples.texts, examples.intents.tolist(), task="duplicate")
+        yield f"{name} FAQ area, tuned", _searched(tuned, domains.faq(name))[1]
+        yield f"{name} tuned, challenge accuracy", _challenge_accuracy(tuned)
+
+
+def _challenge() -> Labelled:
+    cases = read_cases(CHALLENGE, ("text_a", "text_b"))
+    return [(x.a, x.b) for x in cases], np.array([x.duplicate for x in cases])
+
+
+def _challenge_accuracy(matcher: Matcher) -> float:
+    pairs, gold = _challenge()
+    return np.mean((matcher.predict(pairs, task="duplicate") >= matcher.threshold) == gold)
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    arguments = argparse.ArgumentParser(description=__doc__)
+    arguments.add_argument("--data-dir", type=Path, required=True)
+    arguments.add_argument("--model", default="fast", help="a matcher's name or folder, minilm, or cross-encoder")
+    arguments.add_argument("--half", choices=HALVES, default="tune", help="choose settings on tune alone")
+    arguments.add_argument("--tuned", action="store_true", help="fine-tune on ten examples of each intent first")
+    options = arguments.parse_args(argv)
+    domains, peers = Domains(options.data_dir, options.half), {"minilm": of_minilm, "cross-encoder": of_cross_encoder}
+    paws = load_dataset("paws", options.data_dir).splits["test" if options.half == "report" else "dev"]
+    pair_sets = {"tweets": domains.tweets()}
+    pair_sets["PAWS"] = [(x.a.text, x.b.text) for x in paws], np.array([x.label for x in paws])
+    pair_sets |= {"challenge": _challenge()} if options.half == "report" else {}
+    if options.model in peers:
+        figures = peers[options.model](domains, pair_sets)
+    elif options.tuned:
+        figures = after_tuning(Matcher.from_pretrained(options.model), domains)
+    else:
+        figures = of_matcher(Matcher.from_pretrained(options.model), domains, pair_sets)
+    for name, value in figures:
+        print(json.dumps({name: round(100 * float(value), 1)}), flush=True)
+
+
+if __name__ == "__main__":
+    main()
