@@ -9,10 +9,11 @@ from jaxtyping import Float, Int
 
 from jaxgraph_sts.matching.engine import Engine, Reading, Words, chunks
 from jaxgraph_sts.matching.groups import NONE, leaders_of
-from jaxgraph_sts.matching.inputs import checked_texts, checked_threshold
+from jaxgraph_sts.matching.inputs import checked_texts
 from jaxgraph_sts.matching.matcher import Matcher, engine_of
 from jaxgraph_sts.matching.neighbours import Found, Neighbours, nearest
 from jaxgraph_sts.matching.own_parts import OwnParts
+from jaxgraph_sts.matching.thresholds import search_limits
 from jaxgraph_sts.progress import progress_bar
 from jaxgraph_sts.vocabulary.spelling import spelt_out
 
@@ -60,13 +61,6 @@ def deduplicate(
     candidates[cosines < least_cosine] = NONE
     kept, groups = np.unique(leaders_of(candidates, cosines, scores, least)[firsts], return_inverse=True)
     return Duplicates(groups, kept)
-
-
-def search_limits(matcher: Matcher, threshold: float | None) -> tuple[float, float]:
-    """The least score and the least cosine of a duplicate. No cosine overrides a caller's own threshold."""
-    if threshold is None:
-        return matcher.search_threshold, engine_of(matcher).least_cosine
-    return checked_threshold(threshold), Engine.least_cosine
 
 
 def candidate_rows(

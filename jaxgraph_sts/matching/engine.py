@@ -20,7 +20,7 @@ from jaxgraph_sts.vocabulary.spelling import spelt_out
 Words = tuple[str, ...]
 _WORDS_PER_CHUNK = 100_000
 # Only identical texts score 1, however long the others are.
-_HIGHEST = 0.999
+HIGHEST = 0.999
 _ENTAILMENT, _NEUTRAL = NLI_CLASSES.index("entailment"), NLI_CLASSES.index("neutral")
 PIECES_A_WORD = 2
 
@@ -101,7 +101,10 @@ class Engine(ABC):
             logits = self.parts.calibration.applied(logits)
         odds = np.exp(logits - logits.max(1, keepdims=True))
         found = task_scores(odds / odds.sum(1, keepdims=True), task)
-        return found if task.name == "nli" else np.minimum(found, _HIGHEST)
+        return found if task.name == "nli" else self.below_one(found)
+
+    def below_one(self, scores: Float[np.ndarray, " pairs"]) -> Float[np.ndarray, " pairs"]:
+        return np.minimum(scores, HIGHEST)
 
 
 def chunks(characters: Sequence[int]) -> list[slice]:

@@ -9,20 +9,21 @@ from itertools import pairwise
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.features.records import Records, empty_records
-from jaxgraph_sts.matching.duplicates import CANDIDATES, search_limits
-from jaxgraph_sts.matching.engine import Reading, chunks, one_number
+from jaxgraph_sts.matching.duplicates import CANDIDATES
+from jaxgraph_sts.matching.engine import Reading, Words, chunks, one_number
 from jaxgraph_sts.matching.generations import read_generation, write_generation
 from jaxgraph_sts.matching.inputs import checked_sequence, checked_text, checked_texts
 from jaxgraph_sts.matching.matcher import Matcher, engine_of
 from jaxgraph_sts.matching.neighbours import Neighbours
 from jaxgraph_sts.matching.own_parts import OwnParts
+from jaxgraph_sts.matching.thresholds import CROWD, crowded_threshold, search_limits
 from jaxgraph_sts.nn.weights import load_weights, save_weights
 from jaxgraph_sts.progress import progress_bar
 
@@ -53,6 +54,15 @@ class _Entry:
     payload: Any
     reading: Reading
     """Of the text's own part."""
+
+
+class _Near(NamedTuple):
+    """A query as it was read, and its nearest stored texts."""
+
+    words: Words
+    known: dict[Words, Reading]
+    keys: Int[np.ndarray, " count"]
+    cosines: Float[np.ndarray, " count"]
 
 
 class Index:
@@ -124,12 +134,20 @@ class Index:
         """The best of the nearest texts by the score of `task`, which is by default the model's first."""
         if not (isinstance(top_k, Integral) and top_k >= 0):
             raise InputError(f"top_k must be a whole number from 0, not {top_k!r}")
-        return self._ranked(query, max(_RERANKED, 2 * top_k), task or self._matcher.tasks[0])[:top_k]
+        count = max(_RERANKED, min(2 * top_k, len(self)))
+        return self._ranked(query, self._nearest(query, count), count, task or self._matcher.tasks[0])[:top_k]
 
     def lookup(self, query: str, *, threshold: float | None = None) -> Hit | None:
-        """The stored text that the matcher confirms as a duplicate, by default from its `search_threshold` on."""
-        least, least_cosine = search_limits(self._matcher, threshold)
-        hits = self._ranked(query, CANDIDATES, self._engine.parts.calibration.task, least, least_cosine)
+        """The stored text that the matcher confirms as a duplicate, if there is one.
+
+        By default the threshold is the matcher's `search_threshold`. Until it is calibrated, a bundled matcher raises
+        that where many stored texts are near the query, and lowers it where few are.
+        """
+        calibration, (least, least_cosine) = self._engine.parts.calibration, search_limits(self._matcher, threshold)
+        near = self._nearest(query, CROWD)
+        if threshold is None and calibration.search_threshold is not None:
+            least = crowded_threshold(least, near.cosines[-1])
+        hits = self._ranked(query, near, CANDIDATES, calibration.task, least, least_cosine)
         return hits[0] if hits and hits[0].score >= least else None
 
     def reencoded(self, matcher: Matcher) -> "Index":
@@ -150,20 +168,27 @@ class Index:
         """Opens it with the matcher that it was saved with."""
         return read_generation(Path(folder) / DESCRIPTION, FORMAT_VERSION, cls._read)
 
-    def _ranked(self, query: str, count: int, task: str, least: float = 0, least_cosine: float = -1) -> list[Hit]:
-        head, query = self._engine.task(task), checked_text(query, "query")
+    def _nearest(self, query: str, count: int) -> _Near:
+        checked_text(query, "query")
         with self._lock:
             words, own = self._parts.words(query)
         known = self._engine.encode([own])
         with self._lock:
-            keys, cosines = self._neighbours.search(self._vectors([known[own]]), max(1, min(count, len(self))))
-            found = dict.fromkeys(self._keys_of_text.get(query, [])[:count] + keys[cosines >= least_cosine].tolist())
-            entries = [self._entries[key] for key in found]
+            keys, cosines = self._neighbours.search(self._vectors([known[own]]), count)
+        return _Near(words, known, keys[0], cosines[0])
+
+    def _ranked(
+        self, query: str, near: _Near, count: int, task: str, least: float = 0, least_cosine: float = -1
+    ) -> list[Hit]:
+        head, keys = self._engine.task(task), near.keys[near.cosines >= least_cosine][:count].tolist()
+        with self._lock:
+            found = dict.fromkeys(self._keys_of_text.get(query, [])[:count] + keys)
+            entries = [self._entries[key] for key in found if key in self._entries]
             texts = [self._parts.words(entry.text) for entry in entries]
-        known = {part: entry.reading for (_, part), entry in zip(texts, entries, strict=True)} | known
+        known = {part: entry.reading for (_, part), entry in zip(texts, entries, strict=True)} | near.known
         scores = []
         for chunk in chunks([len(query) + len(entry.text) for entry in entries]):
-            pairs = [(words, text) for text, _ in texts[chunk]]
+            pairs = [(near.words, text) for text, _ in texts[chunk]]
             scores += one_number(self._engine.word_scores(head, pairs, known, least)).tolist()
         hits = (Hit(x.id, x.text, score, copy.deepcopy(x.payload)) for x, score in zip(entries, scores, strict=True))
         return sorted(hits, key=lambda hit: -hit.score)

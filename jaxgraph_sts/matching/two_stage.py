@@ -12,15 +12,15 @@ from jaxgraph_sts.data.pairs import DUPLICATE, NLI, Task
 from jaxgraph_sts.features.encoder import Encoder
 from jaxgraph_sts.features.reader import read_dependencies
 from jaxgraph_sts.features.records import Records, empty_records
-from jaxgraph_sts.matching.engine import Engine, Reading, Words, in_one_order, unscored
+from jaxgraph_sts.matching.engine import HIGHEST, Engine, Reading, Words, in_one_order, unscored
 from jaxgraph_sts.matching.inputs import canonical_words_of
 from jaxgraph_sts.matching.scoring import Scorer
 from jaxgraph_sts.matching.single import SinglePair, are_sentences
 from jaxgraph_sts.matching.stored import Parts
 from jaxgraph_sts.matching.vectors import Vectors
-from jaxgraph_sts.models.two_stage import SUREST, CheckAlone, TwoStage, corrected_logits
+from jaxgraph_sts.models.two_stage import CheckAlone, TwoStage, corrected_logits
 from jaxgraph_sts.syntax.sentences import LONGEST_SENTENCE
-from jaxgraph_sts.text.evidence import Evidence, evidence_for, overall_verdict
+from jaxgraph_sts.text.evidence import Evidence, doubted, evidence_for, overall_verdict
 from jaxgraph_sts.text.places import typed_attention
 from jaxgraph_sts.text.reconciling import reconciled, spelt_alike
 from jaxgraph_sts.text.shared import differing_parts
@@ -106,6 +106,10 @@ class TwoStageEngine(Engine):
         if self.single:
             self.single.warmup(longest)
 
+    def below_one(self, scores: Float[np.ndarray, " pairs"]) -> Float[np.ndarray, " pairs"]:
+        """Scaled and not cut, since ties among the surest pairs would spoil their ranking."""
+        return HIGHEST * scores
+
     def cosines(self, pairs: WordPairs, readings: Mapping[Words, Reading]) -> Float[np.ndarray, " pairs"]:
         a, b = (_unit([readings[pair[side]].vector for pair in pairs], self.width) for side in range(2))
         return np.einsum("pw,pw->p", a, b)
@@ -115,7 +119,7 @@ class TwoStageEngine(Engine):
         needed = cosines > self.model.config.check_from
         if at_least:
             best = self._silent(len(cosines))
-            best["duplicate"][:, 1], best["conflict"][:, 0] = SUREST * np.sign(self._scales["duplicate_check"]), 1e4
+            best["duplicate"][:, 1], best["conflict"][:, 0] = 1e4 * np.sign(self._scales["duplicate_check"]), 1e4
             needed &= self._corrected(DUPLICATE, cosines, best) >= at_least
         return needed
 
@@ -165,6 +169,10 @@ class TwoStageEngine(Engine):
             records = self.read(chain.from_iterable(read))
             logits = self.scorer.logits([(records[a], records[b]) for a, b in read])
         verdicts[rows] = self.scores_of(NLI, logits["nli"])
+        premises = [premise for (premise, _), own in zip(pairs, claims, strict=True) for _ in own]
+        for row, texts in zip(rows, read, strict=True):
+            if asked[row][0] != premises[row]:
+                verdicts[row] = doubted(verdicts[row], *texts)
         edges = pairwise(np.cumsum([0, *map(len, claims)]))
         return [(own, verdicts[start:end]) for own, (start, end) in zip(claims, edges, strict=True)]
 

@@ -24,8 +24,6 @@ from jaxgraph_sts.nn.layers import unit_length
 NAME = "two_stage"
 TASKS = (ZERO_TO_FIVE, DUPLICATE, NLI, CONFLICT)
 Values = Array | np.ndarray
-SUREST = 8.0
-"""The bound on the check's log-odds of a duplicate, from which follows the highest score that a cosine allows."""
 _TINY = 1e-30
 
 
@@ -42,6 +40,8 @@ class TwoStageConfig:
     check_from: float = 0.35
     """The cosine up to which the check changes no score but NLI's, and so is skipped."""
     check_fully_from: float = 0.5
+    odds_bound: float = 4.0
+    """Of the check's log-odds of a duplicate. From it follows the highest score that a cosine allows."""
     check: CheckConfig = field(default_factory=CheckConfig)
 
     @classmethod
@@ -64,9 +64,16 @@ class Scales(nnx.Module):
         grades = len(ZERO_TO_FIVE.values)
         self.duplicate = nnx.Param(jnp.array([1.5, -0.2]))
         self.duplicate_check = nnx.Param(jnp.array(0.05))
+        self.veto = nnx.Param(jnp.array(0.05))
+        self.duplicate_output = nnx.Param(jnp.array([1 / COSINE_GAIN, 0]))
         self.conflict = nnx.Param(jnp.array([1 / COSINE_GAIN, 0]))
         self.similarity = nnx.Param(jnp.stack([jnp.linspace(-1, 1, grades), jnp.zeros(grades)]))
         self.similarity_check = nnx.Param(jnp.array(0.05))
+
+    def assign(self, weights: Mapping[str, Any]) -> None:
+        """Takes values as `weights` gives them."""
+        for name, value in weights.items():
+            setattr(self, name, nnx.Param(jnp.asarray(value, jnp.float32) / COSINE_GAIN))
 
     def weights(self, xp: ModuleType = jnp) -> dict[str, Values]:
         """Adam moves every weight at about one pace, which without the gain would be too slow for these."""
@@ -83,7 +90,8 @@ def corrected_logits(
     """Each task's logits, with NumPy or JAX as `xp`. With r the cosine, and g rising from 0 to 1 with it:
 
     P(conflict)  = g sigmoid(a c + b), where c is the check's log-odds of a conflict
-    P(duplicate) = sigmoid(a r + b + g w d) (1 - P(conflict)), where d is its log-odds of a duplicate
+    p            = sigmoid(a r + b + g w d) (1 - P(conflict))^v, where d is its bounded log-odds of a duplicate
+    P(duplicate) = sigmoid(a logit(p) + b)
     similarity   = a_k r + b_k + g w s_k for each grade k, where s is its logits
     """
 
@@ -102,11 +110,14 @@ def corrected_logits(
     clear, conflict = sigmoids(scales["conflict"][0] * odds("conflict") + scales["conflict"][1])
     clear, conflict = 1 - gate + gate * clear, gate * conflict
     related = scales["duplicate"][0] * centred + scales["duplicate"][1]
-    apart, alike = sigmoids(related + gate * scales["duplicate_check"] * xp.clip(odds("duplicate"), -SUREST, SUREST))
+    related += gate * scales["duplicate_check"] * xp.clip(odds("duplicate"), -config.odds_bound, config.odds_bound)
+    log_same = xp.abs(scales["veto"]) * xp.log(clear + _TINY) - xp.logaddexp(0, -related)
+    slope, shift = scales["duplicate_output"][0], scales["duplicate_output"][1]
+    duplicate = slope * (log_same - xp.log(_TINY - xp.expm1(xp.minimum(log_same, 0)))) + shift
     grades = centred[:, None] * scales["similarity"][:1] + scales["similarity"][1:]
     return {
         "similarity": grades + gate[:, None] * scales["similarity_check"] * checked["similarity"],
-        "duplicate": logits(apart + alike * conflict, alike * clear),
+        "duplicate": xp.stack([-duplicate / 2, duplicate / 2], axis=1),
         "nli": checked["nli"],
         "conflict": logits(clear, conflict),
     }

@@ -17,6 +17,8 @@ _WHOLE_UP_TO = 24
 # A second sentence joins the evidence if it holds this share of the claim that the first lacks.
 _SECOND_FROM = 0.3
 _STEM = 5
+# The check accepts too much from an article, so its log-odds of entailment fall by this for a claim of all new terms.
+_NEW_TERMS_PENALTY = 10
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,14 @@ def evidence_for(premise: Words, hypothesis: Words, cosines_of: Cosines) -> list
         chosen = sorted({first, int(further.argmax())}) if further.max() >= _SECOND_FROM else [first]
         found.append((tuple(chain.from_iterable(sentences[place] for place in chosen)), claim))
     return found
+
+
+def doubted(verdict: Float[np.ndarray, " 3"], evidence: Words, claim: Words) -> Float[np.ndarray, " 3"]:
+    """With entailment moved to neutral, the more of the claim's terms the evidence lacks."""
+    wanted, (contradiction, entailment, neutral) = _terms(claim), verdict.tolist()
+    factor = np.exp(-_NEW_TERMS_PENALTY * len(wanted.keys() - _terms(evidence).keys()) / max(len(wanted), 1))
+    kept = factor * entailment / (factor * entailment + contradiction + neutral)
+    return np.array([contradiction, kept, max(0.0, neutral + entailment - kept)])
 
 
 def overall_verdict(verdicts: Float[np.ndarray, "claims 3"]) -> tuple[float, float, float]:

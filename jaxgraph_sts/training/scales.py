@@ -10,7 +10,6 @@ from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float
 from scipy.optimize import minimize
 
-from jaxgraph_sts.models.head import COSINE_GAIN
 from jaxgraph_sts.models.two_stage import TwoStage, corrected_logits
 
 ByTask = Mapping[str, Float[np.ndarray, "pairs _"]]
@@ -37,6 +36,5 @@ def with_fitted_scales(
         return float(value), np.asarray(gradient, np.float64)
 
     best, fitted = minimize(on_host, np.asarray(start, np.float64), jac=True, method="BFGS").x, nnx.clone(model)
-    for name, value in unravel(jnp.asarray(best, jnp.float32)).items():
-        setattr(fitted.scales, name, nnx.Param(value / COSINE_GAIN))
+    fitted.scales.assign(unravel(jnp.asarray(best, jnp.float32)))
     return fitted

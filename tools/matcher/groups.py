@@ -29,7 +29,7 @@ QUOTAS = {
 
 
 def written_intents(*, held_out: bool = False) -> list[Topic]:
-    """Model-written, model-labelled requests. Every twelfth topic is held out, to fit the scores' scales on."""
+    """Model-written, model-labelled requests. Every twelfth topic is held out, to judge the scales on."""
     topics = defaultdict(list)
     for path in WRITTEN_INTENTS:
         for _, (topic, texts) in read_rows(path, ("topic", "texts")):

@@ -1,43 +1,52 @@
-"""The last stage of the recipe: the scores' scales, fitted on pairs that neither stage trained on."""
+"""The last stage of the recipe: the scales, which turn a cosine and the check's logits into scores."""
 
-import random
-from collections import Counter
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from jaxgraph_sts.matching.stored import Parts
+from jaxgraph_sts.matching.stored import Calibration, Parts
 from jaxgraph_sts.matching.two_stage import TwoStageEngine
 from jaxgraph_sts.training.scales import with_fitted_scales
-from tools.matcher import mined
 from tools.matcher.check import targets_of
 from tools.matcher.examples import Example
-from tools.matcher.groups import written_intents
-from tools.matcher.mixture import with_implied_labels
-from tools.matcher.teachers import MiniLmVectors
 
-# For each task, the weight of each set. Within a set, both answers weigh the same.
-WEIGHTS = {
-    "duplicate": {"written": 1.0, "intents": 1.0, "paws": 0.5},
-    "conflict": {"written": 1.0, "intents": 1.0, "paws": 0.5},
-    "similarity": {"stsb": 1.0, "written": 0.2},
+
+@dataclass(frozen=True)
+class Chosen:
+    """Settings that were chosen on the dev pairs and on the tuning half of the unseen domains.
+
+    A fit to the dev pairs alone trusts the check far more than other domains bear out.
+    """
+
+    scales: dict[str, float | tuple[float, float]]
+    odds_bound: float
+    search_threshold: float
+
+
+_CONFLICT = {"conflict": (2, -4)}
+CHOSEN = {
+    "fast": Chosen(
+        _CONFLICT | {"duplicate": (26, 0), "duplicate_check": 0.55, "veto": 0.28, "duplicate_output": (0.7, -0.4)},
+        odds_bound=4.0,
+        search_threshold=0.982,
+    ),
+    "accurate": Chosen(
+        _CONFLICT | {"duplicate": (30, -0.6), "duplicate_check": 0.5, "veto": 0.13, "duplicate_output": (0.7, -0.9)},
+        odds_bound=2.0,
+        search_threshold=0.975,
+    ),
 }
-_INTENT_PAIRS = 1500
+# The weight of each set in the fit of similarity.
+_GRADED = {"stsb": 1.0, "written": 0.2}
 
 
-def scale_pairs(dev: dict[str, list[Example]], minilm: MiniLmVectors) -> list[Example]:
-    topics, rng = written_intents(held_out=True), random.Random(0)
-    intents = mined.by_intent(topics, "intents", _INTENT_PAIRS, minilm, rng, exact=True)
-    intents += mined.within_groups(topics, "intents", _INTENT_PAIRS // 2, rng)
-    return intents + [with_implied_labels(pair) for name in ("written", "paws", "stsb") for pair in dev[name]]
-
-
-def with_scales(parts: Parts, pairs: list[Example]) -> Parts:
-    engine, targets = TwoStageEngine(parts), targets_of(pairs).pair
+def with_scales(parts: Parts, chosen: Chosen, dev: dict[str, list[Example]]) -> Parts:
+    """Similarity's are fitted, on pairs that neither stage trained on."""
+    engine, pairs = TwoStageEngine(parts), [pair for name in _GRADED for pair in dev[name]]
     stages = engine.stages([(engine.words(pair.a), engine.words(pair.b)) for pair in pairs])
-    weighted = {}
-    for task, weights in WEIGHTS.items():
-        cells = [(x.source, task == "similarity" or getattr(x, task)) for x in pairs]
-        counts = Counter(cells)
-        weighted[task] = targets[task] * np.array([[weights.get(x[0], 0) / counts[x]] for x in cells], np.float32)
-    return replace(parts, model=with_fitted_scales(engine.model, engine.model.scales.weights(), *stages, weighted))
+    weights = np.array([[_GRADED[pair.source] / len(dev[pair.source])] for pair in pairs], np.float32)
+    targets = {"similarity": targets_of(pairs).pair["similarity"] * weights}
+    model = with_fitted_scales(engine.model, ("similarity", "similarity_check"), *stages, targets)
+    model.scales.assign(chosen.scales)
+    model.config = replace(model.config, odds_bound=chosen.odds_bound)
+    return replace(parts, model=model, calibration=Calibration(search_threshold=chosen.search_threshold))

@@ -34,7 +34,7 @@ from tools.matcher.examples import Example
 from tools.matcher.groups import group_batches
 from tools.matcher.mixture import mixture
 from tools.matcher.polarities import fit_polarities
-from tools.matcher.scales import scale_pairs, with_scales
+from tools.matcher.scales import CHOSEN, with_scales
 from tools.matcher.sources import Sources, read_sources
 from tools.matcher.teachers import MiniLmVectors
 from tools.matcher.vocabulary import first_table, piece_spellings, with_whole_words
@@ -42,9 +42,7 @@ from tools.matcher.vocabulary import first_table, piece_spellings, with_whole_wo
 TEACHER_WIDTH = 384
 POLARITY_STEPS = 800
 EPOCHS = 4
-ENCODER_SHARE = 0.7
-SEARCH_THRESHOLDS = {"fast": 0.8, "accurate": 0.8}
-"""Chosen on the tuning half of the unseen domains."""
+ENCODER_SHARE = 0.8
 
 
 def _named(prefix: str, module: nnx.Module) -> Weights:
@@ -153,9 +151,10 @@ class Recipe:
         if name == "accurate":
             config = replace(config, encoder_width=TEACHER_WIDTH, encoder_share=ENCODER_SHARE)
             weights, encoder = weights | _named("adapter", self.adapter), Encoder(ENCODERS["minilm"], "auto")
-        calibration = Calibration(search_threshold=SEARCH_THRESHOLDS[name])
-        parts = Parts(NAME, _model(config, weights), bundled_parser(), encoder, calibration, word_table=self.word_table)
-        return with_scales(parts, scale_pairs(dev_sets(self.sources.corpus.dev), self.minilm))
+        parts = Parts(
+            NAME, _model(config, weights), bundled_parser(), encoder, Calibration(), word_table=self.word_table
+        )
+        return with_scales(parts, CHOSEN[name], dev_sets(self.sources.corpus.dev))
 
     def _kept(self, name: str, compute: Callable[[], Weights]) -> Weights:
         if not (path := self.work / f"{name}.safetensors").exists():

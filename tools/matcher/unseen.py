@@ -145,7 +145,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     else:
         figures = of_matcher(Matcher.from_pretrained(options.model), domains, pair_sets)
     for name, value in figures:
-        print(json.dumps({name: round(100 * float(value), 1)}), flush=True)
+        print(json.dumps({name: round(100 * float(value), 2)}), flush=True)
 
 
 if __name__ == "__main__":
