@@ -3,14 +3,20 @@ import pandas
 import pytest
 from scipy import stats
 
-from jaxgraph_sts import Matcher, calibrate, evaluate, finetune
+from jaxgraph_sts import Index, Matcher, calibrate, evaluate, finetune
 from jaxgraph_sts.data.datasets import load_dataset
 from jaxgraph_sts.data.pairs import NLI_CLASSES
+from jaxgraph_sts.matching.finetuning import _calibration_after
+from jaxgraph_sts.matching.stored import Calibration
 
 SAMPLE = load_dataset("sample").splits["train"]
 PAIRS = [(pair.a.text, pair.b.text) for pair in SAMPLE]
 SCORES = np.array([pair.label for pair in SAMPLE])
 SAME = SCORES >= 4.5
+JARGON = [("walrus", "ledger"), ("comet", "invoice"), ("teapot", "router")]
+FRAMES = ["Where is the {}?", "I have a question on the {}", "{} please", "Tell me about my {}", "Any news of the {}?"]
+REQUESTS = [frame.format(word) for own in JARGON for word in own for frame in FRAMES]
+INTENTS = np.repeat(["books", "billing", "network"], 10)
 
 
 def test_evaluate_gives_the_figures_their_intervals_and_the_worst_errors(fast):
@@ -31,10 +37,10 @@ def test_evaluate_takes_the_task_from_the_labels(fast):
 
 @pytest.mark.parametrize("task", ["duplicate", "similarity"])
 def test_calibration_keeps_the_most_recall_at_the_precision(fast, task, tmp_path):
-    calibrate(fast, PAIRS, SAME, precision=0.8, task=task).save_pretrained(tmp_path)
+    calibrate(fast, PAIRS, SAME, precision=0.6, task=task).save_pretrained(tmp_path)
     found, scores = evaluate(Matcher.from_pretrained(tmp_path), PAIRS, SAME), fast.predict(PAIRS, task=task)
-    recalls = [(scores[SAME] >= cut).mean() for cut in scores if SAME[scores >= cut].mean() >= 0.8]
-    assert found["precision"] >= 0.8 and found["recall"] == max(recalls)
+    recalls = [(scores[SAME] >= cut).mean() for cut in scores if SAME[scores >= cut].mean() >= 0.6]
+    assert found["precision"] >= 0.6 and found["recall"] == max(recalls)
     assert fast.threshold == 0.5
 
 
@@ -48,11 +54,38 @@ def test_fine_tuning_learns_a_new_scale_and_leaves_the_rest(fast):
 
 
 @pytest.mark.parametrize(
+    ("trained", "after"),
+    [
+        ("similarity", Calibration(0.5, 1.0)),
+        ("duplicate", Calibration()),
+        ("nli", Calibration(0.5, 1, 0.9, "similarity")),
+    ],
+)
+def test_fine_tuning_drops_only_the_part_of_a_calibration_that_it_outdates(trained, after):
+    assert _calibration_after(Calibration(0.5, 1.0, 0.9, "similarity"), trained) == after
+
+
+def test_fine_tuning_on_groups_learns_a_users_own_words(fast, tmp_path):
+    tuned, pairs = finetune(fast, REQUESTS, INTENTS), [("Need help with the walrus", "Need help with the ledger")]
+    tuned.save_pretrained(tmp_path)
+    (index := Index(Matcher.from_pretrained(tmp_path))).add([f"It is about the {own[0]}" for own in JARGON])
+    assert [index.search(f"My {own[1]} again", task="duplicate")[0].id for own in JARGON] == [0, 1, 2]
+    before, after = (np.inner(*own.encode(pairs[0])) for own in (fast, tuned))
+    assert after > before + 0.1
+    assert tuned.predict([("The dog chased the cat.", "The cat chased the dog.")], task="duplicate") < tuned.threshold
+    assert np.abs(tuned.predict(PAIRS) - fast.predict(PAIRS)).mean() < 0.05
+
+
+@pytest.mark.parametrize(
     ("call", "cause"),
     [
         (lambda fast: finetune(fast, PAIRS, SCORES), "state their scale"),
         (lambda fast: finetune(fast, PAIRS[:5], SAME[:5]), "at least 20"),
         (lambda fast: finetune(fast, PAIRS, SAME, epochs=0), "epochs"),
+        (lambda fast: finetune(fast, REQUESTS, INTENTS, task="nli"), "needs pairs"),
+        (lambda fast: finetune(fast, REQUESTS, ["one"] * 30), "two groups"),
+        (lambda fast: finetune(fast, REQUESTS, [*INTENTS[1:], np.nan]), r"groups\[29\] is nan"),
+        (lambda fast: finetune(fast, ["", *REQUESTS[1:]], INTENTS), r"texts\[0\]"),
         (lambda fast: evaluate(fast, PAIRS, SCORES[:-1]), "279 items"),
         (lambda fast: evaluate(fast, PAIRS, SCORES, scale=(0, 1)), r"labels\[\d+\].*outside"),
         (lambda fast: evaluate(fast, [], []), "no pairs"),

@@ -6,9 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jaxgraph_sts import deduplicate
+from jaxgraph_sts import Index, Matcher, deduplicate
 from jaxgraph_sts.matching import engine, neighbours
 from jaxgraph_sts.matching.groups import NONE, _joined, leaders_of
+from jaxgraph_sts.matching.one_stage import OneStageEngine
+from tests.test_released_formats import FIXTURES
 
 
 @pytest.mark.parametrize(
@@ -35,6 +37,21 @@ def test_a_reversed_direction_stays_apart(fast):
     ]
     assert deduplicate(pandas.Series(texts, index=[9, 3, 5, 1]), fast).groups.tolist() == [0, 1, 2, 0]
     assert deduplicate(np.array(texts), fast, 1).groups.tolist() == [0, 1, 2, 3]
+
+
+def test_a_callers_threshold_meets_no_floor_of_cosine(monkeypatch):
+    matcher, texts = Matcher.from_pretrained(FIXTURES / "matcher"), ["The dog chased a cat.", "How do I open it?"]
+    monkeypatch.setattr(OneStageEngine, "least_cosine", 1.0)
+    (index := Index(matcher)).add(texts[:1])
+    assert deduplicate(texts, matcher, 0).groups.tolist() == [0, 0]
+    assert index.lookup(texts[1], threshold=0).id == 0
+
+
+def test_a_loose_threshold_joins_what_the_default_does_not(fast):
+    texts = ["How do I cancel my plan?", "I would like to talk about my subscription."]
+    (score,) = fast.predict([texts], task="duplicate")
+    assert 0 < score < fast.threshold < fast.search_threshold
+    assert [deduplicate(texts, fast, x).groups[1] for x in (None, 0.9 * score)] == [1, 0]
 
 
 def test_rows_find_their_matches_across_chunks(fast, monkeypatch):

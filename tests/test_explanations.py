@@ -78,8 +78,8 @@ def test_swapped_roles_are_the_top_difference(fast):
 def test_two_differences_that_hide_each_other_are_given_as_one(fast):
     a, b = "The landlord gave the tenant two keys.", "The tenant gave the landlord five keys."
     (both,) = fast.explain(a, b, task="duplicate").differences
-    assert both.description.endswith('; together with "two" in A, "five" in B')
-    assert (both.in_a, both.undone) == ((1, 4, 5), "The landlord gave the tenant two keys .")
+    assert both.description.endswith('; together with "2" in A, "5" in B')
+    assert (both.in_a, both.undone) == ((1, 4, 5), "The landlord gave the tenant 2 keys .")
 
 
 def test_edits_of_the_same_words_are_not_joined():

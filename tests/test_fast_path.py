@@ -35,10 +35,11 @@ def exact():
 def test_the_fast_path_equals_the_reference(exact):
     parts = load_parts("fast", "float32")
     logits = [reference_logits(parts, *pair) for pair in PAIRS]
-    similarity, duplicate, nli = (np.stack([own[task] for own in logits]) for task in exact.tasks)
-    assert_allclose(exact.predict(PAIRS), softmax(similarity, 1) @ np.linspace(0, 1, 6), atol=1e-4)
+    similarity, duplicate, nli, conflict = (np.stack([own[task] for own in logits]) for task in exact.tasks)
+    assert_allclose(exact.predict(PAIRS), 0.999 * softmax(similarity, 1) @ np.linspace(0, 1, 6), atol=1e-4)
     assert_allclose(exact.predict(PAIRS, task="nli"), softmax(nli, 1), atol=1e-4)
-    calibrated = softmax(parts.calibration.applied(duplicate), 1)[:, 1]
+    assert_allclose(exact.predict(PAIRS, task="conflict"), 0.999 * softmax(conflict, 1)[:, 1], atol=1e-4)
+    calibrated = 0.999 * softmax(parts.calibration.applied(duplicate), 1)[:, 1]
     assert_allclose(exact.predict(PAIRS, task="duplicate"), calibrated, atol=1e-4)
     assert_allclose([exact.predict([pair], task="nli")[0] for pair in PAIRS], softmax(nli, 1), atol=1e-4)
 
@@ -91,11 +92,12 @@ def test_nothing_is_compiled_after_warmup(fast, compilations):
         fast.warmup(max_words=0)
 
 
-def test_each_distinct_text_is_parsed_once(fast, monkeypatch):
+def test_each_distinct_text_is_parsed_once_and_an_unrelated_one_never(fast, monkeypatch):
     words, real = [], parser.Parser.parse_batches
-    monkeypatch.setattr(parser.Parser, "parse_batches", lambda *args: words.append(len(args[1])) or real(*args))
-    fast.predict([("one two three", f"word {number % 2}") for number in range(50)])
-    assert words == [3 + 2 + 2]
+    monkeypatch.setattr(parser.Parser, "parse_batches", lambda *x, **y: words.append(len(x[1])) or real(*x, **y))
+    others = "The dog barks", "A dog barked", "Taxes rose sharply last year"
+    fast.predict([("Dogs bark", others[number % 3]) for number in range(50)])
+    assert words == [2 + 3 + 3]
 
 
 def test_threads_get_the_scores_of_one(fast):

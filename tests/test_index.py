@@ -7,7 +7,8 @@ import pytest
 
 from jaxgraph_sts import Hit, Index, calibrate
 from jaxgraph_sts.matching import neighbours
-from jaxgraph_sts.matching.engine import Engine
+from jaxgraph_sts.matching.thresholds import crowded_threshold
+from jaxgraph_sts.matching.two_stage import TwoStageEngine
 
 TEXTS = ["How do I move money from savings to checking?", "What time does the branch close?", "Cancel my card.", "你好"]
 
@@ -25,6 +26,16 @@ def test_a_lookup_gives_the_confirmed_match_or_nothing(index):
     assert (hit.id, hit.payload) == ("move", {"answer": ["é", 1]})
     assert index.lookup("How do I move money from checking to savings?") is None
     assert (index.lookup("你好"), index.lookup("再见"), index.lookup("")) == (Hit(8, "你好", 1, "x"), None, None)
+
+
+def test_a_lookup_needs_more_proof_in_a_crowd_and_a_callers_threshold_holds_anywhere(fast):
+    assert crowded_threshold(0.98, -np.inf) < crowded_threshold(0.98, 0.5) == pytest.approx(0.98)
+    assert 0.98 < crowded_threshold(0.98, 0.7) == crowded_threshold(0.98, 1) < 0.999
+    (index := Index(fast)).add(["Where is my parcel?"])
+    queries = [f"Where is my {thing}?" for thing in ("package", "delivery", "order", "post", "box", "shipment")]
+    scores = fast.predict([(query, "Where is my parcel?") for query in queries], task="duplicate")
+    for threshold, least in ((None, crowded_threshold(fast.search_threshold, 0)), (0.5, 0.5)):
+        assert [index.lookup(query, threshold=threshold) is not None for query in queries] == [*(scores >= least)]
 
 
 def test_search_ranks_as_the_matcher_does(index, fast):
@@ -47,6 +58,7 @@ def test_adding_removing_and_reopening(index, tmp_path):
 
 @pytest.mark.parametrize("with_parses", [True, False])
 def test_stored_parses_spare_reading_and_change_no_score(index, fast, tmp_path, monkeypatch, with_parses):
+    index.search(query := "When does the branch shut?")
     index.save(tmp_path)
     if not with_parses:
         next(tmp_path.glob("generation-*/parses.npz")).unlink()
@@ -54,10 +66,10 @@ def test_stored_parses_spare_reading_and_change_no_score(index, fast, tmp_path, 
         del description["crc32"]["parses.npz"]
         (tmp_path / "index.json").write_text(json.dumps(description))
     Index.load(tmp_path).save(tmp_path)
-    read, counts = Engine.read, []
-    monkeypatch.setattr(Engine, "read", lambda self, texts: counts.append(len(texts)) or read(self, texts))
-    hits = Index.load(tmp_path).search(query := "When does the branch shut?")
-    assert counts == ([1] if with_parses else [1, 4])
+    read, parsed = TwoStageEngine.read, []
+    monkeypatch.setattr(TwoStageEngine, "read", lambda self, texts: parsed.extend(own := read(self, texts)) or own)
+    hits = Index.load(tmp_path).search(query)
+    assert len(parsed) == (1 if with_parses else 2)  # The other texts are too far from the query to be checked.
     np.testing.assert_allclose([x.score for x in hits], fast.predict([(query, x.text) for x in hits]), atol=1e-5)
 
 

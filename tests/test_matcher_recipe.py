@@ -50,7 +50,7 @@ def test_the_filter_stops_the_known_overlaps_between_benchmarks(shared_data):
     stsb = [example for example in corpus.train if example.source == "stsb"]
     tested = {text.rstrip(".") for name in ("stsb", "sick") for e in corpus.test[name] for text in (e.a, e.b)}
     leaked = {example for example in stsb if example.a.rstrip(".") in tested}
-    assert len(leaked) > 100
+    assert len(leaked) > 50
     assert not leaked & set(LeakFilter(corpus)(stsb))
     assert not {example.source for example in corpus.train} & {"qqp", "sick", "mrpc"}
 

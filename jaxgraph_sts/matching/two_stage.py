@@ -24,6 +24,7 @@ from jaxgraph_sts.text.evidence import Evidence, doubted, evidence_for, overall_
 from jaxgraph_sts.text.places import typed_attention
 from jaxgraph_sts.text.reconciling import reconciled, spelt_alike
 from jaxgraph_sts.text.shared import differing_parts
+from jaxgraph_sts.text.typos import has_no_known_word
 
 WordPairs = Sequence[tuple[Words, Words]]
 # The similarity of two texts that share nearly everything, and whose remainders are unrelated.
@@ -68,7 +69,12 @@ class TwoStageEngine(Engine):
         shared = np.array([1 - len(a + b) / len(x + y) for (a, b), (x, y) in zip(parts, whole, strict=True)])
         read = [spelt_alike(a, b) for a, b in parts]
         scores[rows] = self._scores(task, read, known or {}, at_least if task.name == "duplicate" else 0.0)
-        if task.graded:
+        if task.name == "duplicate":
+            # Unknown words that share pieces have close vectors, and here nothing else could tell them apart.
+            scores[rows] *= np.array(
+                [a == b or not (has_no_known_word(a) and has_no_known_word(b)) for a, b in read], bool
+            )
+        elif task.graded:
             scores[rows] += _SHARED_SIMILARITY * shared * (1 - scores[rows])
         elif task.name == "conflict" and (cut := np.flatnonzero(shared > 0)).size:
             # To an embedding the whole texts look alike, so any difference between the remainders must count.

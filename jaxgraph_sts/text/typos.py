@@ -78,6 +78,11 @@ def without_typos(a: Words, b: Words) -> tuple[Words, Words]:
     return _repaired(a, lower_a, only_a, b, lower_b, only_b), _repaired(b, lower_b, only_b, a, lower_a, only_a)
 
 
+def has_no_known_word(words: Words) -> bool:
+    """Whether a text is all letters, and none of its words is in the lexicon or a slip for one that is."""
+    return all(word.isalpha() and intended_word(word.lower()) not in lexicon().words for word in words)
+
+
 def forget_words() -> None:
     """Empties the caches, so that a benchmark meets each word anew."""
     intended_word.cache_clear()

@@ -23,17 +23,28 @@ class Chosen:
     search_threshold: float
 
 
-_CONFLICT = {"conflict": (2, -4)}
 CHOSEN = {
     "fast": Chosen(
-        _CONFLICT | {"duplicate": (26, 0), "duplicate_check": 0.55, "veto": 0.28, "duplicate_output": (0.7, -0.4)},
+        {
+            "duplicate": (26, 0),
+            "duplicate_check": 0.55,
+            "veto": 0.28,
+            "duplicate_output": (0.7, -0.4),
+            "conflict": (2, -4.2),
+        },
         odds_bound=4.0,
         search_threshold=0.982,
     ),
     "accurate": Chosen(
-        _CONFLICT | {"duplicate": (30, -0.6), "duplicate_check": 0.5, "veto": 0.13, "duplicate_output": (0.7, -0.9)},
-        odds_bound=2.0,
-        search_threshold=0.975,
+        {
+            "duplicate": (38, -1.9),
+            "duplicate_check": 0.43,
+            "veto": 0.15,
+            "duplicate_output": (0.7, -1.37),
+            "conflict": (1.55, -3.85),
+        },
+        odds_bound=2.6,
+        search_threshold=0.965,
     ),
 }
 # The weight of each set in the fit of similarity.

@@ -1,0 +1,32 @@
+"""The bundled matchers' accuracy on model-written, model-labelled pairs that they never trained on."""
+
+import numpy as np
+import pytest
+from sklearn.metrics import roc_auc_score
+
+from jaxgraph_sts import Matcher
+from jaxgraph_sts.matching.stored import BUNDLED_MATCHERS
+from tools.matcher.corpus import CHALLENGE, WRITTEN_DEV, read_cases, written_examples
+
+# A little under what was measured: accuracy on the challenge set, its AUC by conflict, and AUC on the dev groups.
+FLOORS = {"fast": (0.945, 0.985, 0.77), "accurate": (0.94, 0.985, 0.74)}
+
+
+@pytest.mark.parametrize("name", BUNDLED_MATCHERS)
+def test_accuracy_has_not_dropped(name, fast):
+    matcher = fast if name == "fast" else Matcher.from_pretrained(name)
+    challenge, dev = read_cases(CHALLENGE, ("text_a", "text_b")), written_examples(WRITTEN_DEV)[::7]
+
+    def scored(pairs, task):
+        return np.array([x.duplicate for x in pairs]), matcher.predict([(x.a, x.b) for x in pairs], task=task)
+
+    gold, scores = scored(challenge, "duplicate")
+    found = np.mean((scores >= matcher.threshold) == gold), 1 - roc_auc_score(*scored(challenge, "conflict"))
+    found += (roc_auc_score(*scored(dev, "duplicate")),)
+    assert all(np.greater_equal(found, FLOORS[name])), found
+
+
+def test_the_bundled_weights_stay_under_40_megabytes():
+    package = BUNDLED_MATCHERS["fast"].parents[1]
+    files = [*(package / "assets").rglob("*"), *(package / "syntax" / "english").iterdir()]
+    assert sum(path.stat().st_size for path in files) < 40e6

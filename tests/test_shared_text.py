@@ -1,0 +1,79 @@
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from jaxgraph_sts import Index, deduplicate
+from jaxgraph_sts.matching import neighbours
+from jaxgraph_sts.text.shared import Boilerplate, differing_parts
+from jaxgraph_sts.text.values import canonical_words
+
+PROMPT = "You are the assistant of a garden centre. Answer in a friendly tone, and never make up a price."
+WRAPPERS = {
+    "prompt": lambda text: f"{PROMPT}\nUser: {text}",
+    "footer": lambda text: f"{text}\n\nThis message was sent from our web form. Please do not reply to this address.",
+    "json": lambda text: json.dumps({"channel": "web", "locale": "en", "priority": "normal", "message": text}),
+}
+QUESTIONS = [
+    "When should I prune my roses?",
+    "Do you deliver compost?",
+    "Which plants grow well in shade?",
+    "Can I bring my dog to the shop?",
+    "How do I get rid of slugs?",
+    "Is there parking near the entrance?",
+    "What is the best soil for tomatoes?",
+    "Do you sell gift cards?",
+]
+REWORDED = "How can I get rid of slugs?"
+
+
+@pytest.mark.parametrize("wrap", WRAPPERS.values(), ids=WRAPPERS)
+def test_what_differs_decides(fast, wrap):
+    texts = [*map(wrap, QUESTIONS), wrap(REWORDED)]
+    assert fast.predict(zip(texts[:7], texts[1:8], strict=True), task="duplicate").max() < 0.5
+    assert deduplicate(texts, fast).groups.tolist() == [*range(8), 4]
+
+
+@pytest.mark.parametrize("exact_up_to", [2, 100], ids=["graph", "exact"])
+def test_an_index_sees_past_boilerplate_however_it_was_built(fast, tmp_path, monkeypatch, exact_up_to):
+    monkeypatch.setattr(neighbours, "EXACT_UP_TO", exact_up_to)
+    wrap, whole, grown = WRAPPERS["prompt"], Index(fast), Index(fast)
+    whole.add(map(wrap, QUESTIONS))
+    for text in QUESTIONS:
+        grown.add([wrap(text)])
+    grown.save(tmp_path)
+    for index in (whole, grown, Index.load(tmp_path)):
+        assert [index.lookup(wrap(text)).id for text in (REWORDED, "When should I prune the roses?")] == [4, 0]
+        assert index.lookup(wrap("Do you repair lawn mowers?")) is None
+    grown.remove([0, 1, 2, 3, 5, 6])
+    hits = grown.search(wrap(REWORDED), task="duplicate")
+    expected = fast.predict([(wrap(REWORDED), hit.text) for hit in hits], task="duplicate")
+    assert [hit.id for hit in hits] == [4, 7]
+    np.testing.assert_allclose([hit.score for hit in hits], expected, atol=1e-3)
+
+
+def test_one_question_under_two_instructions_is_no_duplicate(fast):
+    text = "The meeting was moved to the small room on the second floor."
+    pair = f"Translate this sentence into French: {text}", f"Translate this sentence into German: {text}"
+    assert fast.predict([pair], task="duplicate") < 0.5
+
+
+def test_short_shared_text_stays_as_context():
+    pair = canonical_words("Hello. Where is my order?"), canonical_words("Hello. Where is my refund?")
+    assert differing_parts(*pair) == pair
+
+
+@given(st.lists(st.integers(0, 7), max_size=8, unique=True), st.integers(0, 8))
+def test_boilerplate_depends_on_the_texts_and_not_on_their_history(rows, removed):
+    texts = [canonical_words(WRAPPERS["prompt"](text)) for text in QUESTIONS]
+    changed, fresh = Boilerplate(), Boilerplate()
+    for row in rows:
+        changed.add(row, texts[row])
+    for row in rows[:removed]:
+        changed.remove(row, texts[row])
+    for row in sorted(rows[removed:]):
+        fresh.add(row, texts[row])
+    assert [*map(changed.own_part, texts)] == [*map(fresh.own_part, texts)]
+    assert (changed.own_part(texts[0]) == texts[0]) == (len(rows[removed:]) < 3)
