@@ -59,7 +59,7 @@ def test_bfloat16_products_are_summed_in_float32():
     assert total.tolist() == [[4097], [4097]]
 
 
-def test_texts_of_up_to_200_words_take_35_shapes():
+def test_texts_of_up_to_200_words_take_few_shapes():
     assert len(parser.SHAPES.up_to(128)) == 13 and len(scoring.SHAPES.up_to(200)) == 14
     assert len({length for _, length in scoring.SHAPES.up_to(128)}) == 8  # For single pairs.
 

@@ -139,7 +139,8 @@ class TwoStageEngine(Engine):
         readings |= self.encode(text for text in texts if text not in readings)
         readable = np.array([readings[a].readable and readings[b].readable for a, b in pairs], bool)
         cosines, checked = self.cosines(pairs, readings), self._silent(len(pairs))
-        rows = np.flatnonzero(readable & self.needs_check(cosines, at_least))
+        delay = self.model.config.similarity_delay
+        rows = np.flatnonzero(readable & self.needs_check(cosines - task.graded * delay, at_least))
         chosen = [pairs[row] for row in rows.tolist()]
         for text, records in self.read(x for pair in chosen for x in pair if readings[x].records is None).items():
             readings[text].records = records

@@ -16,7 +16,7 @@ from jaxgraph_sts.nn.padding import Shapes, gathered
 from jaxgraph_sts.text.word_table import MEANING_PIECES, WordTable, spelling_of
 from jaxgraph_sts.vocabulary.lexemes import PIECES
 
-SHAPES = Shapes((8, 16, 32, 64, 256, 1024, MAX_TEXT_WORDS))
+SHAPES = Shapes((8, 12, 16, 24, 32, 64, 256, 1024, MAX_TEXT_WORDS))
 _Batch = tuple[Int[np.ndarray, "texts words pieces"], Int[np.ndarray, " texts"], Float[np.ndarray, "texts _"]]
 
 

@@ -40,6 +40,8 @@ class TwoStageConfig:
     check_from: float = 0.35
     """The cosine up to which the check changes no score but NLI's, and so is skipped."""
     check_fully_from: float = 0.5
+    similarity_delay: float = 0.2
+    """For similarity, the gate opens at a cosine that is higher by this."""
     odds_bound: float = 4.0
     """Of the check's log-odds of a duplicate. From it follows the highest score that a cosine allows."""
     check: CheckConfig = field(default_factory=CheckConfig)
@@ -105,7 +107,10 @@ def corrected_logits(
     def logits(no: Values, yes: Values) -> Values:
         return xp.log(xp.stack([no, yes], axis=1) + _TINY)
 
-    gate = xp.clip((cosines - config.check_from) / (config.check_fully_from - config.check_from), 0, 1)
+    def gate_of(x: Values) -> Values:
+        return xp.clip((x - config.check_from) / (config.check_fully_from - config.check_from), 0, 1)
+
+    gate, graded_gate = gate_of(cosines), gate_of(cosines - config.similarity_delay)
     centred = cosines - COSINE_MIDDLE
     clear, conflict = sigmoids(scales["conflict"][0] * odds("conflict") + scales["conflict"][1])
     clear, conflict = 1 - gate + gate * clear, gate * conflict
@@ -116,7 +121,7 @@ def corrected_logits(
     duplicate = slope * (log_same - xp.log(_TINY - xp.expm1(xp.minimum(log_same, 0)))) + shift
     grades = centred[:, None] * scales["similarity"][:1] + scales["similarity"][1:]
     return {
-        "similarity": grades + gate[:, None] * scales["similarity_check"] * checked["similarity"],
+        "similarity": grades + graded_gate[:, None] * scales["similarity_check"] * checked["similarity"],
         "duplicate": xp.stack([-duplicate / 2, duplicate / 2], axis=1),
         "nli": checked["nli"],
         "conflict": logits(clear, conflict),

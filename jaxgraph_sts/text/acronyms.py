@@ -39,6 +39,8 @@ def _expanded(words: Words, own: set[str], other: Words, others: set[str]) -> Wo
 
 def _letters(word: str, words: Words) -> str | None:
     """Of what may be an acronym. Where case says nothing, only what is no word may be one."""
+    if len(word) < 2 or (word.istitle() and word.isalpha()):
+        return None
     if word.islower() and "." not in word:
         return word if len(word) in _LOWER_LENGTHS and word.isalpha() and _is_no_word(word) else None
     if not (match := _CAPITALS.fullmatch(word)):

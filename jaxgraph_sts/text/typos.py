@@ -47,6 +47,7 @@ _BRITISH = [
         (r"[ao]e(?=[^aeiou].{2})", "e"),
     )
 ]
+_MAY_BE_BRITISH = re.compile(r"our|[iy]s[eia]|[tbv]re|[ea]ll|[fr][io]l|enc|logue|gramme|[ao]e")
 
 
 @lru_cache(_CACHED_WORDS)
@@ -130,7 +131,7 @@ def _american(word: str) -> str:
     """The word by American rules and without a prefix's hyphen. It is only a guess until the other text has it."""
     if not _is_plain(plain := word.replace("-", "", 1)) or word[0] == "-" or word[-1] == "-":
         return word
-    for british, american in _BRITISH:
+    for british, american in _BRITISH if _MAY_BE_BRITISH.search(plain) else ():
         plain = british.sub(american, plain)
     return plain
 

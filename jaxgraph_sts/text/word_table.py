@@ -28,6 +28,13 @@ def spelling_of(word: str) -> str:
     return gloss_of(intended_word(word))
 
 
+def _pieces(tokenizer: Tokenizer, word: str) -> list[int]:
+    """Both vocabularies are uncased, and a plain word needs none of the tokenizer's slow first steps."""
+    if word.isascii() and word.isalnum():
+        return [piece.id for piece in tokenizer.model.tokenize(word.lower())]
+    return pieces_by_word(tokenizer, [word])[word]
+
+
 class WordTable(dict[str, bytes]):
     """A bounded cache of words' rows. Several threads may share it."""
 
@@ -48,8 +55,8 @@ class WordTable(dict[str, bytes]):
 
     def __missing__(self, word: str) -> bytes:
         spelling = spelling_of(word)
-        parsed = pieces_by_word(self._parser_tokenizer, [word])[word]
-        pieces = kept_pieces(spelling, pieces_by_word(self.tokenizer, [spelling])[spelling], self._unknown)
+        parsed = _pieces(self._parser_tokenizer, word)
+        pieces = kept_pieces(spelling, _pieces(self.tokenizer, spelling), self._unknown)
         identity = identity_of(word) // KINDS * KINDS + kind_of(word)
         row = _ROW.pack(parsed[0], parsed[-1], shape_of(plain_spelling(word)), 1, *pieces, identity)
         if len(self) >= _MOST_WORDS:
