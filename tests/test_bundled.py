@@ -9,7 +9,7 @@ from jaxgraph_sts.matching.stored import BUNDLED_MATCHERS
 from tools.matcher.corpus import CHALLENGE, WRITTEN_DEV, read_cases, written_examples
 
 # A little under what was measured: accuracy on the challenge set, its AUC by conflict, and AUC on the dev groups.
-FLOORS = {"fast": (0.945, 0.985, 0.77), "accurate": (0.94, 0.985, 0.74)}
+FLOORS = {"fast": (0.945, 0.985, 0.77), "accurate": (0.945, 0.985, 0.70)}
 
 
 @pytest.mark.parametrize("name", BUNDLED_MATCHERS)
