@@ -28,13 +28,13 @@ QUOTAS = {
 }
 
 
-def written_intents(*, held_out: bool = False) -> list[Topic]:
+def written_intents() -> list[Topic]:
     """Model-written, model-labelled requests. Every twelfth topic is held out, to judge the scales on."""
     topics = defaultdict(list)
     for path in WRITTEN_INTENTS:
         for _, (topic, texts) in read_rows(path, ("topic", "texts")):
             topics[path.stem, topic].append([text.strip() for text in texts.split(" | ")])
-    return [topic for number, topic in enumerate(topics.values()) if (number % _HELD_OUT == 0) == held_out]
+    return [topic for number, topic in enumerate(topics.values()) if number % _HELD_OUT]
 
 
 def all_topics(data: Path, labelled: Sequence[Example]) -> dict[str, list[Topic]]:

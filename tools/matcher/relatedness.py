@@ -1,6 +1,6 @@
 """The first stage's recipe: MiniLM is adapted on groups of one meaning, and then distilled into the text encoder."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
@@ -93,7 +93,6 @@ def fit_encoder(
     targets: Float[np.ndarray, "texts width"],
     groups: Groups,
     recipe: EncoderRecipe,
-    watch: Callable[[int, EncoderTrainer], None] = lambda step, trainer: None,
 ) -> tuple[TextEncoder, Float[np.ndarray, "pieces width"]]:
     def loss(vectors: Array, present: Array, wanted: tuple[Array, Array]) -> Array:
         (distance, ranking), labels = distillation_loss(vectors, wanted[0], present), wanted[1]
@@ -110,5 +109,4 @@ def fit_encoder(
     batches = prefetched(batch, zip(groups, _neighbourhoods(targets, _TEXTS - len(next(groups)[0])), strict=True))
     for number in (bar := trange(recipe.steps, desc="encoder", mininterval=30)):
         bar.set_postfix(loss=trainer.step(number, *next(batches)), refresh=False)
-        watch(number, trainer)
     return trainer.encoder, np.asarray(trainer.state.table)
