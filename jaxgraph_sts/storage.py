@@ -7,13 +7,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import platformdirs
-
 from jaxgraph_sts.errors import InputError
 
 
 def cache_folder() -> Path:
-    return Path(os.environ.get("JAXGRAPH_STS_CACHE") or platformdirs.user_cache_dir("jaxgraph_sts"))
+    if chosen := os.environ.get("JAXGRAPH_STS_CACHE"):
+        return Path(chosen)
+    import platformdirs
+
+    return Path(platformdirs.user_cache_dir("jaxgraph_sts"))
 
 
 @contextmanager

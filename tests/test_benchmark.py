@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -6,7 +7,10 @@ from pathlib import Path
 import numpy as np
 from numpy.testing import assert_allclose
 
+from tests.test_devices import loopback
+from tools.benchmark.__main__ import ACCELERATOR_PARTS
 from tools.benchmark.stages import stage_rows
+from tools.benchmark.throughput import INT8
 from tools.benchmark.transformer_peers import MINILM, TorchBert, tuned
 from tools.benchmark.workloads import numbered, workload
 
@@ -16,8 +20,8 @@ PAIRS = [("A dog barks at the postman.", "Dogs bark."), ("Hello", "Dogs bark.")]
 def test_copies_of_the_pairs_share_no_text():
     rows = numbered(PAIRS[:1], 0, 3) + numbered(PAIRS[:1], 3, 2)
     assert rows[0] == PAIRS[0] and len({text for pair in rows for text in pair}) == 10
-    copied = workload("sample", None, 100)
-    assert (len(copied.pairs), len(copied.labels)) == (100, 60)
+    copied = workload("sample", None, 1000)
+    assert (len(set(copied.pairs)), len(copied.labels)) == (1000, 60)
     assert_allclose(copied.accuracy(np.array(copied.labels * 2)), 100)
 
 
@@ -32,16 +36,35 @@ def test_a_peer_without_weights_is_timed_with_random_ones(monkeypatch):
     assert not peer.trained and peer.encode(["a"]).shape == (1, 384) and len(peer.model.encoder.layer) == 6
 
 
-def test_the_stages_account_for_padding_and_products(fast):
-    rows = {name: rest for name, *rest in stage_rows(fast, PAIRS[:1] * 2, 1e9)}
-    # Seven and three words, each in a row of eight.
-    assert rows["parser"][1] == rows["graphs and matcher"][1] == "38%"
+def test_the_stages_account_for_padding(fast):
+    rows = {name: rest for name, *rest in stage_rows(fast, PAIRS[:1] * 2, "duplicate")}
+    # Seven and three words: in one row of 48, and each in a row of eight.
+    assert (rows["text encoder"][1], rows["parser and check"][1]) == ("79%", "38%")
 
 
-def test_the_command_writes_its_table_json_and_plot(tmp_path):
-    options = "--pairs 3 --rounds 1 --parts throughput --models fast --peers".split()
-    command = [sys.executable, "-m", "tools.benchmark", "--out", tmp_path, *options]
-    done = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True, check=True)
-    figures = json.loads((tmp_path / "results.json").read_text())["throughput"]["fast"]["sample"]
-    assert f"| {figures['pairs_per_second']:,.0f} |" in done.stdout and -100 <= figures["accuracy"] <= 100
-    assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
+def test_a_gpus_parts_run_offline_with_few_packages(tmp_path):
+    """The hub is a local port that nothing listens on, and its cache is empty."""
+    absent = "platformdirs nltk gensim usearch pooch openpyxl spacy optuna wordllama".split()
+    (tmp_path / "sitecustomize.py").write_text(f"import sys\nsys.modules.update(dict.fromkeys({absent}))\n")
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(("HF_", "JAXGRAPH_"))}
+    environment |= {"PYTHONPATH": str(tmp_path), "HF_HOME": str(tmp_path), "HF_ENDPOINT": f"http://{loopback()}"}
+    options = "--pairs 3 --rounds 1 --variants ws --batch-size 2 --models fast accurate --parts".split()
+    command = [
+        sys.executable,
+        "-m",
+        "tools.benchmark",
+        "--out",
+        tmp_path,
+        *options,
+        *ACCELERATOR_PARTS,
+        "--peers",
+        INT8,
+    ]
+    done = subprocess.run(command, cwd=Path(__file__).parents[1], env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    results = json.loads((tmp_path / "results.json").read_text())
+    (name, figures), *others = results["throughput"]["written"]["systems"].items()
+    assert (name, others) == ("fast", []) and f"{INT8} is left out" in done.stderr
+    assert f"| {figures['pairs_per_second']:,.0f} |" in done.stdout and figures["checked"] in (100, 200 / 3, 100 / 3)
+    assert set(results) == {"machine", *ACCELERATOR_PARTS} and results["parity"]["float32, largest gap"] == 0
+    assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG") and any(tmp_path.glob("trace/**/*.pb"))

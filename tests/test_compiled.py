@@ -1,9 +1,17 @@
+import io
+import os
+import subprocess
+import sys
 import time
+from functools import partial
 
 import numpy as np
 from flax import nnx
+from jax._src.compilation_cache import compress_executable
 
+from jaxgraph_sts import progress
 from jaxgraph_sts.nn import compiled
+from jaxgraph_sts.nn.compilation_cache import prune
 
 
 def test_threads_that_start_together_make_one_program(monkeypatch):
@@ -18,3 +26,45 @@ def test_threads_that_start_together_make_one_program(monkeypatch):
     layer = compiled.Compiled(nnx.Linear(2, 3, rngs=nnx.Rngs(0)), "float32")
     results = list(layer.map(lambda module, batch: module(batch), [np.ones((2, 2), "f")] * 4))
     assert (len(made), np.shape(results)) == (1, (4, 2, 3))
+
+
+def test_a_truncated_cache_entry_is_written_again(tmp_path):
+    code = """
+import jax, numpy
+from jaxgraph_sts.nn.compilation_cache import keep_compilations
+keep_compilations()
+jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+jax.jit(jax.numpy.cumsum)(numpy.ones(3))
+"""
+    environment = os.environ | {"JAXGRAPH_STS_CACHE": str(tmp_path)}
+    run = partial(subprocess.run, [sys.executable, "-W", "error::UserWarning", "-c", code], env=environment, check=True)
+    run()
+    (entry,) = (tmp_path / "compiled").glob("*-cache")
+    prune(entry.parent)
+    entry.write_bytes(entry.read_bytes()[:100])
+    run()
+    assert entry.stat().st_size > 100
+
+
+def test_the_cache_keeps_the_most_recently_used_entries_under_its_cap(tmp_path):
+    entry = compress_executable(b"a program")
+    for name, used in (("old", 1), ("new", 3), ("middle", 2)):
+        (tmp_path / f"{name}-cache").write_bytes(entry)
+        os.utime(tmp_path / f"{name}-cache", (used, 0))
+    prune(tmp_path, 2 * len(entry))
+    assert {path.name for path in tmp_path.glob("*-cache")} == {"new-cache", "middle-cache"}
+
+
+def test_a_terminal_shows_that_something_is_compiling(monkeypatch):
+    monkeypatch.setattr(progress, "_PATIENCE", 0.001)
+    monkeypatch.setattr(sys, "stderr", terminal := type("Terminal", (io.StringIO,), {"isatty": lambda _: True})())
+    layer, shown = compiled.Compiled(nnx.Linear(2, 3, rngs=nnx.Rngs(0)), "float32"), []
+
+    def slow_to_trace(module, batch):
+        time.sleep(0.2)
+        return module(batch)
+
+    for _ in range(2):
+        list(layer.map(slow_to_trace, [np.ones((2, 2), "f")]))
+        shown.append(terminal.getvalue())
+    assert "compiling" in shown[0] == shown[1]

@@ -5,11 +5,15 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jaxgraph_sts.syntax.decoding import decode_brackets, decode_heads
+from jaxgraph_sts.syntax.decoding import decode_brackets, decode_heads, greedy_heads
 
 SLOTS = 9
-heads_of, brackets_of = jax.jit(decode_heads), jax.jit(decode_brackets)
+sentence_heads, brackets_of = jax.jit(decode_heads), jax.jit(decode_brackets)
 lengths = st.integers(1, SLOTS)
+
+
+def heads_of(scores, length):
+    return sentence_heads(scores, (np.arange(len(scores)) < length).astype(int))
 
 
 @st.composite
@@ -27,6 +31,16 @@ def test_heads_always_form_one_tree(scores, length):
     for _ in range(length):
         ancestors = heads[ancestors]
     assert (ancestors == root).all()
+
+
+@given(st.integers(0, 10_000), st.integers(1, SLOTS - 2))
+def test_sentences_in_one_row_get_the_heads_that_they_get_alone(seed, cut):
+    values, ids = np.random.default_rng(seed).normal(size=(SLOTS, SLOTS)).astype("f"), 1 + (np.arange(SLOTS) >= cut)
+    ids[-1], second = 0, np.roll(values, -cut, (0, 1))
+    alone = [*heads_of(values, cut)[:cut], *(cut + heads_of(second, SLOTS - cut - 1)[: SLOTS - cut - 1]), SLOTS - 1]
+    assert sentence_heads(values, ids).tolist() == alone
+    best = [*values[:cut, :cut].argmax(1), *(cut + values[cut:-1, cut:-1].argmax(1)), SLOTS - 1]
+    assert jax.jit(greedy_heads)(values, ids).tolist() == best
 
 
 def test_best_heads_that_form_a_tree_are_kept_even_if_arcs_cross():

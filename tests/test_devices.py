@@ -17,9 +17,12 @@ from numpy.testing import assert_allclose
 from jaxgraph_sts.cli.experiment import main
 from jaxgraph_sts.data.datasets import load_dataset
 from jaxgraph_sts.data.pairs import Pair, Sentence
+from jaxgraph_sts.matching.checking import second_stage
+from jaxgraph_sts.matching.matcher import engine_of
 from jaxgraph_sts.matching.scoring import pair_logits
 from jaxgraph_sts.nn.compiled import Compiled
 from jaxgraph_sts.syntax.parser import bundled_parser, parse_arrays
+from jaxgraph_sts.text.word_table import FIELDS
 from jaxgraph_sts.training.checkpoints import TrainState
 from jaxgraph_sts.training.losses import targets_of
 from jaxgraph_sts.training.optimizers import optimizer
@@ -143,7 +146,7 @@ def test_wrong_host_flags_are_named(options, cause, capsys):
 def test_a_gpu_agrees_with_the_cpu(flags, alone, expected, tmp_path):
     (output,) = together(["-c", SCORE], JAX_PLATFORMS="cuda")
     assert_allclose(scores_in(output), expected, atol=1e-3)
-    together([TRAIN, *flags, "--out", tmp_path], JAX_PLATFORMS="cuda", JAX_DEFAULT_MATMUL_PRECISION="highest")
+    together([TRAIN, *flags, "--out", tmp_path], JAX_PLATFORMS="cuda")
     assert_same_run(tmp_path, alone)
 
 
@@ -155,6 +158,12 @@ def lowers_for_cuda(function, *arguments):
 def test_the_parser_lowers_for_cuda():
     compiled = bundled_parser("bfloat16").compiled
     assert lowers_for_cuda(lambda words: compiled(parse_arrays, words), np.ones((4, 8, 4), np.int32))
+
+
+def test_the_bundled_check_lowers_for_cuda_with_its_parser_and_no_loop(fast):
+    program = jax.jit(lambda words: engine_of(fast).checker._compiled(second_stage, words))
+    text = jax.export.export(program, platforms=["cuda"])(np.ones((1, 2, 8, FIELDS), np.int32)).mlir_module()
+    assert "stablehlo.dot_general" in text and "stablehlo.while" not in text
 
 
 @pytest.mark.parametrize("variant", ["npvp", "align"])

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jaxgraph_sts import Index, Matcher, deduplicate
-from jaxgraph_sts.matching import engine, neighbours
+from jaxgraph_sts.matching import candidates, engine, neighbours
 from jaxgraph_sts.matching.groups import NONE, _joined, leaders_of
 from jaxgraph_sts.matching.one_stage import OneStageEngine
 from tests.test_released_formats import FIXTURES
@@ -60,17 +60,23 @@ def test_rows_find_their_matches_across_chunks(fast, monkeypatch):
     assert deduplicate([*texts, "where is the nearest station"], fast).groups.tolist() == [0, 1, 2, 0, 2]
 
 
-def test_an_error_in_the_neighbour_search_reaches_the_caller(fast, monkeypatch):
-    def refuse(*_):
-        raise MemoryError
-
-    monkeypatch.setattr(neighbours.Neighbours, "add", refuse)
-    with pytest.raises(MemoryError):
-        deduplicate(["Is it on?"], fast)
+@pytest.mark.parametrize("exact_up_to", [100, 5000])
+def test_candidates_are_the_nearest_earlier_rows(exact_up_to, monkeypatch):
+    monkeypatch.setattr(candidates, "EXACT_UP_TO", exact_up_to)
+    rng = np.random.default_rng(0)
+    vectors = rng.normal(size=(150, 32))[rng.integers(150, size=2500)] + rng.normal(0, 0.3, (2500, 32))
+    vectors = (vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).astype("f")
+    products = np.where(np.tri(2500, k=-1, dtype=bool), vectors @ vectors.T, -np.inf)
+    keys, cosines = candidates.nearest_earlier(vectors, 3)
+    expected = -np.sort(-products)[:, :3]
+    sure = expected > (0.7 if exact_up_to < 2500 else -1)
+    assert sure.mean() > 0.8 and keys[0].tolist() == [NONE] * 3 and (keys < np.arange(2500)[:, None]).all()
+    np.testing.assert_allclose(cosines[sure], expected[sure], atol=1e-5)
+    np.testing.assert_allclose(np.take_along_axis(products, keys, 1), cosines, atol=1e-5)
 
 
 def test_five_thousand_near_copies_are_one_group(fast, monkeypatch):
-    monkeypatch.setattr(neighbours, "EXACT_UP_TO", 1000)
+    monkeypatch.setattr(candidates, "EXACT_UP_TO", 1000)
     words = [(word, word.title(), word.upper()) for word in "how do we reset the account password".split()]
     copies = [" ".join(spelt) + end for spelt in itertools.product(*words) for end in ("?", "", "??")][:5000]
     assert deduplicate([*copies, "Where is the nearest station?"], fast).kept.tolist() == [0, 5000]
@@ -81,13 +87,13 @@ def test_joining_in_waves_equals_joining_row_by_row(places):
     def scores(pairs):
         return 1 - np.abs(np.diff(np.take(places, pairs)))[:, 0] / 10
 
-    candidates, expected = np.full((len(places), 3), NONE), []
+    earlier, expected = np.full((len(places), 3), NONE), []
     for row, place in enumerate(places):
         near = sorted(range(row), key=lambda other: abs(places[other] - place))[:3]
-        candidates[row, : len(near)] = near
+        earlier[row, : len(near)] = near
         options = sorted((abs(places[expected[other]] - place), expected[other]) for other in near)
         expected.append(options[0][1] if options and options[0][0] <= 2 else row)
-    assert _joined(candidates, scores, 0.75, "").tolist() == expected
+    assert _joined(earlier, scores, 0.75, "").tolist() == expected
 
 
 def grouped(places):

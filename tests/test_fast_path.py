@@ -1,3 +1,5 @@
+import os
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import jax
@@ -12,12 +14,17 @@ from scipy.special import softmax
 from jaxgraph_sts import Matcher
 from jaxgraph_sts.data.datasets import load_dataset
 from jaxgraph_sts.matching import scoring
+from jaxgraph_sts.matching.matcher import engine_of
 from jaxgraph_sts.matching.reference import reference_logits
 from jaxgraph_sts.matching.stored import load_parts
+from jaxgraph_sts.matching.vectors import PACKING
 from jaxgraph_sts.nn.compiled import Compiled
 from jaxgraph_sts.nn.layers import Dense
 from jaxgraph_sts.nn.padding import gathered, pad_rows
 from jaxgraph_sts.syntax import parser
+from jaxgraph_sts.text.tokenised import tokenised_strings
+from jaxgraph_sts.text.word_table import SENTENCE
+from tools.benchmark.stages import recorded_calls
 
 # Five or nine words a sentence, so that the reference, which has no padding, compiles little.
 PAIRS = [
@@ -60,7 +67,7 @@ def test_bfloat16_products_are_summed_in_float32():
 
 
 def test_texts_of_up_to_200_words_take_few_shapes():
-    assert len(parser.SHAPES.up_to(128)) == 13 and len(scoring.SHAPES.up_to(200)) == 14
+    assert len(parser.SHAPES.up_to(128)) == 15 and len(scoring.SHAPES.up_to(200)) == 16 and len(PACKING.up_to(200)) == 3
     assert len({length for _, length in scoring.SHAPES.up_to(128)}) == 8  # For single pairs.
 
 
@@ -92,12 +99,56 @@ def test_nothing_is_compiled_after_warmup(fast, compilations):
         fast.warmup(max_words=0)
 
 
-def test_each_distinct_text_is_parsed_once_and_an_unrelated_one_never(fast, monkeypatch):
-    words, real = [], parser.Parser.parse_batches
-    monkeypatch.setattr(parser.Parser, "parse_batches", lambda *x, **y: words.append(len(x[1])) or real(*x, **y))
-    others = "The dog barks", "A dog barked", "Taxes rose sharply last year"
-    fast.predict([("Dogs bark", others[number % 3]) for number in range(50)])
-    assert words == [2 + 3 + 3]
+def test_each_distinct_text_is_encoded_once_and_an_unrelated_one_is_never_parsed(fast):
+    others = "The dog barks", "Taxes rose sharply last year"
+    calls = recorded_calls(lambda: fast.predict([("Dogs bark", others[number % 2]) for number in range(6)]))
+    texts, pairs = (call.batches for call in calls)
+    assert sum((ids > 0).sum() for _, ids, _ in texts) == 2 + 3 + 5
+    assert sum(batch[..., SENTENCE].sum() for batch in pairs) == 3 * (2 + 3)
+
+
+def test_a_long_text_is_checked_against_a_short_one_by_an_excerpt(fast):
+    filler = [f"Sentence {number} says that the kitten sleeps." for number in range(40)]
+    long = " ".join([*filler[:30], "The cat chased the dog.", *filler[30:]])
+    read = tokenised_strings(engine_of(fast).table, [("The dog chased the cat.", long)])
+    whole, excerpt = (max((read.texts.words[x] for x in own[0]), key=len) for own in (read.places, read.checked))
+    assert len(whole) == 326 and 64 <= len(excerpt) < 72 and excerpt[-6:-1] == ("The", "cat", "chased", "the", "dog")
+
+
+@given(st.lists(st.tuples(st.integers(1, 300), st.integers(1, 60)), min_size=1, max_size=5))
+def test_packing_holds_each_text_once_and_whole(runs):
+    lengths = np.array([length for length, count in runs for _ in range(count)])
+    starts, items, seen = np.cumsum(lengths) - lengths, np.arange(lengths.sum()) + 1, []
+    for batch in PACKING.batches(np.arange(len(lengths)), lengths):
+        placed, ids = batch.arrays(items, starts, lengths)
+        assert batch.shape in PACKING.up_to(300) and ids.max() <= batch.shape.texts
+        assert (placed > 0).sum() == (ids > 0).sum() == lengths[batch.members].sum()
+        for member, row, number in zip(batch.members, batch.rows, batch.numbers, strict=True):
+            assert_array_equal(placed[row, ids[row] == number + 1], items[starts[member] :][: lengths[member]])
+            seen.append(member)
+    assert sorted(seen) == list(range(len(lengths)))
+
+
+def test_a_gpus_batches_are_mostly_words_and_long_texts_go_alone(monkeypatch):
+    monkeypatch.setattr("jaxgraph_sts.nn.padding.on_cpu", lambda: False)
+    lengths = np.random.default_rng(0).gamma(4, 4, 4000).astype(int) + 1
+    assert lengths.sum() > 0.75 * sum(np.prod(shape) for _, shape in scoring.SHAPES.batches(lengths))
+    assert [shape for _, shape in scoring.SHAPES.batches([2100, 2100])] == [(1, 2304)] * 2
+
+
+def test_worker_processes_give_the_scores_of_one_and_load_no_jax(monkeypatch):
+    monkeypatch.setattr("jaxgraph_sts.matching.engine._WORDS_PER_CHUNK", 30)
+    pairs = [(f"{number} dogs bark", "Dogs are barkign") for number in range(40)]
+    engine = engine_of(matcher := Matcher.from_pretrained())
+    monkeypatch.setenv("JAXGRAPH_STS_WORKERS", "0")
+    expected = matcher.predict(pairs)
+    monkeypatch.setenv("JAXGRAPH_STS_WORKERS", "two")
+    with pytest.raises(ValueError, match="JAXGRAPH_STS_WORKERS"):
+        matcher.predict(pairs)
+    monkeypatch.setenv("JAXGRAPH_STS_WORKERS", "2")
+    assert_array_equal(matcher.predict(pairs), expected)
+    found = set(engine.workers.map(lambda *_: (os.getpid(), "jax" in sys.modules), range(4)))
+    assert engine.workers.started and all(pid != os.getpid() and not has_jax for pid, has_jax in found)
 
 
 def test_threads_get_the_scores_of_one(fast):
@@ -111,7 +162,7 @@ def test_threads_get_the_scores_of_one(fast):
 
 
 def test_the_users_own_compilation_cache_is_left_alone(tmp_path):
-    from jaxgraph_sts.nn.compiled import keep_compilations
+    from jaxgraph_sts.nn.compilation_cache import keep_compilations
 
     before = jax.config.jax_compilation_cache_dir
     jax.config.update("jax_compilation_cache_dir", str(tmp_path))

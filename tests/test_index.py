@@ -5,10 +5,13 @@ import sys
 import numpy as np
 import pytest
 
-from jaxgraph_sts import Hit, Index, calibrate
+from jaxgraph_sts import Hit, Index, Matcher, calibrate
 from jaxgraph_sts.matching import neighbours
+from jaxgraph_sts.matching.checking import Checker
+from jaxgraph_sts.matching.one_stage import OneStageEngine
 from jaxgraph_sts.matching.thresholds import crowded_threshold
-from jaxgraph_sts.matching.two_stage import TwoStageEngine
+from jaxgraph_sts.matching.vectors import Vectors
+from tests.test_released_formats import FIXTURES
 
 TEXTS = ["How do I move money from savings to checking?", "What time does the branch close?", "Cancel my card.", "你好"]
 
@@ -57,8 +60,8 @@ def test_adding_removing_and_reopening(index, tmp_path):
 
 
 @pytest.mark.parametrize("with_parses", [True, False])
-def test_stored_parses_spare_reading_and_change_no_score(index, fast, tmp_path, monkeypatch, with_parses):
-    index.search(query := "When does the branch shut?")
+def test_stored_parses_spare_reading_and_change_no_score(tmp_path, monkeypatch, with_parses):
+    (index := Index(matcher := Matcher.from_pretrained(FIXTURES / "matcher"))).add(TEXTS[:2])
     index.save(tmp_path)
     if not with_parses:
         next(tmp_path.glob("generation-*/parses.npz")).unlink()
@@ -66,11 +69,32 @@ def test_stored_parses_spare_reading_and_change_no_score(index, fast, tmp_path, 
         del description["crc32"]["parses.npz"]
         (tmp_path / "index.json").write_text(json.dumps(description))
     Index.load(tmp_path).save(tmp_path)
-    read, parsed = TwoStageEngine.read, []
-    monkeypatch.setattr(TwoStageEngine, "read", lambda self, texts: parsed.extend(own := read(self, texts)) or own)
-    hits = Index.load(tmp_path).search(query)
-    assert len(parsed) == (1 if with_parses else 2)  # The other texts are too far from the query to be checked.
-    np.testing.assert_allclose([x.score for x in hits], fast.predict([(query, x.text) for x in hits]), atol=1e-5)
+    read, parsed = OneStageEngine.read, []
+    monkeypatch.setattr(OneStageEngine, "read", lambda self, texts: parsed.extend(own := read(self, texts)) or own)
+    hits = Index.load(tmp_path).search(query := "When does the branch shut?")
+    assert len(parsed) == (1 if with_parses else 3)
+    np.testing.assert_allclose([x.score for x in hits], matcher.predict([(query, x.text) for x in hits]), atol=1e-5)
+
+
+def test_no_stored_text_is_encoded_twice(index, tmp_path, monkeypatch):
+    index.save(tmp_path)
+    real, encoded = Vectors.__call__, []
+    monkeypatch.setattr(Vectors, "__call__", lambda *given: encoded.extend(given[2]) or real(*given))
+    assert Index.load(tmp_path).search("When does the branch shut?")[0].id == 7
+    assert len(encoded) == 1
+
+
+def test_candidates_are_checked_only_until_the_answer_is_settled(fast, monkeypatch):
+    texts = [f"How do I reset my {x}?" for x in ("password", "passcode", "login", "pin", "account", "router")]
+    (index := Index(fast)).add(texts)
+    scores = fast.predict([(query := "how can i reset my password", text) for text in texts], task="duplicate")
+    real, checked = Checker.logits, []
+    monkeypatch.setattr(Checker, "logits", lambda *given, **more: checked.extend(given[2]) or real(*given, **more))
+    assert (index.lookup(query, threshold=0).score, len(checked)) == (pytest.approx(scores.max(), abs=1e-4), 1)
+    assert (index.lookup(texts[1], threshold=0).id, len(checked)) == (1, 1)
+    for top_k in range(7):
+        found = [hit.score for hit in index.search(query, top_k=top_k, task="duplicate")]
+        assert found == pytest.approx(sorted(scores, reverse=True)[:top_k], abs=1e-4)
 
 
 def test_an_empty_index_finds_nothing_and_reopens(fast, tmp_path):

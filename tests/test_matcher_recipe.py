@@ -3,15 +3,21 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from flax import nnx
 from scipy.special import expit
 
 from jaxgraph_sts import parse
 from jaxgraph_sts.data.written_groups import TRAINING_FILES
+from jaxgraph_sts.matching.matcher import engine_of
+from jaxgraph_sts.syntax.parser import bundled_parser, dependency_arrays
+from jaxgraph_sts.text.tokenised import tokenised_texts
+from jaxgraph_sts.text.values import canonical_words
 from tools.matcher import changes, generation, rewordings
 from tools.matcher.corpus import CHALLENGE, WRITTEN_DEV, Corpus, full_corpus, read_cases, written_examples
 from tools.matcher.examples import Example
 from tools.matcher.leaks import LeakFilter
 from tools.matcher.scoring import calibration_error, recall_at_10
+from tools.matcher.small_parser import ParserRecipe, fit_parser, packed_rows
 from tools.matcher.teachers import teachers_may_judge
 from tools.matcher.trees import NotApplicable, Tree, text_of
 from tools.matcher.wordnet import Lexicon
@@ -141,3 +147,13 @@ def test_calibration_error_shows_overconfidence():
 def test_recall_counts_the_ten_nearest_other_texts():
     vectors = {str(place): np.array([np.cos(place / 20), np.sin(place / 20)]) for place in range(30)}
     assert recall_at_10([pair("0", str(place), duplicate=1) for place in range(1, 21)], vectors) == 0.5
+
+
+def test_the_small_parser_learns_its_teachers_heads_from_packed_rows(fast):
+    teacher, texts = bundled_parser("float32").network, ["The dog chased a cat. It ran.", "Who signed the parcel?"] * 8
+    rows = packed_rows(tokenised_texts(engine_of(fast).table, [*map(canonical_words, texts)]))
+    assert (rows[..., 3] > 0).sum() == 8 * 14 and len(np.unique(rows[0, :, 3])) > 7
+    sizes = {"width": 16, "hidden": 16, "layers": 1, "heads": 2, "link_width": 16}
+    student = fit_parser(teacher, rows, ParserRecipe(steps=80, rows=2, peak=0.02), sizes)
+    theirs, ours = (nnx.jit(dependency_arrays)(network, rows).heads for network in (teacher, student))
+    assert (theirs == ours)[rows[..., 3] > 0].mean() > 0.9

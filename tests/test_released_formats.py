@@ -71,9 +71,13 @@ def test_an_index_answers_as_it_did_and_again_after_saving_over_it():
     assert index_answers(Index.load("index")) == close_to(ANSWERS["index"])
 
 
-def test_a_two_stage_model_of_version_2_answers_as_it_did():
+@pytest.mark.parametrize("version", ["v2", "v3"])
+def test_a_two_stage_model_answers_as_it_did(version):
     """The fixture is an index around a tiny matcher with random weights."""
-    index, expected = Index.load(FIXTURES.with_name("v2") / "index"), read(FIXTURES.with_name("v2") / "answers.json")
+    index, expected = (
+        Index.load(FIXTURES.with_name(version) / "index"),
+        read(FIXTURES.with_name(version) / "answers.json"),
+    )
     scores = {task: index.matcher.predict(PAIRS, task=task).tolist() for task in index.matcher.tasks}
     assert {"predict": scores, "index": index_answers(index)} == close_to(expected)
 

@@ -190,3 +190,12 @@ def test_tiles_give_the_values_and_gradients_of_a_matrix_for_each_node(seed, kin
     rng = np.random.default_rng(seed)
     found = tiled_and_gathered(rng.normal(size=(70, 3)), rng.normal(size=(5, 3, 4)), rng.integers(-1, kinds, 70))
     jax.tree.map(lambda ours, plain: assert_allclose(ours, plain, atol=1e-4), *found)
+
+
+def test_the_accelerators_tiles_give_the_same_with_no_loop(monkeypatch):
+    rng = np.random.default_rng(0)
+    given = rng.normal(size=(70, 3)), rng.normal(size=(5, 3, 4)), rng.integers(-1, 4, 70)
+    assert "while" not in jax.export.export(tiled_and_gathered, platforms=["cuda"])(*given).mlir_module()
+    monkeypatch.setattr(jax.lax, "platform_dependent", lambda cpu, default: default())
+    found = jax.jit(lambda *own: tiled_and_gathered.__wrapped__(*own))(*given)
+    jax.tree.map(lambda ours, plain: assert_allclose(ours, plain, atol=1e-4), *found)

@@ -1,9 +1,9 @@
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jaxgraph_sts.errors import InputError
-from jaxgraph_sts.syntax.tokenizer import tokenize
+from jaxgraph_sts.syntax.tokenizer import matched_words, tokenize
 from jaxgraph_sts.vocabulary.spelling import plain_spelling, shape_of, spelt_out
 
 SPLITS = [
@@ -41,6 +41,17 @@ def test_no_character_is_lost_and_no_word_holds_a_space(text):
     words = tokenize(text)
     assert "".join(words) == "".join(text.split())
     assert all(word.split() == [word] for word in words)
+
+
+CHUNKS = [*{chunk for both in SPLITS for text in both for chunk in text.split() if chunk.isprintable()}]
+CHUNKS = sorted([*CHUNKS, *"no. No. mar. U.S. Dr. A. 3 .5 's ' cannot Cannot, dont. etc. etc., x. :) (a) -".split()])
+
+
+@settings(max_examples=1500)
+@given(st.lists(st.sampled_from(CHUNKS) | st.text("nNtsa'’.,?1-)", min_size=1, max_size=5), max_size=5), st.booleans())
+def test_cached_chunks_give_the_words_of_the_whole_text(chunks, ends_in_space):
+    text = " ".join(chunks) + " " * ends_in_space
+    assert tokenize(text) == matched_words(text)
 
 
 def test_pretokenized_text_splits_at_spaces_alone():

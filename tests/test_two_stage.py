@@ -86,12 +86,12 @@ def test_under_the_gate_the_check_changes_no_score_but_entailment(model, seed, c
         assert_allclose(first[task], second[task], atol=1e-5)
 
 
-@given(st.integers(0, 100), st.floats(0.05, 0.99))
-def test_a_pair_is_skipped_only_if_no_check_could_bring_it_to_the_threshold(fast, seed, threshold):
+@given(st.integers(0, 100))
+def test_no_verdict_lifts_a_pair_above_the_highest_score_of_its_cosine(fast, seed):
     engine, cosines = engine_of(fast), np.linspace(engine_of(fast).model.config.check_from + 0.01, 1, 50, dtype="f")
     checked = {name: 5 * x for name, x in random_logits(50, seed).items()}
     logits = corrected_logits(engine.model.config, engine.model.scales.weights(np), cosines, checked, np)
-    assert engine.needs_check(cosines, threshold)[softmax(logits["duplicate"], 1)[:, 1] > threshold + 1e-4].all()
+    assert (0.999 * softmax(logits["duplicate"], 1)[:, 1] <= engine.highest_scores(cosines) + 1e-5).all()
 
 
 def test_fitting_recovers_the_scales_that_made_the_labels(model):

@@ -4,6 +4,7 @@ import argparse
 import atexit
 import ctypes
 import gc
+import os
 import platform
 
 from jaxgraph_sts.errors import InputError
@@ -16,6 +17,11 @@ def collect_garbage_rarely() -> None:
     """Searching the objects that JAX makes on import, again and again and then at exit, takes over a second."""
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+
+
+def take_gpu_memory_as_needed() -> None:
+    """JAX would otherwise take three quarters of the card at once."""
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 
 def keep_freed_memory() -> None:

@@ -43,7 +43,7 @@ class BertLayer(nnx.Module):
         self.output_norm = _layer_norm(config, rngs)
 
     def __call__(
-        self, x: Float[Array, "batch pieces width"], bias: Float[Array, "batch 1 1 pieces"]
+        self, x: Float[Array, "batch pieces width"], bias: Float[Array, "batch 1 #pieces pieces"]
     ) -> Float[Array, "batch pieces width"]:
         x = self.attention_norm(x + self.attention(x, bias))
         return self.output_norm(x + self.feed_forward(x))
@@ -62,9 +62,24 @@ class Bert(nnx.Module):
     def __call__(
         self, ids: Int[Array, "batch pieces"], mask: Bool[Array, "batch pieces"]
     ) -> Float[Array, "batch pieces width"]:
-        offsets = self.positions.embedding[: ids.shape[1]] + self.token_types.embedding[:1]
-        x = self.input_norm(self.pieces(ids) + offsets[None])
-        bias = jnp.where(mask, 0.0, IMPOSSIBLE)[:, None, None, :]
+        return self._states(ids, self.positions.embedding[: ids.shape[1]][None], mask[:, None, :])
+
+    def packed(
+        self, ids: Int[Array, "rows pieces"], text_ids: Int[Array, "rows pieces"]
+    ) -> Float[Array, "rows pieces width"]:
+        """A row holds several texts, which do not read each other."""
+        together = text_ids[:, :, None] == text_ids[:, None, :]
+        positions = jnp.arange(ids.shape[1])[None, :] - together.argmax(2)
+        return self._states(ids, self.positions(positions), together)
+
+    def _states(
+        self,
+        ids: Int[Array, "batch pieces"],
+        positions: Float[Array, "#batch pieces width"],
+        visible: Bool[Array, "batch #pieces pieces"],
+    ) -> Float[Array, "batch pieces width"]:
+        x = self.input_norm(self.pieces(ids) + (positions + self.token_types.embedding[:1][None]))
+        bias = jnp.where(visible, 0.0, IMPOSSIBLE)[:, None]
         for layer in self.layers:
             x = layer(x, bias)
         return x

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from itertools import chain
@@ -19,6 +19,7 @@ from jaxgraph_sts.features.bert import Bert, BertConfig, bert_from_hub_weights
 from jaxgraph_sts.features.word2vec import GOOGLE_NEWS, Word2Vec
 from jaxgraph_sts.nn.compiled import Compiled
 from jaxgraph_sts.nn.hardware import Precision, resolved
+from jaxgraph_sts.nn.packing import Packing, Shape
 from jaxgraph_sts.nn.padding import Shapes, pad_rows
 from jaxgraph_sts.nn.weights import load_weights
 from jaxgraph_sts.vocabulary.pieces import Pieces, pieces_by_word
@@ -26,6 +27,8 @@ from jaxgraph_sts.vocabulary.pieces import Pieces, pieces_by_word
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 BERT_BASE = "google-bert/bert-base-uncased"
 PIECE_LENGTHS = (12, 16, 20, 24, 32, 48, 64, 128, 256)
+_TEXTS_A_ROW = 6
+_PACKED_SIZES = (1, 32), (8, 64), (2, 192)
 
 
 @dataclass(frozen=True)
@@ -64,8 +67,13 @@ def piece_states(bert: Bert, ids: Int[Array | np.ndarray, "batch pieces"]) -> Fl
     return bert(jnp.maximum(ids, 0), jnp.greater_equal(ids, 0))
 
 
-def state_sums(bert: Bert, ids: Int[Array | np.ndarray, "batch pieces"]) -> Float[Array, "batch width"]:
-    return jnp.where(jnp.greater_equal(ids, 0)[..., None], piece_states(bert, ids), 0).sum(1)
+def state_sums(
+    bert: Bert, batch: tuple[Int[Array | np.ndarray, "rows pieces"], ...]
+) -> Float[Array, "rows texts width"]:
+    """From packed piece ids and their texts' ids."""
+    ids, text_ids = map(jnp.asarray, batch)
+    members = text_ids[:, None, :] == jnp.arange(1, _TEXTS_A_ROW + 1)[None, :, None]
+    return members.astype(jnp.float32) @ bert.packed(ids, text_ids)
 
 
 class Encoder:
@@ -87,6 +95,8 @@ class Encoder:
         self.width = config.hidden_size
         limit = config.max_position_embeddings
         self.shapes = Shapes((*(length for length in PIECE_LENGTHS if length < limit), limit))
+        small, *large = (Shape(rows, min(size, limit), _TEXTS_A_ROW) for rows, size in _PACKED_SIZES)
+        self.packing = Packing(small, (*large, Shape(1, limit, _TEXTS_A_ROW)))
 
     @cached_property
     def fingerprint(self) -> str:
@@ -132,8 +142,12 @@ class Encoder:
         windows = self._windows(texts, pieces_by_word(self.tokenizer, chain.from_iterable(texts)))
         owners = np.repeat(np.arange(len(texts)), [len(own) for own in windows])
         vectors = np.zeros((len(texts), self.width), np.float32)
-        for members, sums in self._run(state_sums, list(chain.from_iterable(windows))):
-            np.add.at(vectors, owners[members], sums[: len(members)])
+        rows = list(chain.from_iterable(windows))
+        ids, lengths = np.concatenate(rows), np.array([*map(len, rows)])
+        starts, batches = np.cumsum(lengths) - lengths, self.packing.batches(np.arange(len(rows)), lengths)
+        found = self.compiled.map(state_sums, (batch.arrays(ids, starts, lengths) for batch in batches))
+        for batch, sums in zip(batches, found, strict=True):
+            np.add.at(vectors, owners[batch.members], sums[batch.rows, batch.numbers])
         return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-9)
 
     def _windows(self, texts: Sequence[Sequence[str]], pieces: Pieces) -> list[list[Int[np.ndarray, " _"]]]:
@@ -145,24 +159,22 @@ class Encoder:
             for ids in ([piece for word in words for piece in pieces[word]] for words in texts)
         ]
 
-    def _run(
-        self, function: Callable[..., Array], rows: list[Int[np.ndarray, " _"]]
-    ) -> Iterator[tuple[Int[np.ndarray, " members"], Array]]:
-        batches = self.shapes.batches([len(row) for row in rows])
-        padded = (pad_rows([rows[index] + 1 for index in members], shape) - 1 for members, shape in batches)
-        return zip((batch.members for batch in batches), self.compiled.map(function, padded), strict=True)
-
     def _piece_states(self, rows: list[Int[np.ndarray, " _"]]) -> Iterator[tuple[int, Float[np.ndarray, "_ width"]]]:
         if self.config.num_hidden_layers == 0:
             table = np.asarray(self.bert.pieces.embedding[...])
             yield from ((index, table[row]) for index, row in enumerate(rows))
             return
-        for members, states in self._run(piece_states, rows):
+        batches = self.shapes.batches([len(row) for row in rows])
+        padded = (pad_rows([rows[index] + 1 for index in members], shape) - 1 for members, shape in batches)
+        for (members, _), states in zip(batches, self.compiled.map(piece_states, padded), strict=True):
             yield from ((index, np.asarray(states[row, : len(rows[index])])) for row, index in enumerate(members))
 
-    def warmup(self, longest: int, function: Callable[..., Array] = piece_states) -> None:
+    def warmup(self, longest: int) -> None:
         if self.config.num_hidden_layers:
-            list(self.compiled.map(function, (np.zeros(shape, np.int32) for shape in self.shapes.up_to(longest))))
+            list(self.compiled.map(piece_states, (np.zeros(shape, np.int32) for shape in self.shapes.up_to(longest))))
+
+    def warmup_text_vectors(self, longest: int) -> None:
+        list(self.compiled.map(state_sums, ((np.zeros(x[:2], np.int32),) * 2 for x in self.packing.up_to(longest))))
 
 
 WordVectors = Encoder | Word2Vec

@@ -13,7 +13,6 @@ from jaxgraph_sts.syntax.parse import Parse
 from jaxgraph_sts.syntax.parser import Parser, word_inputs
 from jaxgraph_sts.syntax.sentences import split_sentences
 from jaxgraph_sts.syntax.spacy_parser import SpacyParser
-from jaxgraph_sts.text.word_table import IDENTITY, MEANING_PIECES, PARSER_INPUTS, WordTable
 from jaxgraph_sts.vocabulary.lexemes import lexemes_of
 from jaxgraph_sts.vocabulary.pieces import pieces_by_word
 from jaxgraph_sts.vocabulary.spelling import spelt_out
@@ -43,16 +42,6 @@ def read_texts(
     return [records[start:end] for start, end in pairwise(text_edges.tolist())]
 
 
-def read_dependencies(texts: Sequence[tuple[str, ...]], parser: Parser, table: WordTable) -> list[Records]:
-    """As `read_texts`, with no phrases and no vectors, and with the lexemes of `table`."""
-    _, text_edges, sentence_edges, offsets = _sentences(texts)
-    rows, records = table.rows(chain.from_iterable(texts)), empty_records(text_edges[-1], 0)
-    records["pieces"], records["identities"] = rows[:, MEANING_PIECES], rows[:, IDENTITY]
-    for members, arrays in parser.parse_batches(rows[:, PARSER_INPUTS], np.diff(sentence_edges), phrases=False):
-        _place(records, arrays, sentence_edges[members], offsets[members], phrases=False)
-    return [records[start:end] for start, end in pairwise(text_edges.tolist())]
-
-
 def _sentences(texts: Sequence[tuple[str, ...]]) -> tuple[list[tuple[str, ...]], np.ndarray, np.ndarray, np.ndarray]:
     """The sentences, the edges of the texts and of the sentences among all words, and each sentence's offset."""
     split = [split_sentences(words) for words in texts]
@@ -71,8 +60,6 @@ def _place(
     batch: ParseArrays,
     starts: Int[np.ndarray, " rows"],
     offsets: Int[np.ndarray, " rows"],
-    *,
-    phrases: bool = True,
 ) -> None:
     """Copies the parser's rows to `records[start:]`, counting words from the start of their texts."""
     arrays = ParseArrays(*(field[: len(starts)] for field in batch))
@@ -82,8 +69,6 @@ def _place(
     for name in ("tags", "penn_tags", "relations"):
         records[name][places] = getattr(arrays, name)[rows, words]
     records["heads"][places] = arrays.heads[rows, words] + shift
-    if not phrases:
-        return
     # The parser gives each word the span of itself alone, and the span that splits after it.
     spans = rows[:, None], words[:, None] + np.array([[0, slots]])
     records["span_starts"][places] = arrays.span_starts[spans] + shift[:, None]

@@ -1,25 +1,23 @@
 """Groups of texts that say the same."""
 
 from collections.abc import Iterable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
 from jaxtyping import Float, Int
 
+from jaxgraph_sts.matching.candidates import nearest_earlier
 from jaxgraph_sts.matching.engine import Engine, Reading, Words, chunks
 from jaxgraph_sts.matching.groups import NONE, leaders_of
 from jaxgraph_sts.matching.inputs import checked_texts
 from jaxgraph_sts.matching.matcher import Matcher, engine_of
-from jaxgraph_sts.matching.neighbours import Found, Neighbours, nearest
+from jaxgraph_sts.matching.neighbours import Found
 from jaxgraph_sts.matching.own_parts import OwnParts
 from jaxgraph_sts.matching.thresholds import search_limits
 from jaxgraph_sts.progress import progress_bar
 from jaxgraph_sts.vocabulary.spelling import spelt_out
 
 CANDIDATES = 5
-_BLOCK = 1024
-_BREADTH = 48
 
 
 @dataclass(frozen=True)
@@ -56,7 +54,8 @@ def deduplicate(
     def scores(pairs: Int[np.ndarray, "pairs 2"]) -> Float[np.ndarray, " pairs"]:
         words = {row: parts.words(rows[row]) for row in np.unique(pairs).tolist()}
         known = {own: readings[row] for row, (_, own) in words.items()}
-        return engine.word_scores(task, [(words[a][0], words[b][0]) for a, b in pairs.tolist()], known, least)
+        asked = [(words[a][0], words[b][0]) for a, b in pairs.tolist()]
+        return engine.word_scores(task, asked, known, least, bulk=True)
 
     candidates[cosines < least_cosine] = NONE
     kept, groups = np.unique(leaders_of(candidates, cosines, scores, least)[firsts], return_inverse=True)
@@ -67,20 +66,8 @@ def candidate_rows(
     engine: Engine, texts: Sequence[str], parts: OwnParts
 ) -> tuple[Int[np.ndarray, " rows"], dict[int, Reading], Found]:
     """For each row the first with the same words and, if that is itself, its reading and its nearest earlier rows."""
-    firsts, candidates = np.arange(len(texts)), np.full((len(texts), CANDIDATES), NONE, np.int32)
-    cosines = np.zeros(candidates.shape, np.float32)
-    seen: dict[str, int] = {}
-    readings: dict[int, Reading] = {}
-    earlier = Neighbours(engine.width, breadth=_BREADTH)
-    linking: Future[None] | None = None
-
-    def link(keys: Int[np.ndarray, " new"], vectors: Float[np.ndarray, "new width"]) -> None:
-        for block in (slice(start, start + _BLOCK) for start in range(0, len(keys), _BLOCK)):
-            candidates[keys[block]], cosines[keys[block]] = _nearest_earlier(earlier, keys[block], vectors[block])
-            earlier.add(keys[block], vectors[block])
-
-    # The graph grows on one core, so the next chunk is read meanwhile.
-    with progress_bar("finding candidates", "rows", len(texts)) as bar, ThreadPoolExecutor(1) as pool:
+    firsts, seen, readings = np.arange(len(texts)), dict[str, int](), dict[int, Reading]()
+    with progress_bar("encoding", "rows", len(texts)) as bar:
         for chunk in chunks([len(text) for text in texts]):
             rows, new = range(len(texts))[chunk], dict[int, Words]()
             for row in rows:
@@ -89,23 +76,11 @@ def candidate_rows(
                     firsts[row] = first = seen.setdefault(" ".join(spelt_out(words)), row)
                     new |= {row: own} if first == row else {}
             encoded = engine.encode(new.values())
-            read = {row: encoded[own] for row, own in new.items() if encoded[own].readable}
-            readings |= read
-            keys, vectors = np.array([*read]), np.array([x.vector for x in read.values()], np.float32)
-            if linking:
-                linking.result()
-            linking = pool.submit(link, keys, vectors)
+            readings |= {row: reading for row, own in new.items() if (reading := encoded[own]).readable}
             bar.update(len(rows))
-        if linking:
-            linking.result()
+    keys = np.array([*readings], int)
+    vectors = np.array([x.vector for x in readings.values()], np.float16).reshape(len(keys), engine.width)
+    found, near = nearest_earlier(vectors, CANDIDATES)
+    candidates, cosines = np.full((len(texts), CANDIDATES), NONE, np.int32), np.zeros((len(texts), CANDIDATES), "f")
+    candidates[keys], cosines[keys] = np.where(found == NONE, NONE, keys[found]), near
     return firsts, readings, (candidates, cosines)
-
-
-def _nearest_earlier(
-    earlier: Neighbours, keys: Int[np.ndarray, " block"], vectors: Float[np.ndarray, "block width"]
-) -> Found:
-    # Later rows sink below any cosine but stay unequal, since equal values are slow to rank.
-    within = nearest(keys[None], vectors @ vectors.T - 3 * ~np.tri(len(keys), k=-1, dtype=bool), CANDIDATES)
-    found, cosines = map(np.hstack, zip(earlier.search(vectors, CANDIDATES), within, strict=True))
-    found, cosines = nearest(found, cosines, CANDIDATES)
-    return np.where(cosines >= -1, found, NONE), cosines

@@ -27,11 +27,11 @@ PIECES_A_WORD = 2
 
 @dataclass(slots=True)
 class Reading:
-    """What is kept of a text, so that it is encoded and parsed once."""
+    """What is kept of a text, so that it is encoded once."""
 
     vector: Float[np.ndarray, " width"]
     records: Records | None = None
-    """None until the text has been parsed."""
+    """The parse, from a model that needs it for the vector."""
     readable: bool = True
 
 
@@ -64,8 +64,14 @@ class Engine(ABC):
         pairs: Sequence[tuple[Words, Words]],
         known: Mapping[Words, Reading] | None = None,
         at_least: float = 0.0,
+        top_k: int | None = None,
+        *,
+        bulk: bool = False,
     ) -> Float[np.ndarray, "pairs ..."]:
-        """The `known` texts are not read again. A score under `at_least` may be given as any other under it."""
+        """The `known` texts are not encoded again. `bulk` says that the call is one of many, and no one waits for it.
+
+        A score that is under `at_least`, or under the `top_k` best, may be given as any other that is.
+        """
 
     @abstractmethod
     def attention(self, a: Words, b: Words) -> Float[np.ndarray, "a b"]:

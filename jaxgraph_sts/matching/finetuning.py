@@ -23,13 +23,14 @@ from jaxgraph_sts.graphs.batches import BucketedPairs
 from jaxgraph_sts.matching.engine import Engine
 from jaxgraph_sts.matching.group_tuning import with_adapted_encoder, with_duplicate_scale
 from jaxgraph_sts.matching.grouped import distinct_rows, group_numbers, held_out, nearest_pairs
-from jaxgraph_sts.matching.inputs import checked_labelled, checked_texts, is_sequence, words_of
+from jaxgraph_sts.matching.inputs import checked_labelled, checked_texts, is_sequence
 from jaxgraph_sts.matching.judging import figures
 from jaxgraph_sts.matching.matcher import Matcher, engine_of
 from jaxgraph_sts.matching.scoring import Scorer, task_scores
 from jaxgraph_sts.matching.stored import Calibration
 from jaxgraph_sts.matching.two_stage import TwoStageEngine
 from jaxgraph_sts.models.variants import VARIANTS
+from jaxgraph_sts.text.words import words_of
 from jaxgraph_sts.training.loop import TrainingData, fit
 from jaxgraph_sts.training.losses import Targets, sparse_targets
 from jaxgraph_sts.training.settings import Settings

@@ -15,6 +15,7 @@ from jaxgraph_sts.matching.two_stage import TwoStageEngine
 from jaxgraph_sts.matching.vectors import Vectors
 from jaxgraph_sts.models.two_stage import TwoStage
 from jaxgraph_sts.progress import progress_bar
+from jaxgraph_sts.text.tokenised import tokenised_texts
 from jaxgraph_sts.text.word_table import MEANING_PIECES
 from jaxgraph_sts.training.adapter_steps import trained_adapter
 from jaxgraph_sts.training.encoder_steps import EncoderTrainer, packed
@@ -78,8 +79,7 @@ def _own_vectors(engine: TwoStageEngine, texts: Sequence[Words]) -> Float[np.nda
     """The text encoder's, without any transformer's share."""
     alone = nnx.clone(engine.model)
     alone.adapter, alone.config = None, replace(alone.config, encoder_width=0, encoder_share=0.0)
-    readings = Vectors(alone, engine.table, None, "float32")([*dict.fromkeys(texts)])
-    return np.array([readings[words].vector for words in texts], np.float32)
+    return Vectors(alone, None, "float32")(tokenised_texts(engine.table, texts), np.arange(len(texts)))
 
 
 def _batches(

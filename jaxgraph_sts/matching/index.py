@@ -135,7 +135,7 @@ class Index:
         if not (isinstance(top_k, Integral) and top_k >= 0):
             raise InputError(f"top_k must be a whole number from 0, not {top_k!r}")
         count = max(_RERANKED, min(2 * top_k, len(self)))
-        return self._ranked(query, self._nearest(query, count), count, task or self._matcher.tasks[0])[:top_k]
+        return self._ranked(query, self._nearest(query, count), count, top_k, task or self._matcher.tasks[0])
 
     def lookup(self, query: str, *, threshold: float | None = None) -> Hit | None:
         """The stored text that the matcher confirms as a duplicate, if there is one.
@@ -147,7 +147,7 @@ class Index:
         near = self._nearest(query, CROWD)
         if threshold is None and calibration.search_threshold is not None:
             least = crowded_threshold(least, near.cosines[-1])
-        hits = self._ranked(query, near, CANDIDATES, calibration.task, least, least_cosine)
+        hits = self._ranked(query, near, CANDIDATES, 1, calibration.task, least, least_cosine)
         return hits[0] if hits and hits[0].score >= least else None
 
     def reencoded(self, matcher: Matcher) -> "Index":
@@ -178,7 +178,7 @@ class Index:
         return _Near(words, known, keys[0], cosines[0])
 
     def _ranked(
-        self, query: str, near: _Near, count: int, task: str, least: float = 0, least_cosine: float = -1
+        self, query: str, near: _Near, count: int, top_k: int, task: str, least: float = 0, least_cosine: float = -1
     ) -> list[Hit]:
         head, keys = self._engine.task(task), near.keys[near.cosines >= least_cosine][:count].tolist()
         with self._lock:
@@ -189,9 +189,9 @@ class Index:
         scores = []
         for chunk in chunks([len(query) + len(entry.text) for entry in entries]):
             pairs = [(near.words, text) for text, _ in texts[chunk]]
-            scores += one_number(self._engine.word_scores(head, pairs, known, least)).tolist()
-        hits = (Hit(x.id, x.text, score, copy.deepcopy(x.payload)) for x, score in zip(entries, scores, strict=True))
-        return sorted(hits, key=lambda hit: -hit.score)
+            scores += one_number(self._engine.word_scores(head, pairs, known, least, top_k)).tolist()
+        best = sorted(zip(entries, scores, strict=True), key=lambda found: -found[1])[:top_k]
+        return [Hit(x.id, x.text, score, copy.deepcopy(x.payload)) for x, score in best]
 
     def _readings(self, texts: Sequence[str]) -> list[Reading]:
         readings: list[Reading] = []

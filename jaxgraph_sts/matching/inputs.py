@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Mapping, Set
+from itertools import chain, filterfalse
 from numbers import Real
 from typing import Any
 
@@ -10,25 +11,11 @@ from jaxtyping import Float
 
 from jaxgraph_sts.data.labels import label_values, task_of
 from jaxgraph_sts.errors import InputError
-from jaxgraph_sts.matching.scoring import MAX_TEXT_WORDS
-from jaxgraph_sts.syntax.tokenizer import CHARACTERS_A_WORD, check_unicode, split_words, tokenize
-from jaxgraph_sts.text.values import canonical_words
+from jaxgraph_sts.syntax.tokenizer import CHARACTERS_A_WORD, SURROGATES, check_unicode, split_words, tokenize
+from jaxgraph_sts.text.words import MAX_TEXT_WORDS
 
 _CALLER = 4
 """How far up the stack the user's own line is."""
-
-
-def words_of(text: str) -> tuple[str, ...]:
-    """Of a checked text, which is past the limit only if its user asked for the cut."""
-    return split_words(text[: CHARACTERS_A_WORD * MAX_TEXT_WORDS])[:MAX_TEXT_WORDS]
-
-
-def canonical_words_of(text: str) -> tuple[str, ...]:
-    """As `words_of`, with each value in one spelling. A text that this would carry past the limit stays as typed."""
-    if len(text) > MAX_TEXT_WORDS and len(typed := words_of(text)) == MAX_TEXT_WORDS:
-        return typed
-    words = canonical_words(text[: CHARACTERS_A_WORD * MAX_TEXT_WORDS])
-    return words if len(words) <= MAX_TEXT_WORDS else words_of(text)
 
 
 def checked_pairs(pairs: Any, *, truncate: bool) -> list[tuple[str, str]]:
@@ -36,7 +23,9 @@ def checked_pairs(pairs: Any, *, truncate: bool) -> list[tuple[str, str]]:
         pairs = pairs.itertuples(index=False, name=None)
     if not is_sequence(pairs):
         raise InputError(f"pairs is {_kind(pairs)}: give a list of pairs, as in [(a, b)]")
-    rows = []
+    pairs, rows = list(pairs), []
+    if {*map(type, pairs)} <= {tuple, list} and {*map(len, pairs)} == {2} and _are_plain([*chain.from_iterable(pairs)]):
+        return list(map(tuple, pairs))
     for index, pair in enumerate(pairs):
         if not is_sequence(pair):
             raise InputError(f"pairs[{index}] is {_kind(pair)}, not two texts: give a list of pairs, as in [(a, b)]")
@@ -52,7 +41,8 @@ def checked_texts(texts: Any, name: str, *, truncate: bool) -> list[str]:
     if not is_sequence(texts):
         raise InputError(f"{name} is {_kind(texts)}: give a list of texts, as in [text]")
     rows = list(texts)
-    _check(name, (((index,), text) for index, text in enumerate(rows)), truncate)
+    if not _are_plain(rows):
+        _check(name, (((index,), text) for index, text in enumerate(rows)), truncate)
     return rows
 
 
@@ -85,6 +75,13 @@ def checked_threshold(threshold: Any) -> float:
     if not (isinstance(threshold, Real) and 0 <= float(threshold) <= 1):
         raise InputError(f"the threshold must be from 0 to 1, not {threshold!r}")
     return float(threshold)
+
+
+def _are_plain(texts: list[Any]) -> bool:
+    """Whether all are short strings of valid Unicode, with no Python code run for each."""
+    if {*map(type, texts)} != {str} or max(map(len, texts)) > MAX_TEXT_WORDS:
+        return False
+    return not any(map(SURROGATES.search, filterfalse(str.isascii, texts)))
 
 
 def _check(

@@ -16,11 +16,11 @@ from jaxgraph_sts.matching.explaining import explained
 from jaxgraph_sts.matching.explanation import MAX_EXPLAINED_WORDS, Explanation
 from jaxgraph_sts.matching.inputs import checked_pairs, checked_text, checked_texts
 from jaxgraph_sts.matching.one_stage import OneStageEngine
-from jaxgraph_sts.matching.scoring import MAX_TEXT_WORDS
 from jaxgraph_sts.matching.stored import Parts, load_parts, save_parts
 from jaxgraph_sts.matching.two_stage import TwoStageEngine
 from jaxgraph_sts.nn.hardware import Precision, resolved
 from jaxgraph_sts.nn.hosts import shared_out
+from jaxgraph_sts.text.words import MAX_TEXT_WORDS
 
 
 class Ranked(TypedDict):

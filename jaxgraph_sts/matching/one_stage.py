@@ -11,12 +11,12 @@ from jaxgraph_sts.data.pairs import Task
 from jaxgraph_sts.features.reader import read_texts
 from jaxgraph_sts.features.records import Records
 from jaxgraph_sts.matching.engine import PIECES_A_WORD, Engine, Reading, Words, in_one_order, unreadable, unscored
-from jaxgraph_sts.matching.inputs import words_of
 from jaxgraph_sts.matching.scoring import Scorer
 from jaxgraph_sts.matching.single import SinglePair, are_sentences
 from jaxgraph_sts.matching.stored import Parts
 from jaxgraph_sts.syntax.parser import word_inputs
 from jaxgraph_sts.syntax.sentences import LONGEST_SENTENCE
+from jaxgraph_sts.text.words import words_of
 from jaxgraph_sts.vocabulary.lexemes import is_readable, lexemes_of
 from jaxgraph_sts.vocabulary.pieces import pieces_by_word
 from jaxgraph_sts.vocabulary.spelling import spelt_out
@@ -52,6 +52,9 @@ class OneStageEngine(Engine):
         pairs: Sequence[tuple[Words, Words]],
         known: Mapping[Words, Reading] | None = None,
         at_least: float = 0.0,
+        top_k: int | None = None,
+        *,
+        bulk: bool = False,
     ) -> Float[np.ndarray, "pairs ..."]:
         pairs, known = pairs if task.name == "nli" else in_one_order(pairs), known or {}
         identical = np.array([len(a) == len(b) and spelt_out(a) == spelt_out(b) for a, b in pairs], bool)

@@ -16,7 +16,7 @@ from jaxgraph_sts.graphs.batches import padded_batch, slots_needed
 from jaxgraph_sts.graphs.schema import Layout
 from jaxgraph_sts.matching.scoring import pair_logits
 from jaxgraph_sts.matching.stored import Parts
-from jaxgraph_sts.syntax.parser import parse_arrays, sentence_inputs
+from jaxgraph_sts.syntax.parser import dependency_arrays, parse_arrays, sentence_inputs
 from jaxgraph_sts.syntax.sentences import split_sentences
 from jaxgraph_sts.syntax.tokenizer import split_words
 from jaxgraph_sts.text.reconciling import reconciled
@@ -25,7 +25,7 @@ from jaxgraph_sts.text.word_table import IDENTITY, MEANING_PIECES, spelling_of
 from jaxgraph_sts.vocabulary.lexemes import lexemes_of
 from jaxgraph_sts.vocabulary.spelling import spelt_out
 
-_parse, _logits = nnx.jit(parse_arrays), nnx.jit(pair_logits)
+_parse, _dependencies, _logits = nnx.jit(parse_arrays), nnx.jit(dependency_arrays), nnx.jit(pair_logits)
 
 
 def reference_logits(parts: Parts, a: str, b: str) -> dict[str, Float[Array, " _"]]:
@@ -56,7 +56,8 @@ def _text_records(parts: Parts, text: tuple[str, ...]) -> Records:
 def _sentence_records(parts: Parts, words: tuple[str, ...]) -> Records:
     parser, encoder = parts.parser, parts.encoder
     records = empty_records(len(words), parts.model.config.encoder_width)
-    parse = _parse(parser.network, np.stack(sentence_inputs(parser.tokenizer, [words])))
+    inputs = np.stack(sentence_inputs(parser.tokenizer, [words]))
+    parse = _dependencies(parts.check_parser, inputs) if parts.check_parser else _parse(parser.network, inputs)
     put_parse(records, jax.tree.map(lambda rows: np.asarray(rows[0]), parse))
     if parts.word_table is not None:
         rows = parts.word_table.rows(words)

@@ -11,10 +11,10 @@ from jaxgraph_sts.data.labels import label_values, task_of
 from jaxgraph_sts.data.output import cell_text
 from jaxgraph_sts.data.tables import Row, Table
 from jaxgraph_sts.errors import InputError
-from jaxgraph_sts.matching.inputs import checked_text, words_of
+from jaxgraph_sts.matching.inputs import checked_text
 from jaxgraph_sts.matching.matcher import Matcher
-from jaxgraph_sts.matching.scoring import MAX_TEXT_WORDS
 from jaxgraph_sts.progress import progress_bar
+from jaxgraph_sts.text.words import MAX_TEXT_WORDS, words_of
 
 logger = logging.getLogger(__name__)
 

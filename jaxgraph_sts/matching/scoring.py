@@ -17,10 +17,9 @@ from jaxgraph_sts.nn.compiled import Compiled
 from jaxgraph_sts.nn.hardware import Precision
 from jaxgraph_sts.nn.layers import unit_length
 from jaxgraph_sts.nn.padding import Shapes
+from jaxgraph_sts.text.words import MAX_TEXT_WORDS
 
-MAX_TEXT_WORDS = 3000
-"""Punctuation marks count as words."""
-SHAPES = Shapes((8, 12, 16, 24, 32, 48, 64, 128, 256, 512, 1024, 2048, MAX_TEXT_WORDS), texts_a_row=2)
+SHAPES = Shapes((8, 12, 16, 24, 32, 48, 64, 128, 256, 512, 1024, 1536, 2304, MAX_TEXT_WORDS), texts_a_row=2)
 RecordPairs = Sequence[tuple[Records, Records]]
 
 

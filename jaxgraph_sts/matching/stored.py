@@ -19,17 +19,19 @@ from jaxgraph_sts.models.variants import VARIANTS, Model
 from jaxgraph_sts.nn.hardware import Precision
 from jaxgraph_sts.nn.weights import compacted, load_weights, save_weights, weights_of, with_weights
 from jaxgraph_sts.storage import read_description, write_json
+from jaxgraph_sts.syntax.network import ParserConfig, ParserNetwork
 from jaxgraph_sts.syntax.parser import Parser, bundled_parser
 from jaxgraph_sts.syntax.spacy_parser import SpacyParser
 from jaxgraph_sts.text.word_table import WordTable
 from jaxgraph_sts.vocabulary.pieces import load_tokenizer
 
-FORMAT_VERSION = 2
-"""Version 2 added the two-stage variant with its own vocabulary, and the threshold for searching."""
+FORMAT_VERSION = 3
+"""Version 2 added the two-stage variant and the threshold for searching, and version 3 the check's own parser."""
 DESCRIPTION = "matcher.json"
 BUNDLED_MATCHERS = {name: Path(__file__).parents[1] / "assets" / name for name in ("fast", "accurate")}
 _WEIGHTS = "model.safetensors"
 _PARSER = "parser"
+_CHECK_PARSER = "check_parser"
 _VOCABULARY = "tokenizer.json"
 # Of the bundled "accurate", whose other weights and vocabulary are those of "fast".
 _OWN_WEIGHTS = ("adapter.", "scales.")
@@ -63,6 +65,8 @@ class Parts:
     spacy: SpacyParser | None = None
     word_table: WordTable | None = None
     """A two-stage model's vocabulary."""
+    check_parser: ParserNetwork | None = None
+    """The small parser whose trees a two-stage model checks. Without one, it checks those of `parser`."""
 
 
 def load_parts(name: str | Path, precision: Precision | None = None) -> Parts:
@@ -79,6 +83,7 @@ def load_parts(name: str | Path, precision: Precision | None = None) -> Parts:
         build, calibration = _builder(stored["variant"], stored["model"]), Calibration(**stored["calibration"])
         spec, fingerprint = stored["encoder"] and EncoderSpec(**stored["encoder"]), stored["encoder_fingerprint"]
         precision = precision or stored.get("precision", "auto")
+        sizes = stored.get(_CHECK_PARSER) and ParserConfig(**stored[_CHECK_PARSER] | {"chains": ()})
     except (KeyError, TypeError) as error:
         raise InputError(f"{folder / DESCRIPTION} is damaged: {error!r}") from None
     shared = BUNDLED_MATCHERS["fast"] if bundled else folder
@@ -89,7 +94,8 @@ def load_parts(name: str | Path, precision: Precision | None = None) -> Parts:
     spacy, table = SpacyParser() if stored.get("spacy") else None, None
     if stored["variant"] == two_stage.NAME:
         table = WordTable(parser.tokenizer, load_tokenizer(shared / _VOCABULARY))
-    return Parts(stored["variant"], model, parser, encoder, calibration, precision, spacy, table)
+    small = with_weights(lambda: ParserNetwork(sizes, rngs=nnx.Rngs(0)), weights, _CHECK_PARSER) if sizes else None
+    return Parts(stored["variant"], model, parser, encoder, calibration, precision, spacy, table, small)
 
 
 def _builder(name: str, config: dict[str, Any]) -> Callable[[], Model]:
@@ -133,7 +139,9 @@ def save_parts(parts: Parts, folder: Path, *, bundled: bool = False) -> None:
     with TemporaryDirectory(dir=folder.parent, prefix=".partial-") as scratch:
         draft = Path(scratch, "model")
         draft.mkdir()
-        weights = weights_of(parts.model)
+        weights = weights_of(parts.model) | (
+            weights_of(parts.check_parser, _CHECK_PARSER) if parts.check_parser else {}
+        )
         if bundled and parts.encoder:
             weights = {name: x for name, x in weights.items() if name.startswith(_OWN_WEIGHTS)}
         elif parts.word_table is not None:
@@ -145,6 +153,7 @@ def save_parts(parts: Parts, folder: Path, *, bundled: bool = False) -> None:
             "format_version": FORMAT_VERSION,
             "variant": parts.variant,
             "model": asdict(parts.model.config),
+            _CHECK_PARSER: asdict(parts.check_parser.config) if parts.check_parser else None,
             "calibration": asdict(parts.calibration),
             "precision": parts.precision,
             "spacy": parts.spacy is not None,

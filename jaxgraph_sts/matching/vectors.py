@@ -1,51 +1,52 @@
 """A two-stage model's first stage at work: the vectors of texts, with no parse."""
 
 from collections.abc import Sequence
-from itertools import chain, compress
 
+import jax
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from jaxgraph_sts.features.encoder import Encoder, state_sums
-from jaxgraph_sts.matching.engine import PIECES_A_WORD, Reading, Words, unreadable
-from jaxgraph_sts.matching.scoring import MAX_TEXT_WORDS
+from jaxgraph_sts.features.encoder import Encoder
+from jaxgraph_sts.matching.engine import PIECES_A_WORD, Words
 from jaxgraph_sts.models.two_stage import TwoStage
 from jaxgraph_sts.nn.compiled import Compiled
 from jaxgraph_sts.nn.hardware import Precision
-from jaxgraph_sts.nn.padding import Shapes, gathered
-from jaxgraph_sts.text.word_table import MEANING_PIECES, WordTable, spelling_of
+from jaxgraph_sts.nn.packing import Packed, Packing, Shape
+from jaxgraph_sts.text.tokenised import Texts
+from jaxgraph_sts.text.word_table import MEANING_PIECES, spelling_of
+from jaxgraph_sts.text.words import MAX_TEXT_WORDS
 from jaxgraph_sts.vocabulary.lexemes import PIECES
 
-SHAPES = Shapes((8, 12, 16, 24, 32, 64, 256, 1024, MAX_TEXT_WORDS))
-_Batch = tuple[Int[np.ndarray, "texts words pieces"], Int[np.ndarray, " texts"], Float[np.ndarray, "texts _"]]
+PACKING = Packing(Shape(1, 48, 2), (Shape(8, 128, 14), Shape(1, 1024, 6), Shape(1, MAX_TEXT_WORDS, 2)))
+_Batch = tuple[Int[np.ndarray, "rows words pieces"], Int[np.ndarray, "rows words"], Float[np.ndarray, "rows texts _"]]
 
 
-def first_stage(model: TwoStage, batch: _Batch) -> Float[Array, "texts width"]:
-    return model.vectors(*batch)
+def first_stage(model: TwoStage, batch: _Batch) -> Float[Array, "rows texts width"]:
+    """Rounded to 16 bits, as an index keeps them."""
+    return jax.lax.reduce_precision(model.vectors(*batch), 5, 10)
 
 
 class Vectors:
-    def __init__(self, model: TwoStage, table: WordTable, encoder: Encoder | None, precision: Precision) -> None:
-        self._config, self._table, self._encoder = model.config, table, encoder
-        self._compiled = Compiled(model, precision)
+    def __init__(self, model: TwoStage, encoder: Encoder | None, precision: Precision) -> None:
+        self._config, self._encoder = model.config, encoder
+        self._compiled = Compiled(model.without_check(), precision)
 
-    def __call__(self, texts: Sequence[Words]) -> dict[Words, Reading]:
-        """Of distinct texts. Vectors are in 16 bits, as an index keeps them."""
-        width = self._config.sentence_width
-        kept = list(compress(texts, map(self._table.is_readable, texts)))
-        pieces, lengths = self._table.rows(chain.from_iterable(kept))[:, MEANING_PIECES], np.array([*map(len, kept)])
-        starts, given, batches = np.cumsum(lengths) - lengths, self.given(kept), SHAPES.batches(lengths)
+    def __call__(self, texts: Texts, chosen: Int[np.ndarray, " chosen"]) -> Float[np.ndarray, "texts width"]:
+        """Zeros for the texts that are not chosen."""
+        given = np.zeros((len(texts.lengths), self._config.encoder_width), np.float32)
+        if self._encoder:
+            given[chosen] = self.given([texts.words[text] for text in chosen.tolist()])
 
-        def padded(members: Int[np.ndarray, " members"], shape: tuple[int, int]) -> _Batch:
-            rows = np.resize(members, shape[0])
-            return gathered(pieces, starts[rows], lengths[rows], shape), lengths[rows].astype(np.int32), given[rows]
+        def arrays(batch: Packed) -> _Batch:
+            own = np.zeros((batch.shape.rows, batch.shape.texts, given.shape[1]), np.float32)
+            own[batch.rows, batch.numbers] = given[batch.members]
+            return *batch.arrays(texts.rows[:, MEANING_PIECES], texts.starts, texts.lengths), own
 
-        vectors = np.zeros((len(kept), width), np.float16)
-        results = self._compiled.map(first_stage, (padded(*batch) for batch in batches))
-        for (members, _), found in zip(batches, results, strict=True):
-            vectors[members] = found[: len(members)]
-        readings = dict(zip(kept, map(Reading, vectors), strict=True))
-        return {text: readings.get(text) or unreadable(text, width) for text in texts}
+        batches = PACKING.batches(chosen, texts.lengths)
+        vectors = np.zeros((len(texts.lengths), self._config.sentence_width), np.float32)
+        for batch, found in zip(batches, self._compiled.map(first_stage, map(arrays, batches)), strict=True):
+            vectors[batch.members] = found[batch.rows, batch.numbers]
+        return vectors
 
     def given(self, texts: Sequence[Words]) -> Float[np.ndarray, "texts encoder_width"]:
         """The frozen transformer's vectors, which have no width if there is none."""
@@ -55,10 +56,10 @@ class Vectors:
 
     def warmup(self, longest: int) -> None:
         if self._encoder:
-            self._encoder.warmup(PIECES_A_WORD * longest, state_sums)
+            self._encoder.warmup_text_vectors(PIECES_A_WORD * longest)
         width = self._config.encoder_width
         batches = (
-            (np.zeros((rows, length, PIECES), np.int32), np.zeros(rows, np.int32), np.zeros((rows, width), np.float32))
-            for rows, length in SHAPES.up_to(longest)
+            (np.zeros((*size, PIECES), np.int32), np.zeros(size, np.int32), np.zeros((size[0], texts, width), "f"))
+            for *size, texts in PACKING.up_to(longest)
         )
         list(self._compiled.map(first_stage, batches))

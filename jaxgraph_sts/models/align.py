@@ -1,6 +1,7 @@
 """`align`: messages inside each text's graph, attention across the pair, and more messages about what differs."""
 
 from dataclasses import dataclass
+from functools import reduce
 from typing import NamedTuple
 
 import jax
@@ -89,7 +90,9 @@ class _Reading(NamedTuple):
 def sum_of_pieces(
     table: Float[Array, "all width"], pieces: Int[Array, "*words pieces"]
 ) -> Float[Array, "*words width"]:
-    return jnp.where((pieces > 0)[..., None], table[pieces], 0).sum(-2)
+    # One gather for each place, which XLA fuses into the sum. A single one would be written out in full.
+    rows = (jnp.where((ids > 0)[..., None], table.at[ids].get(mode="clip"), 0) for ids in jnp.unstack(pieces, axis=-1))
+    return reduce(jnp.add, rows)
 
 
 class Align(nnx.Module):

@@ -149,27 +149,28 @@ class TwoStage(nnx.Module):
 
     def encode(self, batch: PairBatch) -> Float[Array, "pairs 2 width"]:
         pieces, lengths = by_text(batch.lexemes.pieces), by_text(batch.parses.length)
-        return by_pair(self.vectors(pieces, lengths, by_text(batch.vectors)[:, 0]))
+        is_word = (jnp.arange(pieces.shape[1])[None, :] < lengths[:, None]).astype(jnp.int32)
+        return by_pair(self.vectors(pieces, is_word, by_text(batch.vectors)[:, :1])[:, 0])
 
     def vectors(
         self,
-        pieces: Int[Values, "texts words pieces"],
-        lengths: Int[Values, " texts"],
-        given: Float[Values, "texts encoder_width"],
-    ) -> Float[Array, "texts width"]:
-        """`given` is the frozen transformer's vector of each text."""
-        is_word = (jnp.arange(pieces.shape[1])[None, :] < lengths[:, None]).astype(jnp.int32)
-        return self.with_given(
-            self.encoder(sum_of_pieces(self.meanings.embedding[...], jnp.asarray(pieces)), is_word)[:, 0], given
-        )
-
-    def with_given(
-        self, own: Float[Array, "texts width"], given: Float[Values, "texts encoder_width"]
-    ) -> Float[Array, "texts width"]:
+        pieces: Int[Values, "rows words pieces"],
+        text_ids: Int[Values, "rows words"],
+        given: Float[Values, "rows texts encoder_width"],
+    ) -> Float[Array, "rows texts width"]:
+        """A row packs texts that are numbered from 1. `given` is the frozen transformer's vector of each."""
+        meanings = sum_of_pieces(self.meanings.embedding[...], jnp.asarray(pieces))
+        own = self.encoder(meanings, jnp.asarray(text_ids), given.shape[1])
         if self.adapter is None:
             return own
         share = self.config.encoder_share
         return unit_length((1 - share) * own + share * self.adapter(jnp.asarray(given, jnp.float32)))
+
+    def without_check(self) -> "TwoStage":
+        """For `vectors`, since each weight that a program is handed adds to the time of a call."""
+        alone = nnx.merge(*nnx.split(self))
+        del alone.check, alone.scales
+        return alone
 
 
 class CheckAlone(nnx.Module):

@@ -1,10 +1,10 @@
 """Runs functions of a frozen module over batches, on all of this host's devices."""
 
 import os
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache, partial
+from itertools import chain, islice
 from threading import Lock
 from typing import Any, Generic, TypeVar
 
@@ -12,11 +12,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
-from jax.experimental.compilation_cache import compilation_cache
 from jax.tree_util import PyTreeDef
 
+from jaxgraph_sts.nn.compilation_cache import keep_compilations
 from jaxgraph_sts.nn.hardware import Precision, on_cpu, resolved, shardings
-from jaxgraph_sts.storage import cache_folder
+from jaxgraph_sts.parallel import pipelined
+from jaxgraph_sts.progress import awaited
 
 Module = TypeVar("Module", bound=nnx.Module)
 Batch = TypeVar("Batch")
@@ -25,15 +26,6 @@ _IN_FLIGHT = 8
 _LARGEST_CONSTANT = 500_000
 # Two threads would each make a program, and the one that is kept need not be the one that has compiled.
 _MAKING = Lock()
-
-
-@cache
-def keep_compilations() -> None:
-    """Turns on JAX's cache of compiled programs, unless the user has chosen a folder for it."""
-    if jax.config.values["jax_compilation_cache_dir"] is None:
-        jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.3)
-        compilation_cache.reset_cache()
 
 
 @cache
@@ -46,8 +38,8 @@ def _applied(function: Callable[..., Any], graph: nnx.GraphDef, structure: PyTre
     """It takes the weights as a list, which is quickest to pass."""
 
     def run(weights: list[jax.Array], batch: Any) -> Any:
-        # A GPU would otherwise round the factors of float32 products too.
-        with jax.default_matmul_precision("highest" if precision == "float32" else "default"):
+        # A GPU would otherwise round the factors of float32 products to TF32.
+        with jax.default_matmul_precision("default" if on_cpu() and precision == "bfloat16" else "highest"):
             return function(nnx.merge(graph, jax.tree.unflatten(structure, weights)), batch)
 
     run.__name__ = function.__name__
@@ -92,10 +84,13 @@ class Compiled(Generic[Module]):
         named, self._structure = jax.tree.flatten_with_path(state)
         halved = self.precision == "bfloat16"
         weights = [
-            np.asarray(x, jnp.bfloat16 if halved and "kernel" in jax.tree_util.keystr(path) else None)
-            for path, x in named
+            np.asarray(x, jnp.bfloat16) if halved and "kernel" in jax.tree_util.keystr(path) else x for path, x in named
         ]
-        self._weights = weights if baked else jax.device_put(weights, shardings(jax.local_devices())[1])
+        whole = shardings(jax.local_devices())[1]
+        # Those of a trained model may lie on other hosts' devices too.
+        weights = [*map(np.asarray, weights)] if baked or jax.process_count() > 1 else weights
+        self._weights = weights if baked else jax.device_put(weights, whole, may_alias=True)
+        self._ready: set[tuple] = set()
         self._programs: dict[Callable[..., Any], Any] = {}
 
     def __call__(self, function: Callable[[Module, Batch], Result], batch: Batch) -> Result:
@@ -113,13 +108,24 @@ class Compiled(Generic[Module]):
     def map(self, function: Callable[[Module, Batch], Result], batches: Iterable[Batch]) -> Iterator[Result]:
         """Results as NumPy arrays. The host prepares and unpacks batches while the devices work on others."""
 
-        def finished(batch: Batch) -> Result:
-            return jax.device_get(self(function, batch))
+        def key_of(batch: Batch) -> tuple:
+            return function, *(x.shape for x in jax.tree.leaves(batch))
 
-        running = deque[Future[Result]]()
-        for batch in batches:
-            running.append(_workers().submit(finished, batch))
-            if len(running) > _IN_FLIGHT:
-                yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
+        def finished(batch: Batch) -> Result:
+            return jax.tree.map(np.asarray, self(function, batch))
+
+        def submit(batch: Batch) -> Future[Result]:
+            future = _workers().submit(finished, batch)
+            if (key := key_of(batch)) not in self._ready:
+                compiling.add(future)
+                future.add_done_callback(lambda _: self._ready.add(key))
+            return future
+
+        def wait(future: Future[Result]) -> Result:
+            return awaited(future, "compiling") if future in compiling else future.result()
+
+        compiling, rest = set[Future[Result]](), iter(batches)
+        first = list(islice(rest, 2))
+        if len(first) == 1 and key_of(first[0]) in self._ready:  # Handing it to a thread would only add to its time.
+            return iter([finished(first[0])])
+        return pipelined(submit, chain(first, rest), _IN_FLIGHT, wait)

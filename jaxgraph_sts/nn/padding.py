@@ -9,13 +9,15 @@ import numpy as np
 from jaxtyping import Int, Shaped
 
 from jaxgraph_sts.nn.hardware import on_cpu
+from jaxgraph_sts.ragged import runs
 
 # The words in a large and in a small batch. On a CPU, the large one is what stays in a core's cache.
-_CPU_WORDS, _ACCELERATOR_WORDS = (1024, 0), (131_072, 2048)
-# The part of a large batch from which it is quicker than small ones.
-_CPU_SHARE, _ACCELERATOR_SHARE = 0.4, 0.05
-# Two longer texts keep a core busy by themselves.
-_LONGEST_IN_LARGE_BATCHES = 32
+_CPU_WORDS, _ACCELERATOR_WORDS = (1024, 0), (16_384, 2048)
+# Up to this many small batches are quicker than a large one.
+_MOST_SMALL = 5
+_BULK_FROM = 200
+# Attention's cost grows with the square of the length, so past this one a batch holds fewer words.
+_SHORT = 64
 
 
 class Batch(NamedTuple):
@@ -34,22 +36,24 @@ class Shapes:
     def row_counts(self, length: int) -> tuple[int, int]:
         """Of the large and of the small batch."""
         sizes = _CPU_WORDS if on_cpu() else _ACCELERATOR_WORDS
-        large, small = (max(2, words // length) // self.texts_a_row * jax.local_device_count() for words in sizes)
-        return small if on_cpu() and length > _LONGEST_IN_LARGE_BATCHES else large, small
+        texts = (max(2, words * min(length, _SHORT) // length**2) for words in sizes)
+        large, small = (count // self.texts_a_row * jax.local_device_count() for count in texts)
+        return small if on_cpu() and length > _SHORT else large, small
 
     def up_to(self, longest: int) -> list[tuple[int, int]]:
         """Every shape that texts of up to `longest` items can take."""
         lengths = self.lengths[: np.searchsorted(self.lengths, longest) + 1]
         return [(rows, length) for length in lengths for rows in dict.fromkeys(self.row_counts(length))]
 
-    def batches(self, lengths: Sequence[int] | Int[np.ndarray, " rows"]) -> list[Batch]:
+    def batches(self, lengths: Sequence[int] | Int[np.ndarray, " rows"], *, bulk: bool = False) -> list[Batch]:
+        """A CPU's `bulk` work takes only large batches, since small ones would not repay their compiling."""
         batches, bucket_of = [], np.searchsorted(self.lengths, lengths)
-        share = _CPU_SHARE if on_cpu() else _ACCELERATOR_SHARE
+        bulk = on_cpu() and (bulk or len(lengths) > _BULK_FROM)
         for bucket in sorted(set(bucket_of.tolist()), reverse=True):
             members, length = np.flatnonzero(bucket_of == bucket), self.lengths[bucket]
             large, small = self.row_counts(length)
             while len(members):
-                rows = large if len(members) >= share * large else small
+                rows = large if bulk or len(members) > min(_MOST_SMALL * small, large // 2) else small
                 batches.append(Batch(members[:rows], (rows, length)))
                 members = members[rows:]
         return batches
@@ -63,8 +67,7 @@ def gathered(
 ) -> Shaped[np.ndarray, "rows length ..."]:
     """Runs of `items` as rows, padded with zeros."""
     padded = np.zeros(shape + items.shape[1:], items.dtype)
-    rows, places = np.nonzero(np.arange(shape[1])[None, :] < lengths[:, None])
-    padded[rows, places] = items[starts[rows] + places]
+    padded[: len(lengths)][np.arange(shape[1])[None, :] < lengths[:, None]] = items.take(runs(starts, lengths), axis=0)
     return padded
 
 

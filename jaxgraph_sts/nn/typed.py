@@ -40,6 +40,20 @@ def _rows(x: Float[Array, "all width"], rows: Int[Array, "*chosen"]) -> Float[Ar
     return x.at[rows].get(mode="fill", fill_value=0)
 
 
+def all_tile_products(
+    tiled: Float[Array, "tiles size inputs"], kernels: Float[Array, "types inputs outputs"], tiles: Tiles
+) -> Float[Array, "tiles size outputs"]:
+    """Unused tiles too. A CPU is quicker looping over the used ones, but a GPU would wait for the host at each."""
+    chosen = kernels.at[tiles.types].get(mode="clip")
+    return jnp.einsum("tni,tio->tno", tiled, chosen, preferred_element_type=jnp.float32)
+
+
+def all_tile_gradients(
+    inputs: Float[Array, "tiles size inputs"], outputs: Float[Array, "tiles size outputs"], tiles: Tiles, types: int
+) -> Float[Array, "types inputs outputs"]:
+    return jnp.einsum("tk,tio->kio", jax.nn.one_hot(tiles.types, types), jnp.einsum("tni,tno->tio", inputs, outputs))
+
+
 @jax.custom_vjp
 def typed_product(
     x: Float[Array, "nodes inputs"], kernels: Float[Array, "types inputs outputs"], tiles: Tiles
@@ -50,7 +64,10 @@ def typed_product(
     def multiply(tile: Array, y: Array) -> Array:
         return y.at[tile].set(jnp.dot(tiled[tile], kernels[tiles.types[tile]], preferred_element_type=jnp.float32))
 
-    y = jax.lax.fori_loop(0, tiles.used, multiply, jnp.zeros((*tiles.nodes.shape, kernels.shape[2])))
+    y = jax.lax.platform_dependent(
+        cpu=lambda: jax.lax.fori_loop(0, tiles.used, multiply, jnp.zeros((*tiles.nodes.shape, kernels.shape[2]))),
+        default=lambda: all_tile_products(tiled, kernels, tiles),
+    )
     return _rows(y.reshape(-1, kernels.shape[2]), tiles.places)
 
 
@@ -67,7 +84,10 @@ def _backward(kept: tuple[Array, Array, Tiles], dy: Array) -> tuple[Array, Array
         kind = tiles.types[tile]
         return jax.lax.dynamic_update_index_in_dim(total, total[kind] + inputs[tile].T @ outputs[tile], kind, 0)
 
-    d_kernels = jax.lax.fori_loop(0, tiles.used, accumulate, jnp.zeros_like(kernels))
+    d_kernels = jax.lax.platform_dependent(
+        cpu=lambda: jax.lax.fori_loop(0, tiles.used, accumulate, jnp.zeros_like(kernels)),
+        default=lambda: all_tile_gradients(inputs, outputs, tiles, len(kernels)),
+    )
     return typed_product(dy, kernels.swapaxes(1, 2), tiles), d_kernels, None
 
 

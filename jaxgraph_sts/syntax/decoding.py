@@ -1,4 +1,4 @@
-"""From scores to trees that are well formed whatever the scores are. Each function takes one sentence."""
+"""From scores to trees. Each function takes one row of words."""
 
 import jax
 import jax.numpy as jnp
@@ -7,17 +7,17 @@ from jaxtyping import Array, Bool, Float, Int
 from jaxgraph_sts.nn.layers import IMPOSSIBLE
 
 
-def decode_heads(scores: Float[Array, "words words"], length: Int[Array, ""]) -> Int[Array, " words"]:
-    """Each word's head, from `scores[dependent, head]`. The one root, and padding, point at themselves.
+def decode_heads(scores: Float[Array, "words words"], sentence_ids: Int[Array, " words"]) -> Int[Array, " words"]:
+    """Each word's head, from `scores[dependent, head]`. Each sentence's one root, and padding, point at themselves.
 
     Every word takes its best head. Then, while there is a cycle, the word on it that loses least moves to a head that
-    reaches the root. Arcs may cross.
+    reaches the root. Arcs may cross. Sentence id 0 is padding.
     """
     positions = jnp.arange(len(scores))
-    real = positions < length
-    scores = jax.nn.log_softmax(jnp.where(real[None, :], scores, IMPOSSIBLE))
-    root = jnp.argmax(jnp.where(real, jnp.diagonal(scores), -jnp.inf))
-    scores = jnp.where(real[None, :] & (positions[:, None] != positions[None, :]), scores, -jnp.inf)
+    real, together = sentence_ids > 0, sentence_ids[:, None] == sentence_ids[None, :]
+    scores = jax.nn.log_softmax(jnp.where(together, scores, IMPOSSIBLE))
+    roots = jnp.where(real, jnp.argmax(jnp.where(together, jnp.diagonal(scores)[None, :], -jnp.inf), 1), positions)
+    scores = jnp.where(together & (positions[:, None] != positions[None, :]), scores, -jnp.inf)
 
     def far_ancestors(heads: Array) -> Array:
         """After as many steps as there are words, a walk has reached the root or goes round a cycle."""
@@ -27,16 +27,22 @@ def decode_heads(scores: Float[Array, "words words"], length: Int[Array, ""]) ->
 
     def open_a_cycle(state: tuple[Array, Array]) -> tuple[Array, Array]:
         heads, ancestors = state
-        rooted = ancestors == root
-        on_cycle = (ancestors[:, None] == positions[None, :]).any(0) & real & ~rooted
+        rooted = ancestors == roots
+        on_cycle = (ancestors[:, None] == positions[None, :]).any(0) & ~rooted
         allowed = jnp.where(rooted[None, :], scores, -jnp.inf)
         word = jnp.argmax(jnp.where(on_cycle, allowed.max(1) - scores[positions, heads], -jnp.inf))
-        heads = heads.at[word].set(jnp.where(allowed[word].max() > -jnp.inf, jnp.argmax(allowed[word]), root))
+        heads = heads.at[word].set(jnp.where(allowed[word].max() > -jnp.inf, jnp.argmax(allowed[word]), roots[word]))
         return heads, far_ancestors(heads)
 
-    heads = jnp.where(real & (positions != root), jnp.argmax(scores, 1), positions)
+    heads = jnp.where(positions != roots, jnp.argmax(scores, 1), positions)
     state = (heads, far_ancestors(heads))
-    return jax.lax.while_loop(lambda state: (real & (state[1] != root)).any(), open_a_cycle, state)[0]
+    return jax.lax.while_loop(lambda state: (state[1] != roots).any(), open_a_cycle, state)[0]
+
+
+def greedy_heads(scores: Float[Array, "words words"], sentence_ids: Int[Array, " words"]) -> Int[Array, " words"]:
+    """Each word's best head in its sentence. It has no loop, and may give a cycle or several roots."""
+    best = jnp.where(sentence_ids[:, None] == sentence_ids[None, :], scores, IMPOSSIBLE).argmax(1)
+    return jnp.where(sentence_ids > 0, best, jnp.arange(len(scores)))
 
 
 def decode_brackets(

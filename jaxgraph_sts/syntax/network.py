@@ -19,7 +19,9 @@ _NEIGHBOURS = (-2, -1, 1, 2)
 @dataclass(frozen=True)
 class ParserConfig:
     chains: tuple[str, ...]
-    """What a bracket can be labelled: one phrase label, or several over the same words, as in "S+VP"."""
+    """What a bracket can be labelled: one phrase label, or several over the same words, as in "S+VP".
+
+    The graph check's small parser has none."""
     pieces: int
     width: int = 128
     hidden: int = 384
@@ -114,7 +116,7 @@ class ParserNetwork(nnx.Module):
         self.tags = Dense(config.width, len(UNIVERSAL_TAGS), rngs=rngs)
         self.penn_tags = Dense(config.width, len(PENN_TAGS), rngs=rngs)
         self.arcs = Links(config, len(RELATIONS), rngs=rngs)
-        self.brackets = Links(config, len(config.chains), rngs=rngs)
+        self.brackets = Links(config, max(len(config.chains), 1), rngs=rngs)
         self.config = config
 
     def __call__(self, words: Words) -> Float[Array, "batch words width"]:

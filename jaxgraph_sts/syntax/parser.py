@@ -1,7 +1,7 @@
 """The built-in parser: from text to trees."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict
 from functools import cache
 from itertools import chain, islice
@@ -22,8 +22,8 @@ from jaxgraph_sts.nn.layers import IMPOSSIBLE
 from jaxgraph_sts.nn.padding import Shapes, gathered
 from jaxgraph_sts.nn.weights import compacted, load_weights, save_weights, weights_of, with_weights
 from jaxgraph_sts.storage import read_description, write_json
-from jaxgraph_sts.syntax.arrays import ParseArrays, chain_ids, to_parses
-from jaxgraph_sts.syntax.decoding import decode_brackets, decode_heads
+from jaxgraph_sts.syntax.arrays import CHAIN, ParseArrays, chain_ids, to_parses
+from jaxgraph_sts.syntax.decoding import decode_brackets, decode_heads, greedy_heads
 from jaxgraph_sts.syntax.labels import RELATIONS
 from jaxgraph_sts.syntax.network import ParserConfig, ParserNetwork, Words
 from jaxgraph_sts.syntax.parse import Parse
@@ -38,25 +38,36 @@ SHAPES = Shapes((8, 12, 16, 24, 32, 48, 64, 128, MAX_WORDS))
 _LINES_PER_CHUNK = 4096
 
 
-def decode(network: ParserNetwork, x: Float[Array, "batch words width"], length: Int[Array, " batch"]) -> ParseArrays:
-    """Tags and both trees from the network's word states, with one sentence a row."""
+def dependencies(
+    network: ParserNetwork,
+    x: Float[Array, "batch words width"],
+    sentence_ids: Int[Array, "batch words"],
+    heads_of: Callable[[Array, Array], Array] = decode_heads,
+) -> ParseArrays:
+    """Tags and dependencies from the network's word states, with no phrases. A row may hold several sentences."""
     positions = jnp.broadcast_to(jnp.arange(x.shape[1]), x.shape[:2])
-    heads = jax.vmap(decode_heads)(network.arcs.scores(x), length)
+    heads = jax.vmap(heads_of)(network.arcs.scores(x), sentence_ids)
     fits = (heads == positions)[..., None] == (jnp.arange(len(RELATIONS)) == RELATIONS.index("root"))[None, None]
-    relations = jnp.where(fits, network.arcs.label_scores(x, positions, heads), IMPOSSIBLE).argmax(-1)
-    firsts, lasts, is_phrase = jax.vmap(decode_brackets)(network.brackets.scores(x), length)
-    chains = [chain_ids(name.split("+")) for name in network.config.chains]
-    labels = jnp.array(chains)[network.brackets.label_scores(x, firsts, lasts).argmax(-1)]
+    spans = jnp.zeros((len(x), 2 * x.shape[1]), jnp.int32)
     return ParseArrays(
-        length=length,
+        length=(sentence_ids > 0).sum(1),
         tags=network.tags(x).argmax(-1),
         penn_tags=network.penn_tags(x).argmax(-1),
         heads=heads,
-        relations=relations,
-        span_starts=firsts,
-        span_ends=lasts + 1,
-        span_labels=labels * is_phrase[..., None],
+        relations=jnp.where(fits, network.arcs.label_scores(x, positions, heads), IMPOSSIBLE).argmax(-1),
+        span_starts=spans,
+        span_ends=spans,
+        span_labels=jnp.zeros((*spans.shape, CHAIN), jnp.int32),
     )
+
+
+def decode(network: ParserNetwork, x: Float[Array, "batch words width"], length: Int[Array, " batch"]) -> ParseArrays:
+    """Tags and both trees from the network's word states, with one sentence a row."""
+    arrays = dependencies(network, x, jnp.arange(x.shape[1])[None, :] < length[:, None])
+    firsts, lasts, is_phrase = jax.vmap(decode_brackets)(network.brackets.scores(x), length)
+    chains = [chain_ids(name.split("+")) for name in network.config.chains]
+    labels = jnp.array(chains)[network.brackets.label_scores(x, firsts, lasts).argmax(-1)]
+    return arrays._replace(span_starts=firsts, span_ends=lasts + 1, span_labels=labels * is_phrase[..., None])
 
 
 def parse_arrays(network: ParserNetwork, inputs: Int[Array | np.ndarray, "batch words 4"]) -> ParseArrays:
@@ -68,9 +79,11 @@ def parse_arrays(network: ParserNetwork, inputs: Int[Array | np.ndarray, "batch 
 
 
 def dependency_arrays(network: ParserNetwork, inputs: Int[Array | np.ndarray, "batch words 4"]) -> ParseArrays:
-    """With no phrases, so that the compiler drops CKY."""
-    arrays = parse_arrays(network, inputs)
-    return arrays._replace(**{name: jnp.zeros_like(x) for name, x in arrays._asdict().items() if "span" in name})
+    """What the graph check reads. A network that knows no phrases was made for it, and its arcs need form no tree."""
+    words = Words(*jnp.moveaxis(inputs, -1, 0))
+    with jax.named_scope("parse"):
+        heads_of = decode_heads if network.config.chains else greedy_heads
+        return dependencies(network, network(words), words.sentence_ids, heads_of)
 
 
 def word_inputs(pieces: Pieces, words: Iterable[str]) -> Int[np.ndarray, "words 4"]:
@@ -105,12 +118,12 @@ class Parser:
         write_json(folder / "config.json", {"format_version": FORMAT_VERSION, **asdict(self.network.config)})
 
     def parse_batches(
-        self, inputs: Int[np.ndarray, "words 4"], lengths: Int[np.ndarray, " sentences"], *, phrases: bool = True
+        self, inputs: Int[np.ndarray, "words 4"], lengths: Int[np.ndarray, " sentences"]
     ) -> Iterator[tuple[Int[np.ndarray, " members"], ParseArrays]]:
         """Parses sentences that stand end to end in `inputs`. A batch's first rows belong to its members."""
         starts, batches = np.cumsum(lengths) - lengths, SHAPES.batches(lengths)
         padded = (gathered(inputs, starts[members], lengths[members], shape) for members, shape in batches)
-        parsed = self.compiled.map(parse_arrays if phrases else dependency_arrays, padded)
+        parsed = self.compiled.map(parse_arrays, padded)
         return zip((batch.members for batch in batches), parsed, strict=True)
 
     def parse_words(self, sentences: Sequence[tuple[str, ...]]) -> list[Parse]:
@@ -122,9 +135,9 @@ class Parser:
             parses.update(zip(rows, to_parses([sentences[row] for row in rows], arrays), strict=True))
         return [parses[index] for index in range(len(sentences))]
 
-    def warmup(self, longest: int, *, phrases: bool = True) -> None:
+    def warmup(self, longest: int) -> None:
         batches = (np.zeros((*shape, 4), np.int32) for shape in SHAPES.up_to(longest))
-        list(self.compiled.map(parse_arrays if phrases else dependency_arrays, batches))
+        list(self.compiled.map(parse_arrays, batches))
 
 
 def parser_fingerprint(folder: Path) -> str:

@@ -1,5 +1,8 @@
 """Splits English text into words as the English Web Treebank does. Text that is already split stays as it is."""
 
+import re
+from itertools import chain
+
 import regex
 
 from jaxgraph_sts.errors import InputError
@@ -27,11 +30,11 @@ _APOSTROPHE = "['’´ʼ`]"
 _CLITIC = rf"{_APOSTROPHE}(?:s|m|d|re|ve|ll){_END}"
 _FUSED_STARTS = "|".join(f"{start}(?={rest}{_END})" for start, rest in (word.split("|") for word in _FUSED.split()))
 
-_FUSED_WORDS = [*_FUSED.replace("|", "").split(), *(f"{verb}nt" for verb in _NEGATED.split())]
+_FUSED_WORDS = frozenset([*_FUSED.replace("|", "").split(), *(f"{verb}nt" for verb in _NEGATED.split())])
 
 _TOKEN = regex.compile(
     rf"""[ ]?+(
-      (?-i:[A-Za-z]++)(?=,?[ ]|[.?]?$)(?<!\b{_any_of(" ".join(_FUSED_WORDS))})   # most words, which need no rule
+      (?-i:[A-Za-z]++)(?=,?[ ]|[.?]?$)(?<!\b{_any_of(" ".join(sorted(_FUSED_WORDS)))})  # most words need no rule
     | (?:https?://|ftp://|www\.)[^\s<>"“”]*(?:[^\s<>"“”.,;:!?'’)\]]|(?<=\(\w+)\))  # a URL
     | (?:mailto:)?\w[\w.+'-]{{0,63}}@\w[\w-]*(?:\.\w[\w-]*)*                    # an e-mail address
     | -[LR][RSC]B-                                                              # a Penn bracket
@@ -56,7 +59,9 @@ _TOKEN = regex.compile(
 # Zero-width spaces and control characters separate words as spaces do; other format characters only decorate them.
 _SEPARATORS = regex.compile(r"[\p{Cc}\u200b\ufeff\s]+")
 _DECORATIONS = regex.compile(r"[\u00ad\u200e\u200f\u202a-\u202e\u2060]")
-_SURROGATES = regex.compile(r"\p{Cs}")
+SURROGATES = regex.compile(r"\p{Cs}")
+_STOP_BEFORE_DIGIT = re.compile(r"\. \d")
+_MOST_CHUNKS = 100_000
 
 
 def tokenize(text: str, *, pretokenized: bool = False, limit: int = MAX_WORDS) -> tuple[str, ...]:
@@ -72,12 +77,54 @@ def split_words(text: str, *, pretokenized: bool = False) -> tuple[str, ...]:
     if not (text.isascii() and text.isprintable()) or "  " in text:
         check_unicode(text)
         text = _SEPARATORS.sub(" ", _DECORATIONS.sub("", text))
+    chunks = text.split()
+    if pretokenized or not chunks:
+        return tuple(chunks)
+    if ". " in text and _STOP_BEFORE_DIGIT.search(text):
+        return matched_words(text)
+    last = _LAST_CHUNKS[chunks.pop() + " " * text.endswith(" ")]
+    return (*chain.from_iterable(map(_INNER_CHUNKS.__getitem__, chunks)), *last)
+
+
+def matched_words(text: str) -> tuple[str, ...]:
+    """Of a text with single spaces, by the rules alone."""
     # Letting go of the interpreter's lock for each match would take longer than the match.
-    return tuple(text.split() if pretokenized else _TOKEN.findall(text, concurrent=False))
+    return tuple(_TOKEN.findall(text, concurrent=False))
+
+
+class _ChunkWords(dict[str, tuple[str, ...]]):
+    """A bounded cache of the words in each run between spaces.
+
+    The rules look past a space only for the end of the text, and for a digit after a stop.
+    """
+
+    def __init__(self, following: str) -> None:
+        self._following = following
+
+    def __missing__(self, chunk: str) -> tuple[str, ...]:
+        word = chunk[:-1] if chunk[-1] in ",?" else chunk
+        if word.isalpha() and word.isascii() and word.lower() not in _FUSED_WORDS:
+            words: tuple[str, ...] = (word,) if word is chunk else (word, chunk[-1])
+        else:
+            words = matched_words(chunk + self._following)[: -1 if self._following else None]
+        if len(self) >= _MOST_CHUNKS:
+            self.clear()
+        if len(chunk) <= CHARACTERS_A_WORD:
+            self[chunk] = words
+        return words
+
+
+_INNER_CHUNKS, _LAST_CHUNKS = _ChunkWords(" x"), _ChunkWords("")
+
+
+def forget_chunks() -> None:
+    """Empties the caches, so that a benchmark meets each word anew."""
+    _INNER_CHUNKS.clear()
+    _LAST_CHUNKS.clear()
 
 
 def check_unicode(text: str) -> None:
-    if _SURROGATES.search(text):
+    if SURROGATES.search(text):
         raise InputError("the text holds a lone surrogate, so it is not valid Unicode")
 
 

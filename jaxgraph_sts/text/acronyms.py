@@ -32,12 +32,14 @@ def _expanded(words: Words, own: set[str], other: Words, others: set[str]) -> Wo
     expansions = {
         word: found
         for word in words
-        if word.lower() not in others and (letters := _letters(word, words)) and (found := _spelt(letters, other, own))
+        if word.lower() not in others
+        and (letters := acronym_letters(word, words))
+        and (found := _spelt(letters, other, own))
     }
     return tuple(part for word in words for part in expansions.get(word, (word,))) if expansions else words
 
 
-def _letters(word: str, words: Words) -> str | None:
+def acronym_letters(word: str, words: Words) -> str | None:
     """Of what may be an acronym. Where case says nothing, only what is no word may be one."""
     if len(word) < 2 or (word.istitle() and word.isalpha()):
         return None

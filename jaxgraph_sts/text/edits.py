@@ -22,12 +22,14 @@ class Edit(Enum):
     OTHER_LETTER = auto()
 
 
-def one_edit_away(word: str) -> set[str]:
+def one_edit_away(word: str) -> list[str]:
+    """With repeats, and the word itself among them."""
     halves = [(word[:place], word[place:]) for place in range(len(word) + 1)]
-    found = {head + letter + tail for head, tail in halves for letter in ascii_lowercase}
-    found.update(head + letter + tail[1:] for head, tail in halves[:-1] for letter in ("", *ascii_lowercase))
-    found.update(head + tail[1] + tail[0] + tail[2:] for head, tail in halves[:-2])
-    return found - {word}
+    # An insertion, a substitution, a deletion and a swap.
+    gaps = halves + [(head, tail[1:]) for head, tail in halves[:-1]]
+    found = " ".join([head + f"{tail} {head}".join(ascii_lowercase) + tail for head, tail in gaps]).split()
+    found += [head + tail[1:] for head, tail in halves[:-1]]
+    return found + [head + tail[1] + tail[0] + tail[2:] for head, tail in halves[:-2]]
 
 
 def within_edits(a: str, b: str, edits: int) -> bool:

@@ -17,6 +17,7 @@ _WHOLE_UP_TO = 24
 # A second sentence joins the evidence if it holds this share of the claim that the first lacks.
 _SECOND_FROM = 0.3
 _STEM = 5
+_SHORTEST_EXCERPT = 64
 # The check accepts too much from an article, so its log-odds of entailment fall by this for a claim of all new terms.
 _NEW_TERMS_PENALTY = 10
 
@@ -61,6 +62,21 @@ def evidence_for(premise: Words, hypothesis: Words, cosines_of: Cosines) -> list
         chosen = sorted({first, int(further.argmax())}) if further.max() >= _SECOND_FROM else [first]
         found.append((tuple(chain.from_iterable(sentences[place] for place in chosen)), claim))
     return found
+
+
+def excerpts(a: Words, b: Words) -> tuple[Words, Words]:
+    """Both texts, but of one that is far longer only the sentences that have most of the other's terms."""
+    return _excerpt(a, b), _excerpt(b, a)
+
+
+def _excerpt(words: Words, other: Words) -> Words:
+    room = max(_SHORTEST_EXCERPT, 2 * len(other))
+    if len(words) <= 2 * room:
+        return words
+    sentences, wanted = split_sentences(words), _terms(other).keys()
+    order = np.argsort([-len(wanted & _terms(own).keys()) for own in sentences], kind="stable")
+    count = np.searchsorted(np.cumsum([len(sentences[place]) for place in order]), room) + 1
+    return tuple(chain.from_iterable(sentences[place] for place in np.sort(order[:count])))
 
 
 def doubted(verdict: Float[np.ndarray, " 3"], evidence: Words, claim: Words) -> Float[np.ndarray, " 3"]:

@@ -76,6 +76,8 @@ def gloss_of(word: str) -> str:
     >>> gloss_of("😭"), gloss_of("example.org/help/resetPassword")
     ('loudly crying', 'reset password help example')
     """
+    if word.isalpha() and word.isascii() and (word.islower() or word.istitle()):
+        return word
     kind = kind_of(word)
     if kind == Kind.EMOJI:
         names = " ".join(unicodedata.name(sign, "") for sign in word).lower().replace("-", " ").split()

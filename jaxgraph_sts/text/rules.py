@@ -1,6 +1,7 @@
 """Rewriting rules over a line of words that has one space before and after each word."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
@@ -52,14 +53,29 @@ def word_after(match: Match) -> str:
     return match.string[match.end() + 1 : match.string.find(" ", match.end() + 1)]
 
 
-def rewrite(words: Sequence[str], rules: Iterable[Rule]) -> list[str]:
-    """The words after each rule in turn."""
-    line = f" {' '.join(words)} "
-    present, has_digit = set(line.lower().split()), _DIGIT.search(line)
-    for pattern, replace, cues, needs_digit in rules:
-        if (needs_digit and not has_digit) or (cues and cues.isdisjoint(present)):
-            continue
-        if (changed := pattern.sub(replace, line)) != line:
-            line = changed
-            present, has_digit = set(line.lower().split()), _DIGIT.search(line)
-    return line.split()
+class Rules:
+    """Rules in their order, with an index from each cue to those that wait for it. A set has a bit for each."""
+
+    def __init__(self, rules: Sequence[Rule]) -> None:
+        self.rules, self._by_cue = rules, defaultdict[str, int](int)
+        for place, own in enumerate(rules):
+            for cue in own.cues or [""]:
+                self._by_cue[cue] |= 1 << place
+        self._need_no_digit = sum(1 << place for place, own in enumerate(rules) if not own.needs_digit)
+
+    def rewrite(self, words: Sequence[str]) -> list[str]:
+        """The words after each rule in turn."""
+        due = self._due(line := f" {' '.join(words)} ")
+        while due:
+            place = (due & -due).bit_length()
+            pattern, replace, _, _ = self.rules[place - 1]
+            if (changed := pattern.sub(replace, line)) != line:
+                due = self._due(line := changed)
+            due = due >> place << place
+        return line.split()
+
+    def _due(self, line: str) -> int:
+        due = self._by_cue[""]
+        for cue in self._by_cue.keys() & line.lower().split():
+            due |= self._by_cue[cue]
+        return due if _DIGIT.search(line) else due & self._need_no_digit

@@ -12,7 +12,7 @@ Words = tuple[str, ...]
 
 _CACHED_WORDS = 1 << 16
 _LONGEST_WORD = 24
-_LONG_WORD = 8
+LONG_WORD = 8
 _COMMON_LEVEL = 5
 # How unlikely each slip is, in the lexicon's levels (bits).
 _COSTS = {
@@ -60,10 +60,10 @@ def intended_word(word: str) -> str:
     known = lexicon()
     if len(word) < 4 or not (_is_plain(word) and word.islower()) or word in known.words:
         return word
-    candidates = (other for other in one_edit_away(word) if other in known.levels and not _opposed(word, other))
+    candidates = (other for other in known.levels.keys() & one_edit_away(word) if not _opposed(word, other))
     score, best = max(((_likelihood(word, other), other) for other in candidates), default=(0, word))
     # A short word is one edit from a common one by chance far more often than a long word is.
-    return best if score >= max(_LONG_WORD - len(word), 0) + 1 else word
+    return best if score >= max(LONG_WORD - len(word), 0) + 1 else word
 
 
 def without_typos(a: Words, b: Words) -> tuple[Words, Words]:
@@ -87,7 +87,7 @@ def has_no_known_word(words: Words) -> bool:
 def forget_words() -> None:
     """Empties the caches, so that a benchmark meets each word anew."""
     intended_word.cache_clear()
-    _american.cache_clear()
+    american_spelling.cache_clear()
 
 
 def _repaired(
@@ -95,10 +95,10 @@ def _repaired(
 ) -> Words:
     repairs = _run_together(own, other, other_lower)
     unknown = own - lexicon().words
-    if not (repairs or unknown) and candidates.isdisjoint(map(_american, own)):
+    if not (repairs or unknown) and candidates.isdisjoint(map(american_spelling, own)):
         return words
     spellings = dict(zip(other_lower, other, strict=True))
-    repairs |= {word: (spellings[plain],) for word in own if (plain := _american(word)) in candidates}
+    repairs |= {word: (spellings[plain],) for word in own if (plain := american_spelling(word)) in candidates}
     result: list[str] = []
     for place, (word, key) in enumerate(zip(words, lower, strict=True)):
         if key in repairs:
@@ -127,7 +127,7 @@ def _run_together(own: set[str], other: Words, lower: list[str]) -> dict[str, Wo
 
 
 @lru_cache(_CACHED_WORDS)
-def _american(word: str) -> str:
+def american_spelling(word: str) -> str:
     """The word by American rules and without a prefix's hyphen. It is only a guess until the other text has it."""
     if not _is_plain(plain := word.replace("-", "", 1)) or word[0] == "-" or word[-1] == "-":
         return word
@@ -142,7 +142,9 @@ def _meant(word: str, starts_sentence: bool, candidates: set[str]) -> str | None
     if len(typed) < 3 or not _is_plain(typed) or (word.isupper() and len(word) < 6):
         return None
     name_like = not (word.islower() or word.isupper())
-    near: Iterable[str] = candidates if len(candidates) <= _MOST_SCANNED else one_edit_away(typed) & candidates
+    near: Iterable[str] = (
+        candidates if len(candidates) <= _MOST_SCANNED else candidates.intersection(one_edit_away(typed))
+    )
     matches = [
         other
         for other in near
@@ -161,13 +163,13 @@ def _is_misspelling(typed: str, meant: str, name_like: bool, starts_sentence: bo
     common = known.levels.get(meant, 0) >= _COMMON_LEVEL
     if not within_edits(typed, meant, 1):
         plain = common and not name_like and meant not in known.names
-        return plain and len(meant) >= _LONG_WORD and typed[0] == meant[0] and within_edits(typed, meant, 2)
+        return plain and len(meant) >= LONG_WORD and typed[0] == meant[0] and within_edits(typed, meant, 2)
     edit = edit_between(typed, meant)
     if meant not in known.words:
         # Neither is known to be right, so the alphabet chooses.
-        return edit is Edit.SWAP and len(typed) >= _LONG_WORD and meant < typed
-    if name_like and (meant in known.names or not (starts_sentence or len(meant) >= _LONG_WORD)):
-        long_and_common = common and len(meant) >= _LONG_WORD
+        return edit is Edit.SWAP and len(typed) >= LONG_WORD and meant < typed
+    if name_like and (meant in known.names or not (starts_sentence or len(meant) >= LONG_WORD)):
+        long_and_common = common and len(meant) >= LONG_WORD
         return (edit is Edit.SWAP and len(meant) > 4) or (long_and_common and edit in (Edit.DOUBLING, Edit.OMISSION))
     if len(typed) == 3:
         return common and edit in (Edit.SWAP, Edit.OMISSION, Edit.DOUBLING)

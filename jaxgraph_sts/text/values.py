@@ -10,7 +10,7 @@ from jaxgraph_sts.text.addresses import ADDRESS_RULES
 from jaxgraph_sts.text.dates import DATE_RULES, INFORMAL_RULE, TIME_RULES
 from jaxgraph_sts.text.numerals import NUMBER_RULES
 from jaxgraph_sts.text.operators import OPERATOR_RULES, SIGN_RULE, spell_operators
-from jaxgraph_sts.text.rules import Match, rewrite, rule
+from jaxgraph_sts.text.rules import Match, Rules, rule
 from jaxgraph_sts.text.units import MONEY_RULE, UNIT_RULES, split_unit
 from jaxgraph_sts.vocabulary.spelling import spelt_out
 
@@ -29,6 +29,7 @@ _RULES = (
     *OPERATOR_RULES,
     *UNIT_RULES,
 )
+_rewrite = Rules(_RULES).rewrite
 # Most texts have only these characters and none of these words, and so need no rule.
 _UNUSUAL = re.compile(r"[^A-Za-z ,.?!'\";:()-]")
 _INNER_MARK = re.compile(r"[-.](?:(?<=\.)[a-z]{2}|(?<=[A-FO]-)|(?<=-)[LR][RSC]B-)")
@@ -86,7 +87,7 @@ def canonical_words(text: str) -> tuple[str, ...]:
 
 def _rewritten(words: tuple[str, ...]) -> list[str]:
     spelt = spelt_out(words)
-    return rewrite(spelt, _RULES) if not _CUES.isdisjoint(spelt) or _DIGIT.search("".join(spelt)) else spelt
+    return _rewrite(spelt) if not _CUES.isdisjoint(spelt) or _DIGIT.search("".join(spelt)) else spelt
 
 
 def _plain_characters(text: str) -> str:

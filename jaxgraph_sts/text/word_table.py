@@ -1,13 +1,14 @@
 """All that the parser and the two-stage network read of a word by itself, worked out once for each word."""
 
 import struct
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import numpy as np
 from jaxtyping import Int
 from tokenizers import Tokenizer
 
-from jaxgraph_sts.text.kinds import Kind, gloss_of, kind_of
+from jaxgraph_sts.text.kinds import gloss_of, kind_of
+from jaxgraph_sts.text.traits import Traits, traits_of
 from jaxgraph_sts.text.typos import intended_word
 from jaxgraph_sts.vocabulary.lexemes import PIECES, identity_of, kept_pieces
 from jaxgraph_sts.vocabulary.pieces import pieces_by_word
@@ -16,9 +17,9 @@ from jaxgraph_sts.vocabulary.spelling import plain_spelling, shape_of
 KINDS = 16
 """A word's identity holds its kind as the remainder by this."""
 FIELDS = 4 + PIECES + 1
-PARSER_INPUTS, MEANING_PIECES, IDENTITY = slice(0, 4), slice(4, 4 + PIECES), FIELDS - 1
-"""Where each is in a word's row."""
-_ROW = struct.Struct(f"={FIELDS}i")
+PARSER_INPUTS, SENTENCE, MEANING_PIECES, IDENTITY = slice(0, 4), 3, slice(4, 4 + PIECES), FIELDS - 1
+"""Where each is in a word's row. The fields of its `Traits` follow them."""
+_ROW = struct.Struct(f"={FIELDS + len(Traits._fields)}i")
 _MOST_WORDS = 200_000
 _LONGEST_KEPT = 40
 
@@ -31,7 +32,8 @@ def spelling_of(word: str) -> str:
 def _pieces(tokenizer: Tokenizer, word: str) -> list[int]:
     """Both vocabularies are uncased, and a plain word needs none of the tokenizer's slow first steps."""
     if word.isascii() and word.isalnum():
-        return [piece.id for piece in tokenizer.model.tokenize(word.lower())]
+        whole = tokenizer.token_to_id(lower := word.lower())
+        return [piece.id for piece in tokenizer.model.tokenize(lower)] if whole is None else [whole]
     return pieces_by_word(tokenizer, [word])[word]
 
 
@@ -42,23 +44,23 @@ class WordTable(dict[str, bytes]):
         self._parser_tokenizer, self.tokenizer = parser_tokenizer, tokenizer
         self._unknown = tokenizer.token_to_id(tokenizer.model.unk_token)
 
-    def rows(self, words: Iterable[str]) -> Int[np.ndarray, "words fields"]:
-        return np.frombuffer(b"".join(map(self.__getitem__, words)), np.int32).reshape(-1, FIELDS)
+    def __reduce__(self) -> tuple[type, tuple[Tokenizer, Tokenizer]]:
+        """A copy starts empty."""
+        return WordTable, (self._parser_tokenizer, self.tokenizer)
 
-    def is_readable(self, words: Sequence[str]) -> bool:
-        """Whether the text has words or emoji, and the vocabulary can spell at least half of them."""
-        if words and words[0].isalnum() and "".join(words).isascii() and max(map(len, words)) <= _LONGEST_KEPT:
-            return True
-        rows = self.rows(words)
-        spelt = rows[rows[:, IDENTITY] % KINDS != Kind.MARK, MEANING_PIECES.start] > 0
-        return bool(2 * spelt.sum() >= max(len(spelt), 1))
+    def rows(self, words: Iterable[str]) -> Int[np.ndarray, "words fields"]:
+        return self.rows_and_traits(words)[0]
+
+    def rows_and_traits(self, words: Iterable[str]) -> tuple[Int[np.ndarray, "words fields"], Traits]:
+        both = np.frombuffer(b"".join(map(self.__getitem__, words)), np.int32).reshape(-1, _ROW.size // 4)
+        return both[:, :FIELDS].copy(), Traits(*both[:, FIELDS:].T)
 
     def __missing__(self, word: str) -> bytes:
         spelling = spelling_of(word)
         parsed = _pieces(self._parser_tokenizer, word)
         pieces = kept_pieces(spelling, _pieces(self.tokenizer, spelling), self._unknown)
         identity = identity_of(word) // KINDS * KINDS + kind_of(word)
-        row = _ROW.pack(parsed[0], parsed[-1], shape_of(plain_spelling(word)), 1, *pieces, identity)
+        row = _ROW.pack(parsed[0], parsed[-1], shape_of(plain_spelling(word)), 1, *pieces, identity, *traits_of(word))
         if len(self) >= _MOST_WORDS:
             self.clear()
         if len(word) <= _LONGEST_KEPT:

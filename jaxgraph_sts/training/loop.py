@@ -2,6 +2,7 @@
 
 import logging
 import math
+from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -17,7 +18,7 @@ from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.evaluation.metrics import Metrics
 from jaxgraph_sts.graphs.batches import BatchPlan, BucketedPairs, PairBatch
 from jaxgraph_sts.models.variants import Model
-from jaxgraph_sts.nn.compiled import keep_compilations
+from jaxgraph_sts.nn.compilation_cache import keep_compilations
 from jaxgraph_sts.nn.hardware import shardings
 from jaxgraph_sts.nn.hosts import arrays_of_first, compile_alike, messages, placed
 from jaxgraph_sts.syntax.labels import UNIVERSAL_TAGS
@@ -28,6 +29,9 @@ from jaxgraph_sts.training.settings import Settings
 from jaxgraph_sts.training.steps import predict, prefetched, training_step
 
 logger = logging.getLogger(__name__)
+
+# A loss is read this many steps late, so that the device never waits for the host.
+_STEPS_IN_FLIGHT = 4
 
 
 class DivergedError(InputError):
@@ -93,15 +97,20 @@ def fit(
         with tqdm(
             total=total, desc=f"epoch {epoch}/{settings.epochs}", unit=" pairs", leave=False, mininterval=1
         ) as bar:
+            running = deque[tuple[int, BatchPlan, jax.Array]]()
             for plan, batch in zip(plans, prefetched(lambda plan: data.training_batch(plan, rows), plans), strict=True):
                 state, loss = step(state, *batch, progress.step)
                 progress.step += 1
-                progress.epoch_loss += float(loss) * rows / len(data.splits["train"])
-                if not math.isfinite(progress.epoch_loss):
-                    where = f"step {progress.step}, in the batch that starts with {data.pairs[plan.members[0]].source}"
-                    raise _diverged(epoch, where, settings)
-                bar.update(len(plan.members))
-                if plan is not plans[-1] and checkpoints and checkpoints.due:
+                running.append((progress.step, plan, loss))
+                saving = plan is not plans[-1] and checkpoints and checkpoints.due
+                while len(running) > (0 if saving or plan is plans[-1] else _STEPS_IN_FLIGHT):
+                    number, done, loss = running.popleft()
+                    progress.epoch_loss += float(loss) * rows / len(data.splits["train"])
+                    if not math.isfinite(progress.epoch_loss):
+                        where = f"step {number}, in the batch that starts with {data.pairs[done.members[0]].source}"
+                        raise _diverged(epoch, where, settings)
+                    bar.update(len(done.members))
+                if saving and checkpoints:
                     checkpoints.save((state, best, fixed), progress)
             rate = total / bar.format_dict["elapsed"]
 

@@ -1,8 +1,7 @@
 """The two compiled functions of a run: one training step, and prediction."""
 
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import TypeVar
 
@@ -18,6 +17,7 @@ from jaxgraph_sts.models.variants import Model
 from jaxgraph_sts.nn.compiled import Compiled
 from jaxgraph_sts.nn.hardware import shardings
 from jaxgraph_sts.nn.hosts import shared_out
+from jaxgraph_sts.parallel import pipelined
 from jaxgraph_sts.training.checkpoints import TrainState
 from jaxgraph_sts.training.losses import Targets, batch_loss
 from jaxgraph_sts.training.settings import Settings
@@ -31,13 +31,7 @@ _PREDICTION_ROWS = 64
 def prefetched(prepare: Callable[[Item], Prepared], items: Iterable[Item]) -> Iterator[Prepared]:
     """`map`, with a thread that stays a few items ahead."""
     with ThreadPoolExecutor(1) as pool:
-        waiting: deque[Future[Prepared]] = deque()
-        for item in items:
-            waiting.append(pool.submit(prepare, item))
-            if len(waiting) > _AHEAD:
-                yield waiting.popleft().result()
-        while waiting:
-            yield waiting.popleft().result()
+        yield from pipelined(lambda item: pool.submit(prepare, item), items, _AHEAD)
 
 
 def training_step(
@@ -51,8 +45,9 @@ def training_step(
         fixed: nnx.State, seed: Int[Array, " 2"], state: TrainState, batch: PairBatch, targets: Targets, number: int
     ) -> tuple[TrainState, Float[Array, ""]]:
         key = jax.random.fold_in(jax.random.wrap_key_data(seed), number)
-        value, gradients = jax.value_and_grad(loss)(state.params, fixed, batch, targets, key)
-        updates, moments = update(gradients, state.moments, state.params)
+        with jax.default_matmul_precision("highest"):  # A GPU would otherwise round the factors to TF32.
+            value, gradients = jax.value_and_grad(loss)(state.params, fixed, batch, targets, key)
+            updates, moments = update(gradients, state.moments, state.params)
         params = optax.apply_updates(state.params, updates)
         # The average follows closely at first, so that a short run is not held back by its random start.
         share = jnp.maximum(1 - settings.averaging, 9 / (9 + number))

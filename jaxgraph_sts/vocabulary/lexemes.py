@@ -1,17 +1,22 @@
 """What a matcher knows of a word by itself: its pieces, and a number that says which word it is."""
 
+from __future__ import annotations
+
 import unicodedata
 import zlib
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import regex
-from jaxtyping import Array, Int
+from jaxtyping import Int
 from tokenizers import Tokenizer
 
 from jaxgraph_sts.vocabulary.pieces import Pieces, pieces_by_word, word_table
 from jaxgraph_sts.vocabulary.spelling import plain_spelling
+
+if TYPE_CHECKING:  # The processes that read text must not load JAX.
+    from jaxtyping import Array
 
 PIECES = 4
 """A longer word keeps its first pieces and its last."""

@@ -1,72 +1,127 @@
 """Times the product and its peers: python -m tools.benchmark --data-dir DATA --out runs/benchmark"""
 
 import argparse
+import importlib.util
 import json
 import os
-import subprocess
 import sys
+import time
+import traceback
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from jaxgraph_sts.cli.process import take_gpu_memory_as_needed
 from jaxgraph_sts.storage import write_json
-from tools.benchmark import costs, report
-from tools.benchmark.throughput import FAST, PEERS, throughput
+from tools.benchmark import costs, report, searching, stages
+from tools.benchmark.parity import parity
+from tools.benchmark.throughput import ACCELERATOR_PEERS, FAST, PEERS, throughput
 from tools.benchmark.timing import apart, machine
-from tools.benchmark.tokenised import tokenised
 from tools.benchmark.training import training
-from tools.benchmark.workloads import add_workload_arguments, chosen_workloads
+from tools.benchmark.workloads import SETS, questions, workload
 
-PARTS = ("throughput", "start-up", "parsing", "streaming", "tokenised", "training")
-_TRAINED_PAIRS = 12_000
+ACCELERATOR_PARTS = ("throughput", "profile", "parity", "host", "padding", "training")
+CPU_PARTS = (
+    "throughput",
+    "profile",
+    "host",
+    "padding",
+    "start-up",
+    "parsing",
+    "streaming",
+    "dedupe",
+    "lookup",
+    "training",
+)
+_HOST_PAIRS, _PADDED_PAIRS, _TRAINED_PAIRS = 50_000, 20_000, 12_000
 
 
 def _options() -> argparse.Namespace:
-    arguments = argparse.ArgumentParser(description=__doc__)
-    add_workload_arguments(arguments)
-    arguments.add_argument("--out", type=Path, default=Path("runs/benchmark"), help="for results.json and plot.png")
-    arguments.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    arguments = argparse.ArgumentParser(description=__doc__, epilog="The defaults depend on whether there is a GPU.")
+    arguments.add_argument("--data-dir", type=Path, help="the data sets; without it, the package's own pairs are timed")
+    arguments.add_argument("--out", type=Path, default=Path("runs/benchmark"), help="for the results, plot and trace")
+    arguments.add_argument("--parts", nargs="+", choices=sorted({*CPU_PARTS, *ACCELERATOR_PARTS}))
+    arguments.add_argument("--sets", nargs="+", choices=SETS)
+    arguments.add_argument("--pairs", type=int, help="cut each set to this many pairs, or extend it")
+    arguments.add_argument("--rows", type=int, default=200_000, help="to deduplicate, and to look up among")
     arguments.add_argument("--models", nargs="+", default=[FAST, "accurate"], help="bundled models' names, or folders")
-    arguments.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS), metavar="NAME")
+    arguments.add_argument("--peers", nargs="*", choices=PEERS, metavar="NAME")
+    arguments.add_argument("--baseline", type=Path, metavar="FOLDER", help="another checkout, to time beside this one")
     arguments.add_argument("--rounds", type=int, default=3)
+    arguments.add_argument("--seconds", type=float, default=10, help="a slower peer's round takes fewer pairs")
+    arguments.add_argument("--variants", nargs="+", default=["npvp", "align"], help="to train")
     arguments.add_argument("--batch-size", type=int, default=128, help="of training")
     return arguments.parse_args()
 
 
-def main() -> None:
-    options = _options()
-    # Several processes share one GPU, of which JAX would give most to the first.
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    workloads, path = chosen_workloads(options), options.out / "results.json"
-    options.out.mkdir(parents=True, exist_ok=True)
-    results: dict[str, Any] = {
-        "machine": apart(machine),
-        "workloads": {each.name: {"pairs": len(each.pairs), "metric": each.metric} for each in workloads},
-    }
-    if path.exists() and all((earlier := json.loads(path.read_text()))[key] == results[key] for key in results):
-        results = earlier
-    steps = max(100, _TRAINED_PAIRS // options.batch_size)
-    measures = {
-        "throughput": lambda: throughput([*options.models, *options.peers], workloads, options.rounds),
-        "start-up": lambda: costs.start_up(workloads[0], options.rounds),
-        "parsing": lambda: costs.parsing(workloads, options.rounds, results["machine"]["cores"]),
+def _prepare_environment(out: Path) -> None:
+    """For this process's children."""
+    take_gpu_memory_as_needed()
+    if not importlib.util.find_spec("platformdirs"):
+        os.environ.setdefault("JAXGRAPH_STS_CACHE", str(out.resolve() / "cache"))
+    if not _reaches_hub():  # Each file that it misses would be retried for half a minute.
+        os.environ["HF_HUB_OFFLINE"] = "1"
+
+
+def _reaches_hub() -> bool:
+    from huggingface_hub import get_hf_file_metadata, hf_hub_url
+
+    from tools.benchmark.transformer_peers import MINILM
+
+    try:
+        return bool(get_hf_file_metadata(hf_hub_url(MINILM, "config.json"), timeout=5))
+    except Exception:  # The hub's client has no common base for its errors.
+        return False
+
+
+def _measures(options: argparse.Namespace, hardware: dict[str, Any]) -> dict[str, Callable[[], Any]]:
+    data, baseline, rounds, on_cpu = options.data_dir, options.baseline, options.rounds, hardware["device"] == "cpu"
+    sets = options.sets or (["written"] if not data else ["stsb", "paws"] if on_cpu else ["qqp", "paws"])
+    workloads = [workload(name, data, options.pairs or SETS[name][not on_cpu]) for name in sets]
+    peers = options.peers if options.peers is not None else PEERS if on_cpu else ACCELERATOR_PEERS
+    steps, size = max(2, (options.pairs or _TRAINED_PAIRS) // options.batch_size), options.batch_size
+    return {
+        "throughput": lambda: throughput([*options.models, *peers], workloads, rounds, options.seconds, baseline),
+        "profile": lambda: apart(stages.profile, options.models[0], workloads, options.out / "trace"),
+        "parity": lambda: parity(workloads[0].pairs),
+        "host": lambda: costs.host_time(questions(data, options.pairs or _HOST_PAIRS), rounds, baseline),
+        "padding": lambda: apart(stages.accelerator_padding, questions(data, options.pairs or _PADDED_PAIRS)),
+        "start-up": lambda: costs.start_up(workloads[0], rounds) | searching.first_dedupe(data, baseline),
+        "parsing": lambda: costs.parsing(workloads, rounds, hardware["cores"]),
         "streaming": lambda: costs.streaming(workloads[0]),
-        "tokenised": lambda: tokenised(workloads[0], options.rounds),
+        "dedupe": lambda: searching.dedupe(data, options.rows),
+        "lookup": lambda: searching.lookup(data, options.rows, rounds, baseline),
         "training": lambda: {
-            f"{variant}, batches of {options.batch_size}, {name}": value
-            for variant in ("npvp", "align")
-            for name, value in apart(training, variant, options.batch_size, steps, options.data_dir).items()
+            f"{variant}, batches of {size}, {name}": value
+            for variant in options.variants
+            for name, value in apart(training, variant, size, steps, data).items()
         },
     }
-    for part in options.parts:
+
+
+def main() -> int:
+    options, failed = _options(), False
+    options.out.mkdir(parents=True, exist_ok=True)
+    _prepare_environment(options.out)
+    hardware, path = apart(machine), options.out / "results.json"
+    results: dict[str, Any] = {"machine": hardware}
+    if path.exists() and (earlier := json.loads(path.read_text()))["machine"] == hardware:
+        results = earlier
+    measures = _measures(options, hardware)
+    for part in options.parts or (CPU_PARTS if hardware["device"] == "cpu" else ACCELERATOR_PARTS):
+        start = time.monotonic()
         try:
             results[part] = measures[part]()
-        except (ImportError, OSError, subprocess.CalledProcessError) as error:
-            print(f"{part} is left out, since its peer cannot run here: {str(error)[-200:]}", file=sys.stderr)
+        except Exception:  # One part's failure must not cost the others' figures.
+            traceback.print_exc()
+            failed = True
         write_json(path, results)
-    print(results["machine"], *report.tables(results), sep="\n\n")
+        print(f"{part} took {time.monotonic() - start:.0f} s", file=sys.stderr)
+    print(hardware, *report.tables(results), sep="\n\n")
     if "throughput" in results:
-        report.plot(results, options.out / "plot.png")
+        report.plot(results["throughput"], options.out / "plot.png")
+    return int(failed)
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -1,15 +1,20 @@
-"""What the product costs beside its throughput: starting, parsing, and memory over a long stream."""
+"""What the product costs beside its throughput: the host's time, starting, parsing, and memory over a long stream."""
 
 import os
-import statistics
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+from unittest.mock import patch
 
-from tools.benchmark.timing import apart, peak_megabytes, seconds_of, warm_seconds
+import numpy as np
+
+from tools.benchmark.throughput import forget
+from tools.benchmark.timing import apart, checkouts, peak_megabytes, seconds_of, warm_seconds
 from tools.benchmark.transformer_peers import MINILM
 from tools.benchmark.workloads import Pairs, Workload, numbered
 
@@ -23,6 +28,53 @@ print(a @ b)
 _CHUNK = 10_000
 
 
+@contextmanager
+def _if_it_runs(peer: str) -> Iterator[None]:
+    try:
+        yield
+    except (ImportError, OSError, subprocess.CalledProcessError) as error:
+        print(f"{peer} is left out: {str(error)[-200:]}", file=sys.stderr)
+
+
+def _stubbed(pairs: Pairs, workers: str) -> float:
+    """Seconds with each program's first result in place of all others. Its floats are 1, so every pair is checked."""
+    import jax
+
+    from jaxgraph_sts import Matcher
+    from jaxgraph_sts.nn.compiled import Compiled
+
+    os.environ["JAXGRAPH_STS_WORKERS"] = workers
+    results, real = {}, Compiled.map
+
+    def replayed(compiled: Compiled, function: Callable[..., Any], batches: Iterable[Any]) -> Iterator[Any]:
+        for batch in batches:
+            if (key := (function, *(x.shape for x in jax.tree.leaves(batch)))) not in results:
+                (found,) = real(compiled, function, [batch])
+                results[key] = jax.tree.map(lambda x: np.ones_like(x) if x.dtype.kind == "f" else x, found)
+            yield results[key]
+
+    matcher = Matcher.from_pretrained()
+    with patch.object(Compiled, "map", replayed):
+        matcher.predict(pairs, task="duplicate")
+        forget(matcher)
+        return seconds_of(partial(matcher.predict, pairs, task="duplicate"))
+
+
+def host_time(pairs: Pairs, rounds: int, baseline: Path | None) -> dict[str, float]:
+    """Microseconds a pair with the device stubbed: in one process, and with the workers that a GPU would get."""
+    runs = {f"µs a pair{name}": (0, folder) for name, folder in checkouts(baseline).items()}
+    if count := apart(_accelerator_workers):
+        runs |= {f"µs a pair, {workers} workers": (workers, None) for workers in (count // 3, count) if workers}
+    turns = [[apart(_stubbed, pairs, str(x), checkout=folder) for x, folder in runs.values()] for _ in range(rounds)]
+    return dict(zip(runs, (1e6 * np.median(turns, axis=0) / len(pairs)).tolist(), strict=True))
+
+
+def _accelerator_workers() -> int:
+    from jaxgraph_sts.text.workers import worker_count
+
+    return worker_count(networks_on_cpu=False)
+
+
 def start_up(workload: Workload, rounds: int) -> dict[str, float]:
     """Seconds for a whole process that compares two texts. The first `compare` has an empty cache."""
     with TemporaryDirectory() as cache:
@@ -34,10 +86,10 @@ def start_up(workload: Workload, rounds: int) -> dict[str, float]:
             return partial(subprocess.run, line, env=environment, check=True, capture_output=True)
 
         ours, theirs = command(_COMPARE, "compare"), command(_SCRIPT)
-        first, _ = seconds_of(ours), theirs()
-        turns = [(seconds_of(ours), seconds_of(theirs)) for _ in range(rounds)]
-    later, script = map(statistics.median, zip(*turns, strict=True))
-    return {"first compare": first, "later compare": later, "sentence-transformers script": script}
+        figures = {"first compare": seconds_of(ours), "later compare": warm_seconds(ours, rounds)}
+        with _if_it_runs("sentence-transformers"):
+            figures["sentence-transformers script"] = warm_seconds(theirs, rounds)
+    return figures
 
 
 def _our_parsing(texts: list[str], rounds: int) -> float:
@@ -59,9 +111,10 @@ def parsing(workloads: list[Workload], rounds: int, cores: int) -> dict[str, flo
         text for workload in workloads for pair in numbered(workload.pairs, 0, 3 * len(workload.pairs)) for text in pair
     ]
     seconds = {"parse": apart(_our_parsing, texts, rounds)}
-    for processes in sorted({1, cores}):
-        # In this process, since spaCy forks its workers from the one that has loaded it.
-        seconds[f"spaCy, n_process={processes}"] = _spacy_parsing(texts, rounds, processes)
+    with _if_it_runs("spaCy"):
+        for processes in sorted({1, cores}):
+            # In this process, since spaCy forks its workers from the one that has loaded it.
+            seconds[f"spaCy, n_process={processes}"] = _spacy_parsing(texts, rounds, processes)
     return {name: len(texts) / value for name, value in seconds.items()}
 
 

@@ -5,39 +5,47 @@ from pathlib import Path
 from typing import Any
 
 from jaxgraph_sts.evaluation.tables import table
-from tools.benchmark.throughput import BERT, FAST, INT8, PEERS
+from tools.benchmark.throughput import BERT, BEST_BERT, FAST, INT8, PEERS
 
 Results = dict[str, Any]
 
 
 def tables(results: Results) -> Iterator[str]:
-    systems = results.get("throughput", {})
-    for name, workload in results["workloads"].items() if systems else ():
-        references = [reference for reference in (BERT, INT8) if reference in systems]
-        header = [f"{name}, {workload['pairs']:,} pairs", "Settings", "Pairs/s", *(f"x {ref}" for ref in references)]
-        rows = []
-        for system, own in systems.items():
-            rate, accuracy = own[name]["pairs_per_second"], own[name]["accuracy"]
-            ratios = [f"{rate / systems[reference][name]['pairs_per_second']:.3g}" for reference in references]
-            rest = f"{own[name]['one_pair_ms']:.2f}", f"{accuracy:.1f}" if accuracy else "", f"{own['peak_mb']:,.0f}"
-            rows.append([system, own["settings"], f"{rate:,.0f}", *ratios, *rest])
-        yield table([*header, "One pair, ms", workload["metric"], "Peak MB"], rows)
+    for name, workload in results.get("throughput", {}).items():
+        yield _throughput_table(name, workload)
+    for name, rows in results.get("profile", {}).items():
+        yield table([name, "µs a pair", "Padding", "GFLOP/s"], rows)
     for part, figures in results.items():
-        if part not in ("machine", "workloads", "throughput"):
-            yield table([part, ""], ([name, f"{value:,.2f}"] for name, value in figures.items()))
+        if part not in ("machine", "throughput", "profile"):
+            yield table(
+                [part, ""], ([name, f"{x:,.2f}" if abs(x) >= 0.1 else f"{x:.2g}"] for name, x in figures.items())
+            )
 
 
-def plot(results: Results, path: Path) -> None:
+def _throughput_table(name: str, workload: Results) -> str:
+    systems, rows = workload["systems"], []
+    references = [reference for reference in (BERT if BERT in systems else BEST_BERT, INT8) if reference in systems]
+    for system, own in systems.items():
+        rate = own["pairs_per_second"]
+        ratios = [f"{rate / systems[reference]['pairs_per_second']:.3g}" for reference in references]
+        optional = ("" if own.get(key) is None else f"{own[key]:.1f}" for key in ("accuracy", "checked", "all_checked"))
+        rows.append([system, own["settings"], f"{rate:,.0f}", *ratios, f"{own['one_pair_ms']:.2f}", *optional])
+        rows[-1].append(f"{own['peak_mb']:,.0f}")
+    header = [f"{name}, {workload['pairs']:,} pairs", "Settings", "Pairs/s", *(f"x {own}" for own in references)]
+    return table([*header, "One pair, ms", workload["metric"], "Checked, %", "With all checked", "Peak MB"], rows)
+
+
+def plot(workloads: Results, path: Path) -> None:
     """Accuracy against speed, with a panel for each set."""
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(6 * len(results["workloads"]), 4.2), layout="constrained")
-    panels = figure.subplots(1, len(results["workloads"]), squeeze=False)[0]
-    for axes, (name, workload) in zip(panels, results["workloads"].items(), strict=True):
-        for number, (system, own) in enumerate(results["throughput"].items()):
-            if own[name]["accuracy"] is not None:
+    figure = Figure(figsize=(6 * len(workloads), 4.2), layout="constrained")
+    panels = figure.subplots(1, len(workloads), squeeze=False)[0]
+    for axes, (name, workload) in zip(panels, workloads.items(), strict=True):
+        for number, (system, own) in enumerate(workload["systems"].items()):
+            if own["accuracy"] is not None:
                 look = {"marker": "o", "s": 45} if system in PEERS else {"marker": "*", "s": 220}
-                point = own[name]["pairs_per_second"], own[name]["accuracy"]
+                point = own["pairs_per_second"], own["accuracy"]
                 axes.scatter(*point, color=f"C{number}", label=system, zorder=3 + (system == FAST), **look)
         axes.set(xscale="log", xlabel="pairs a second, from text to score", ylabel=workload["metric"], title=name)
         axes.grid(alpha=0.3, which="both")

@@ -1,6 +1,5 @@
-"""Splits a matcher's time by stage: python -m tools.benchmark.stages --data-dir DATA [--trace FOLDER]"""
+"""A matcher's time and padding, split by stage."""
 
-import argparse
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -9,19 +8,21 @@ from typing import Any
 from unittest.mock import patch
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from jaxgraph_sts import Matcher
-from jaxgraph_sts.evaluation.tables import table
 from jaxgraph_sts.graphs.batches import PairBatch
-from jaxgraph_sts.matching.matcher import engine_of
 from jaxgraph_sts.nn.compiled import Compiled
-from tools.benchmark.timing import machine, warm_seconds
-from tools.benchmark.workloads import Pairs, add_workload_arguments, chosen_workloads
+from jaxgraph_sts.nn.packing import Packing
+from jaxgraph_sts.nn.padding import Shapes
+from jaxgraph_sts.text.word_table import SENTENCE
+from tools.benchmark.throughput import forget
+from tools.benchmark.timing import seconds_of, warm_seconds
+from tools.benchmark.workloads import Pairs, Workload
 
 _STAGES = dict.fromkeys(("piece_states", "state_sums"), "transformer") | {"first_stage": "text encoder"}
-_STAGES |= dict.fromkeys(("parse_arrays", "dependency_arrays"), "parser") | {"pair_logits": "graphs and matcher"}
+_STAGES |= {"second_stage": "parser and check", "parse_arrays": "parser", "pair_logits": "graphs and matcher"}
+_PROFILED_PAIRS = 20_000
 
 
 @dataclass(frozen=True)
@@ -50,32 +51,31 @@ def recorded_calls(work: Callable[[], object]) -> list[Call]:
     return calls
 
 
-def tokenising_seconds(matcher: Matcher, pairs: Pairs) -> float:
-    texts = {text for pair in pairs for text in pair}
-    return warm_seconds(lambda: [*map(engine_of(matcher).words, texts)])
+def _host_seconds(matcher: Matcher, work: Callable[[], object], calls: list[Call]) -> float:
+    """With recorded results in place of the compiled programs, and no word known."""
+    results = {_fingerprint(x): found for call in calls for x, found in zip(call.batches, call.results, strict=True)}
+
+    def replaying(compiled: Compiled, function: Callable[..., Any], batches: Iterable[Any]) -> Iterator[Any]:
+        return (results[_fingerprint(batch)] for batch in batches)
+
+    with patch.object(Compiled, "map", replaying):
+        return _new_words_seconds(matcher, work)
 
 
-def _host_seconds(work: Callable[[], object], calls: list[Call]) -> float:
-    """With recorded results in place of the compiled programs."""
+def _fingerprint(batch: Any) -> tuple[int, ...]:
+    return tuple(hash(x.tobytes()) for x in jax.tree.leaves(batch) if x.dtype.kind == "i")
 
-    def replayed() -> None:
-        waiting = iter(calls)
 
-        def replaying(compiled: Compiled, function: Callable[..., Any], batches: Iterable[Any]) -> Iterator[Any]:
-            return (result for _, result in zip(batches, next(waiting).results, strict=True))
-
-        with patch.object(Compiled, "map", replaying):
-            work()
-
-    return warm_seconds(replayed)
+def _new_words_seconds(matcher: Matcher, work: Callable[[], object]) -> float:
+    return float(np.median([forget(matcher) or seconds_of(work) for _ in range(3)]))
 
 
 def _real_slots(batch: Any) -> np.ndarray:
     if isinstance(batch, PairBatch):
         return np.arange(batch.layout.word_slots)[None, None] < batch.parses.length[..., None]
     if isinstance(batch, tuple):
-        return np.arange(batch[0].shape[1])[None] < batch[1][:, None]
-    return batch[..., -1] > 0 if batch.ndim == 3 else batch >= 0
+        return batch[1] > 0
+    return batch[..., SENTENCE] > 0 if batch.ndim > 2 else batch >= 0
 
 
 def _operations(calls: list[Call]) -> float:
@@ -99,47 +99,47 @@ def _products(program: Any) -> float:
     return total
 
 
-def matrix_rate(precision: str) -> float:
-    """Operations a second in one large product."""
-    size = 2048 if jax.default_backend() == "cpu" else 8192
-    x = jnp.asarray(np.random.default_rng(0).normal(size=(size, size)), precision)
-    product = jax.jit(partial(jnp.dot, preferred_element_type=jnp.float32, precision="highest"))
-    return 2 * size**3 / warm_seconds(lambda: product(x, x).block_until_ready(), 9)
+def stage_rows(matcher: Matcher, pairs: Pairs, task: str) -> Iterator[list[str]]:
+    def row(name: str, seconds: float, padding: str = "", rate: str = "") -> list[str]:
+        return [name, f"{1e6 * seconds / len(pairs):.1f}", padding, rate]
 
-
-def stage_rows(matcher: Matcher, pairs: Pairs, rate: float) -> Iterator[list[str]]:
-    def row(name: str, seconds: float, *rest: str) -> list[str]:
-        return [name, f"{1e6 * seconds / len(pairs):.0f}", *(rest or ("", "", ""))]
-
-    work = partial(matcher.predict, pairs, task=matcher.tasks[0])
-    calls, tokenising = recorded_calls(work), tokenising_seconds(matcher, pairs)
-    yield row("splitting words", tokenising)
-    yield row("word pieces, batching and unpacking", _host_seconds(work, calls) - tokenising)
+    calls = recorded_calls(work := partial(matcher.predict, pairs, task=task))
+    yield row("host", _host_seconds(matcher, work, calls))
     for function, name in _STAGES.items():
-        if own := [call for call in calls if call.function.__name__ == function]:
-            seconds = warm_seconds(lambda own=own: [call.repeat() for call in own])
+        if own := [call for call in calls if call.function.__name__ == function and call.batches]:
+            seconds = warm_seconds(lambda own=own: [call.repeat() for call in own], 3)
             real = np.concatenate([_real_slots(batch).ravel() for call in own for batch in call.batches])
-            reached = _operations(own) / seconds
-            yield row(name, seconds, f"{1 - real.mean():.0%}", f"{reached / 1e9:,.0f}", f"{reached / rate:.0%}")
-    yield row("all, overlapped", warm_seconds(work))
+            yield row(name, seconds, f"{1 - real.mean():.0%}", f"{_operations(own) / seconds / 1e9:,.0f}")
+    yield row("all, overlapped", _new_words_seconds(matcher, work))
 
 
-def main() -> None:
-    arguments = argparse.ArgumentParser(description=__doc__)
-    add_workload_arguments(arguments)
-    arguments.add_argument("--model", default="fast")
-    arguments.add_argument("--trace", type=Path, metavar="FOLDER", help="write a JAX profiler trace there")
-    options = arguments.parse_args()
-    matcher = Matcher.from_pretrained(options.model)
-    rate = matrix_rate(matcher.precision)
-    print(f"{machine()}\n\nOne large product in {matcher.precision}: {rate / 1e9:,.0f} GFLOP/s\n")
-    for workload in chosen_workloads(options):
-        header = workload.name, "µs a pair", "Padding", "GFLOP/s", "Of the large product's rate"
-        print(table(header, stage_rows(matcher, workload.pairs, rate)))
-        if options.trace:
-            with jax.profiler.trace(options.trace / workload.name, create_perfetto_trace=True):
-                matcher.predict(workload.pairs, task=matcher.tasks[0])
+def profile(model: str, workloads: list[Workload], trace: Path) -> dict[str, list[list[str]]]:
+    """Each workload's `stage_rows`. JAX's trace of the first goes to `trace`."""
+    matcher = Matcher.from_pretrained(model)
+    tasks = [own.task if own.task in matcher.tasks else matcher.tasks[0] for own in workloads]
+    asked = [(own.pairs[:_PROFILED_PAIRS], task) for own, task in zip(workloads, tasks, strict=True)]
+    rows = {own.name: [*stage_rows(matcher, *work)] for own, work in zip(workloads, asked, strict=True)}
+    options = jax.profiler.ProfileOptions()
+    options.python_tracer_level = 0
+    with jax.profiler.trace(trace, profiler_options=options):
+        matcher.predict(asked[0][0], task=asked[0][1])
+    return rows
 
 
-if __name__ == "__main__":
-    main()
+def accelerator_padding(pairs: Pairs) -> dict[str, float]:
+    """The percentage of word slots that are padding when `fast` scores the pairs in a GPU's shapes, on any device."""
+    from jaxgraph_sts.matching.checking import Checker
+
+    with (
+        patch.object(Packing, "batches", autospec=True, side_effect=Packing.batches) as packed,
+        patch.object(Shapes, "batches", autospec=True, side_effect=Shapes.batches) as padded,
+        patch.object(Checker, "logits", autospec=True, side_effect=Checker.logits) as checked,
+    ):
+        Matcher.from_pretrained().predict(pairs, task="duplicate")
+    words = [sum(lengths[chosen].sum() for (_, chosen, lengths), _ in packed.call_args_list)]
+    words += [sum(texts.lengths[places].sum() for (_, texts, places), _ in checked.call_args_list)]
+    with patch("jaxgraph_sts.nn.packing.on_cpu", lambda: False), patch("jaxgraph_sts.nn.padding.on_cpu", lambda: False):
+        slots = [sum(x.shape.rows * x.shape.length for own, _ in packed.call_args_list for x in Packing.batches(*own))]
+        slots += [sum(2 * np.prod(x.shape) for own, _ in padded.call_args_list for x in Shapes.batches(*own))]
+    shares = 100 * (1 - np.array([*words, sum(words)]) / np.maximum([*slots, sum(slots)], 1))
+    return dict(zip(("text encoder, %", "parser and check, %", "both, %"), shares.tolist(), strict=True))

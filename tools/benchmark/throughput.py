@@ -1,32 +1,40 @@
 """From raw strings to scores. Each system has a process of its own, and they take turns."""
 
+import math
 import statistics
 import sys
+import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from tools.benchmark import transformer_peers as transformers
-from tools.benchmark.timing import own_process, peak_megabytes, seconds_of
+from tools.benchmark.timing import BASELINE, own_process, peak_megabytes, seconds_of
 from tools.benchmark.workloads import Pairs, Workload
 from tools.peers import Embedder, Int8MiniLm, StaticVectors
 
 FAST, BERT, INT8 = "fast", "BERT-base, PyTorch float32", "MiniLM, int8 ONNX"
-FLAX_BERT = "BERT-base, our Flax encoder"
+FLAX_BERT, BEST_BERT = "BERT-base, our Flax encoder", "BERT-base, PyTorch at its best"
+_MINILM, _NLI = "MiniLM, sentence-transformers", "NLI cross-encoder, one way"
 _EITHER = ("float32", "bfloat16")
 PEERS: dict[str, Callable[[Pairs], Embedder]] = {
     "WordLlama": lambda probe: StaticVectors(),
     INT8: lambda probe: Int8MiniLm(),
-    "MiniLM, sentence-transformers": partial(transformers.tuned, transformers.MINILM, _EITHER),
+    _MINILM: partial(transformers.tuned, transformers.MINILM, _EITHER),
     "DistilRoBERTa cross-encoder": partial(transformers.tuned, transformers.CROSS_ENCODER, _EITHER),
+    _NLI: partial(transformers.tuned, transformers.NLI_CROSS_ENCODER, _EITHER),
     FLAX_BERT: lambda probe: transformers.FlaxBert(),
-    "BERT-base, PyTorch at its best": partial(transformers.tuned, transformers.BERT_BASE, _EITHER),
+    BEST_BERT: partial(transformers.tuned, transformers.BERT_BASE, _EITHER),
     BERT: partial(transformers.tuned, transformers.BERT_BASE, ("float32",)),
 }
-_SINGLE_PAIRS = 60
+ACCELERATOR_PEERS = (_MINILM, _NLI, BEST_BERT)
+_SINGLE_PAIRS, _PROBED_PAIRS, _JUDGED_PAIRS = 40, 100, 8000
 _held: dict[str, Any] = {}
 """In a system's own process, that system."""
 
@@ -37,7 +45,7 @@ def _load(name: str, probe: Pairs) -> dict[str, Any]:
         return {"settings": peer.settings + ", random weights" * (not peer.trained), "trained": peer.trained}
     from jaxgraph_sts import Matcher
 
-    _held["system"] = Matcher.from_pretrained(name)
+    _held["system"] = Matcher.from_pretrained(name.removesuffix(BASELINE))
     return {"settings": _held["system"].precision, "trained": True}
 
 
@@ -48,66 +56,110 @@ def _scorer(task: str) -> Callable[[Pairs], np.ndarray]:
     return partial(system.predict, task=task if task in system.tasks else system.tasks[0])
 
 
-def _forget_words() -> None:
-    """Our matchers keep what they have worked out for each word, which would flatter a repeated workload."""
-    if not isinstance(system := _held["system"], Embedder):
-        from jaxgraph_sts.matching.matcher import engine_of
-        from jaxgraph_sts.text.typos import forget_words
+def _forget(table: dict, pause: float) -> None:
+    from jaxgraph_sts.syntax.tokenizer import forget_chunks
+    from jaxgraph_sts.text.typos import forget_words
 
-        forget_words()
-        if (table := engine_of(system).parts.word_table) is not None:
-            table.clear()
+    for clear in (forget_chunks, forget_words, table.clear):
+        clear()
+    time.sleep(pause)
+
+
+def forget(matcher: Any) -> None:
+    """Our matchers keep what they have worked out for each word, which would flatter a repeated workload."""
+    if workers := getattr(getattr(matcher, "_engine", None), "workers", None):
+        _forget(matcher._engine.table, 0)
+        if workers.started:  # The pause leaves a task for each of them.
+            list(workers.map(_forget, [0.1] * 32))
 
 
 def _timed(pairs: Pairs, task: str) -> tuple[float, np.ndarray]:
     scores: list[np.ndarray] = []
-    _forget_words()
+    forget(_held["system"])
     return seconds_of(lambda: scores.append(_scorer(task)(pairs))), scores[0]
 
 
 def _one_at_a_time(pairs: Pairs, task: str) -> float:
+    forget(_held["system"])
     return statistics.median(seconds_of(partial(_scorer(task), [pair])) for pair in pairs)
 
 
-def throughput(names: Sequence[str], workloads: Sequence[Workload], rounds: int) -> dict[str, dict[str, Any]]:
-    """For each system that can run here, its medians and accuracy on each workload, and its peak memory."""
+def _early_exit(workload: Workload) -> dict[str, float | None]:
+    """The percentage of pairs that a two-stage model checks, and its accuracy if it checked them all."""
+    engine = getattr(_held["system"], "_engine", None)
+    if not hasattr(engine, "checker"):
+        return {}
+    from unittest.mock import patch
+
+    pairs, score = workload.pairs[:_JUDGED_PAIRS], _scorer(workload.task)
+    with patch.object(engine.checker, "logits", wraps=engine.checker.logits) as logits:
+        score(pairs)
+    with patch.object(engine.model, "config", replace(engine.model.config, check_from=-3, check_fully_from=-2)):
+        accuracy = workload.accuracy(score(workload.pairs[: len(workload.labels)]))
+    return {
+        "checked": 100 * sum(len(call.args[1]) for call in logits.call_args_list) / len(pairs),
+        "all_checked": accuracy,
+    }
+
+
+def throughput(
+    names: Sequence[str], workloads: Sequence[Workload], rounds: int, seconds: float, baseline: Path | None
+) -> dict[str, dict[str, Any]]:
+    """For each workload and each system that can run here: its medians, its accuracy and its peak memory so far."""
+    names = [*names, *(name + BASELINE for name in names if baseline and name not in PEERS)]
     with ExitStack() as stack:
-        processes, results = {}, {}
+        processes = {name: stack.enter_context(own_process(baseline if BASELINE in name else None)) for name in names}
+        loaded, results = {}, {}
         for name in names:
-            process = stack.enter_context(own_process())
             try:
-                results[name] = process.submit(_load, name, workloads[0].pairs).result()
-                processes[name] = process
+                loaded[name] = processes[name].submit(_load, name, workloads[0].pairs[:4096]).result()
             except (ImportError, OSError, ValueError) as error:
                 print(f"{name} is left out: {error}", file=sys.stderr)
+                processes.pop(name).shutdown()
         for workload in workloads:
-            for name, figures in _in_turns(processes, workload, rounds).items():
-                results[name][workload.name] = figures | ({} if results[name]["trained"] else {"accuracy": None})
-        for name, process in processes.items():
-            results[name]["peak_mb"] = process.submit(peak_megabytes).result()
+            systems = _in_turns(processes, workload, rounds, seconds)
+            for name, own in systems.items():
+                own |= loaded[name] | {"peak_mb": processes[name].submit(peak_megabytes).result()}
+                own |= processes[name].submit(_early_exit, workload).result() if own["trained"] else {"accuracy": None}
+            results[workload.name] = {"pairs": len(workload.pairs), "metric": workload.metric, "systems": systems}
     return results
 
 
-def _in_turns(processes: dict[str, Any], workload: Workload, rounds: int) -> dict[str, dict[str, Any]]:
+def _share(name: str, process: Executor, workload: Workload, seconds: float) -> Pairs:
+    """The pairs that a system is timed on, after it has warmed up. A slow peer takes every nth."""
+    pairs = workload.pairs
+    if name in PEERS:
+        probe = pairs[:: max(1, min(len(pairs) // _PROBED_PAIRS, 30))]
+        taken = min(process.submit(_timed, probe, workload.task).result()[0] for _ in range(2))
+        pairs = pairs[:: math.ceil(taken / len(probe) * len(pairs) / seconds)]
+    if name == FLAX_BERT or name not in PEERS:  # Only JAX has something to compile for each shape.
+        process.submit(_timed, pairs, workload.task).result()
+    return pairs
+
+
+def _in_turns(processes: dict[str, Any], workload: Workload, rounds: int, seconds: float) -> dict[str, dict[str, Any]]:
     """So that a machine's slow spells fall on all of them."""
-    singles = workload.pairs[:: max(1, len(workload.pairs) // _SINGLE_PAIRS)]
+    singles, shares = workload.pairs[:: max(1, len(workload.pairs) // _SINGLE_PAIRS)], {}
     for name, process in processes.items():
-        # Only JAX has something to compile for each shape.
-        if name == FLAX_BERT or name not in PEERS:
-            process.submit(_timed, workload.pairs, workload.task).result()
-        process.submit(_one_at_a_time, singles, workload.task).result()
+        shares[name] = _share(name, process, workload, seconds)
+        process.submit(
+            _one_at_a_time, singles if name == FLAX_BERT or name not in PEERS else singles[:2], workload.task
+        ).result()
     runs: dict[str, list[tuple[float, np.ndarray, float]]] = {name: [] for name in processes}
     for _ in range(rounds):
         for name, process in processes.items():
-            seconds, scores = process.submit(_timed, workload.pairs, workload.task).result()
-            runs[name].append((seconds, scores, process.submit(_one_at_a_time, singles, workload.task).result()))
-            print(f"{workload.name}, {name}: {len(scores) / seconds:,.0f} pairs/s", file=sys.stderr)
+            taken, scores = process.submit(_timed, shares[name], workload.task).result()
+            runs[name].append(
+                (len(scores) / taken, scores, process.submit(_one_at_a_time, singles, workload.task).result())
+            )
+            print(f"{workload.name}, {name}: {len(scores) / taken:,.0f} pairs/s", file=sys.stderr)
     return {
         name: {
-            "pairs_per_second": len(workload.pairs) / statistics.median(seconds for seconds, _, _ in own),
-            "rounds": [len(workload.pairs) / seconds for seconds, _, _ in own],
+            "pairs": len(shares[name]),
+            "pairs_per_second": statistics.median(rate for rate, _, _ in own),
+            "rounds": [rate for rate, _, _ in own],
             "one_pair_ms": 1000 * statistics.median(single for _, _, single in own),
-            "accuracy": workload.accuracy(own[-1][1]),
+            "accuracy": workload.accuracy(own[-1][1]) if len(shares[name]) == len(workload.pairs) else None,
         }
         for name, own in runs.items()
     }

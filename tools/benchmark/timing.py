@@ -13,6 +13,8 @@ from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
+BASELINE = ", baseline"
+
 
 def seconds_of(work: Callable[[], object]) -> float:
     start = time.perf_counter()
@@ -32,12 +34,22 @@ def peak_megabytes() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
 
 
-def own_process() -> ProcessPoolExecutor:
-    return ProcessPoolExecutor(1, get_context("spawn"))
+def checkouts(baseline: Path | None) -> dict[str, Path | None]:
+    """By the ending of their figures' names."""
+    return {"": None} | ({BASELINE: baseline} if baseline else {})
 
 
-def apart(function: Callable[..., Any], *arguments: Any) -> Any:
-    with own_process() as process:
+def _import_from(checkout: Path | None) -> None:
+    sys.path[:0] = [str(checkout.resolve())] if checkout else []
+
+
+def own_process(checkout: Path | None = None) -> ProcessPoolExecutor:
+    """One that imports the product from `checkout`, if that is given."""
+    return ProcessPoolExecutor(1, get_context("spawn"), _import_from, (checkout,))
+
+
+def apart(function: Callable[..., Any], *arguments: Any, checkout: Path | None = None) -> Any:
+    with own_process(checkout) as process:
         return process.submit(function, *arguments).result()
 
 

@@ -15,7 +15,7 @@ _MINILM_WIDTH = 384
 
 
 def training(variant: str, batch_size: int, steps: int, data_dir: Path | None) -> dict[str, float]:
-    """Holds as many pairs as SNLI has, and times a second epoch over `steps` batches of them.
+    """Holds up to as many pairs as SNLI has, and times a second epoch over `steps` batches of them.
 
     They are copies of SNLI's first pairs, or of the sample's, with real parses and random word vectors.
     """
@@ -31,14 +31,17 @@ def training(variant: str, batch_size: int, steps: int, data_dir: Path | None) -
     from jaxgraph_sts.training.start import starting_model
 
     dataset, rng = load_dataset("snli" if data_dir else "sample", data_dir), np.random.default_rng(0)
-    distinct = dataset.splits["train"][:_DISTINCT]
+    distinct, held = (
+        dataset.splits["train"][: min(_DISTINCT, steps * batch_size)],
+        min(SNLI_PAIRS, 50 * steps * batch_size),
+    )
     records = [(_with_vectors(a, rng), _with_vectors(b, rng)) for a, b in Featurizer(BUNDLED, None)(distinct)]
-    rows = np.arange(SNLI_PAIRS) % len(distinct)
+    rows = np.arange(held) % len(distinct)
     pairs = [replace(distinct[row]) for row in rows]
     settings = Settings.of({"variant": variant, "batch_size": batch_size, "epochs": 2})
     config = VARIANTS[variant].config(tasks=(dataset.task,), encoder_width=_MINILM_WIDTH, **settings.model_settings)
     buckets = BucketedPairs([records[row] for row in rows], config.phrase_nodes)
-    timed = np.concatenate([plan.members for plan in buckets.plan(np.arange(SNLI_PAIRS), batch_size, rng)[:steps]])
+    timed = np.concatenate([plan.members for plan in buckets.plan(np.arange(held), batch_size, rng)[:steps]])
     data = TrainingData(pairs, targets_of(pairs, dataset.task), buckets, {"train": timed, "dev": timed[:1]})
     ends: list[float] = []
 

@@ -1,14 +1,16 @@
 """The transformers that the product is measured against, each with the quickest of its honest settings."""
 
+import copy
 from collections.abc import Sequence
+from importlib.resources import files
 from itertools import product
 from typing import Any
 
 import numpy as np
 from jaxtyping import Float, Int
+from scipy.special import softmax
 from tokenizers import Tokenizer
 
-from jaxgraph_sts.syntax.parser import BUNDLED
 from tools.benchmark.timing import warm_seconds
 from tools.benchmark.workloads import Pairs
 from tools.peers import Embedder
@@ -16,17 +18,20 @@ from tools.peers import Embedder
 BERT_BASE = "google-bert/bert-base-uncased"
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 CROSS_ENCODER = "cross-encoder/stsb-distilroberta-base"
+NLI_CROSS_ENCODER = "cross-encoder/nli-MiniLM2-L6-H768"
+_CROSS_ENCODERS = CROSS_ENCODER, NLI_CROSS_ENCODER
+_ENTAILMENT = 1
 # How each differs from BERT-base, for when its weights cannot be had.
 _SIZES = {
     BERT_BASE: {},
     MINILM: {"num_hidden_layers": 6, "hidden_size": 384, "intermediate_size": 1536},
-    CROSS_ENCODER: {"num_hidden_layers": 6},
+    **dict.fromkeys(_CROSS_ENCODERS, {"num_hidden_layers": 6}),
 }
 
 
 def _bert_tokenizer() -> Tokenizer:
     """The parser has BERT's vocabulary, so nothing need be downloaded."""
-    return Tokenizer.from_file(str(BUNDLED / "tokenizer.json"))
+    return Tokenizer.from_file(str(files("jaxgraph_sts") / "syntax" / "english" / "tokenizer.json"))
 
 
 class TorchBert(Embedder):
@@ -38,7 +43,7 @@ class TorchBert(Embedder):
 
         model = BertModel.from_pretrained(name) if trained else BertModel(BertConfig(**_SIZES[name]))
         self.model = model.eval().to("cuda" if torch.cuda.is_available() else "cpu")
-        self.tokenizer, self.trained, self._reads_pairs = _bert_tokenizer(), trained, name == CROSS_ENCODER
+        self.tokenizer, self.trained, self._reads_pairs = _bert_tokenizer(), trained, name in _CROSS_ENCODERS
 
     def batch_sums(self, ids: Int[np.ndarray, "texts pieces"]) -> Float[np.ndarray, "texts width"]:
         import torch
@@ -56,7 +61,7 @@ class SentenceTransformers(Embedder):
     def __init__(self, name: str) -> None:
         from sentence_transformers import CrossEncoder, SentenceTransformer
 
-        self._reads_pairs = name == CROSS_ENCODER
+        self._reads_pairs = name in _CROSS_ENCODERS
         self.model = (CrossEncoder if self._reads_pairs else SentenceTransformer)(name)
 
     def encode(self, texts: Sequence[str]) -> Float[np.ndarray, "texts width"]:
@@ -66,7 +71,8 @@ class SentenceTransformers(Embedder):
         if not self._reads_pairs:
             return super().predict(pairs)
         order = np.argsort([len(a) + len(b) for a, b in pairs])
-        return self.model.predict([pairs[row] for row in order], batch_size=self.batch)[np.argsort(order)]
+        found = self.model.predict([pairs[row] for row in order], batch_size=self.batch)[np.argsort(order)]
+        return found if found.ndim == 1 else softmax(found, axis=1)[:, _ENTAILMENT]
 
 
 class FlaxBert(Embedder):
@@ -115,17 +121,16 @@ def tuned(name: str, precisions: Sequence[str], probe: Pairs) -> Any:
     """The peer in the precision and batch size that are quickest on `probe`."""
     import torch
 
+    built, (batches, count) = _built(name), ((256, 1024), 4096) if torch.cuda.is_available() else ((32,), 32)
+
     def configured(precision: str, batch: int) -> Any:
-        peer = _built(name)
-        peer.model.to(getattr(torch, precision))
+        peer = copy.copy(built)
+        peer.model = copy.deepcopy(built.model).to(getattr(torch, precision)) if precision != "float32" else built.model
         peer.batch, peer.settings = batch, f"{precision}, batches of {batch}"
         return peer
 
-    batches, count = ((256, 1024), 4096) if torch.cuda.is_available() else ((32,), 32)
-    choices = list(product(precisions, batches))
-
-    def seconds(choice: tuple[str, int]) -> float:
-        peer = configured(*choice)
+    def seconds(peer: Any) -> float:
         return warm_seconds(lambda: peer.predict(probe[:count]), 1)
 
-    return configured(*(min(choices, key=seconds) if len(choices) > 1 else choices[0]))
+    peers = [configured(*choice) for choice in product(precisions, batches)]
+    return min(peers, key=seconds) if len(peers) > 1 else peers[0]

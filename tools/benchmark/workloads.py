@@ -1,6 +1,6 @@
 """The pairs that are timed, and how their scores are judged."""
 
-import argparse
+import random
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +9,8 @@ import numpy as np
 from jaxgraph_sts.data.datasets import load_dataset
 
 Pairs = list[tuple[str, str]]
+SETS = {"stsb": (1379, 8000), "paws": (500, 20_000), "qqp": (2000, 120_000), "written": (2000, 50_000)}
+"""How many pairs of each a CPU takes, and a GPU. "written" is the package's model-written groups."""
 
 
 @dataclass(frozen=True)
@@ -17,16 +19,18 @@ class Workload:
     task: str
     pairs: Pairs
     labels: list[float]
-    """Of the first pairs. Any others are numbered copies."""
+    """Of the first pairs, which are the test split."""
 
     @property
     def metric(self) -> str:
         return "Spearman" if self.task == "similarity" else "AUC"
 
-    def accuracy(self, scores: np.ndarray) -> float:
+    def accuracy(self, scores: np.ndarray) -> float | None:
         from scipy.stats import spearmanr
         from sklearn.metrics import roc_auc_score
 
+        if len(set(self.labels)) < 2:
+            return None
         own = scores[: len(self.labels)]
         return 100 * float(
             spearmanr(self.labels, own).statistic if self.task == "similarity" else roc_auc_score(self.labels, own)
@@ -39,19 +43,19 @@ def numbered(pairs: Pairs, start: int, count: int) -> Pairs:
     return [(f"{copy} {pairs[row][0]}", f"{copy} {pairs[row][1]}") if copy else pairs[row] for copy, row in rows]
 
 
-def workload(name: str, data_dir: Path | None, count: int | None = None) -> Workload:
-    """A set's test split, cut or copied to `count` pairs."""
+def workload(name: str, data_dir: Path | None, count: int) -> Workload:
+    """A set's test split, then its other splits, then numbered copies, up to `count` pairs."""
+    if name == "written":
+        from jaxgraph_sts.data.written_groups import TRAINING_FILES, written_pairs
+
+        pairs = [(a, b) for path in TRAINING_FILES for a, b, _ in written_pairs(path)]
+        return Workload(name, "duplicate", numbered(random.Random(0).sample(pairs, len(pairs)), 0, count), [])
     dataset = load_dataset(name, data_dir)
-    test = dataset.splits["test"][:count]
-    pairs = numbered([(pair.a.text, pair.b.text) for pair in test], 0, count or len(test))
-    return Workload(name, dataset.task.name, pairs, [pair.label for pair in test])
+    pairs = [(pair.a.text, pair.b.text) for split in ("test", "dev", "train") for pair in dataset.splits[split]]
+    labels = [pair.label for pair in dataset.splits["test"][:count]]
+    return Workload(name, dataset.task.name, numbered(pairs, 0, count), labels)
 
 
-def add_workload_arguments(arguments: argparse.ArgumentParser) -> None:
-    arguments.add_argument("--data-dir", type=Path, help="the data sets; without it, the bundled sample is timed")
-    arguments.add_argument("--pairs", type=int, help="cut each set to this many pairs, or add numbered copies")
-
-
-def chosen_workloads(options: argparse.Namespace) -> list[Workload]:
-    counts = {"stsb": None, "paws": 500} if options.data_dir else {"sample": None}
-    return [workload(name, options.data_dir, options.pairs or count) for name, count in counts.items()]
+def questions(data_dir: Path | None, count: int) -> Pairs:
+    """Quora's pairs, or without the data sets the package's own."""
+    return workload("qqp" if data_dir else "written", data_dir, count).pairs

@@ -10,15 +10,14 @@ import numpy as np
 from tqdm import trange
 
 from jaxgraph_sts.data.pairs import NLI, ZERO_TO_FIVE, Pair, Sentence
-from jaxgraph_sts.features.reader import read_dependencies
 from jaxgraph_sts.graphs.batches import BucketedPairs
 from jaxgraph_sts.graphs.constituency import NO_PHRASES
+from jaxgraph_sts.matching.engine import Words
 from jaxgraph_sts.matching.scoring import task_scores
+from jaxgraph_sts.matching.two_stage import TwoStageEngine
 from jaxgraph_sts.models.two_stage import TASKS, CheckAlone, TwoStage
-from jaxgraph_sts.syntax.parser import bundled_parser
 from jaxgraph_sts.text.reconciling import reconciled
 from jaxgraph_sts.text.values import canonical_words
-from jaxgraph_sts.text.word_table import WordTable
 from jaxgraph_sts.training.checkpoints import Checkpoints
 from jaxgraph_sts.training.loop import TrainingData, fit
 from jaxgraph_sts.training.losses import Targets, sparse_targets
@@ -27,7 +26,6 @@ from tools.matcher.examples import Example
 from tools.matcher.scoring import figure, task_of
 
 SETTINGS = {"variant": "align", "batch_size": 128, "l2": 0.05, "averaging": 0.0, "contrastive_weight": 0.0}
-LEARNING_RATE = 3e-3
 LONGEST = 56
 _DEV_PAIRS = 2500
 _SHARD = 20_000
@@ -43,16 +41,24 @@ def targets_of(examples: Sequence[Example]) -> Targets:
     )
 
 
-def training_data(train: Sequence[Example], dev: Sequence[Example], table: WordTable) -> TrainingData:
-    """Read as `predict` reads them. Pairs that are then the same, or too long, are not trained on."""
-    words = {text: canonical_words(text) for text in {text for x in (*train, *dev) for text in (x.a, x.b)}}
-    read = {x: reconciled(words[x.a], words[x.b]) for x in {*train, *dev}}
-    train = [x for x in train if read[x][0] != read[x][1] and all(0 < len(own) <= LONGEST for own in read[x])]
+def read_pairs(examples: Sequence[Example]) -> dict[Example, tuple[Words, Words]]:
+    """As `predict` reads them."""
+    words = {text: canonical_words(text) for text in {text for x in examples for text in (x.a, x.b)}}
+    return {x: reconciled(words[x.a], words[x.b]) for x in set(examples)}
+
+
+def trainable(read: dict[Example, tuple[Words, Words]]) -> dict[Example, tuple[Words, Words]]:
+    """Without the pairs that are then the same, or too long."""
+    return {x: (a, b) for x, (a, b) in read.items() if a != b and 0 < len(a) <= LONGEST and 0 < len(b) <= LONGEST}
+
+
+def training_data(train: Sequence[Example], dev: Sequence[Example], engine: TwoStageEngine) -> TrainingData:
+    read = read_pairs(dev) | (trained := trainable(read_pairs(train)))
+    train = [x for x in train if x in trained]
     examples = [*train, *dev]
     texts, records = sorted({text for x in examples for text in read[x]}, key=len), {}
     for start in trange(0, len(texts), _SHARD, desc="parsing", mininterval=30):
-        shard = texts[start : start + _SHARD]
-        records.update(zip(shard, read_dependencies(shard, bundled_parser("float32"), table), strict=True))
+        records |= engine.read(texts[start : start + _SHARD])
     return TrainingData(
         [Pair(Sentence(x.a), Sentence(x.b), np.nan, x.source) for x in examples],
         targets_of(examples),
@@ -65,7 +71,9 @@ def dev_sets(dev: dict[str, list[Example]]) -> dict[str, list[Example]]:
     return {name: random.Random(0).sample(pairs, min(_DEV_PAIRS, len(pairs))) for name, pairs in dev.items()}
 
 
-def fit_check(model: TwoStage, data: TrainingData, dev: dict[str, list[Example]], epochs: int, folder: Path) -> None:
+def fit_check(
+    model: TwoStage, data: TrainingData, dev: dict[str, list[Example]], epochs: int, rate: float, folder: Path
+) -> None:
     places = dict(zip(dev, pairwise(accumulate(map(len, dev.values()), initial=0)), strict=True))
 
     def judge(probabilities: dict[str, np.ndarray]) -> dict[str, float | None]:
@@ -73,6 +81,6 @@ def fit_check(model: TwoStage, data: TrainingData, dev: dict[str, list[Example]]
         figures = {name: figure(own, scores[task_of(own)][slice(*places[name])]) for name, own in dev.items()}
         return {"mean": float(np.mean(list(figures.values()))), **figures}
 
-    settings = Settings.of(SETTINGS | {"learning_rate": LEARNING_RATE, "epochs": epochs})
+    settings = Settings.of(SETTINGS | {"learning_rate": rate, "epochs": epochs})
     with closing(Checkpoints(folder)) as checkpoints:
         model.check = fit(CheckAlone(model), data, judge, settings, checkpoints)[0].check

@@ -21,32 +21,33 @@ from tokenizers import Tokenizer
 from jaxgraph_sts.cli.process import keep_freed_memory
 from jaxgraph_sts.features.encoder import ENCODERS, Encoder
 from jaxgraph_sts.matching.stored import BUNDLED_MATCHERS, Calibration, Parts, check_empty, save_parts
+from jaxgraph_sts.matching.two_stage import TwoStageEngine
 from jaxgraph_sts.models.relatedness import Adapter, TextEncoder
 from jaxgraph_sts.models.two_stage import NAME, TwoStage, TwoStageConfig
 from jaxgraph_sts.nn.weights import Weights, load_weights, save_weights, weights_of, with_weights
 from jaxgraph_sts.storage import replacing
+from jaxgraph_sts.syntax.network import ParserConfig, ParserNetwork
 from jaxgraph_sts.syntax.parser import bundled_parser
+from jaxgraph_sts.text.tokenised import tokenised_texts
 from jaxgraph_sts.text.values import canonical_words
 from jaxgraph_sts.text.word_table import MEANING_PIECES, WordTable
 from tools.matcher import relatedness
-from tools.matcher.check import dev_sets, fit_check, training_data
+from tools.matcher.check import dev_sets, fit_check, read_pairs, trainable, training_data
 from tools.matcher.examples import Example
 from tools.matcher.groups import group_batches
 from tools.matcher.mixture import mixture
 from tools.matcher.polarities import fit_polarities
 from tools.matcher.scales import CHOSEN, with_scales
+from tools.matcher.small_parser import SIZES, ParserRecipe, fit_parser, packed_rows
 from tools.matcher.sources import Sources, read_sources
 from tools.matcher.teachers import MiniLmVectors
 from tools.matcher.vocabulary import first_table, piece_spellings, with_whole_words
 
 TEACHER_WIDTH = 384
 POLARITY_STEPS = 800
-EPOCHS = 4
+# Epochs and learning rate.
+FIRST_CHECK, LAST_CHECK = (4, 3e-3), (1, 1e-3)
 ENCODER_SHARE = 0.8
-
-
-def _named(prefix: str, module: nnx.Module) -> Weights:
-    return {f"{prefix}.{name}": value for name, value in weights_of(module).items()}
 
 
 def _model(config: TwoStageConfig, weights: Weights) -> TwoStage:
@@ -114,7 +115,7 @@ class Recipe:
             encoder = TextEncoder(config.sentence_width, config.context_width, config.context_layers, rngs=nnx.Rngs(0))
             recipe = relatedness.EncoderRecipe()
             encoder, table = relatedness.fit_encoder(encoder, table, self.pieces, targets, self.groups(), recipe)
-            return _named("encoder", encoder) | {"meanings.embedding": table}
+            return weights_of(encoder, "encoder") | {"meanings.embedding": table}
 
         return self._kept("encoder", fitted)
 
@@ -135,25 +136,43 @@ class Recipe:
         return [Example(*row) for row in json.loads(path.read_text())]
 
     @cached_property
-    def check(self) -> Weights:
-        def fitted() -> Weights:
-            print(f"{len(self.pairs):,} pairs an epoch: {dict(Counter(x.source for x in self.pairs))}", flush=True)
-            dev, model = dev_sets(self.sources.corpus.dev), _model(self.config, self.encoder | self.polarities)
-            data = training_data(self.pairs, [pair for pairs in dev.values() for pair in pairs], self.word_table)
-            fit_check(model, data, dev, EPOCHS, self.work / "check-checkpoints")
-            return _named("check", model.check)
+    def check_parser(self) -> ParserNetwork:
+        teacher = bundled_parser("float32").network
 
-        return self._kept("check", fitted)
+        def fitted() -> Weights:
+            texts = sorted({text for pair in trainable(read_pairs(self.pairs)).values() for text in pair})
+            return weights_of(fit_parser(teacher, packed_rows(tokenised_texts(self.word_table, texts)), ParserRecipe()))
+
+        config = ParserConfig(chains=(), pieces=teacher.config.pieces, **SIZES)
+        return with_weights(lambda: ParserNetwork(config, rngs=nnx.Rngs(0)), self._kept("check-parser", fitted))
+
+    @cached_property
+    def first_check(self) -> Weights:
+        """It reads the full parser's trees."""
+        return self._kept("first-check", lambda: self._fit_check("first-check", self.polarities, None, *FIRST_CHECK))
+
+    @cached_property
+    def check(self) -> Weights:
+        """Trained further on the small parser's trees, which are those that it will meet."""
+        return self._kept("check", lambda: self._fit_check("check", self.first_check, self.check_parser, *LAST_CHECK))
+
+    def _fit_check(self, name: str, start: Weights, parser: ParserNetwork | None, epochs: int, rate: float) -> Weights:
+        print(f"{len(self.pairs):,} pairs an epoch: {dict(Counter(x.source for x in self.pairs))}", flush=True)
+        dev, model = dev_sets(self.sources.corpus.dev), _model(self.config, self.encoder | start)
+        parts = Parts(NAME, model, bundled_parser("float32"), None, Calibration(), "float32")
+        engine = TwoStageEngine(replace(parts, word_table=self.word_table, check_parser=parser))
+        data = training_data(self.pairs, [pair for pairs in dev.values() for pair in pairs], engine)
+        fit_check(model, data, dev, epochs, rate, self.work / f"{name}-checkpoints")
+        return weights_of(model.check, "check")
 
     def parts(self, name: str) -> Parts:
         """Of "fast" or "accurate", which differ in the transformer and in the scales."""
         config, weights, encoder = self.config, self.encoder | self.check, None
         if name == "accurate":
             config = replace(config, encoder_width=TEACHER_WIDTH, encoder_share=ENCODER_SHARE)
-            weights, encoder = weights | _named("adapter", self.adapter), Encoder(ENCODERS["minilm"], "auto")
-        parts = Parts(
-            NAME, _model(config, weights), bundled_parser(), encoder, Calibration(), word_table=self.word_table
-        )
+            weights, encoder = weights | weights_of(self.adapter, "adapter"), Encoder(ENCODERS["minilm"], "auto")
+        parts = Parts(NAME, _model(config, weights), bundled_parser(), encoder, Calibration())
+        parts = replace(parts, word_table=self.word_table, check_parser=self.check_parser)
         return with_scales(parts, CHOSEN[name], dev_sets(self.sources.corpus.dev))
 
     def _kept(self, name: str, compute: Callable[[], Weights]) -> Weights:

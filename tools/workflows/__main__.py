@@ -8,9 +8,7 @@ from tools.workflows import adapting, grouping, libraries, looking_up
 
 PARTS = {
     "dedupe": grouping.quality,
-    "dedupe-scale": grouping.scale,
     "lookup": looking_up.quality,
-    "lookup-time": looking_up.latency,
     "finetune": adapting.gains,
     "libraries": libraries.with_other_libraries,
 }
@@ -22,7 +20,6 @@ def main() -> None:
     arguments.add_argument("--data-dir", type=Path, required=True)
     arguments.add_argument("--model", default="fast")
     arguments.add_argument("--split", choices=("dev", "test"), default="test", help="choose settings on dev alone")
-    arguments.add_argument("--rows", type=int, nargs="+", default=[20_000, 200_000], help="of the timed parts")
     arguments.add_argument("--cases", type=Path, help="pairs to check after fine-tuning, as in tools.matcher.train")
     options = arguments.parse_args()
     for figures in PARTS[options.part](options):

@@ -1,21 +1,15 @@
-"""`deduplicate`: its precision and recall, and its time and memory."""
+"""`deduplicate`: its precision and recall."""
 
-import csv
 import random
 from argparse import Namespace
-from functools import partial
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 from sklearn.metrics import precision_recall_curve, precision_recall_fscore_support
 
-from tools.benchmark.timing import apart, peak_megabytes, seconds_of
 from tools.peers import Int8MiniLm
 from tools.workflows.texts import Figures, many_texts, unseen_quora
 
 _DISTRACTORS = 30_000
-_MOST_PEER_ROWS = 200_000
 
 
 def quality(options: Namespace) -> Figures:
@@ -55,23 +49,3 @@ def quality(options: Namespace) -> Figures:
     precision, recall, cuts = precision_recall_curve(gold, cosines)
     best = cuts[np.argmax((precision * recall / np.maximum(precision + recall, 1e-9))[:-1])]
     yield judged(f"MiniLM on each pair, at its best threshold of {best:.2f}", cosines >= best)
-
-
-def _command(path: Path, model: str) -> dict[str, float]:
-    from jaxgraph_sts.cli.main import main
-
-    seconds = seconds_of(lambda: main(["dedupe", str(path), "--model", model, "--output", str(path)]))
-    return {"seconds": seconds, "peak MB": peak_megabytes()}
-
-
-def scale(options: Namespace) -> Figures:
-    """The whole command, from a CSV file to another, with its programs already in the cache."""
-    texts = many_texts(options.data_dir, max(options.rows))
-    with TemporaryDirectory() as folder:
-        for number, count in enumerate([3000, *options.rows]):
-            with (path := Path(folder, "rows.csv")).open("w", encoding="utf-8", newline="") as file:
-                csv.writer(file).writerows([("id", "question"), *enumerate(texts[:count])])
-            figures = apart(_command, path, options.model)
-            if number and count <= _MOST_PEER_ROWS:
-                figures["seconds for int8 MiniLM to encode"] = seconds_of(partial(Int8MiniLm().encode, texts[:count]))
-            yield from [{"rows": count, **figures}] if number else []

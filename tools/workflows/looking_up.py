@@ -1,15 +1,12 @@
-"""`Index.lookup`: its hits and false hits beside MiniLM's, and its time."""
+"""`Index.lookup`: its hits and false hits beside MiniLM's."""
 
-import statistics
 from argparse import Namespace
-from functools import partial
 
 import numpy as np
 
-from tools.benchmark.timing import seconds_of
 from tools.matcher.corpus import CHALLENGE, WRITTEN_DEV, read_cases, written_examples
 from tools.peers import Int8MiniLm
-from tools.workflows.texts import Figures, Labelled, many_texts, unseen_quora
+from tools.workflows.texts import Figures, Labelled, unseen_quora
 
 _QUORA_PAIRS = 3000
 
@@ -55,19 +52,3 @@ def quality(options: Namespace) -> Figures:
         groups = written_examples(WRITTEN_DEV)
         written = [groups[start + start // 10 % 4] for start in range(0, len(groups), 10)]
     yield from _rates("look-alikes", _with_one_answer([(x.a, x.b, bool(x.duplicate)) for x in written]), options.model)
-
-
-def latency(options: Namespace) -> Figures:
-    from jaxgraph_sts import Index, Matcher
-
-    index, texts = Index(Matcher.from_pretrained(options.model)), many_texts(options.data_dir, max(options.rows))
-    queries = [pair[0] for pair in unseen_quora(options.data_dir, options.split)[::10]]
-    for count in options.rows:
-        building = seconds_of(partial(index.add, texts[len(index) : count]))
-        times = [[1000 * seconds_of(partial(index.lookup, query)) for query in queries] for _ in range(2)][-1]
-        yield {
-            "rows": count,
-            "seconds to add": building,
-            "median ms": statistics.median(times),
-            "p95 ms": np.percentile(times, 95),
-        }

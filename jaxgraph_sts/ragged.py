@@ -1,0 +1,9 @@
+"""Sequences of different lengths that stand end to end in one array."""
+
+import numpy as np
+from jaxtyping import Int
+
+
+def runs(starts: Int[np.ndarray, " runs"], lengths: Int[np.ndarray, " runs"]) -> Int[np.ndarray, " places"]:
+    """The places of all the runs, end to end."""
+    return np.repeat(starts - np.cumsum(lengths) + lengths, lengths) + np.arange(lengths.sum())

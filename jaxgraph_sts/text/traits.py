@@ -1,0 +1,66 @@
+"""Numbers that describe a word's spelling, so that NumPy can tell which pairs need a closer look."""
+
+import re
+from itertools import repeat
+from string import ascii_lowercase
+from typing import Any, NamedTuple
+
+from jaxgraph_sts.text.acronyms import acronym_letters
+from jaxgraph_sts.text.lexicon import lexicon
+from jaxgraph_sts.text.shared import may_have_segments
+from jaxgraph_sts.text.typos import american_spelling
+
+PRIME = 2**31 - 19
+"""With hashes modulo this, that of two words run together follows from their own."""
+KNOWN, PLAIN, STOP, BREAK_INSIDE, STRUCTURE = (1 << bit for bit in range(5))
+"""A word's flags. It is in the lexicon or not all letters; is all ASCII letters; holds a mark that may end a segment;
+holds such a mark before more letters; holds a mark of labels, JSON or tags."""
+_BITS = {letter: 1 << bit for bit, letter in enumerate(ascii_lowercase)}
+_STOP, _STRUCTURE = re.compile("[.!?#]"), re.compile(r"[:<\[\]{}]")
+
+
+class Traits(NamedTuple):
+    """Of one word in lower case, or arrays of those of many. A set of letters has a bit for each."""
+
+    spelling: Any
+    """Its hash."""
+    length: Any
+    shift: Any
+    """The factor of a word's hash when this one is appended to it."""
+    american: Any
+    """The hash of its American spelling, or -1 if that is its own."""
+    letters: Any
+    first: Any
+    last: Any
+    acronym: Any
+    """The letters that it would stand for."""
+    flags: Any
+
+
+def hash_of(text: str) -> int:
+    return int.from_bytes(text.encode()) % PRIME
+
+
+def traits_of(word: str) -> tuple[int, ...]:
+    """The fields of its `Traits`."""
+    lower, initials = word.lower(), acronym_letters(word, ())
+    if word.isalpha():
+        flags = KNOWN * (lower in lexicon().words) | PLAIN * lower.isascii()
+    else:
+        flags = KNOWN | STOP * bool(_STOP.search(word)) | STRUCTURE * bool(_STRUCTURE.search(word))
+        flags |= BREAK_INSIDE * may_have_segments(word)
+    return (
+        hash_of(lower),
+        len(lower),
+        (1 << 8 * len(lower.encode())) % PRIME,
+        -1 if (american := american_spelling(lower)) == lower else hash_of(american),
+        _letter_set(lower),
+        _BITS.get(lower[0], 0),
+        _BITS.get(lower[-1], 0),
+        _letter_set(initials) if initials else 0,
+        flags,
+    )
+
+
+def _letter_set(letters: str) -> int:
+    return sum(map(_BITS.get, set(letters), repeat(0)))

@@ -1,0 +1,20 @@
+"""The words of a text that has been checked against the limit."""
+
+from jaxgraph_sts.syntax.tokenizer import CHARACTERS_A_WORD, split_words
+from jaxgraph_sts.text.values import canonical_words
+
+MAX_TEXT_WORDS = 3000
+"""Punctuation marks count as words."""
+
+
+def words_of(text: str) -> tuple[str, ...]:
+    """Of a checked text, which is past the limit only if its user asked for the cut."""
+    return split_words(text[: CHARACTERS_A_WORD * MAX_TEXT_WORDS])[:MAX_TEXT_WORDS]
+
+
+def canonical_words_of(text: str) -> tuple[str, ...]:
+    """As `words_of`, with each value in one spelling. A text that this would carry past the limit stays as typed."""
+    if len(text) > MAX_TEXT_WORDS and len(typed := words_of(text)) == MAX_TEXT_WORDS:
+        return typed
+    words = canonical_words(text[: CHARACTERS_A_WORD * MAX_TEXT_WORDS])
+    return words if len(words) <= MAX_TEXT_WORDS else words_of(text)

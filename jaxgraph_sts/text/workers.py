@@ -1,0 +1,72 @@
+"""Processes that tokenise the chunks of a large call, since Python runs only one thread at a time."""
+
+import multiprocessing
+import os
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from threading import Lock
+from typing import Any, TypeVar
+
+from jaxgraph_sts.errors import InputError
+from jaxgraph_sts.parallel import pipelined
+from jaxgraph_sts.text.word_table import WordTable
+
+Chunk = TypeVar("Chunk")
+Result = TypeVar("Result")
+VARIABLE = "JAXGRAPH_STS_WORKERS"
+# Starting the processes takes about as long as this many chunks do.
+_FEWEST_CHUNKS = 4
+_MOST_WORKERS = 16
+_IDLE_SECONDS = 60
+_own: dict[str, WordTable] = {}
+"""In a worker, its table."""
+
+
+def worker_count(*, networks_on_cpu: bool) -> int:
+    """What the environment asks for, or else the cores that the networks leave. Zero is none."""
+    if asked := os.environ.get(VARIABLE):
+        if not asked.isdecimal():
+            raise InputError(f"{VARIABLE} must be a whole number from 0, not {asked!r}")
+        return int(asked)
+    from joblib import cpu_count
+
+    count = min(cpu_count() // 4 if networks_on_cpu else cpu_count() - 2, _MOST_WORKERS)
+    return count if count > 1 else 0
+
+
+def _keep(table: WordTable) -> None:
+    _own["table"] = table
+
+
+def _with_own_table(function: Callable[[WordTable, Chunk], Result], chunk: Chunk) -> Result:
+    return function(_own["table"], chunk)
+
+
+class Workers:
+    """They start when first needed and end when idle. They run no part of the caller's script."""
+
+    def __init__(self, table: WordTable, *, networks_on_cpu: bool) -> None:
+        self._table, self._on_cpu, self._lock = table, networks_on_cpu, Lock()
+        self._pool: Any = None
+
+    @property
+    def started(self) -> bool:
+        return self._pool is not None
+
+    def map(self, function: Callable[[WordTable, Chunk], Result], chunks: Sequence[Chunk]) -> Iterator[Result]:
+        """`function(table, chunk)` for each chunk, in this process if they are few."""
+        few = len(chunks) < _FEWEST_CHUNKS or multiprocessing.current_process().daemon
+        if few or not (count := worker_count(networks_on_cpu=self._on_cpu)):
+            yield from (function(self._table, chunk) for chunk in chunks)
+            return
+        from joblib.externals import loky
+
+        with self._lock:
+            self._pool = pool = self._pool or loky.ProcessPoolExecutor(
+                count, timeout=_IDLE_SECONDS, initializer=_keep, initargs=(self._table,)
+            )
+        try:
+            yield from pipelined(partial(pool.submit, _with_own_table, function), chunks, 2 * count)
+        except loky.BrokenProcessPool:
+            self._pool = None
+            raise

@@ -1,0 +1,73 @@
+"""Times each network in XLA and, through jax2onnx, in ONNX Runtime: python -m tools.benchmark.onnx_runtime
+
+It needs `pip install jax2onnx`, best in an environment of its own, since that holds Orbax back.
+"""
+
+import argparse
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import jax
+import numpy as np
+from flax import nnx
+
+from jaxgraph_sts import Matcher
+from jaxgraph_sts.evaluation.tables import table
+from jaxgraph_sts.nn.compiled import Compiled
+from tools.benchmark.stages import Call, recorded_calls
+from tools.benchmark.timing import machine, warm_seconds
+from tools.benchmark.workloads import workload
+
+
+def _exported(compiled: Compiled, call: Call, folder: Path) -> tuple[Path, Path]:
+    """In float32, and with 8-bit weights and dynamically quantised activations."""
+    import onnx
+    from jax2onnx import to_onnx
+    from onnxruntime.quantization import quantize_dynamic
+
+    module = nnx.merge(compiled._graph, jax.tree.unflatten(compiled._structure, compiled._weights))
+    leaves, structure = jax.tree.flatten(call.batches[0])
+    # As a jaxpr, so that jax2onnx meets JAX's primitives and not its own stand-ins for Flax's layers.
+    program = jax.make_jaxpr(lambda *own: call.function(module, jax.tree.unflatten(structure, own)))(*leaves)
+    inputs = [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in leaves]
+    paths = folder / "float32.onnx", folder / "int8.onnx"
+    onnx.save(to_onnx(lambda *own: jax.core.eval_jaxpr(program.jaxpr, program.consts, *own)[0], inputs), paths[0])
+    quantize_dynamic(*paths, op_types_to_quantize=["MatMul"], per_channel=True)
+    return paths
+
+
+def _row(call: Call) -> list[str]:
+    """Milliseconds for a batch of the commonest shape, with a batch on each core, and the 8-bit result's error."""
+    from onnxruntime import InferenceSession, SessionOptions
+
+    shapes = [jax.tree.leaves(batch)[0].shape for batch in call.batches]
+    common, options = Counter(shapes).most_common(1)[0][0], SessionOptions()
+    batches = [batch for batch, shape in zip(call.batches, shapes, strict=True) if shape == common]
+    call, options.intra_op_num_threads = Call(call.compiled, call.function, batches, []), 1
+    seconds, expected = [warm_seconds(call.repeat)], np.asarray(call.compiled(call.function, batches[0]))
+    with TemporaryDirectory() as folder, ThreadPoolExecutor(int(machine()["cores"])) as pool:
+        for path in _exported(call.compiled, call, Path(folder)):
+            session = InferenceSession(path, options)
+            names = [own.name for own in session.get_inputs()]
+            feeds = [dict(zip(names, jax.tree.leaves(batch), strict=True)) for batch in batches]
+            run = partial(session.run, None)
+            seconds.append(warm_seconds(lambda run=run, feeds=feeds: [*pool.map(run, feeds)]))
+    error = np.linalg.norm(run(feeds[0])[0] - expected) / np.linalg.norm(expected)
+    return [f"{call.function.__name__} {common}", *(f"{1000 * x / len(batches):.1f}" for x in seconds), f"{error:.1%}"]
+
+
+def main() -> None:
+    arguments = argparse.ArgumentParser(description=__doc__)
+    arguments.add_argument("--data-dir", type=Path)
+    data = arguments.parse_args().data_dir
+    matcher = Matcher.from_pretrained("accurate", precision="float32")
+    calls = recorded_calls(partial(matcher.predict, workload("stsb" if data else "written", data, 500).pairs))
+    header = "Program", "XLA", "ONNX Runtime", "in 8 bits", "Error in 8 bits"
+    print(machine(), table(header, map(_row, calls)), sep="\n\n")
+
+
+if __name__ == "__main__":
+    main()
