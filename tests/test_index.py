@@ -1,3 +1,4 @@
+import itertools
 import json
 import subprocess
 import sys
@@ -92,8 +93,9 @@ def test_candidates_are_checked_only_until_the_answer_is_settled(fast, monkeypat
     monkeypatch.setattr(Checker, "logits", lambda *given, **more: checked.extend(given[2]) or real(*given, **more))
     assert (index.lookup(query, threshold=0).score, len(checked)) == (pytest.approx(scores.max(), abs=1e-4), 1)
     assert (index.lookup(texts[1], threshold=0).id, len(checked)) == (1, 1)
-    for top_k in range(7):
-        found = [hit.score for hit in index.search(query, top_k=top_k, task="duplicate")]
+    for asked, top_k in itertools.product((query, texts[1]), range(7)):
+        scores = fast.predict([(asked, text) for text in texts], task="duplicate")
+        found = [hit.score for hit in index.search(asked, top_k=top_k, task="duplicate")]
         assert found == pytest.approx(sorted(scores, reverse=True)[:top_k], abs=1e-4)
 
 

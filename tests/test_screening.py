@@ -17,7 +17,8 @@ from jaxgraph_sts.text.words import canonical_words_of
 
 # Each line holds spellings that the other text can change, or text that two can share.
 PARTS = """colour|color|e-mail|email|e - mail|log in|login|log - in|adress|address|Adress|subscirptoin|subscription
-    GDP|gdp|U.K.|United Kingdom|gross domestic product|R&D|research and development|café|ca fé|xqzv|xqvz|the|?|.|:
+    GDP|gdp|U.K.|United Kingdom|gross domestic product|R&D|research and development|сша|соединенные штаты америки
+    café|ca fé|xqzv|xqvz|the|?|.|:
     You are a helpful assistant who answers in brief.|Translate this text into French:|{"q":|"}|<q>|</q>|## Task"""
 texts = st.lists(st.sampled_from([x.strip() for line in PARTS.splitlines() for x in line.split("|")]), max_size=6)
 texts = texts.map(" ".join)

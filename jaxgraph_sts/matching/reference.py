@@ -29,7 +29,7 @@ _parse, _dependencies, _logits = nnx.jit(parse_arrays), nnx.jit(dependency_array
 
 
 def reference_logits(parts: Parts, a: str, b: str) -> dict[str, Float[Array, " _"]]:
-    """Of each task, before calibration. A two-stage model runs both stages, and takes each text whole."""
+    """Of each task, before calibration. A two-stage model runs both stages, and takes no excerpt of a text."""
     if parts.word_table is None:
         words = split_words(a), split_words(b)
     else:

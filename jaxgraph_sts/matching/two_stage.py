@@ -150,8 +150,9 @@ class TwoStageEngine(Engine):
             waiting = waiting[highest[waiting] >= at_least]
             if top_k and len(waiting) > top_k:
                 # The likeliest go first, since their scores may put the others out of reach.
-                first, waiting = np.split(waiting[np.argsort(-highest[waiting], kind="stable")], [top_k])
-                check(first[: max(0, top_k - pairs.identical.sum())])
+                ranked = waiting[np.argsort(-highest[waiting], kind="stable")]
+                first, waiting = np.split(ranked, [max(0, top_k - pairs.identical.sum())])
+                check(first)
                 settled = np.append(scores[pairs.identical], self._corrected(task, cosines, logits)[first])
                 waiting = waiting[highest[waiting] >= np.sort(settled)[-top_k]]
         check(waiting)

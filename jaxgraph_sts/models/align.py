@@ -87,12 +87,20 @@ class _Reading(NamedTuple):
     sentences: Float[Array, "texts meaning_width"]
 
 
+@jax.custom_jvp
 def sum_of_pieces(
     table: Float[Array, "all width"], pieces: Int[Array, "*words pieces"]
 ) -> Float[Array, "*words width"]:
     # One gather for each place, which XLA fuses into the sum. A single one would be written out in full.
     rows = (jnp.where((ids > 0)[..., None], table.at[ids].get(mode="clip"), 0) for ids in jnp.unstack(pieces, axis=-1))
     return reduce(jnp.add, rows)
+
+
+@sum_of_pieces.defjvp
+def _as_one_gather(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
+    """So that the gradient takes one scatter into the table, and not one for each place."""
+    pieces = primals[1]
+    return sum_of_pieces(*primals), jnp.where((pieces > 0)[..., None], tangents[0][pieces], 0).sum(-2)
 
 
 class Align(nnx.Module):

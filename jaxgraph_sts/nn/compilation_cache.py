@@ -30,14 +30,16 @@ def prune(folder: Path, most_bytes: int = MOST_BYTES) -> None:
 
     Only what has changed since the last call is read.
     """
-    stamp, entries = folder / _STAMP, {path: path.stat() for path in folder.glob("*-cache")}
+    if not folder.exists():
+        return
+    stamp = folder / _STAMP
     checked = stamp.stat().st_ctime_ns if stamp.exists() else 0
+    stamp.touch()
+    entries = {path: path.stat() for path in folder.glob("*-cache")}
     for path, status in sorted(entries.items(), key=lambda entry: -max(entry[1].st_atime, entry[1].st_mtime)):
         most_bytes -= status.st_size
         if most_bytes < 0 or (status.st_ctime_ns >= checked and not _is_whole(path.read_bytes())):
             path.unlink(missing_ok=True)
-    if entries:
-        stamp.touch()
 
 
 def _is_whole(entry: bytes) -> bool:

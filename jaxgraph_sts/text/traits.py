@@ -16,11 +16,15 @@ KNOWN, PLAIN, STOP, BREAK_INSIDE, STRUCTURE = (1 << bit for bit in range(5))
 """A word's flags. It is in the lexicon or not all letters; is all ASCII letters; holds a mark that may end a segment;
 holds such a mark before more letters; holds a mark of labels, JSON or tags."""
 _BITS = {letter: 1 << bit for bit, letter in enumerate(ascii_lowercase)}
+_OTHER = 1 << len(_BITS)
 _STOP, _STRUCTURE = re.compile("[.!?#]"), re.compile(r"[:<\[\]{}]")
 
 
 class Traits(NamedTuple):
-    """Of one word in lower case, or arrays of those of many. A set of letters has a bit for each."""
+    """Of one word in lower case, or arrays of those of many. A set of letters has a bit for each.
+
+    All other characters than a to z share one.
+    """
 
     spelling: Any
     """Its hash."""
@@ -55,12 +59,12 @@ def traits_of(word: str) -> tuple[int, ...]:
         (1 << 8 * len(lower.encode())) % PRIME,
         -1 if (american := american_spelling(lower)) == lower else hash_of(american),
         _letter_set(lower),
-        _BITS.get(lower[0], 0),
-        _BITS.get(lower[-1], 0),
+        _BITS.get(lower[0], _OTHER),
+        _BITS.get(lower[-1], _OTHER),
         _letter_set(initials) if initials else 0,
         flags,
     )
 
 
 def _letter_set(letters: str) -> int:
-    return sum(map(_BITS.get, set(letters), repeat(0)))
+    return sum(set(map(_BITS.get, letters, repeat(_OTHER))))

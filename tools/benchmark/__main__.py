@@ -114,6 +114,7 @@ def main() -> int:
             results[part] = measures[part]()
         except Exception:  # One part's failure must not cost the others' figures.
             traceback.print_exc()
+            results.pop(part, None)
             failed = True
         write_json(path, results)
         print(f"{part} took {time.monotonic() - start:.0f} s", file=sys.stderr)

@@ -3,6 +3,7 @@
 import csv
 import os
 import statistics
+import time
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -29,9 +30,13 @@ def _dedupe_command(texts: list[str], empty_cache: bool) -> dict[str, float]:
     with TemporaryDirectory() as folder:
         if empty_cache:
             os.environ["JAXGRAPH_STS_CACHE"] = folder
+            os.environ.pop("JAX_COMPILATION_CACHE_DIR", None)
         with (path := Path(folder, "rows.csv")).open("w", encoding="utf-8", newline="") as file:
             csv.writer(file).writerows([("id", "question"), *enumerate(texts)])
-        seconds = seconds_of(partial(main, ["dedupe", str(path), "--output", str(path)]))
+        start = time.perf_counter()
+        if main(["dedupe", str(path), "--output", str(path)]):
+            raise RuntimeError("dedupe failed")
+        seconds = time.perf_counter() - start
     return {"s": seconds, "peak MB": peak_megabytes()}
 
 

@@ -66,7 +66,10 @@ def _forget(table: dict, pause: float) -> None:
 
 
 def forget(matcher: Any) -> None:
-    """Our matchers keep what they have worked out for each word, which would flatter a repeated workload."""
+    """Our matchers keep what they have worked out for each word, which would flatter a repeated workload.
+
+    A baseline from before the two-stage models keeps nothing, and a later one is spared its first reading of each word.
+    """
     if workers := getattr(getattr(matcher, "_engine", None), "workers", None):
         _forget(matcher._engine.table, 0)
         if workers.started:  # The pause leaves a task for each of them.

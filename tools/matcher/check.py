@@ -26,6 +26,7 @@ from tools.matcher.examples import Example
 from tools.matcher.scoring import figure, task_of
 
 SETTINGS = {"variant": "align", "batch_size": 128, "l2": 0.05, "averaging": 0.0, "contrastive_weight": 0.0}
+LEARNING_RATE = 3e-3
 LONGEST = 56
 _DEV_PAIRS = 2500
 _SHARD = 20_000
@@ -71,9 +72,7 @@ def dev_sets(dev: dict[str, list[Example]]) -> dict[str, list[Example]]:
     return {name: random.Random(0).sample(pairs, min(_DEV_PAIRS, len(pairs))) for name, pairs in dev.items()}
 
 
-def fit_check(
-    model: TwoStage, data: TrainingData, dev: dict[str, list[Example]], epochs: int, rate: float, folder: Path
-) -> None:
+def fit_check(model: TwoStage, data: TrainingData, dev: dict[str, list[Example]], epochs: int, folder: Path) -> None:
     places = dict(zip(dev, pairwise(accumulate(map(len, dev.values()), initial=0)), strict=True))
 
     def judge(probabilities: dict[str, np.ndarray]) -> dict[str, float | None]:
@@ -81,6 +80,6 @@ def fit_check(
         figures = {name: figure(own, scores[task_of(own)][slice(*places[name])]) for name, own in dev.items()}
         return {"mean": float(np.mean(list(figures.values()))), **figures}
 
-    settings = Settings.of(SETTINGS | {"learning_rate": rate, "epochs": epochs})
+    settings = Settings.of(SETTINGS | {"learning_rate": LEARNING_RATE, "epochs": epochs})
     with closing(Checkpoints(folder)) as checkpoints:
         model.check = fit(CheckAlone(model), data, judge, settings, checkpoints)[0].check

@@ -45,8 +45,7 @@ from tools.matcher.vocabulary import first_table, piece_spellings, with_whole_wo
 
 TEACHER_WIDTH = 384
 POLARITY_STEPS = 800
-# Epochs and learning rate.
-FIRST_CHECK, LAST_CHECK = (4, 3e-3), (1, 1e-3)
+EPOCHS = 4
 ENCODER_SHARE = 0.8
 
 
@@ -147,23 +146,18 @@ class Recipe:
         return with_weights(lambda: ParserNetwork(config, rngs=nnx.Rngs(0)), self._kept("check-parser", fitted))
 
     @cached_property
-    def first_check(self) -> Weights:
-        """It reads the full parser's trees."""
-        return self._kept("first-check", lambda: self._fit_check("first-check", self.polarities, None, *FIRST_CHECK))
-
-    @cached_property
     def check(self) -> Weights:
-        """Trained further on the small parser's trees, which are those that it will meet."""
-        return self._kept("check", lambda: self._fit_check("check", self.first_check, self.check_parser, *LAST_CHECK))
+        """It trains on the full parser's trees."""
 
-    def _fit_check(self, name: str, start: Weights, parser: ParserNetwork | None, epochs: int, rate: float) -> Weights:
-        print(f"{len(self.pairs):,} pairs an epoch: {dict(Counter(x.source for x in self.pairs))}", flush=True)
-        dev, model = dev_sets(self.sources.corpus.dev), _model(self.config, self.encoder | start)
-        parts = Parts(NAME, model, bundled_parser("float32"), None, Calibration(), "float32")
-        engine = TwoStageEngine(replace(parts, word_table=self.word_table, check_parser=parser))
-        data = training_data(self.pairs, [pair for pairs in dev.values() for pair in pairs], engine)
-        fit_check(model, data, dev, epochs, rate, self.work / f"{name}-checkpoints")
-        return weights_of(model.check, "check")
+        def fitted() -> Weights:
+            print(f"{len(self.pairs):,} pairs an epoch: {dict(Counter(x.source for x in self.pairs))}", flush=True)
+            dev, model = dev_sets(self.sources.corpus.dev), _model(self.config, self.encoder | self.polarities)
+            parts = Parts(NAME, model, bundled_parser(), None, Calibration(), "float32", word_table=self.word_table)
+            data = training_data(self.pairs, [pair for pairs in dev.values() for pair in pairs], TwoStageEngine(parts))
+            fit_check(model, data, dev, EPOCHS, self.work / "check-checkpoints")
+            return weights_of(model.check, "check")
+
+        return self._kept("check", fitted)
 
     def parts(self, name: str) -> Parts:
         """Of "fast" or "accurate", which differ in the transformer and in the scales."""
