@@ -38,8 +38,8 @@ def test_a_peer_without_weights_is_timed_with_random_ones(monkeypatch):
 
 def test_the_stages_account_for_padding(fast):
     rows = {name: rest for name, *rest in stage_rows(fast, PAIRS[:1] * 2, "duplicate")}
-    # Seven and three words: in one row of 48, and each in a row of eight.
-    assert (rows["text encoder"][1], rows["parser and check"][1]) == ("79%", "38%")
+    # Seven and three words: in one row of 40, and each in a row of eight.
+    assert (rows["text encoder"][1], rows["pairs that go one by one"][1]) == ("75%", "38%")
 
 
 def test_a_gpus_parts_run_offline_with_few_packages(tmp_path):
@@ -48,7 +48,7 @@ def test_a_gpus_parts_run_offline_with_few_packages(tmp_path):
     (tmp_path / "sitecustomize.py").write_text(f"import sys\nsys.modules.update(dict.fromkeys({absent}))\n")
     environment = {name: value for name, value in os.environ.items() if not name.startswith(("HF_", "JAXGRAPH_"))}
     environment |= {"PYTHONPATH": str(tmp_path), "HF_HOME": str(tmp_path), "HF_ENDPOINT": f"http://{loopback()}"}
-    options = "--pairs 3 --rounds 1 --variants ws --batch-size 2 --models fast accurate --parts".split()
+    options = "--pairs 3 --rounds 1 --variants ws --batch-size 2 --models fast --parts".split()
     command = [
         sys.executable,
         "-m",

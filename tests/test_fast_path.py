@@ -48,6 +48,10 @@ def test_the_fast_path_equals_the_reference(exact):
     assert_allclose(exact.predict(PAIRS, task="conflict"), 0.999 * softmax(conflict, 1)[:, 1], atol=1e-4)
     calibrated = 0.999 * softmax(parts.calibration.applied(duplicate), 1)[:, 1]
     assert_allclose(exact.predict(PAIRS, task="duplicate"), calibrated, atol=1e-4)
+    for task in ("similarity", "duplicate", "conflict"):
+        assert_allclose(
+            [exact.predict([pair], task=task)[0] for pair in PAIRS], exact.predict(PAIRS, task=task), atol=1e-4
+        )
     assert_allclose([exact.predict([pair], task="nli")[0] for pair in PAIRS], softmax(nli, 1), atol=1e-4)
 
 
@@ -67,8 +71,8 @@ def test_bfloat16_products_are_summed_in_float32():
 
 
 def test_texts_of_up_to_200_words_take_few_shapes():
-    assert len(parser.SHAPES.up_to(128)) == 15 and len(scoring.SHAPES.up_to(200)) == 16 and len(PACKING.up_to(200)) == 3
-    assert len({length for _, length in scoring.SHAPES.up_to(128)}) == 8  # For single pairs.
+    assert len(parser.SHAPES.up_to(128)) == 15 and len(scoring.SHAPES.up_to(200)) == 18 and len(PACKING.up_to(200)) == 3
+    assert len({length for _, length in scoring.SHAPES.up_to(128)}) == 9  # For single pairs.
 
 
 @given(st.lists(st.tuples(st.integers(1, 200), st.integers(1, 150)), max_size=5))
@@ -104,7 +108,7 @@ def test_each_distinct_text_is_encoded_once_and_an_unrelated_one_is_never_parsed
     calls = recorded_calls(lambda: fast.predict([("Dogs bark", others[number % 2]) for number in range(6)]))
     texts, pairs = (call.batches for call in calls)
     assert sum((ids > 0).sum() for _, ids, _ in texts) == 2 + 3 + 5
-    assert sum(batch[..., SENTENCE].sum() for batch in pairs) == 3 * (2 + 3)
+    assert sum(words[..., SENTENCE].sum() for words, _, _ in pairs) == 3 * (2 + 3)
 
 
 def test_a_long_text_is_checked_against_a_short_one_by_an_excerpt(fast):

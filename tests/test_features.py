@@ -147,3 +147,18 @@ def test_the_projection_keeps_the_directions_that_vary_most():
     assert np.abs(axes).argmax(0).tolist() == [1, 2]
     assert_allclose(np.mean(((vectors - mean) @ axes) ** 2), 1, rtol=1e-4)
     assert principal_projection(vectors, 5)[1].shape == (3, 5)
+
+
+@pytest.mark.parametrize(("precision", "gap"), [("float32", 1e-5), ("auto", 0.03)])
+def test_text_vectors_are_the_mean_of_pytorchs_states_whatever_the_batch(tiny_bert, precision, gap):
+    """In "auto", a CPU takes ONNX Runtime's 8-bit products."""
+    from transformers import AutoModel, AutoTokenizer
+
+    texts = ["a dog barks", "the cat sleeps", "hello", "one two three " * 15, "rain falls on the old harbour"] * 8
+    model, tokenizer = AutoModel.from_pretrained(tiny_bert), AutoTokenizer.from_pretrained(tiny_bert)
+    means = np.stack([model(**tokenizer(x, return_tensors="pt"))[0][0].mean(0).detach().numpy() for x in texts[:5]])
+    encoder = Encoder(EncoderSpec(str(tiny_bert)), precision)
+    found = encoder.text_vectors([text.split() for text in texts])
+    np.testing.assert_allclose(found[:5], means / np.linalg.norm(means, axis=1, keepdims=True), atol=gap)
+    np.testing.assert_allclose(found[:5], [encoder.text_vectors([text.split()])[0] for text in texts[:5]], atol=1e-5)
+    assert ("quantized" in vars(encoder)) == (precision == "auto")

@@ -104,10 +104,15 @@ _HUB_NAMES = (
 )
 
 
-def bert_from_hub_weights(config: BertConfig, hub_weights: Weights) -> Bert:
+def renamed(hub_weights: Weights) -> Weights:
+    """Under the names, and in the layout, of a `Bert`'s."""
     weights = {}
     for name, value in hub_weights.items():
         for theirs, ours in _HUB_NAMES:
             name = re.sub(theirs, ours, name)
         weights[name] = value.T if name.endswith(".kernel") else value
-    return with_weights(lambda: Bert(config, rngs=nnx.Rngs(0)), weights)
+    return weights
+
+
+def bert_from_hub_weights(config: BertConfig, hub_weights: Weights) -> Bert:
+    return with_weights(lambda: Bert(config, rngs=nnx.Rngs(0)), renamed(hub_weights))

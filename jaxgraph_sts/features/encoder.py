@@ -15,10 +15,11 @@ from jaxtyping import Array, Float, Int
 from tokenizers import Tokenizer
 
 from jaxgraph_sts.errors import InputError
-from jaxgraph_sts.features.bert import Bert, BertConfig, bert_from_hub_weights
+from jaxgraph_sts.features.bert import Bert, BertConfig, bert_from_hub_weights, renamed
+from jaxgraph_sts.features.quantized import QuantizedBert
 from jaxgraph_sts.features.word2vec import GOOGLE_NEWS, Word2Vec
 from jaxgraph_sts.nn.compiled import Compiled
-from jaxgraph_sts.nn.hardware import Precision, resolved
+from jaxgraph_sts.nn.hardware import Precision, on_cpu, resolved
 from jaxgraph_sts.nn.packing import Packing, Shape
 from jaxgraph_sts.nn.padding import Shapes, pad_rows
 from jaxgraph_sts.nn.weights import load_weights
@@ -81,7 +82,7 @@ class Encoder:
 
     def __init__(self, spec: EncoderSpec, precision: Precision = "float32") -> None:
         self.spec = spec
-        self.precision = resolved(precision)
+        self.precision, self._quantizes = resolved(precision), precision == "auto" and on_cpu()
         self.folder = model_folder(spec.model)
         try:
             stored = {"layer_norm_eps": 1e-12} | json.loads((self.folder / "config.json").read_text(encoding="utf-8"))
@@ -116,6 +117,11 @@ class Encoder:
         return Compiled(self.bert, self.precision)
 
     @cached_property
+    def quantized(self) -> QuantizedBert:
+        weights = renamed(load_weights(self.folder / "model.safetensors"))
+        return QuantizedBert(self.config, {name: np.asarray(x, np.float32) for name, x in weights.items()})
+
+    @cached_property
     def tokenizer(self) -> Tokenizer:
         from transformers import AutoTokenizer
 
@@ -138,17 +144,25 @@ class Encoder:
         return vectors
 
     def text_vectors(self, texts: Sequence[Sequence[str]]) -> Float[np.ndarray, "texts width"]:
-        """The mean of all of a text's piece states at unit length, as sentence-transformers pools them."""
+        """The mean of all of a text's piece states at unit length, as sentence-transformers pools them.
+
+        On a CPU, the precision "auto" takes 8-bit products for this.
+        """
         windows = self._windows(texts, pieces_by_word(self.tokenizer, chain.from_iterable(texts)))
         owners = np.repeat(np.arange(len(texts)), [len(own) for own in windows])
         vectors = np.zeros((len(texts), self.width), np.float32)
         rows = list(chain.from_iterable(windows))
+        np.add.at(vectors, owners, self.quantized.state_sums(rows) if self._quantizes else self._state_sums(rows))
+        return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-9)
+
+    def _state_sums(self, rows: list[Int[np.ndarray, " _"]]) -> Float[np.ndarray, "rows width"]:
         ids, lengths = np.concatenate(rows), np.array([*map(len, rows)])
         starts, batches = np.cumsum(lengths) - lengths, self.packing.batches(np.arange(len(rows)), lengths)
+        sums = np.zeros((len(rows), self.width), np.float32)
         found = self.compiled.map(state_sums, (batch.arrays(ids, starts, lengths) for batch in batches))
-        for batch, sums in zip(batches, found, strict=True):
-            np.add.at(vectors, owners[batch.members], sums[batch.rows, batch.numbers])
-        return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-9)
+        for batch, own in zip(batches, found, strict=True):
+            sums[batch.members] = own[batch.rows, batch.numbers]
+        return sums
 
     def _windows(self, texts: Sequence[Sequence[str]], pieces: Pieces) -> list[list[Int[np.ndarray, " _"]]]:
         """A text with more pieces than the encoder has positions is read a window at a time."""
@@ -174,7 +188,9 @@ class Encoder:
             list(self.compiled.map(piece_states, (np.zeros(shape, np.int32) for shape in self.shapes.up_to(longest))))
 
     def warmup_text_vectors(self, longest: int) -> None:
-        list(self.compiled.map(state_sums, ((np.zeros(x[:2], np.int32),) * 2 for x in self.packing.up_to(longest))))
+        self.text_vectors([["a"]])
+        if not self._quantizes:
+            list(self.compiled.map(state_sums, ((np.zeros(x[:2], "i"),) * 2 for x in self.packing.up_to(longest))))
 
 
 WordVectors = Encoder | Word2Vec

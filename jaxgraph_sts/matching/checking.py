@@ -1,6 +1,6 @@
 """A two-stage model's second stage at work. One program parses and checks, so parses never leave the device."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -14,20 +14,23 @@ from jaxgraph_sts.features.records import WORD_FIELDS, Records, empty_records
 from jaxgraph_sts.graphs.batches import PairBatch, by_pair, by_text
 from jaxgraph_sts.graphs.schema import Layout
 from jaxgraph_sts.matching.scoring import SHAPES
+from jaxgraph_sts.matching.vectors import first_stage
 from jaxgraph_sts.models.outputs import Outputs
 from jaxgraph_sts.models.two_stage import TASKS, CheckAlone, TwoStage
 from jaxgraph_sts.nn.compiled import Compiled
-from jaxgraph_sts.nn.hardware import Precision
+from jaxgraph_sts.nn.hardware import Precision, on_cpu
+from jaxgraph_sts.nn.layers import unit_length
 from jaxgraph_sts.nn.padding import Batch, gathered
 from jaxgraph_sts.ragged import runs
 from jaxgraph_sts.syntax.network import ParserNetwork
 from jaxgraph_sts.syntax.parser import dependency_arrays
 from jaxgraph_sts.text.tokenised import Texts
-from jaxgraph_sts.text.word_table import FIELDS, IDENTITY, MEANING_PIECES, PARSER_INPUTS
+from jaxgraph_sts.text.word_table import FIELDS, IDENTITY, MEANING_PIECES, PARSER_INPUTS, SENTENCE
 from jaxgraph_sts.vocabulary.lexemes import Lexemes
 
 WordRows = Int[Array | np.ndarray, "pairs 2 words fields"]
 Logits = dict[str, Float[np.ndarray, "pairs _"]]
+_OnePair = tuple[WordRows, Float[np.ndarray, "2 1 encoder_width"], Float[np.ndarray, " 1"]]
 _EDGES = np.cumsum([0, *(len(task.values) for task in TASKS)])
 
 
@@ -44,6 +47,25 @@ def second_stage(both: nnx.List, words: WordRows) -> Float[Array, "pairs logits"
     return jnp.concatenate([logits[task.name] for task in TASKS], axis=1)
 
 
+def one_pair(both: nnx.List, batch: _OnePair) -> Float[Array, " 1+logits"]:
+    """The cosine and the logits in one call, since on a CPU each call costs as much as a pair's sums.
+
+    The check runs only if the cosine is above the gate. A gate of minus infinity asks for the check alone.
+    """
+    (parser, model), (words, given, (gate,)) = both, batch
+
+    def cosine() -> Float[Array, " 1"]:
+        is_word = jnp.minimum(words[0, ..., SENTENCE], 1)
+        a, b = unit_length(first_stage(model, (words[0, ..., MEANING_PIECES], is_word, given)))
+        return (a * b).sum(1)
+
+    def logits() -> Float[Array, " logits"]:
+        return second_stage(nnx.List([parser, CheckAlone(model)]), words)[0]
+
+    found = jax.lax.cond(gate > -jnp.inf, cosine, lambda: jnp.ones(1))
+    return jnp.append(found, jax.lax.cond(found[0] > gate, logits, lambda: jnp.zeros(_EDGES[-1])))
+
+
 def _alignment(both: nnx.List, words: WordRows) -> Float[Array, "pairs 2 words words"] | None:
     return _outputs(both, words).alignment
 
@@ -58,20 +80,40 @@ def silent_logits(count: int) -> Logits:
     return {task.name: np.zeros((count, len(task.values)), np.float32) for task in TASKS}
 
 
+def _by_task(logits: Float[np.ndarray, "pairs logits"]) -> Logits:
+    return {task.name: logits[:, start:end] for task, start, end in zip(TASKS, _EDGES, _EDGES[1:], strict=False)}
+
+
 class Checker:
     def __init__(self, model: TwoStage, parser: ParserNetwork, precision: Precision) -> None:
-        self._both, self._precision = nnx.List([parser, CheckAlone(model)]), precision
+        self._model, self._parser, self._precision = model, parser, precision
+        self.takes_one_pair = on_cpu() and jax.local_device_count() == 1
 
     @cached_property
     def _compiled(self) -> Compiled[nnx.List]:
-        return Compiled(self._both, self._precision)
+        return Compiled(nnx.List([self._parser, CheckAlone(self._model)]), self._precision)
+
+    @cached_property
+    def _compiled_whole(self) -> Compiled[nnx.List]:
+        return Compiled(nnx.List([self._parser, self._model]), self._precision)
 
     def logits(self, texts: Texts, places: Int[np.ndarray, "pairs 2"], *, bulk: bool = False) -> Logits:
         """The check's own, for every task. For `bulk`, see `Shapes.batches`."""
-        logits = np.zeros((len(places), _EDGES[-1]), np.float32)
-        for (members, _), found in self._run(second_stage, texts, places, bulk):
-            logits[members] = found[: len(members)]
-        return {task.name: logits[:, start:end] for task, start, end in zip(TASKS, _EDGES, _EDGES[1:], strict=False)}
+        logits, batches = np.zeros((len(places), _EDGES[-1]), np.float32), _batches(texts, places, bulk)
+        for alone in (False, True):
+            own = [batch for batch in batches if self._is_one_pair(batch.shape) == alone]
+            found = self._second_stage((_padded(texts, places, batch) for batch in own), alone) if own else ()
+            for (members, _), rows in zip(own, found, strict=True):
+                logits[members] = rows[: len(members)]
+        return _by_task(logits)
+
+    def both_stages(
+        self, texts: Texts, places: Int[np.ndarray, "1 2"], given: Float[np.ndarray, "2 encoder_width"], gate: float
+    ) -> tuple[Float[np.ndarray, " 1"], Logits]:
+        """One pair's cosine, and its logits if that is above the gate. Only where it `takes_one_pair`."""
+        batch = _padded(texts, places, *_batches(texts, places, False)), given[:, None], np.full(1, gate, "f")
+        (found,) = self._compiled_whole.map(one_pair, [batch])
+        return found[:1], _by_task(found[None, 1:])
 
     def alignment(self, texts: Texts) -> Float[np.ndarray, "a b"]:
         """How strongly the words of two texts attend to each other."""
@@ -91,18 +133,32 @@ class Checker:
         return [records[start : start + size] for start, size in zip(texts.starts, texts.lengths, strict=True)]
 
     def warmup(self, longest: int) -> None:
-        batches = (np.zeros((rows, 2, length, FIELDS), np.int32) for rows, length in SHAPES.up_to(longest))
-        list(self._compiled.map(second_stage, batches))
+        for alone in (False, True):
+            shapes = (shape for shape in SHAPES.up_to(longest) if self._is_one_pair(shape) == alone)
+            list(self._second_stage((np.zeros((rows, 2, length, FIELDS), np.int32) for rows, length in shapes), alone))
+
+    def _is_one_pair(self, shape: tuple[int, int]) -> bool:
+        return self.takes_one_pair and shape[0] == 1
+
+    def _second_stage(self, batches: Iterable[WordRows], alone: bool) -> Iterator[Float[np.ndarray, "pairs logits"]]:
+        """Single pairs share the programs of `both_stages`, so that no more are compiled."""
+        if not alone:
+            return map(np.asarray, self._compiled.map(second_stage, batches))
+        rest = np.zeros((2, 1, self._model.config.encoder_width), np.float32), np.full(1, -np.inf, "f")
+        return (np.asarray(x)[None, 1:] for x in self._compiled_whole.map(one_pair, ((own, *rest) for own in batches)))
 
     def _run(
         self, function: Callable[..., Any], texts: Texts, places: Int[np.ndarray, "pairs 2"], bulk: bool
     ) -> Iterator[tuple[Batch, Any]]:
-        def padded(batch: Batch) -> WordRows:
-            own, (rows, length) = places[batch.members].ravel(), batch.shape
-            words = gathered(texts.rows, texts.starts[own], texts.lengths[own], (2 * rows, length))
-            return words.reshape(rows, 2, length, FIELDS)
+        batches = _batches(texts, places, bulk)
+        return zip(batches, self._compiled.map(function, (_padded(texts, places, x) for x in batches)), strict=True)
 
-        if not len(places):
-            return iter(())
-        batches = SHAPES.batches(texts.lengths[places].max(1), bulk=bulk)
-        return zip(batches, self._compiled.map(function, map(padded, batches)), strict=True)
+
+def _batches(texts: Texts, places: Int[np.ndarray, "pairs 2"], bulk: bool) -> list[Batch]:
+    return SHAPES.batches(texts.lengths[places].max(1), bulk=bulk) if len(places) else []
+
+
+def _padded(texts: Texts, places: Int[np.ndarray, "pairs 2"], batch: Batch) -> WordRows:
+    own, (rows, length) = places[batch.members].ravel(), batch.shape
+    words = gathered(texts.rows, texts.starts[own], texts.lengths[own], (2 * rows, length))
+    return words.reshape(rows, 2, length, FIELDS)

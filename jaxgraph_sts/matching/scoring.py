@@ -19,7 +19,7 @@ from jaxgraph_sts.nn.layers import unit_length
 from jaxgraph_sts.nn.padding import Shapes
 from jaxgraph_sts.text.words import MAX_TEXT_WORDS
 
-SHAPES = Shapes((8, 12, 16, 24, 32, 48, 64, 128, 256, 512, 1024, 1536, 2304, MAX_TEXT_WORDS), texts_a_row=2)
+SHAPES = Shapes((8, 12, 16, 20, 24, 32, 48, 64, 128, 256, 512, 1024, 1536, 2304, MAX_TEXT_WORDS), texts_a_row=2)
 RecordPairs = Sequence[tuple[Records, Records]]
 
 

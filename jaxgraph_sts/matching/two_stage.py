@@ -7,7 +7,7 @@ from itertools import chain, pairwise
 from typing import cast
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float, Int
 
 from jaxgraph_sts.data.pairs import CONFLICT, DUPLICATE, NLI, Task
 from jaxgraph_sts.features.encoder import Encoder
@@ -115,15 +115,15 @@ class TwoStageEngine(Engine):
         """Scaled and not cut, since ties among the surest pairs would spoil their ranking."""
         return HIGHEST * scores
 
-    def needs_check(self, task: Task, cosines: Float[np.ndarray, " pairs"]) -> Bool[np.ndarray, " pairs"]:
-        """Whether the check can change a pair's score."""
-        return cosines - task.graded * self.model.config.similarity_delay > self.model.config.check_from
-
     def highest_scores(self, cosines: Float[np.ndarray, " pairs"]) -> Float[np.ndarray, " pairs"]:
         """The duplicate score that the check's best possible verdict would give."""
         best = silent_logits(len(cosines))
         best["duplicate"][:, 1], best["conflict"][:, 0] = 1e4 * np.sign(self._scales["duplicate_check"]), 1e4
         return self._corrected(DUPLICATE, cosines, best)
+
+    def _gate(self, task: Task) -> float:
+        """The cosine up to which the check changes no score."""
+        return self.model.config.check_from + task.graded * self.model.config.similarity_delay
 
     def _scores(
         self,
@@ -138,24 +138,18 @@ class TwoStageEngine(Engine):
         live = ~pairs.identical & pairs.texts.readable[pairs.places].all(1)
         # Unknown words that share pieces have close vectors, and nothing else could tell them apart.
         rows = np.flatnonzero(live & ~(pairs.gibberish & (task.name == "duplicate")))
-        cosines, logits = self._cosines(pairs.texts, pairs.places[rows], known), silent_logits(len(rows))
-
-        def check(chosen: Int[np.ndarray, " chosen"]) -> None:
-            for name, found in self.checker.logits(pairs.texts, pairs.checked[rows[chosen]], bulk=bulk).items():
-                logits[name][chosen] = found
-
-        waiting = np.flatnonzero(self.needs_check(task, cosines))
-        if task.name == "duplicate" and (at_least or top_k) and len(waiting):
-            highest = self.highest_scores(cosines)
-            waiting = waiting[highest[waiting] >= at_least]
-            if top_k and len(waiting) > top_k:
-                # The likeliest go first, since their scores may put the others out of reach.
-                ranked = waiting[np.argsort(-highest[waiting], kind="stable")]
-                first, waiting = np.split(ranked, [max(0, top_k - pairs.identical.sum())])
-                check(first)
-                settled = np.append(scores[pairs.identical], self._corrected(task, cosines, logits)[first])
-                waiting = waiting[highest[waiting] >= np.sort(settled)[-top_k]]
-        check(waiting)
+        places = pairs.places[rows]
+        if (
+            len(rows) == 1
+            and not (known or bulk)
+            and self.checker.takes_one_pair
+            and (places == pairs.checked[rows]).all()
+        ):
+            given = self.vectors.given_of(pairs.texts, places[0])
+            cosines, logits = self.checker.both_stages(pairs.texts, places, given, self._gate(task))
+        else:
+            cosines = self._cosines(pairs.texts, places, known)
+            logits = self._logits(task, pairs, rows, cosines, at_least, top_k, bulk)
         scores[rows] = self._corrected(task, cosines, logits)
         if task.graded:
             scores += _SHARED_SIMILARITY * pairs.shared * (1 - scores)
@@ -165,6 +159,37 @@ class TwoStageEngine(Engine):
             duplicate[rows] = self._corrected(DUPLICATE, cosines, logits)
             scores = np.where(pairs.shared > 0, 1 - duplicate, scores)
         return scores
+
+    def _logits(
+        self,
+        task: Task,
+        pairs: Pairs,
+        rows: Int[np.ndarray, " rows"],
+        cosines: Float[np.ndarray, " rows"],
+        at_least: float,
+        top_k: int | None,
+        bulk: bool,
+    ) -> Logits:
+        """The check's, where it can change an answer."""
+        logits = silent_logits(len(rows))
+
+        def check(chosen: Int[np.ndarray, " chosen"]) -> None:
+            for name, found in self.checker.logits(pairs.texts, pairs.checked[rows[chosen]], bulk=bulk).items():
+                logits[name][chosen] = found
+
+        waiting = np.flatnonzero(cosines > self._gate(task))
+        if task.name == "duplicate" and (at_least or top_k) and len(waiting):
+            highest = self.highest_scores(cosines)
+            waiting = waiting[highest[waiting] >= at_least]
+            if top_k and len(waiting) > top_k:
+                # The likeliest go first, since their scores may put the others out of reach.
+                ranked = waiting[np.argsort(-highest[waiting], kind="stable")]
+                first, waiting = np.split(ranked, [max(0, top_k - pairs.identical.sum())])
+                check(first)
+                settled = np.append(np.ones(pairs.identical.sum()), self._corrected(task, cosines, logits)[first])
+                waiting = waiting[highest[waiting] >= np.sort(settled)[-top_k]]
+        check(waiting)
+        return logits
 
     def _cosines(
         self, texts: Texts, places: Int[np.ndarray, "pairs 2"], known: Mapping[Words, Reading] | None

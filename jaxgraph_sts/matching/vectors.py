@@ -8,7 +8,7 @@ from jaxtyping import Array, Float, Int
 
 from jaxgraph_sts.features.encoder import Encoder
 from jaxgraph_sts.matching.engine import PIECES_A_WORD, Words
-from jaxgraph_sts.models.two_stage import TwoStage
+from jaxgraph_sts.models.two_stage import TwoStage, Values
 from jaxgraph_sts.nn.compiled import Compiled
 from jaxgraph_sts.nn.hardware import Precision
 from jaxgraph_sts.nn.packing import Packed, Packing, Shape
@@ -17,8 +17,8 @@ from jaxgraph_sts.text.word_table import MEANING_PIECES, spelling_of
 from jaxgraph_sts.text.words import MAX_TEXT_WORDS
 from jaxgraph_sts.vocabulary.lexemes import PIECES
 
-PACKING = Packing(Shape(1, 48, 2), (Shape(8, 128, 14), Shape(1, 1024, 6), Shape(1, MAX_TEXT_WORDS, 2)))
-_Batch = tuple[Int[np.ndarray, "rows words pieces"], Int[np.ndarray, "rows words"], Float[np.ndarray, "rows texts _"]]
+PACKING = Packing(Shape(1, 40, 2), (Shape(8, 128, 14), Shape(1, 1024, 6), Shape(1, MAX_TEXT_WORDS, 2)))
+_Batch = tuple[Int[Values, "rows words pieces"], Int[Values, "rows words"], Float[Values, "rows texts _"]]
 
 
 def first_stage(model: TwoStage, batch: _Batch) -> Float[Array, "rows texts width"]:
@@ -34,8 +34,7 @@ class Vectors:
     def __call__(self, texts: Texts, chosen: Int[np.ndarray, " chosen"]) -> Float[np.ndarray, "texts width"]:
         """Zeros for the texts that are not chosen."""
         given = np.zeros((len(texts.lengths), self._config.encoder_width), np.float32)
-        if self._encoder:
-            given[chosen] = self.given([texts.words[text] for text in chosen.tolist()])
+        given[chosen] = self.given_of(texts, chosen)
 
         def arrays(batch: Packed) -> _Batch:
             own = np.zeros((batch.shape.rows, batch.shape.texts, given.shape[1]), np.float32)
@@ -53,6 +52,11 @@ class Vectors:
         if self._encoder is None or not texts:
             return np.zeros((len(texts), self._config.encoder_width), np.float32)
         return self._encoder.text_vectors([[*map(spelling_of, words)] for words in texts])
+
+    def given_of(self, texts: Texts, chosen: Int[np.ndarray, " chosen"]) -> Float[np.ndarray, "chosen encoder_width"]:
+        if self._encoder is None:  # The texts may have come without their words.
+            return np.zeros((len(chosen), 0), np.float32)
+        return self.given([texts.words[text] for text in chosen.tolist()])
 
     def warmup(self, longest: int) -> None:
         if self._encoder:

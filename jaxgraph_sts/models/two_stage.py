@@ -40,7 +40,7 @@ class TwoStageConfig:
     check_from: float = 0.35
     """The cosine up to which the check changes no score but NLI's, and so is skipped."""
     check_fully_from: float = 0.5
-    similarity_delay: float = 0.2
+    similarity_delay: float = 0.35
     """For similarity, the gate opens at a cosine that is higher by this."""
     odds_bound: float = 4.0
     """Of the check's log-odds of a duplicate. From it follows the highest score that a cosine allows."""

@@ -29,7 +29,7 @@ _MAKING = Lock()
 
 
 @cache
-def _workers() -> ThreadPoolExecutor:
+def thread_pool() -> ThreadPoolExecutor:
     """JAX runs one thread's programs in turn, and a batch is too small to keep several cores busy."""
     return ThreadPoolExecutor(min(os.cpu_count() or 1, _IN_FLIGHT), "jaxgraph-sts")
 
@@ -115,7 +115,7 @@ class Compiled(Generic[Module]):
             return jax.tree.map(np.asarray, self(function, batch))
 
         def submit(batch: Batch) -> Future[Result]:
-            future = _workers().submit(finished, batch)
+            future = thread_pool().submit(finished, batch)
             if (key := key_of(batch)) not in self._ready:
                 compiling.add(future)
                 future.add_done_callback(lambda _: self._ready.add(key))

@@ -11,7 +11,9 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxgraph_sts.errors import InputError
 
 Precision = Literal["auto", "float32", "bfloat16"]
-"""Of the factors in the layers' products. Sums, and everything else, are always in float32."""
+"""Of the factors in the layers' products. Sums, and everything else, are always in float32.
+
+On a CPU, "auto" also gives a two-stage model's frozen transformer 8-bit factors."""
 
 
 def on_cpu() -> bool:

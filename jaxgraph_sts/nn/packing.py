@@ -72,6 +72,8 @@ class Packing:
 
 def _packed(members: Int[np.ndarray, " members"], lengths: Int[np.ndarray, " members"], shape: Shape) -> list[Packed]:
     """Rows of one pattern take all the texts that they can, and the next pattern is made of those that are left."""
+    if len(members) <= shape.texts and lengths.sum() <= shape.length:
+        return [Packed(members, 0 * members, np.arange(len(members)), lengths.cumsum() - lengths, shape)]
     left, order = np.bincount(lengths, minlength=1).tolist(), np.argsort(lengths, kind="stable")
     ends, total = list(accumulate(left)), 0
     slots: list[tuple[int, int, int, int, int]] = []

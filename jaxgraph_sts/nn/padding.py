@@ -12,7 +12,7 @@ from jaxgraph_sts.nn.hardware import on_cpu
 from jaxgraph_sts.ragged import runs
 
 # The words in a large and in a small batch. On a CPU, the large one is what stays in a core's cache.
-_CPU_WORDS, _ACCELERATOR_WORDS = (1024, 0), (16_384, 2048)
+_CPU_WORDS, _ACCELERATOR_WORDS = (768, 0), (16_384, 2048)
 # Up to this many small batches are quicker than a large one.
 _MOST_SMALL = 5
 _BULK_FROM = 200

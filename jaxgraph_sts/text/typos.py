@@ -129,6 +129,8 @@ def _run_together(own: set[str], other: Words, lower: list[str]) -> dict[str, Wo
 @lru_cache(_CACHED_WORDS)
 def american_spelling(word: str) -> str:
     """The word by American rules and without a prefix's hyphen. It is only a guess until the other text has it."""
+    if "-" not in word and not _MAY_BE_BRITISH.search(word):
+        return word
     if not _is_plain(plain := word.replace("-", "", 1)) or word[0] == "-" or word[-1] == "-":
         return word
     for british, american in _BRITISH if _MAY_BE_BRITISH.search(plain) else ():

@@ -8,6 +8,7 @@ from jaxtyping import Int
 from tokenizers import Tokenizer
 
 from jaxgraph_sts.text.kinds import gloss_of, kind_of
+from jaxgraph_sts.text.lexicon import lexicon
 from jaxgraph_sts.text.traits import Traits, traits_of
 from jaxgraph_sts.text.typos import intended_word
 from jaxgraph_sts.vocabulary.lexemes import PIECES, identity_of, kept_pieces
@@ -56,7 +57,9 @@ class WordTable(dict[str, bytes]):
         return both[:, :FIELDS].copy(), Traits(*both[:, FIELDS:].T)
 
     def __missing__(self, word: str) -> bytes:
-        spelling = spelling_of(word)
+        # Most words are known and plain, and so are read as they are typed.
+        as_typed = word.isalpha() and word[1:].islower() and word.isascii() and word.lower() in lexicon().words
+        spelling = word if as_typed else spelling_of(word)
         parsed = _pieces(self._parser_tokenizer, word)
         pieces = kept_pieces(spelling, _pieces(self.tokenizer, spelling), self._unknown)
         identity = identity_of(word) // KINDS * KINDS + kind_of(word)

@@ -43,7 +43,8 @@ class Lexemes(NamedTuple):
 
 def identity_of(word: str) -> int:
     """The same for spellings that differ in case or in how a number is written."""
-    plain = unicodedata.normalize("NFKC", plain_spelling(word)).casefold()
+    plain = plain_spelling(word)
+    plain = plain.lower() if plain.isascii() else unicodedata.normalize("NFKC", plain).casefold()
     plain = _DIGITS.get(plain, plain) if plain.isalpha() else _NUMBER_TRIMMINGS.sub("", plain)
     return zlib.crc32(plain.encode()) >> 1
 

@@ -21,6 +21,7 @@ from tools.benchmark.timing import seconds_of, warm_seconds
 from tools.benchmark.workloads import Pairs, Workload
 
 _STAGES = dict.fromkeys(("piece_states", "state_sums"), "transformer") | {"first_stage": "text encoder"}
+_STAGES |= {"one_pair": "pairs that go one by one"}
 _STAGES |= {"second_stage": "parser and check", "parse_arrays": "parser", "pair_logits": "graphs and matcher"}
 _PROFILED_PAIRS = 20_000
 
@@ -74,7 +75,7 @@ def _real_slots(batch: Any) -> np.ndarray:
     if isinstance(batch, PairBatch):
         return np.arange(batch.layout.word_slots)[None, None] < batch.parses.length[..., None]
     if isinstance(batch, tuple):
-        return batch[1] > 0
+        return batch[1] > 0 if batch[1].dtype.kind == "i" else _real_slots(batch[0])
     return batch[..., SENTENCE] > 0 if batch.ndim > 2 else batch >= 0
 
 
