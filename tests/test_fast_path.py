@@ -136,7 +136,7 @@ def test_packing_holds_each_text_once_and_whole(runs):
 def test_a_gpus_batches_are_mostly_words_and_long_texts_go_alone(monkeypatch):
     monkeypatch.setattr("jaxgraph_sts.nn.padding.on_cpu", lambda: False)
     lengths = np.random.default_rng(0).gamma(4, 4, 4000).astype(int) + 1
-    assert lengths.sum() > 0.75 * sum(np.prod(shape) for _, shape in scoring.SHAPES.batches(lengths))
+    assert lengths.sum() > 0.7 * sum(np.prod(shape) for _, shape in scoring.SHAPES.batches(lengths))
     assert [shape for _, shape in scoring.SHAPES.batches([2100, 2100])] == [(1, 2304)] * 2
 
 

@@ -1,5 +1,7 @@
 """Reading many pairs with NumPy gives what reading each in Python does."""
 
+import copy
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -14,6 +16,7 @@ from jaxgraph_sts.text.shared import differing_parts
 from jaxgraph_sts.text.tokenised import tokenised_pairs, tokenised_texts
 from jaxgraph_sts.text.word_table import SENTENCE
 from jaxgraph_sts.text.words import canonical_words_of
+from jaxgraph_sts.vocabulary.spelling import shape_of
 
 # Each line holds spellings that the other text can change, or text that two can share.
 PARTS = """colour|color|e-mail|email|e - mail|log in|login|log - in|adress|address|Adress|subscirptoin|subscription
@@ -58,3 +61,11 @@ def test_words_carry_the_numbers_of_their_sentences(table, given_texts):
     words = [*map(canonical_words_of, given_texts), ("word",) * 200]
     numbers = [k for text in words for k, sentence in enumerate(split_sentences(text), 1) for _ in sentence]
     assert tokenised_texts(table, words).rows[:, SENTENCE].tolist() == numbers
+
+
+def test_warming_the_table_changes_no_row(table):
+    words = ["The", "dog", "Paris", "iPad", "I", "GDP", "adress", "may", "May"]
+    (fresh := copy.copy(table)).warmup()
+    assert {"The", "dog", "Paris"} <= fresh.keys() and len(fresh) < 50_000
+    assert (fresh.rows(words) == table.rows(words)).all()
+    assert fresh.rows(words)[:, 2].tolist() == [*map(shape_of, words)]

@@ -81,8 +81,9 @@ def _centres(vectors: Float[np.ndarray, "rows width"]) -> Float[np.ndarray, "cel
 
     count = int(1.5 * len(vectors) ** 0.5)
     sample = vectors[np.random.default_rng(0).permutation(len(vectors))[: _SAMPLED_A_CELL * count]].astype(np.float32)
-    with warnings.catch_warnings(action="ignore"):  # Near copies leave cells empty, which does no harm.
-        centres, _ = kmeans2(sample, sample[:count], _ROUNDS, minit="matrix")
+    with warnings.catch_warnings(action="ignore"):  # Copies leave cells empty, which would waste probes.
+        centres, labels = kmeans2(sample, sample[:count], _ROUNDS, minit="matrix")
+    centres = centres[np.unique(labels)]
     return centres / np.linalg.norm(centres, axis=1, keepdims=True).clip(1e-9)
 
 

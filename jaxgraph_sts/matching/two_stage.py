@@ -108,6 +108,7 @@ class TwoStageEngine(Engine):
         return typed_attention(self.checker.alignment(tokenised_texts(self.table, read)), read, (a, b))
 
     def warmup(self, longest: int, *, vectors: bool) -> None:
+        self.table.warmup()
         self.vectors.warmup(longest)
         self.checker.warmup(longest)
 

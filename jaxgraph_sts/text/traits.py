@@ -16,7 +16,7 @@ KNOWN, PLAIN, STOP, BREAK_INSIDE, STRUCTURE = (1 << bit for bit in range(5))
 """A word's flags. It is in the lexicon or not all letters; is all ASCII letters; holds a mark that may end a segment;
 holds such a mark before more letters; holds a mark of labels, JSON or tags."""
 _BITS = {letter: 1 << bit for bit, letter in enumerate(ascii_lowercase)}
-_OTHER = 1 << len(_BITS)
+_OTHERS = repeat(1 << len(_BITS))
 _STOP, _STRUCTURE = re.compile("[.!?#]"), re.compile(r"[:<\[\]{}]")
 
 
@@ -53,18 +53,15 @@ def traits_of(word: str) -> tuple[int, ...]:
     else:
         flags = KNOWN | STOP * bool(_STOP.search(word)) | STRUCTURE * bool(_STRUCTURE.search(word))
         flags |= BREAK_INSIDE * may_have_segments(word)
+    encoded, bits = lower.encode(), [*map(_BITS.get, lower, _OTHERS)]
     return (
-        hash_of(lower),
+        int.from_bytes(encoded) % PRIME,
         len(lower),
-        (1 << 8 * len(lower.encode())) % PRIME,
+        (1 << 8 * len(encoded)) % PRIME,
         -1 if (american := american_spelling(lower)) == lower else hash_of(american),
-        _letter_set(lower),
-        _BITS.get(lower[0], _OTHER),
-        _BITS.get(lower[-1], _OTHER),
-        _letter_set(initials) if initials else 0,
+        sum(set(bits)),
+        bits[0],
+        bits[-1],
+        sum(set(map(_BITS.get, initials, _OTHERS))) if initials else 0,
         flags,
     )
-
-
-def _letter_set(letters: str) -> int:
-    return sum(set(map(_BITS.get, letters, repeat(_OTHER))))

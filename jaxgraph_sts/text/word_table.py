@@ -23,6 +23,8 @@ PARSER_INPUTS, SENTENCE, MEANING_PIECES, IDENTITY = slice(0, 4), 3, slice(4, 4 +
 _ROW = struct.Struct(f"={FIELDS + len(Traits._fields)}i")
 _MOST_WORDS = 200_000
 _LONGEST_KEPT = 40
+# Levels in the lexicon. The commonest words often start a sentence too.
+_COMMON, _COMMONEST = 5, 7
 
 
 def spelling_of(word: str) -> str:
@@ -56,14 +58,23 @@ class WordTable(dict[str, bytes]):
         both = np.frombuffer(b"".join(map(self.__getitem__, words)), np.int32).reshape(-1, _ROW.size // 4)
         return both[:, :FIELDS].copy(), Traits(*both[:, FIELDS:].T)
 
+    def warmup(self) -> None:
+        """Works out the commonest words now, so that the first texts are as quick as later ones."""
+        known = lexicon()
+        for word, level in known.levels.items():
+            if level >= _COMMON:
+                self.rows([word.title()] if word in known.names else [word, word.title()][: 1 + (level >= _COMMONEST)])
+
     def __missing__(self, word: str) -> bytes:
         # Most words are known and plain, and so are read as they are typed.
-        as_typed = word.isalpha() and word[1:].islower() and word.isascii() and word.lower() in lexicon().words
-        spelling = word if as_typed else spelling_of(word)
+        if word.isalpha() and word[1:].islower() and word.isascii() and word.lower() in lexicon().words:
+            spelling, shape = word, int(word[0].isupper())
+        else:
+            spelling, shape = spelling_of(word), shape_of(plain_spelling(word))
         parsed = _pieces(self._parser_tokenizer, word)
         pieces = kept_pieces(spelling, _pieces(self.tokenizer, spelling), self._unknown)
         identity = identity_of(word) // KINDS * KINDS + kind_of(word)
-        row = _ROW.pack(parsed[0], parsed[-1], shape_of(plain_spelling(word)), 1, *pieces, identity, *traits_of(word))
+        row = _ROW.pack(parsed[0], parsed[-1], shape, 1, *pieces, identity, *traits_of(word))
         if len(self) >= _MOST_WORDS:
             self.clear()
         if len(word) <= _LONGEST_KEPT:

@@ -52,8 +52,6 @@ _ASCII_KINDS = {code: _kind(chr(code)) for code in range(128)}
 
 def shape_of(word: str) -> int:
     """The word's pattern of capitals, digits and marks, which uncased word pieces do not show."""
-    if word.isascii() and word.isalpha() and word[1:].islower():
-        return int(word[0].isupper())
     match = _SHAPES.fullmatch(word.translate(_ASCII_KINDS) if word.isascii() else "".join(map(_kind, word)))
     assert match and match.lastindex  # The last alternative takes anything.
     return match.lastindex - 1

@@ -34,14 +34,21 @@ def _exported(compiled: Compiled, call: Call, folder: Path) -> tuple[Path, Path]
     program = jax.make_jaxpr(lambda *own: call.function(module, jax.tree.unflatten(structure, own)))(*leaves)
     inputs = [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in leaves]
     paths = folder / "float32.onnx", folder / "int8.onnx"
-    onnx.save(to_onnx(lambda *own: jax.core.eval_jaxpr(program.jaxpr, program.consts, *own)[0], inputs), paths[0])
-    quantize_dynamic(*paths, op_types_to_quantize=["MatMul"], per_channel=True)
+    model = to_onnx(lambda *own: jax.core.eval_jaxpr(program.jaxpr, program.consts, *own)[0], inputs)
+    # It writes a plain product as a Gemm with a beta of 0, which the quantiser passes over.
+    for node in model.graph.node:
+        if node.op_type == "Gemm" and not any(own.i for own in node.attribute):
+            node.CopyFrom(onnx.helper.make_node("MatMul", node.input[:2], node.output, node.name))
+    onnx.save(model, paths[0])
+    quantize_dynamic(*paths, op_types_to_quantize=["MatMul"], per_channel=True, reduce_range=True)
     return paths
 
 
 def _row(call: Call) -> list[str]:
     """Milliseconds for a batch of the commonest shape, with a batch on each core, and the 8-bit result's error."""
-    from onnxruntime import InferenceSession, SessionOptions
+    from onnxruntime import InferenceSession, SessionOptions, set_default_logger_severity
+
+    set_default_logger_severity(3)
 
     shapes = [jax.tree.leaves(batch)[0].shape for batch in call.batches]
     common, options = Counter(shapes).most_common(1)[0][0], SessionOptions()
@@ -64,9 +71,9 @@ def main() -> None:
     arguments.add_argument("--data-dir", type=Path)
     data = arguments.parse_args().data_dir
     matcher = Matcher.from_pretrained("accurate", precision="float32")
-    calls = recorded_calls(partial(matcher.predict, workload("stsb" if data else "written", data, 500).pairs))
+    calls = recorded_calls(partial(matcher.predict, workload("stsb" if data else "written", data, 300).pairs))
     header = "Program", "XLA", "ONNX Runtime", "in 8 bits", "Error in 8 bits"
-    print(machine(), table(header, map(_row, calls)), sep="\n\n")
+    print(machine(), table(header, (_row(x) for x in calls if x.function.__name__ != "one_pair")), sep="\n\n")
 
 
 if __name__ == "__main__":

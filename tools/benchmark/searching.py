@@ -64,7 +64,7 @@ def _build(texts: list[str]) -> None:
 
 
 def _lookups(queries: list[str]) -> float:
-    forget(_held["index"].matcher)
+    forget(_held["index"].matcher, common_words=True)
     return statistics.median(seconds_of(partial(_held["index"].lookup, query)) for query in queries)
 
 

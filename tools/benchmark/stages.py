@@ -105,13 +105,13 @@ def stage_rows(matcher: Matcher, pairs: Pairs, task: str) -> Iterator[list[str]]
         return [name, f"{1e6 * seconds / len(pairs):.1f}", padding, rate]
 
     calls = recorded_calls(work := partial(matcher.predict, pairs, task=task))
-    yield row("host", _host_seconds(matcher, work, calls))
+    yield row("host, with no word known", _host_seconds(matcher, work, calls))
     for function, name in _STAGES.items():
         if own := [call for call in calls if call.function.__name__ == function and call.batches]:
             seconds = warm_seconds(lambda own=own: [call.repeat() for call in own], 3)
             real = np.concatenate([_real_slots(batch).ravel() for call in own for batch in call.batches])
             yield row(name, seconds, f"{1 - real.mean():.0%}", f"{_operations(own) / seconds / 1e9:,.0f}")
-    yield row("all, overlapped", _new_words_seconds(matcher, work))
+    yield row("all, with no word known", _new_words_seconds(matcher, work))
 
 
 def profile(model: str, workloads: list[Workload], trace: Path) -> dict[str, list[list[str]]]:

@@ -56,7 +56,7 @@ def _scorer(task: str) -> Callable[[Pairs], np.ndarray]:
     return partial(system.predict, task=task if task in system.tasks else system.tasks[0])
 
 
-def _forget(table: dict, pause: float) -> None:
+def _forget(table: Any, pause: float) -> None:
     from jaxgraph_sts.syntax.tokenizer import forget_chunks
     from jaxgraph_sts.text.typos import forget_words
 
@@ -65,25 +65,27 @@ def _forget(table: dict, pause: float) -> None:
     time.sleep(pause)
 
 
-def forget(matcher: Any) -> None:
+def forget(matcher: Any, *, common_words: bool = False) -> None:
     """Our matchers keep what they have worked out for each word, which would flatter a repeated workload.
 
-    A baseline from before the two-stage models keeps nothing, and a later one is spared its first reading of each word.
+    They then know no word or, with `common_words`, those that `Matcher.warmup` teaches. A baseline is left as it is.
     """
     if workers := getattr(getattr(matcher, "_engine", None), "workers", None):
         _forget(matcher._engine.table, 0)
+        if common_words:
+            matcher._engine.table.warmup()
         if workers.started:  # The pause leaves a task for each of them.
             list(workers.map(_forget, [0.1] * 32))
 
 
 def _timed(pairs: Pairs, task: str) -> tuple[float, np.ndarray]:
     scores: list[np.ndarray] = []
-    forget(_held["system"])
+    forget(_held["system"], common_words=True)
     return seconds_of(lambda: scores.append(_scorer(task)(pairs))), scores[0]
 
 
 def _one_at_a_time(pairs: Pairs, task: str) -> float:
-    forget(_held["system"])
+    forget(_held["system"], common_words=True)
     return statistics.median(seconds_of(partial(_scorer(task), [pair])) for pair in pairs)
 
 
