@@ -3,7 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jaxgraph_sts.text.acronyms import with_acronyms_expanded
-from jaxgraph_sts.text.typos import intended_word, without_typos
+from jaxgraph_sts.text.edits import one_edit_away
+from jaxgraph_sts.text.lexicon import lexicon
+from jaxgraph_sts.text.typos import _longest_start, _sorted_words, intended_word, without_typos
 
 
 def words(text):
@@ -65,3 +67,10 @@ texts = st.lists(st.sampled_from("pasword password log in login colour color ROI
 @given(texts.map(tuple), texts.map(tuple), st.sampled_from([without_typos, with_acronyms_expanded]))
 def test_repairs_do_not_depend_on_the_order(a, b, repair):
     assert repair(a, b) == repair(b, a)[::-1]
+
+
+@given(st.sampled_from(sorted(lexicon().levels)[::50]), st.integers(0, 9), st.text("aenst", max_size=2))
+def test_pruning_the_edits_loses_no_known_word(word, place, letters):
+    typed, known = word[:place] + letters + word[place + 1 :] + "s", lexicon().levels.keys()
+    reach = (_longest_start(own, x) for own, x in zip(_sorted_words(), (typed, typed[::-1]), strict=True))
+    assert known & one_edit_away(typed, *reach) == known & one_edit_away(typed)

@@ -99,11 +99,12 @@ class _ChunkWords(dict[str, tuple[str, ...]]):
     """
 
     def __init__(self, following: str) -> None:
-        self._following = following
+        # Before more text, a stop may belong to a short form.
+        self._following, self._marks = following, ",?" if following else ",?."
 
     def __missing__(self, chunk: str) -> tuple[str, ...]:
-        word = chunk[:-1] if chunk[-1] in ",?" else chunk
-        if word.isalpha() and word.isascii() and word.lower() not in _FUSED_WORDS:
+        word = chunk[:-1] if chunk[-1] in self._marks else chunk
+        if word.isascii() and (word.isdigit() or (word.isalpha() and word.lower() not in _FUSED_WORDS)):
             words: tuple[str, ...] = (word,) if word is chunk else (word, chunk[-1])
         else:
             words = matched_words(chunk + self._following)[: -1 if self._following else None]

@@ -22,14 +22,15 @@ class Edit(Enum):
     OTHER_LETTER = auto()
 
 
-def one_edit_away(word: str) -> list[str]:
-    """With repeats, and the word itself among them."""
+def one_edit_away(word: str, head: int | None = None, tail: int | None = None) -> list[str]:
+    """With repeats, and the word itself among them. A new letter has at most `head` before it and `tail` after it."""
     halves = [(word[:place], word[place:]) for place in range(len(word) + 1)]
     # An insertion, a substitution, a deletion and a swap.
-    gaps = halves + [(head, tail[1:]) for head, tail in halves[:-1]]
-    found = " ".join([head + f"{tail} {head}".join(ascii_lowercase) + tail for head, tail in gaps]).split()
-    found += [head + tail[1:] for head, tail in halves[:-1]]
-    return found + [head + tail[1] + tail[0] + tail[2:] for head, tail in halves[:-2]]
+    gaps = halves + [(start, end[1:]) for start, end in halves[:-1]]
+    gaps = [(start, end) for start, end in gaps if start == start[:head] and end == end[:tail]]
+    found = " ".join([start + f"{end} {start}".join(ascii_lowercase) + end for start, end in gaps]).split()
+    found += [start + end[1:] for start, end in halves[:-1]]
+    return found + [start + end[1] + end[0] + end[2:] for start, end in halves[:-2]]
 
 
 def within_edits(a: str, b: str, edits: int) -> bool:

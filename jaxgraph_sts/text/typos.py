@@ -1,9 +1,11 @@
 """Repairs misspelt words, alone or against the other text of a pair."""
 
 import re
+from bisect import bisect
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import cache, lru_cache
 from operator import add
+from os.path import commonprefix
 
 from jaxgraph_sts.text.edits import Edit, edit_between, one_edit_away, within_edits
 from jaxgraph_sts.text.lexicon import lexicon
@@ -60,7 +62,9 @@ def intended_word(word: str) -> str:
     known = lexicon()
     if len(word) < 4 or not (_is_plain(word) and word.islower()) or word in known.words:
         return word
-    candidates = (other for other in known.levels.keys() & one_edit_away(word) if not _opposed(word, other))
+    forwards, backwards = _sorted_words()
+    near = one_edit_away(word, _longest_start(forwards, word), _longest_start(backwards, word[::-1]))
+    candidates = (other for other in known.levels.keys() & near if not _opposed(word, other))
     score, best = max(((_likelihood(word, other), other) for other in candidates), default=(0, word))
     # A short word is one edit from a common one by chance far more often than a long word is.
     return best if score >= max(LONG_WORD - len(word), 0) + 1 else word
@@ -88,6 +92,18 @@ def forget_words() -> None:
     """Empties the caches, so that a benchmark meets each word anew."""
     intended_word.cache_clear()
     american_spelling.cache_clear()
+
+
+@cache
+def _sorted_words() -> tuple[list[str], list[str]]:
+    """The words that a slip can stand for, and the same spelt backwards."""
+    return sorted(lexicon().levels), sorted(word[::-1] for word in lexicon().levels)
+
+
+def _longest_start(ordered: list[str], word: str) -> int:
+    """How many of its first letters some word of `ordered` shares."""
+    place = bisect(ordered, word)
+    return max(len(commonprefix([word, other])) for other in ordered[max(place - 1, 0) : place + 1])
 
 
 def _repaired(

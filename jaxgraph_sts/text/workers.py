@@ -23,15 +23,15 @@ _own: dict[str, WordTable] = {}
 
 
 def worker_count(*, networks_on_cpu: bool) -> int:
-    """What the environment asks for, or else the cores that the networks leave. Zero is none."""
+    """What the environment asks for, or else the cores that the networks leave, and at least two. Zero is none."""
     if asked := os.environ.get(VARIABLE):
         if not asked.isdecimal():
             raise InputError(f"{VARIABLE} must be a whole number from 0, not {asked!r}")
         return int(asked)
     from joblib import cpu_count
 
-    count = min(cpu_count() // 4 if networks_on_cpu else cpu_count() - 2, _MOST_WORKERS)
-    return count if count > 1 else 0
+    cores = cpu_count()
+    return min(max(cores // 4 if networks_on_cpu else cores - 2, 2), _MOST_WORKERS) if cores > 1 else 0
 
 
 def _keep(table: WordTable) -> None:

@@ -64,7 +64,7 @@ def host_time(pairs: Pairs, rounds: int, baseline: Path | None) -> dict[str, flo
     """Microseconds a pair with the device stubbed: in one process, and with the workers that a GPU would get."""
     runs = {f"µs a pair{name}": (0, folder) for name, folder in checkouts(baseline).items()}
     if count := apart(_accelerator_workers):
-        runs |= {f"µs a pair, {workers} workers": (workers, None) for workers in (count // 3, count) if workers}
+        runs |= {f"µs a pair, {workers} workers": (workers, None) for workers in (count // 3, count) if workers > 1}
     turns = [[apart(_stubbed, pairs, str(x), checkout=folder) for x, folder in runs.values()] for _ in range(rounds)]
     return dict(zip(runs, (1e6 * np.median(turns, axis=0) / len(pairs)).tolist(), strict=True))
 
