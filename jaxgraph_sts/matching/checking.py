@@ -20,7 +20,7 @@ from jaxgraph_sts.models.two_stage import TASKS, CheckAlone, TwoStage
 from jaxgraph_sts.nn.compiled import Compiled
 from jaxgraph_sts.nn.hardware import Precision, on_cpu
 from jaxgraph_sts.nn.layers import unit_length
-from jaxgraph_sts.nn.padding import Batch, gathered
+from jaxgraph_sts.nn.padding import Batch, gathered, pad_rows
 from jaxgraph_sts.ragged import runs
 from jaxgraph_sts.syntax.network import ParserNetwork
 from jaxgraph_sts.syntax.parser import dependency_arrays
@@ -95,7 +95,7 @@ class Checker:
 
     @cached_property
     def _compiled_whole(self) -> Compiled[nnx.List]:
-        return Compiled(nnx.List([self._parser, self._model]), self._precision)
+        return Compiled(nnx.List([self._parser, self._model]), self._precision, baked=True)
 
     def logits(self, texts: Texts, places: Int[np.ndarray, "pairs 2"], *, bulk: bool = False) -> Logits:
         """The check's own, for every task. For `bulk`, see `Shapes.batches`."""
@@ -111,8 +111,12 @@ class Checker:
         self, texts: Texts, places: Int[np.ndarray, "1 2"], given: Float[np.ndarray, "2 encoder_width"], gate: float
     ) -> tuple[Float[np.ndarray, " 1"], Logits]:
         """One pair's cosine, and its logits if that is above the gate. Only where it `takes_one_pair`."""
-        batch = _padded(texts, places, *_batches(texts, places, False)), given[:, None], np.full(1, gate, "f")
-        (found,) = self._compiled_whole.map(one_pair, [batch])
+        starts, lengths = texts.starts[places[0]].tolist(), texts.lengths[places[0]].tolist()
+        size = next(length for length in SHAPES.lengths if length >= max(lengths))
+        words = pad_rows(
+            [texts.rows[start:][:length] for start, length in zip(starts, lengths, strict=True)], (2, size)
+        )
+        (found,) = self._compiled_whole.map(one_pair, [(words[None], given[:, None], np.full(1, gate, "f"))])
         return found[:1], _by_task(found[None, 1:])
 
     def alignment(self, texts: Texts) -> Float[np.ndarray, "a b"]:

@@ -51,7 +51,9 @@ def _stubbed(pairs: Pairs, workers: str) -> float:
             if (key := (function, *(x.shape for x in jax.tree.leaves(batch)))) not in results:
                 (found,) = real(compiled, function, [batch])
                 results[key] = jax.tree.map(lambda x: np.ones_like(x) if x.dtype.kind == "f" else x, found)
-            yield results[key]
+            if hasattr(found := results[key], "length"):  # A parse, of which the host copies so many words.
+                found = found._replace(length=(batch[..., -1] > 0).sum(1))
+            yield found
 
     matcher = Matcher.from_pretrained()
     with patch.object(Compiled, "map", replayed):

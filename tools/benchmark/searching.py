@@ -16,6 +16,7 @@ from tools.benchmark.workloads import questions
 from tools.peers import Int8MiniLm
 
 _FIRST_ROWS, _QUERIES = 3000, 300
+_PEER_TAKES_EVERY = 10
 _held: dict[str, Any] = {}
 
 
@@ -53,7 +54,8 @@ def dedupe(data_dir: Path | None, rows: int) -> dict[str, float]:
     texts = _texts(data_dir, rows)
     apart(_dedupe_command, texts[:_FIRST_ROWS], False)
     figures = {f"{len(texts):,} rows, {name}": x for name, x in apart(_dedupe_command, texts, False).items()}
-    return figures | {f"{INT8} only encoding them, s": seconds_of(partial(Int8MiniLm().encode, texts))}
+    seconds = _PEER_TAKES_EVERY * seconds_of(partial(Int8MiniLm().encode, texts[::_PEER_TAKES_EVERY]))
+    return figures | {f"{INT8} only encoding them, s, extrapolated": seconds}
 
 
 def _build(texts: list[str]) -> None:
