@@ -4,6 +4,7 @@ import multiprocessing
 import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from multiprocessing.util import Finalize
 from threading import Lock
 from typing import Any, TypeVar
 
@@ -18,6 +19,7 @@ VARIABLE = "JAXGRAPH_STS_WORKERS"
 _FEWEST_CHUNKS = 4
 _MOST_WORKERS = 16
 _IDLE_SECONDS = 60
+_BEFORE_QUEUES_CLOSE = 100
 _own: dict[str, WordTable] = {}
 """In a worker, its table."""
 
@@ -62,9 +64,12 @@ class Workers:
         from joblib.externals import loky
 
         with self._lock:
-            self._pool = pool = self._pool or loky.ProcessPoolExecutor(
-                count, timeout=_IDLE_SECONDS, initializer=_keep, initargs=(self._table,)
-            )
+            if self._pool is None:
+                options = {"timeout": _IDLE_SECONDS, "initializer": _keep, "initargs": (self._table,)}
+                self._pool = loky.ProcessPoolExecutor(count, **options)
+                # A child of `multiprocessing` runs no exit handlers but these, and would wait for the workers for good.
+                Finalize(self, self._pool.shutdown, exitpriority=_BEFORE_QUEUES_CLOSE)
+            pool = self._pool
         try:
             yield from pipelined(partial(pool.submit, _with_own_table, function), chunks, 2 * count)
         except loky.BrokenProcessPool:
