@@ -117,7 +117,7 @@ class Checker:
             [texts.rows[start:][:length] for start, length in zip(starts, lengths, strict=True)], (2, size)
         )
         (found,) = self._compiled_whole.map(one_pair, [(words[None], given[:, None], np.full(1, gate, "f"))])
-        return found[:1], _by_task(found[None, 1:])
+        return np.asarray(found[:1]), _by_task(np.asarray(found[None, 1:]))
 
     def alignment(self, texts: Texts) -> Float[np.ndarray, "a b"]:
         """How strongly the words of two texts attend to each other."""

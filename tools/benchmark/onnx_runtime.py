@@ -12,23 +12,21 @@ from tempfile import TemporaryDirectory
 
 import jax
 import numpy as np
-from flax import nnx
 
 from jaxgraph_sts import Matcher
 from jaxgraph_sts.evaluation.tables import table
-from jaxgraph_sts.nn.compiled import Compiled
 from tools.benchmark.stages import Call, recorded_calls
 from tools.benchmark.timing import machine, warm_seconds
 from tools.benchmark.workloads import workload
 
 
-def _exported(compiled: Compiled, call: Call, folder: Path) -> tuple[Path, Path]:
+def _exported(call: Call, folder: Path) -> tuple[Path, Path]:
     """In float32, and with 8-bit weights and dynamically quantised activations."""
     import onnx
     from jax2onnx import to_onnx
     from onnxruntime.quantization import quantize_dynamic
 
-    module = nnx.merge(compiled._graph, jax.tree.unflatten(compiled._structure, compiled._weights))
+    module = call.module
     leaves, structure = jax.tree.flatten(call.batches[0])
     # As a jaxpr, so that jax2onnx meets JAX's primitives and not its own stand-ins for Flax's layers.
     program = jax.make_jaxpr(lambda *own: call.function(module, jax.tree.unflatten(structure, own)))(*leaves)
@@ -56,7 +54,7 @@ def _row(call: Call) -> list[str]:
     call, options.intra_op_num_threads = Call(call.compiled, call.function, batches, []), 1
     seconds, expected = [warm_seconds(call.repeat)], np.asarray(call.compiled(call.function, batches[0]))
     with TemporaryDirectory() as folder, ThreadPoolExecutor(int(machine()["cores"])) as pool:
-        for path in _exported(call.compiled, call, Path(folder)):
+        for path in _exported(call, Path(folder)):
             session = InferenceSession(path, options)
             names = [own.name for own in session.get_inputs()]
             feeds = [dict(zip(names, jax.tree.leaves(batch), strict=True)) for batch in batches]

@@ -9,6 +9,7 @@ from unittest.mock import patch
 
 import jax
 import numpy as np
+from flax import nnx
 
 from jaxgraph_sts import Matcher
 from jaxgraph_sts.graphs.batches import PairBatch
@@ -34,6 +35,11 @@ class Call:
     function: Callable[..., Any]
     batches: list[Any]
     results: list[Any]
+
+    @property
+    def module(self) -> nnx.Module:
+        weights = map(jax.numpy.asarray, self.compiled._weights)
+        return nnx.merge(self.compiled._graph, jax.tree.unflatten(self.compiled._structure, weights))
 
     def repeat(self) -> None:
         list(self.compiled.map(self.function, self.batches))
@@ -85,7 +91,7 @@ def _operations(calls: list[Call]) -> float:
     for call in calls:
         for batch in call.batches:
             if (shape := _real_slots(batch).shape) not in known:
-                known[shape] = _products(jax.make_jaxpr(partial(call.compiled, call.function))(batch).jaxpr)
+                known[shape] = _products(jax.make_jaxpr(partial(call.function, call.module))(batch).jaxpr)
     return sum(known[_real_slots(batch).shape] for call in calls for batch in call.batches)
 
 
