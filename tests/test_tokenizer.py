@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jaxgraph_sts.errors import InputError
-from jaxgraph_sts.syntax.tokenizer import matched_words, tokenize
+from jaxgraph_sts.syntax.tokenizer import matched_words, plain_words, tokenize
 from jaxgraph_sts.vocabulary.spelling import plain_spelling, shape_of, spelt_out
 
 SPLITS = [
@@ -52,6 +52,17 @@ CHUNKS = sorted([*CHUNKS, *"no. No. mar. U.S. Dr. A. 3 .5 's ' cannot Cannot, do
 def test_cached_chunks_give_the_words_of_the_whole_text(chunks, ends_in_space):
     text = " ".join(chunks) + " " * ends_in_space
     assert tokenize(text) == matched_words(text)
+
+
+@settings(max_examples=500)
+@given(
+    st.lists(
+        st.sampled_from("the Dr U I etc cannot Cannot DONT dont caNnot Im nt a, , vs. end? OK.".split()), max_size=4
+    )
+)
+def test_plain_texts_are_split_as_the_rules_split_them(chunks):
+    assert plain_words(text := " ".join(chunks)) in (None, matched_words(text))
+    assert plain_words("Well, is it?") == ("Well", ",", "is", "it", "?")
 
 
 def test_pretokenized_text_splits_at_spaces_alone():

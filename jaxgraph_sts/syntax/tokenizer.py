@@ -61,6 +61,9 @@ _SEPARATORS = regex.compile(r"[\p{Cc}\u200b\ufeff\s]+")
 _DECORATIONS = regex.compile(r"[\u00ad\u200e\u200f\u202a-\u202e\u2060]")
 SURROGATES = regex.compile(r"\p{Cs}")
 _STOP_BEFORE_DIGIT = re.compile(r"\. \d")
+_PLAIN_WORD = "(?:[A-Z]?[a-z]++|[A-Z]++)"
+_PLAIN_TEXT = re.compile(rf"(?:{_PLAIN_WORD},? )*+{_PLAIN_WORD}[.?]?")
+_FUSED_FORMS = frozenset(form for word in _FUSED_WORDS for form in (word, word.title(), word.upper()))
 _MOST_CHUNKS = 100_000
 
 
@@ -84,6 +87,14 @@ def split_words(text: str, *, pretokenized: bool = False) -> tuple[str, ...]:
         return matched_words(text)
     last = _LAST_CHUNKS[chunks.pop() + " " * text.endswith(" ")]
     return (*chain.from_iterable(map(_INNER_CHUNKS.__getitem__, chunks)), *last)
+
+
+def plain_words(text: str) -> tuple[str, ...] | None:
+    """The words of a text that needs no rule: only letters, commas and a last mark. Most texts are such."""
+    if not _PLAIN_TEXT.fullmatch(text):
+        return None
+    words = (f"{text[:-1]} {text[-1]}" if text[-1] in ".?" else text).replace(",", " ,").split()
+    return tuple(words) if _FUSED_FORMS.isdisjoint(words) else None
 
 
 def matched_words(text: str) -> tuple[str, ...]:

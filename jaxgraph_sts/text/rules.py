@@ -8,6 +8,7 @@ from typing import NamedTuple
 Match = re.Match[str]
 NUMBER = r"-?\d+(?:[.,/]\d+)*+"
 _DIGIT = re.compile("[0-9]")
+_DIGIT_IN_WORD = re.compile("[0-9](?:[^0-9 ]|(?<=[^0-9 ].))")
 
 
 class Rule(NamedTuple):
@@ -16,7 +17,10 @@ class Rule(NamedTuple):
     pattern: re.Pattern[str]
     replace: Callable[[Match], str]
     cues: frozenset[str]
-    """Lower-case words, one of which a line needs for the pattern to be tried. If empty, it needs none."""
+    """Lower-case words, one of which a line needs for the pattern to be tried.
+
+    If there are none, it needs a word that holds both a digit and something else.
+    """
     needs_digit: bool
 
 
@@ -75,7 +79,9 @@ class Rules:
         return line.split()
 
     def _due(self, line: str) -> int:
-        due = self._by_cue[""]
+        due = 0
         for cue in self._by_cue.keys() & line.lower().split():
             due |= self._by_cue[cue]
-        return due if _DIGIT.search(line) else due & self._need_no_digit
+        if not _DIGIT.search(line):
+            return due & self._need_no_digit
+        return due | self._by_cue[""] if _DIGIT_IN_WORD.search(line) else due

@@ -135,6 +135,8 @@ def _members(words: Words) -> list[Words]:
 
 
 def _sections(sentence: Words) -> list[Words]:
+    if ":" not in sentence and "##" not in "".join(sentence):
+        return [sentence]
     cuts = [0]
     for place, word in enumerate(sentence[:-1]):
         if word == ":" and place - cuts[-1] > _LONGEST_LABEL:
@@ -153,13 +155,16 @@ def _is_substantial(shared: Iterable[Words]) -> bool:
 
 def _dropped(first: Sequence[Words], second: Sequence[Words]) -> Counter[Words]:
     """The segments of both texts, but for those that the rest needs."""
-    shared = Counter(map(_key, first)) & Counter(map(_key, second))
+    keys = [*map(_key, first)], [*map(_key, second)]
+    if set(keys[0]).isdisjoint(keys[1]):
+        return Counter()
+    shared = Counter(keys[0]) & Counter(keys[1])
     rests = [_joined(_without(own, shared)) for own in (first, second)]
     if max(map(_size, rests)) <= _LONGEST_ASIDE and "?" not in chain(*rests):
         shared = Counter({part: count for part, count in shared.items() if part[-1] != "?"})
     if shared and bool(rests[0]) != bool(rests[1]):
         # One text only adds to the other, so the addition is judged beside its neighbour.
-        longer = [*map(_key, first if rests[0] else second)]
+        longer = keys[0] if rests[0] else keys[1]
         place = next((place for place, part in enumerate(longer) if part not in shared), len(longer))
         shared -= Counter([longer[place - 1] if place else next(part for part in longer if part in shared)])
     return shared

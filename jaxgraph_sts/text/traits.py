@@ -53,11 +53,11 @@ def traits_of(word: str) -> tuple[int, ...]:
     else:
         flags = KNOWN | STOP * bool(_STOP.search(word)) | STRUCTURE * bool(_STRUCTURE.search(word))
         flags |= BREAK_INSIDE * may_have_segments(word)
-    encoded, bits = lower.encode(), [*map(_BITS.get, lower, _OTHERS)]
+    bits = [*map(_BITS.get, lower, _OTHERS)]
     return (
-        int.from_bytes(encoded) % PRIME,
+        hash_of(lower),
         len(lower),
-        (1 << 8 * len(encoded)) % PRIME,
+        (1 << 8 * len(lower.encode())) % PRIME,
         -1 if (american := american_spelling(lower)) == lower else hash_of(american),
         sum(set(bits)),
         bits[0],

@@ -5,7 +5,7 @@ import unicodedata
 
 import regex
 
-from jaxgraph_sts.syntax.tokenizer import split_words
+from jaxgraph_sts.syntax.tokenizer import plain_words, split_words
 from jaxgraph_sts.text.addresses import ADDRESS_RULES
 from jaxgraph_sts.text.dates import DATE_RULES, INFORMAL_RULE, TIME_RULES
 from jaxgraph_sts.text.numerals import NUMBER_RULES
@@ -67,8 +67,8 @@ def canonical_words(text: str) -> tuple[str, ...]:
     >>> canonical_words("Take 2.50mg at 21:00")
     ('Take', '2.5', 'milligrams', 'at', '9', 'p.m.')
     """
-    if not (_UNUSUAL.search(text) or _INNER_MARK.search(text)):
-        plain = split_words(text)
+    if (plain := plain_words(text)) or not (_UNUSUAL.search(text) or _INNER_MARK.search(text)):
+        plain = plain or split_words(text)
         return plain if _CUES.isdisjoint(plain) else tuple(_rewritten(plain))
     if not (text.isascii() and text.isprintable()):
         text = _plain_characters(text)

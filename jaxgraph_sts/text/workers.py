@@ -1,5 +1,6 @@
 """Processes that tokenise the chunks of a large call, since Python runs only one thread at a time."""
 
+import gc
 import multiprocessing
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -20,6 +21,8 @@ _FEWEST_CHUNKS = 4
 _MOST_WORKERS = 16
 _IDLE_SECONDS = 60
 _BEFORE_QUEUES_CLOSE = 100
+# Tokenising makes many tuples and no cycles.
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 _own: dict[str, WordTable] = {}
 """In a worker, its table."""
 
@@ -38,6 +41,7 @@ def worker_count(*, networks_on_cpu: bool) -> int:
 
 def _keep(table: WordTable) -> None:
     _own["table"] = table
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
 
 
 def _with_own_table(function: Callable[[WordTable, Chunk], Result], chunk: Chunk) -> Result:
