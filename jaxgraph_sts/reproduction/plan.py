@@ -11,6 +11,9 @@ BASELINES = ("mean", "weighted", "lstm", "bilstm")
 GRAPHS = ("gcn", "rgcn", "gmn")
 SEEDS = (0, 1, 2)
 CAP = 20_000
+SMALL_CAP = 5000
+SIZE_TABLES = {"snli": ("snli_small", "snli", "snli_all"), "qqp": ("qqp_small", "qqp", "qqp_all")}
+"""For each set, its tables from the fewest training pairs to the most."""
 PROTOCOL, MINILM, BERT, WORD2VEC = "BERT-base, SNLI first", "MiniLM", "BERT-base", "word2vec"
 PRUNED, FEEDBACK = "MiniLM, pruned phrases", "MiniLM, feedback"
 PAPER_GRAPHS = "word2vec, spaCy, no stop words"
@@ -69,7 +72,16 @@ def full_plan(word2vec: str, bert: str) -> list[Run]:
             yield run("align", "MiniLM-L12", MINILM, encoder="sentence-transformers/all-MiniLM-L12-v2")
 
     first, *others = ([*graded("sick", seed), *graded("stsb", seed)] for seed in SEEDS)
-    return [*snli.values(), *first, *_duplicates(features), *(run for runs in others for run in runs)]
+    capped_runs = [*snli.values(), *_duplicates(features)]
+    later_seeds = (run for runs in others for run in runs)
+    return [*snli.values(), *first, *_duplicates(features), *later_seeds, *_other_sizes(capped_runs)]
+
+
+def _other_sizes(capped: list[Run]) -> Iterator[Run]:
+    """The runs over MiniLM once more, on all the training pairs and on fewer."""
+    chosen = [run for run in capped if run.setup in (MINILM, MATCHED_MINILM) and run.name != "snli-bert-minilm-0"]
+    for place, limit in ((-1, 0), (0, SMALL_CAP)):
+        yield from (Run(SIZE_TABLES[x.table][place], x.setup, x.settings | {"limit": limit}) for x in chosen)
 
 
 def _duplicates(features: dict[str, dict[str, Any]]) -> Iterator[Run]:
