@@ -4,15 +4,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from jaxgraph_sts.matching.duplicates import Duplicates, deduplicate
-    from jaxgraph_sts.matching.explanation import Difference, Explanation
-    from jaxgraph_sts.matching.finetuning import finetune
-    from jaxgraph_sts.matching.index import Hit, Index
-    from jaxgraph_sts.matching.judging import calibrate, evaluate
-    from jaxgraph_sts.matching.matcher import Matcher
+    from jaxgraph_sts.evaluation.labelled import evaluate
+    from jaxgraph_sts.explain.differences import Difference
+    from jaxgraph_sts.explain.explanation import Explanation
+    from jaxgraph_sts.inference.matcher import Matcher
+    from jaxgraph_sts.search.duplicates import Duplicates, deduplicate
+    from jaxgraph_sts.search.index import Hit, Index
     from jaxgraph_sts.syntax.parse import Parse
     from jaxgraph_sts.syntax.parser import parse
     from jaxgraph_sts.text.evidence import Evidence
+    from jaxgraph_sts.training.calibration import calibrate
+    from jaxgraph_sts.training.finetuning import finetune
 
 __all__ = [
     "Difference",
@@ -31,18 +33,18 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Difference": "matching.explanation",
-    "Duplicates": "matching.duplicates",
+    "Difference": "explain.differences",
+    "Duplicates": "search.duplicates",
     "Evidence": "text.evidence",
-    "Explanation": "matching.explanation",
-    "Hit": "matching.index",
-    "Index": "matching.index",
-    "Matcher": "matching.matcher",
+    "Explanation": "explain.explanation",
+    "Hit": "search.index",
+    "Index": "search.index",
+    "Matcher": "inference.matcher",
     "Parse": "syntax.parse",
-    "calibrate": "matching.judging",
-    "deduplicate": "matching.duplicates",
-    "evaluate": "matching.judging",
-    "finetune": "matching.finetuning",
+    "calibrate": "training.calibration",
+    "deduplicate": "search.duplicates",
+    "evaluate": "evaluation.labelled",
+    "finetune": "training.finetuning",
     "parse": "syntax.parser",
 }
 

@@ -9,7 +9,7 @@ class InputError(ValueError):
 
 
 @contextmanager
-def located(where: str) -> Iterator[None]:
+def error_location(where: str) -> Iterator[None]:
     """Puts a file and line, or an index, in front of any `InputError` from the block."""
     try:
         yield

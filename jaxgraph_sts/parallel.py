@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -27,3 +27,9 @@ def pipelined(
     finally:
         for future in running:
             future.cancel()
+
+
+def prefetch(prepare: Callable[[Item], Result], items: Iterable[Item], ahead: int = 4) -> Iterator[Result]:
+    """`map`, with a thread that stays a few items ahead."""
+    with ThreadPoolExecutor(1) as pool:
+        yield from pipelined(lambda item: pool.submit(prepare, item), items, ahead)

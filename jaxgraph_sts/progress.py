@@ -13,7 +13,7 @@ def progress_bar(job: str, unit: str, total: int | None = None) -> tqdm:
     return tqdm(total=total, desc=job, unit=f" {unit}", delay=2, leave=False, disable=None)
 
 
-def awaited(future: Future[Result], job: str) -> Result:
+def wait_with_progress(future: Future[Result], job: str) -> Result:
     """The result, with the job's name and a clock on the terminal while it takes long."""
     if not wait([future], _PATIENCE).done:
         with tqdm(desc=job, bar_format="{desc}, once for each new shape: {elapsed}", leave=False, disable=None) as bar:

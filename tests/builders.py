@@ -8,15 +8,16 @@ import numpy as np
 from flax import nnx
 from hypothesis import strategies as st
 
-from jaxgraph_sts.data.pairs import DUPLICATE, NLI, ONE_TO_FIVE, ZERO_TO_FIVE
 from jaxgraph_sts.features.records import empty_records, put_parse
-from jaxgraph_sts.graphs.batches import BatchPlan, BucketedPairs
+from jaxgraph_sts.graphs.batches import BucketedPairs, padded_batch
 from jaxgraph_sts.graphs.constituency import PhraseNodes
+from jaxgraph_sts.graphs.schema import Layout
 from jaxgraph_sts.models.align import AlignConfig
 from jaxgraph_sts.models.hgat import HgatConfig
 from jaxgraph_sts.models.variants import VARIANTS
 from jaxgraph_sts.syntax.arrays import to_arrays
 from jaxgraph_sts.syntax.penn import from_penn
+from jaxgraph_sts.tasks import DUPLICATE, NLI, ONE_TO_FIVE, ZERO_TO_FIVE
 
 DOG = "(ROOT (S (NP (DT the) (NN dog)) (VP (VBD chased) (NP (DT a) (NN cat))) (. .)))"
 MAN = "(ROOT (S (NP (NP (DT a) (NN man)) (PP (IN in) (NP (NN red)))) (ADVP (RB now)) (VP (VBZ sings))))"
@@ -51,8 +52,9 @@ def records(tree):
 
 
 def batch_of(*pairs, layout=None, rows=None, layers=2):
-    buckets = BucketedPairs([(records(a), records(b)) for a, b in pairs], PhraseNodes(layers))
-    return buckets.batch(BatchPlan(np.arange(len(pairs)), layout or buckets.layouts[-1]), rows or len(pairs))
+    pairs = [(records(a), records(b)) for a, b in pairs]
+    layout = layout or Layout(*BucketedPairs(pairs, PhraseNodes(layers)).slots[-1].tolist())
+    return padded_batch(pairs, layout, rows or len(pairs))
 
 
 def randomized(module):
@@ -60,6 +62,16 @@ def randomized(module):
     rng = np.random.default_rng(0)
     nnx.update(module, jax.tree.map(lambda x: x + rng.normal(0, 0.3, x.shape).astype("f"), nnx.state(module)))
     return module
+
+
+def assert_same_in_both_forms(model, part, batch):
+    """`part` is the module whose attribute `dense` chooses between blocks and edges."""
+    found = []
+    for part.dense in (True, False):
+        both = nnx.value_and_grad(lambda own: jax.numpy.sin(*own(batch).logits.values())[:-1].sum())
+        found.append(jax.tree.leaves(nnx.jit(both)(model)))
+    for dense, over_edges in zip(*found, strict=True):
+        np.testing.assert_allclose(dense, over_edges, atol=1e-5 + 1e-3 * np.abs(dense).max(), equal_nan=False)
 
 
 def model_of(variant, **changes):

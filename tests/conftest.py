@@ -33,7 +33,7 @@ def private_cache(tmp_path_factory):
 @pytest.fixture(scope="session", autouse=True)
 def same_rounding_on_every_machine():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("jaxgraph_sts.nn.hardware._has_bfloat16", lambda: False)
+        patch.setattr("jaxgraph_sts.runtime.hardware._has_bfloat16", lambda: False)
         yield
 
 

@@ -4,10 +4,10 @@ import pytest
 from scipy import stats
 
 from jaxgraph_sts import Index, Matcher, calibrate, evaluate, finetune
-from jaxgraph_sts.data.datasets import load_dataset
-from jaxgraph_sts.data.pairs import NLI_CLASSES
-from jaxgraph_sts.matching.finetuning import _calibration_after
-from jaxgraph_sts.matching.stored import Calibration
+from jaxgraph_sts.datasets.catalog import load_dataset
+from jaxgraph_sts.inference.bundle import Calibration
+from jaxgraph_sts.tasks import NLI_CLASSES
+from jaxgraph_sts.training.finetuning import _calibration_after
 
 SAMPLE = load_dataset("sample").splits["train"]
 PAIRS = [(pair.a.text, pair.b.text) for pair in SAMPLE]

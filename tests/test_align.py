@@ -8,19 +8,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from jaxgraph_sts.features.reader import read_texts
 from jaxgraph_sts.features.records import parse_of
+from jaxgraph_sts.features.texts import featurize_texts
 from jaxgraph_sts.graphs.batches import padded_batch
-from jaxgraph_sts.graphs.dependency import order_graph, syntax_graph
 from jaxgraph_sts.graphs.schema import Layout
-from jaxgraph_sts.models.agreement import CrossAttention, Likeness, agreement_features
+from jaxgraph_sts.graphs.word_graph import order_graph, syntax_graph
+from jaxgraph_sts.models.agreement import CrossAttention, Similarities, agreement_features
 from jaxgraph_sts.models.relational import RelationalLayer
-from jaxgraph_sts.nn.weights import weights_of
+from jaxgraph_sts.runtime.weights import weights_of
 from jaxgraph_sts.syntax.labels import PHRASE_LABELS, RELATIONS
 from jaxgraph_sts.syntax.parser import bundled_parser
-from jaxgraph_sts.syntax.sentences import LONGEST_SENTENCE, split_sentences
-from jaxgraph_sts.syntax.tokenizer import tokenize
-from jaxgraph_sts.vocabulary.lexemes import identity_of
+from jaxgraph_sts.text.lexemes import identity_of
+from jaxgraph_sts.text.sentences import LONGEST_SENTENCE, split_sentences
+from jaxgraph_sts.text.tokenizer import tokenize
 from tests.builders import randomized, small_align
 from tests.reference import softmax
 
@@ -30,7 +30,7 @@ run = nnx.jit(lambda model, batch: model(batch))
 
 
 def batch_of(*pairs, words=8, rows=None):
-    records = [read_texts([tokenize(text) for text in pair], bundled_parser(), None) for pair in pairs]
+    records = [featurize_texts([tokenize(text) for text in pair], bundled_parser(), None) for pair in pairs]
     return padded_batch(records, Layout(words, 0), rows or len(pairs))
 
 
@@ -82,8 +82,11 @@ def test_a_relational_layer_equals_its_formula():
 def test_attention_across_the_pair_equals_its_formula():
     graph, layer = graphs_of(ACTIVE, PASSIVE), randomized(CrossAttention(6, rngs=nnx.Rngs(0)))
     rng, w = np.random.default_rng(0), weights_of(layer)
-    x, likeness = rng.normal(size=(2, 8, 6)).astype("f"), Likeness(*rng.uniform(-0.5, 1, (3, 2, 8, 8)).astype("f"))
-    meaning, polarity, identity = (matrix[0, :5, :7] for matrix in likeness)
+    x, similarities = (
+        rng.normal(size=(2, 8, 6)).astype("f"),
+        Similarities(*rng.uniform(-0.5, 1, (3, 2, 8, 8)).astype("f")),
+    )
+    meaning, polarity, identity = (matrix[0, :5, :7] for matrix in similarities)
     scores = 5 * (np.stack([meaning, identity, abs(polarity), polarity], 2) @ w["likeness_weights"] - w["nothing"])
     scores += (x[0, :5] @ w["context.kernel"]) @ (x[1, :7] @ w["context.kernel"]).T * 2 / 3
     guess = 1 / (1 + np.exp(1 - scores))
@@ -93,7 +96,7 @@ def test_attention_across_the_pair_equals_its_formula():
         governors, roles = guess[graph.governors[0, i], graph.governors[1, j]], graph.roles[0, i] == graph.roles[1, j]
         scores[i, j] += 5 * w["place_weights"] @ [governors, left, right, roles]
     expected = [softmax(np.append(row, 0))[:-1] for row in scores]
-    found = layer(x, likeness, graph)[0]
+    found = layer(x, similarities, graph)[0]
     assert_allclose(found[:5, :7], expected, atol=1e-5)
     assert not np.any(found[:, 7:]) and not np.any(found[5:])
 
@@ -102,7 +105,7 @@ def test_attention_across_the_pair_equals_its_formula():
 def test_roles_agree_in_the_passive_and_not_after_a_swap(other, agrees):
     words = np.array([[*text.split(), *[f"pad{side}"] * 8][:8] for side, text in enumerate((ACTIVE, other))])
     links = (words[:, :, None] == words[::-1, None, :]).astype("f")
-    features = agreement_features(links, Likeness(links, links, links), graphs_of(ACTIVE, other))
+    features = agreement_features(links, Similarities(links, links, links), graphs_of(ACTIVE, other))
     same_role, same_role_and_governor, another_in_my_place = features[0, 1, np.array([3, 15, 16])]
     assert (same_role, same_role_and_governor, another_in_my_place) == (agrees, agrees, 1 - agrees)
 
@@ -133,7 +136,7 @@ def test_every_weight_gets_a_finite_gradient():
 
 def test_a_texts_sentences_are_parsed_alone():
     texts = [tokenize(text) for text in ("Dogs bark. The cat sleeps!", "The cat sleeps!")]
-    whole, last = map(parse_of, read_texts(texts, bundled_parser(), None))
+    whole, last = map(parse_of, featurize_texts(texts, bundled_parser(), None))
     assert whole.heads[3:].tolist() == (last.heads + 3).tolist()
     assert whole.relations[3:].tolist() == last.relations.tolist()
 

@@ -5,7 +5,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from jaxgraph_sts import Matcher
-from jaxgraph_sts.matching.stored import BUNDLED_MATCHERS
+from jaxgraph_sts.inference.bundle import BUNDLED_MATCHERS
 from tools.matcher.corpus import CHALLENGE, WRITTEN_DEV, read_cases, written_examples
 
 # A little under what was measured: accuracy on the challenge set, its AUC by conflict, and AUC on the dev groups.

@@ -10,8 +10,6 @@ from scipy import stats
 
 from jaxgraph_sts import Matcher, calibrate, evaluate
 from jaxgraph_sts.cli.main import main
-from jaxgraph_sts.matching import judging
-from jaxgraph_sts.matching.matcher import engine_of
 
 MODEL = Path(__file__).parent / "fixtures" / "v1" / "matcher"
 SIX, LABELS = [0.9, 0.8, 0.7, 0.3, 0.2, 0.1], [1, 1, 1, 0, 0, 0]
@@ -27,7 +25,8 @@ def stub_scores(monkeypatch):
         found = np.array([a.split() for a, _ in rows], np.float32)
         return found if task == "nli" else found[:, 0]
 
-    monkeypatch.setattr(judging, "_scores", scores)
+    for module in ("evaluation.labelled", "training.calibration"):
+        monkeypatch.setattr(f"jaxgraph_sts.{module}.scores_with_progress", scores)
     return asked
 
 
@@ -37,8 +36,8 @@ def matcher():
 
 
 def with_calibration(matcher, **changes):
-    parts = engine_of(matcher).parts
-    return Matcher(replace(parts, calibration=replace(parts.calibration, **changes)))
+    bundle = matcher.bundle
+    return Matcher(replace(bundle, calibration=replace(bundle.calibration, **changes)))
 
 
 def scoring(scores):
@@ -67,7 +66,7 @@ def test_calibration_warns_of_a_tiny_recall(matcher):
 
 def test_calibration_replaces_the_threshold_for_searching(matcher):
     strict = with_calibration(matcher, search_threshold=0.95)
-    calibration = engine_of(calibrate(strict, scoring(SIX), LABELS, precision=0.1)).parts.calibration
+    calibration = calibrate(strict, scoring(SIX), LABELS, precision=0.1).bundle.calibration
     assert (calibration.threshold, calibration.search_threshold) == (pytest.approx(0.5), None)
 
 

@@ -13,7 +13,7 @@ import pytest
 
 from jaxgraph_sts import Index
 from jaxgraph_sts.cli.main import main
-from jaxgraph_sts.matching import rows
+from jaxgraph_sts.inference import rows
 
 WALKTHROUGH = Path(__file__).parents[1] / "docs" / "walkthrough.md"
 COMMAND = [sys.executable, "-c", "from jaxgraph_sts.cli.main import main; raise SystemExit(main())"]

@@ -10,8 +10,8 @@ from flax import nnx
 from jax._src.compilation_cache import compress_executable
 
 from jaxgraph_sts import progress
-from jaxgraph_sts.nn import compiled
-from jaxgraph_sts.nn.compilation_cache import prune
+from jaxgraph_sts.runtime import compiled
+from jaxgraph_sts.runtime.compilation_cache import prune
 
 
 def test_threads_that_start_together_make_one_program(monkeypatch):

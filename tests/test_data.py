@@ -11,10 +11,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jaxgraph_sts.data import readers
-from jaxgraph_sts.data.datasets import SOURCES, load_dataset
-from jaxgraph_sts.data.pairs import Pair, Sentence
-from jaxgraph_sts.data.splits import hold_out, sentence_key, without
+from jaxgraph_sts.datasets import formats
+from jaxgraph_sts.datasets.catalog import SOURCES, load_dataset
+from jaxgraph_sts.datasets.pairs import Pair, Sentence
+from jaxgraph_sts.datasets.splits import drop_repeats, hold_out, sentence_key
 from jaxgraph_sts.errors import InputError
 
 HEADER = "pair_ID\tsentence_A\tsentence_B\trelatedness_score\tentailment_judgment\n"
@@ -49,7 +49,7 @@ def read(tmp_path):
     ],
 )
 def test_a_file_as_people_save_it_gives_the_clean_files_pairs(read, saved):
-    assert read(readers.read_sick, saved) == [("A café, open", "NA", 4.5, 1), ("007", "It rains", 1.0, 2)]
+    assert read(formats.read_sick, saved) == [("A café, open", "NA", 4.5, 1), ("007", "It rains", 1.0, 2)]
 
 
 @pytest.mark.parametrize(
@@ -63,52 +63,52 @@ def test_a_file_as_people_save_it_gives_the_clean_files_pairs(read, saved):
     ],
 )
 def test_a_file_without_a_header_as_people_save_it(read, saved):
-    assert read(readers.read_quora_split, saved) == [('Say "hi", then', "B", 1, None)]
+    assert read(formats.read_quora_split, saved) == [('Say "hi", then', "B", 1, None)]
 
 
 def test_a_stray_quote_swallows_no_rows(read):
-    assert [row[0] for row in read(readers.read_sick, SICK.replace("A café", '"A café'))] == ['"A café, open', "007"]
+    assert [row[0] for row in read(formats.read_sick, SICK.replace("A café", '"A café'))] == ['"A café, open', "007"]
 
 
 def test_the_other_publishers_formats(read):
     stsb = 'main-news\tMSRpar\t2012\t1\t0.000\t"A\tB\nmain-captions\tMSRvid\t2012\t2\t5.000\tC\tD\tsource\tsource\n'
-    assert read(readers.read_stsb, stsb) == [('"A', "B", 0, None), ("C", "D", 5, None)]
-    assert read(partial(readers.read_stsb, origin="MSRvid"), stsb) == [("C", "D", 5, None)]
+    assert read(formats.read_stsb, stsb) == [('"A', "B", 0, None), ("C", "D", 5, None)]
+    assert read(partial(formats.read_stsb, origin="MSRvid"), stsb) == [("C", "D", 5, None)]
     snli = "\n".join(
         json.dumps({"gold_label": label, "sentence1": "A", "sentence2": "B"}) for label in ("-", "contradiction")
     )
-    assert read(readers.read_snli, snli) == [None, ("A", "B", 0, 0)]
+    assert read(formats.read_snli, snli) == [None, ("A", "B", 0, 0)]
     quora = 'id\tqid1\tqid2\tquestion1\tquestion2\tis_duplicate\n\t\t\t"Say ""hi""\nnow"\tB\t1\n2\t3\t4\tA\t\t0\n'
-    assert read(readers.read_quora, quora) == [('Say "hi"\nnow', "B", 1, None), None]
-    assert read(readers.read_quora_split, "A ?\tB ?\t0\n") == [("A ?", "B ?", 0, None)]
-    assert read(readers.read_paws, "id\tsentence1\tsentence2\tlabel\r\n1\tA\tB\t1\r\n") == [("A", "B", 1, None)]
+    assert read(formats.read_quora, quora) == [('Say "hi"\nnow', "B", 1, None), None]
+    assert read(formats.read_quora_split, "A ?\tB ?\t0\n") == [("A ?", "B ?", 0, None)]
+    assert read(formats.read_paws, "id\tsentence1\tsentence2\tlabel\r\n1\tA\tB\t1\r\n") == [("A", "B", 1, None)]
     mrpc = '\ufeffQuality\t#1 ID\t#2 ID\t#1 String\t#2 String\r\n0\t5\t6\t"A," he said\tB\r\n'
-    assert read(readers.read_mrpc, mrpc) == [('"A," he said', "B", 0, None)]
+    assert read(formats.read_mrpc, mrpc) == [('"A," he said', "B", 0, None)]
 
 
 @pytest.mark.parametrize(
     ("reader", "content", "message"),
     [
-        (readers.read_sick, SICK.replace("4.5", "5.5"), "line 2: the score 5.5 is outside 1 to 5"),
-        (readers.read_sick, SICK.replace("4.5", "nan"), "line 2: the score nan is outside"),
-        (readers.read_sick, SICK.replace("4.5", "high"), "line 2: the score 'high' is not a number"),
-        (readers.read_sick, SICK.replace("NEUTRAL", "maybe"), "line 3: the label 'maybe'"),
-        (readers.read_sick, SICK.replace("\tIt rains", ""), "line 3: 4 fields, but the header has 5"),
-        (readers.read_sick, SICK.replace("It rains", "It\trains"), "line 3: 6 fields"),
-        (readers.read_sick, SICK.replace("It rains", " "), "line 3: the second sentence is empty"),
-        (readers.read_sick, SICK.replace("pair_ID", "sentence_a"), "line 1: .* twice"),
-        (readers.read_sick, SICK.removeprefix(HEADER), "no header with the columns sentence_A"),
-        (readers.read_sick, SICK.encode("latin-1"), "line 2: not UTF-8"),
-        (readers.read_sick, SICK.encode("utf-16"), "line 1: not UTF-8"),
-        (readers.read_sick, SICK + "a" * 1_000_001, "line 4: longer than the limit"),
-        (readers.read_stsb, "a\tb\tc\n", "line 1: expected 7"),
-        (readers.read_stsb, "news\tx\t2012\t1\t5\tA\tcut\tB\n", "line 1: expected 7 fields, found 8"),
-        (readers.read_stsb, "news,x,2012,1,5,A man, a dog, a cat,B\n", "line 1: expected 7 fields, found 9"),
-        (readers.read_quora, 'question1\tquestion2\tis_duplicate\n"A\tB\t1\nC 5"\tD\t0\n', "line 2: a quote opens"),
-        (readers.read_snli, "\n{", "line 2: not JSON"),
-        (readers.read_snli, '{"gold_label": "neutral", "sentence1": 3}', "line 1: the field sentence1"),
-        (readers.read_quora, 'question1\tquestion2\tis_duplicate\n"A\tB\t1\nC\tD\t0\n', "line 2: malformed row"),
-        (readers.read_quora_split, "A\tB\t2\n", "line 1: the label '2'"),
+        (formats.read_sick, SICK.replace("4.5", "5.5"), "line 2: the score 5.5 is outside 1 to 5"),
+        (formats.read_sick, SICK.replace("4.5", "nan"), "line 2: the score nan is outside"),
+        (formats.read_sick, SICK.replace("4.5", "high"), "line 2: the score 'high' is not a number"),
+        (formats.read_sick, SICK.replace("NEUTRAL", "maybe"), "line 3: the label 'maybe'"),
+        (formats.read_sick, SICK.replace("\tIt rains", ""), "line 3: 4 fields, but the header has 5"),
+        (formats.read_sick, SICK.replace("It rains", "It\trains"), "line 3: 6 fields"),
+        (formats.read_sick, SICK.replace("It rains", " "), "line 3: the second sentence is empty"),
+        (formats.read_sick, SICK.replace("pair_ID", "sentence_a"), "line 1: .* twice"),
+        (formats.read_sick, SICK.removeprefix(HEADER), "no header with the columns sentence_A"),
+        (formats.read_sick, SICK.encode("latin-1"), "line 2: not UTF-8"),
+        (formats.read_sick, SICK.encode("utf-16"), "line 1: not UTF-8"),
+        (formats.read_sick, SICK + "a" * 1_000_001, "line 4: longer than the limit"),
+        (formats.read_stsb, "a\tb\tc\n", "line 1: expected 7"),
+        (formats.read_stsb, "news\tx\t2012\t1\t5\tA\tcut\tB\n", "line 1: expected 7 fields, found 8"),
+        (formats.read_stsb, "news,x,2012,1,5,A man, a dog, a cat,B\n", "line 1: expected 7 fields, found 9"),
+        (formats.read_quora, 'question1\tquestion2\tis_duplicate\n"A\tB\t1\nC 5"\tD\t0\n', "line 2: a quote opens"),
+        (formats.read_snli, "\n{", "line 2: not JSON"),
+        (formats.read_snli, '{"gold_label": "neutral", "sentence1": 3}', "line 1: the field sentence1"),
+        (formats.read_quora, 'question1\tquestion2\tis_duplicate\n"A\tB\t1\nC\tD\t0\n', "line 2: malformed row"),
+        (formats.read_quora_split, "A\tB\t2\n", "line 1: the label '2'"),
     ],
     ids=lambda value: value[-24:] if isinstance(value, str) else "",
 )
@@ -146,7 +146,7 @@ def pair(a, b):
 
 def test_a_repeat_is_found_whatever_its_case_punctuation_tokens_or_order():
     pairs = [pair("It is n't -LRB- odd -RRB-", "go home"), pair("Go home.", "It is odd")]
-    assert without(pairs, [pair("Go home!", "It isn't (odd).")]) == pairs[1:]
+    assert drop_repeats(pairs, [pair("Go home!", "It isn't (odd).")]) == pairs[1:]
 
 
 @given(st.lists(st.tuples(st.integers(0, 80), st.integers(0, 80)), max_size=40))

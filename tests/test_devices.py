@@ -15,19 +15,18 @@ from flax import nnx
 from numpy.testing import assert_allclose
 
 from jaxgraph_sts.cli.experiment import main
-from jaxgraph_sts.data.datasets import load_dataset
-from jaxgraph_sts.data.pairs import Pair, Sentence
-from jaxgraph_sts.matching.checking import second_stage
-from jaxgraph_sts.matching.matcher import engine_of
-from jaxgraph_sts.matching.scoring import pair_logits
-from jaxgraph_sts.nn.compiled import Compiled
+from jaxgraph_sts.datasets.catalog import load_dataset
+from jaxgraph_sts.datasets.pairs import Pair, Sentence
+from jaxgraph_sts.inference.checking import second_stage
+from jaxgraph_sts.inference.scoring import pair_logits
+from jaxgraph_sts.runtime.compiled import Compiled
 from jaxgraph_sts.syntax.parser import bundled_parser, parse_arrays
 from jaxgraph_sts.text.word_table import FIELDS
 from jaxgraph_sts.training.checkpoints import TrainState
-from jaxgraph_sts.training.losses import targets_of
+from jaxgraph_sts.training.loop import train_step
+from jaxgraph_sts.training.losses import batch_loss, targets_of
 from jaxgraph_sts.training.optimizers import optimizer
 from jaxgraph_sts.training.settings import Settings
-from jaxgraph_sts.training.steps import training_step
 from tests.builders import DOG, MAN, batch_of, model_of, small_align
 from tests.test_released_formats import FIXTURES
 
@@ -161,7 +160,7 @@ def test_the_parser_lowers_for_cuda():
 
 
 def test_the_bundled_check_lowers_for_cuda_with_its_parser_and_no_loop(fast):
-    program = jax.jit(lambda words: engine_of(fast).checker._compiled(second_stage, words))
+    program = jax.jit(lambda words: fast.engine.checker._compiled(second_stage, words))
     text = jax.export.export(program, platforms=["cuda"])(np.ones((1, 2, 8, FIELDS), np.int32)).mlir_module()
     assert "stablehlo.dot_general" in text and "stablehlo.while" not in text
 
@@ -173,11 +172,10 @@ def test_the_predict_and_train_steps_lower_for_cuda(variant):
 
     settings, (graph, params, fixed) = Settings.of({"variant": variant}), nnx.split(model, nnx.Param, ...)
     updater, targets = (
-        optimizer(settings, 1),
+        optimizer(settings.optimizer, 1),
         targets_of([Pair(Sentence(""), Sentence(""), 4, "")], model.config.tasks[0]),
     )
-    step, state = (
-        training_step(graph, fixed, updater.update, settings),
-        TrainState(params, updater.init(params), params),
+    step = train_step(
+        graph, fixed, lambda own, x, key: batch_loss(own(x, key), targets, settings.loss), updater.update, 0, 0.9
     )
-    assert lowers_for_cuda(lambda: jax.tree.leaves(step(state, batch, targets, 0)))
+    assert lowers_for_cuda(lambda: jax.tree.leaves(step(TrainState(params, updater.init(params), params), batch, 0)))

@@ -7,9 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jaxgraph_sts import Index, Matcher, deduplicate
-from jaxgraph_sts.matching import candidates, engine, neighbours
-from jaxgraph_sts.matching.groups import NONE, _joined, leaders_of
-from jaxgraph_sts.matching.one_stage import OneStageEngine
+from jaxgraph_sts.inference import engine
+from jaxgraph_sts.inference.one_stage import OneStageEngine
+from jaxgraph_sts.search import candidates, neighbours
+from jaxgraph_sts.search.groups import NONE, _joined, leaders_of
 from tests.test_released_formats import FIXTURES
 
 
@@ -133,7 +134,7 @@ def unit_vectors(seed):
 @pytest.mark.parametrize("exact_up_to", [10, 1000])
 def test_neighbours_are_the_nearest(exact_up_to, monkeypatch):
     monkeypatch.setattr(neighbours, "EXACT_UP_TO", exact_up_to)
-    vectors, stored = unit_vectors(0), neighbours.Neighbours(16, breadth=200)
+    vectors, stored = unit_vectors(0), neighbours.Neighbours(16, expansion=200)
     assert (stored.search(vectors[:2], 3)[1] == -np.inf).all()
     for keys in np.split(np.arange(200), [5, 100]):
         stored.add(keys + 1000, vectors[keys])
@@ -149,7 +150,7 @@ def test_the_graph_reaches_every_vector_and_is_the_same_each_time(monkeypatch, t
     for seed in range(20):
         vectors = unit_vectors(seed)
         for name in ("first", "second"):
-            stored = neighbours.Neighbours(16, breadth=200)
+            stored = neighbours.Neighbours(16, expansion=200)
             stored.add(np.arange(200), vectors)
             stored.save_graph(tmp_path / name)
             assert stored.search(vectors, 1)[0][:, 0].tolist() == list(range(200))

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from jaxgraph_sts import parse
-from jaxgraph_sts.matching.differences import Edit, Link, best_links, undoing_edits
-from jaxgraph_sts.matching.joint_edits import joined
+from jaxgraph_sts.explain.differences import Edit, Link, best_links, undoing_edits
+from jaxgraph_sts.explain.joint_edits import joined
 from tools.matcher.faithfulness import score_changes
 
 LEASE = "The landlord owes the tenant money.", "The tenant owes the landlord money."

@@ -12,18 +12,17 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
 
 from jaxgraph_sts import Matcher
-from jaxgraph_sts.data.datasets import load_dataset
-from jaxgraph_sts.matching import scoring
-from jaxgraph_sts.matching.matcher import engine_of
-from jaxgraph_sts.matching.reference import reference_logits
-from jaxgraph_sts.matching.stored import load_parts
-from jaxgraph_sts.matching.vectors import PACKING
-from jaxgraph_sts.nn.compiled import Compiled
+from jaxgraph_sts.datasets.catalog import load_dataset
+from jaxgraph_sts.inference import scoring
+from jaxgraph_sts.inference.bundle import load_bundle
+from jaxgraph_sts.inference.vectors import PACKING
 from jaxgraph_sts.nn.layers import Dense
-from jaxgraph_sts.nn.padding import gathered, pad_rows
+from jaxgraph_sts.runtime.buckets import gather_rows, pad_rows
+from jaxgraph_sts.runtime.compiled import Compiled
 from jaxgraph_sts.syntax import parser
-from jaxgraph_sts.text.tokenised import tokenised_strings
+from jaxgraph_sts.text.tokenized import tokenize_strings
 from jaxgraph_sts.text.word_table import SENTENCE
+from tests.plain_path import reference_logits
 from tools.benchmark.stages import recorded_calls
 
 # Five or nine words a sentence, so that the reference, which has no padding, compiles little.
@@ -40,13 +39,13 @@ def exact():
 
 
 def test_the_fast_path_equals_the_reference(exact):
-    parts = load_parts("fast", "float32")
-    logits = [reference_logits(parts, *pair) for pair in PAIRS]
+    bundle = load_bundle("fast", "float32")
+    logits = [reference_logits(bundle, *pair) for pair in PAIRS]
     similarity, duplicate, nli, conflict = (np.stack([own[task] for own in logits]) for task in exact.tasks)
     assert_allclose(exact.predict(PAIRS), 0.999 * softmax(similarity, 1) @ np.linspace(0, 1, 6), atol=1e-4)
     assert_allclose(exact.predict(PAIRS, task="nli"), softmax(nli, 1), atol=1e-4)
     assert_allclose(exact.predict(PAIRS, task="conflict"), 0.999 * softmax(conflict, 1)[:, 1], atol=1e-4)
-    calibrated = 0.999 * softmax(parts.calibration.applied(duplicate), 1)[:, 1]
+    calibrated = 0.999 * softmax(bundle.calibration.applied(duplicate), 1)[:, 1]
     assert_allclose(exact.predict(PAIRS, task="duplicate"), calibrated, atol=1e-4)
     for task in ("similarity", "duplicate", "conflict"):
         assert_allclose(
@@ -71,24 +70,26 @@ def test_bfloat16_products_are_summed_in_float32():
 
 
 def test_texts_of_up_to_200_words_take_few_shapes():
-    assert len(parser.SHAPES.up_to(128)) == 15 and len(scoring.SHAPES.up_to(200)) == 18 and len(PACKING.up_to(200)) == 3
-    assert len({length for _, length in scoring.SHAPES.up_to(128)}) == 9  # For single pairs.
+    assert (
+        len(parser.BUCKETS.up_to(128)) == 15 and len(scoring.BUCKETS.up_to(200)) == 18 and len(PACKING.up_to(200)) == 3
+    )
+    assert len({length for _, length in scoring.BUCKETS.up_to(128)}) == 9  # For single pairs.
 
 
 @given(st.lists(st.tuples(st.integers(1, 200), st.integers(1, 150)), max_size=5))
 def test_batches_hold_each_row_once_in_a_shape_that_warmup_knows(runs):
     lengths = [length for length, count in runs for _ in range(count)]
-    batches = scoring.SHAPES.batches(lengths)
+    batches = scoring.BUCKETS.batches(lengths)
     assert sorted(member for members, _ in batches for member in members) == list(range(len(lengths)))
     for members, (rows, length) in batches:
         assert len(members) <= rows and max(lengths[member] for member in members) <= length
-        assert (rows, length) in scoring.SHAPES.up_to(200)
+        assert (rows, length) in scoring.BUCKETS.up_to(200)
 
 
 @given(st.lists(st.integers(0, 6), min_size=1, max_size=4))
 def test_gathering_equals_padding_row_by_row(lengths):
     items, ends = np.arange(2 * sum(lengths)).reshape(-1, 2) + 1, np.cumsum(lengths)
-    found = gathered(items, ends - lengths, np.array(lengths), (5, 6))
+    found = gather_rows(items, ends - lengths, np.array(lengths), (5, 6))
     assert_array_equal(found, pad_rows(np.split(items, ends[:-1]), (5, 6)))
 
 
@@ -114,7 +115,7 @@ def test_each_distinct_text_is_encoded_once_and_an_unrelated_one_is_never_parsed
 def test_a_long_text_is_checked_against_a_short_one_by_an_excerpt(fast):
     filler = [f"Sentence {number} says that the kitten sleeps." for number in range(40)]
     long = " ".join([*filler[:30], "The cat chased the dog.", *filler[30:]])
-    read = tokenised_strings(engine_of(fast).table, [("The dog chased the cat.", long)])
+    read = tokenize_strings(fast.engine.table, [("The dog chased the cat.", long)])
     whole, excerpt = (max((read.texts.words[x] for x in own[0]), key=len) for own in (read.places, read.checked))
     assert len(whole) == 326 and 64 <= len(excerpt) < 72 and excerpt[-6:-1] == ("The", "cat", "chased", "the", "dog")
 
@@ -134,16 +135,16 @@ def test_packing_holds_each_text_once_and_whole(runs):
 
 
 def test_a_gpus_batches_are_mostly_words_and_long_texts_go_alone(monkeypatch):
-    monkeypatch.setattr("jaxgraph_sts.nn.padding.on_cpu", lambda: False)
+    monkeypatch.setattr("jaxgraph_sts.runtime.buckets.on_cpu", lambda: False)
     lengths = np.random.default_rng(0).gamma(4, 4, 4000).astype(int) + 1
-    assert lengths.sum() > 0.7 * sum(np.prod(shape) for _, shape in scoring.SHAPES.batches(lengths))
-    assert [shape for _, shape in scoring.SHAPES.batches([2100, 2100])] == [(1, 2304)] * 2
+    assert lengths.sum() > 0.7 * sum(np.prod(shape) for _, shape in scoring.BUCKETS.batches(lengths))
+    assert [shape for _, shape in scoring.BUCKETS.batches([2100, 2100])] == [(1, 2304)] * 2
 
 
 def test_worker_processes_give_the_scores_of_one_and_load_no_jax(monkeypatch):
-    monkeypatch.setattr("jaxgraph_sts.matching.engine._WORDS_PER_CHUNK", 30)
+    monkeypatch.setattr("jaxgraph_sts.inference.engine._WORDS_PER_CHUNK", 30)
     pairs = [(f"{number} dogs bark", "Dogs are barkign") for number in range(40)]
-    engine = engine_of(matcher := Matcher.from_pretrained())
+    engine = (matcher := Matcher.from_pretrained()).engine
     monkeypatch.setenv("JAXGRAPH_STS_WORKERS", "0")
     expected = matcher.predict(pairs)
     monkeypatch.setenv("JAXGRAPH_STS_WORKERS", "two")
@@ -166,7 +167,7 @@ def test_threads_get_the_scores_of_one(fast):
 
 
 def test_the_users_own_compilation_cache_is_left_alone(tmp_path):
-    from jaxgraph_sts.nn.compilation_cache import keep_compilations
+    from jaxgraph_sts.runtime.compilation_cache import keep_compilations
 
     before = jax.config.jax_compilation_cache_dir
     jax.config.update("jax_compilation_cache_dir", str(tmp_path))

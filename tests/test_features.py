@@ -7,12 +7,13 @@ import torch
 from numpy.testing import assert_allclose
 from transformers import AutoTokenizer, BertModel
 
-from jaxgraph_sts.data.pairs import Pair, Sentence
+from jaxgraph_sts.datasets.pairs import Pair, Sentence
 from jaxgraph_sts.errors import InputError
-from jaxgraph_sts.features.encoder import MINILM, Encoder, EncoderSpec
+from jaxgraph_sts.features.encoder import Encoder
 from jaxgraph_sts.features.featurizer import Featurizer
 from jaxgraph_sts.features.projection import principal_projection
 from jaxgraph_sts.features.records import parse_of
+from jaxgraph_sts.features.spec import MINILM, EncoderSpec
 from jaxgraph_sts.features.tags import EDGE_TAGS, tag_sequence, tag_vectors
 from jaxgraph_sts.syntax.parser import BUNDLED
 from tests.builders import DOG, MAN, records

@@ -10,7 +10,7 @@ from jaxgraph_sts.features.tags import EDGE_TAGS
 from jaxgraph_sts.graphs.batches import BucketedPairs, PairBatch
 from jaxgraph_sts.graphs.constituency import PhraseNodes, constituency_graphs, phrase_slots_needed
 from jaxgraph_sts.graphs.schema import PADDING, EdgeType, Layout, NodeType
-from jaxgraph_sts.nn.padding import pad_rows
+from jaxgraph_sts.runtime.buckets import pad_rows
 from jaxgraph_sts.syntax.parser import bundled_parser, parse_arrays, sentence_inputs
 from jaxgraph_sts.syntax.penn import to_penn
 from tests.builders import DOG, MAN, NOUN, ORDER, batch_of, model_of, records, trees
@@ -65,12 +65,12 @@ def test_buckets_hold_every_pair_once_and_whole(some_trees, rows):
     buckets = BucketedPairs(pairs, PhraseNodes(2))
     plans = buckets.plan(np.arange(1100), rows, np.random.default_rng(0))
     assert sorted(np.concatenate([plan.members for plan in plans])) == list(range(1100))
-    assert len(buckets.layouts) <= 4
-    for members, layout in plans:
+    assert len(buckets.slots) <= 4
+    for members, (_, word_slots, phrase_slots) in plans:
         assert len(members) <= rows
         for sentence in pairs[members[0]]:
-            assert len(sentence) <= layout.word_slots
-            assert phrase_slots_needed(parse_of(sentence), PhraseNodes(2)) <= layout.phrase_slots
+            assert len(sentence) <= word_slots
+            assert phrase_slots_needed(parse_of(sentence), PhraseNodes(2)) <= phrase_slots
 
 
 def test_parser_graph_and_model_compile_as_one():

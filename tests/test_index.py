@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 from jaxgraph_sts import Hit, Index, Matcher, calibrate
-from jaxgraph_sts.matching import neighbours
-from jaxgraph_sts.matching.checking import Checker
-from jaxgraph_sts.matching.one_stage import OneStageEngine
-from jaxgraph_sts.matching.thresholds import crowded_threshold
-from jaxgraph_sts.matching.vectors import Vectors
+from jaxgraph_sts.inference.checking import Checker
+from jaxgraph_sts.inference.one_stage import OneStageEngine
+from jaxgraph_sts.inference.vectors import FirstStage
+from jaxgraph_sts.search import neighbours
+from jaxgraph_sts.search.thresholds import crowded_threshold
 from tests.test_released_formats import FIXTURES
 
 TEXTS = ["How do I move money from savings to checking?", "What time does the branch close?", "Cancel my card.", "你好"]
@@ -79,8 +79,8 @@ def test_stored_parses_spare_reading_and_change_no_score(tmp_path, monkeypatch, 
 
 def test_no_stored_text_is_encoded_twice(index, tmp_path, monkeypatch):
     index.save(tmp_path)
-    real, encoded = Vectors.__call__, []
-    monkeypatch.setattr(Vectors, "__call__", lambda *given: encoded.extend(given[2]) or real(*given))
+    real, encoded = FirstStage.__call__, []
+    monkeypatch.setattr(FirstStage, "__call__", lambda *given: encoded.extend(given[2]) or real(*given))
     assert Index.load(tmp_path).search("When does the branch shut?")[0].id == 7
     assert len(encoded) == 1
 

@@ -6,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from jaxgraph_sts.data.pairs import DUPLICATE, NLI, NLI_CLASSES, ONE_TO_FIVE, ZERO_TO_FIVE, Pair, Sentence
+from jaxgraph_sts.datasets.pairs import Pair, Sentence
 from jaxgraph_sts.evaluation.metrics import metrics
+from jaxgraph_sts.tasks import DUPLICATE, NLI, NLI_CLASSES, ONE_TO_FIVE, ZERO_TO_FIVE
 from jaxgraph_sts.training.losses import (
     batch_loss,
     contrastive_loss,
@@ -18,7 +19,7 @@ from jaxgraph_sts.training.losses import (
     targets_of,
 )
 from jaxgraph_sts.training.optimizers import optimizer
-from jaxgraph_sts.training.settings import Settings
+from jaxgraph_sts.training.settings import LossSettings, OptimizerSettings
 from tests.builders import DOG, MAN, NOUN, ORDER, batch_of, model_of
 from tests.reference import softmax
 
@@ -60,7 +61,7 @@ def test_the_phrase_loss_follows_the_papers_rule(outputs, label, trained):
     assert_allclose(phrase_loss(outputs, targets), expected, atol=1e-6)
     main = kl_loss(outputs.logits["similarity"], targets.pair["similarity"]).mean()
     assert_allclose(
-        batch_loss(outputs, targets, Settings(phrase_weight=0.25)), main + 0.25 * expected.sum() / 3, rtol=1e-5
+        batch_loss(outputs, targets, LossSettings(phrase_weight=0.25)), main + 0.25 * expected.sum() / 3, rtol=1e-5
     )
 
 
@@ -80,7 +81,7 @@ def test_a_score_stands_in_for_a_missing_entailment_label(task, label, expected)
 
 def test_padding_rows_add_no_loss(outputs):
     targets = jax.tree.map(np.zeros_like, targets_of([pair(2.0)] * 3, ONE_TO_FIVE))
-    assert batch_loss(outputs, targets, Settings(contrastive_weight=1.0)) == 0
+    assert batch_loss(outputs, targets, LossSettings(contrastive_weight=1.0)) == 0
 
 
 def test_a_missing_label_trains_nothing():
@@ -95,7 +96,7 @@ def test_the_contrastive_loss_finds_each_twin_among_the_real_pairs():
 
 
 def test_adam_sees_the_penalty_and_its_rate_decays_each_epoch():
-    adam = optimizer(Settings(learning_rate=0.1, learning_rate_decay=0.5, l2=0.01), steps_per_epoch=2)
+    adam = optimizer(OptimizerSettings(learning_rate=0.1, learning_rate_decay=0.5, l2=0.01), steps_per_epoch=2)
     params = {"matrix": np.ones((1, 2), "f"), "bias": np.ones(1, "f")}
     # The penalty outweighs the first gradient. The second weight is not in use, and biases have no penalty.
     gradients = {"matrix": np.array([[-0.001, 0]], "f"), "bias": np.array([-0.001], "f")}

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit, logit
 
 from jaxgraph_sts import Matcher
-from jaxgraph_sts.matching import engine, inputs
+from jaxgraph_sts.inference import engine, inputs
 
 TOLERANCE = 1e-4
 TASKS = ("similarity", "duplicate", "nli")

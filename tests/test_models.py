@@ -1,22 +1,23 @@
 from functools import cache
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from flax import nnx
 from hypothesis import assume, given
 from numpy.testing import assert_allclose
 
-from jaxgraph_sts.data.pairs import NLI, ONE_TO_FIVE, ZERO_TO_FIVE
 from jaxgraph_sts.graphs.constituency import PhraseNodes, constituency_graphs
 from jaxgraph_sts.graphs.schema import PADDING, EdgeType, Layout, NodeType
 from jaxgraph_sts.models.attention import GraphAttention, PropagationStep
-from jaxgraph_sts.models.head import PairHead, expected_score
-from jaxgraph_sts.nn.weights import weights_of
+from jaxgraph_sts.models.head import PairHead, WordComparison, expected_score
+from jaxgraph_sts.runtime.weights import weights_of
 from jaxgraph_sts.syntax.arrays import CHAIN
 from jaxgraph_sts.syntax.penn import from_penn
+from jaxgraph_sts.tasks import NLI, ONE_TO_FIVE, ZERO_TO_FIVE
 from tests import reference
-from tests.builders import DOG, MAN, NOUN, ORDER, batch_of, model_of, randomized, trees
+from tests.builders import DOG, MAN, NOUN, ORDER, assert_same_in_both_forms, batch_of, model_of, randomized, trees
 
 ROOMY = Layout(word_slots=12, phrase_slots=24)
 model = cache(model_of)
@@ -29,7 +30,7 @@ build = jax.jit(lambda batch: constituency_graphs(batch.parses, batch.vectors, b
 def block():
     rng = np.random.default_rng(1)
     linked = np.array([[[1, 1, 0, 1], [0, 0, 1, 0], [0, 0, 0, 0]]], bool)
-    return rng.normal(size=(1, 3, 12)), rng.normal(size=(1, 4, 12)), rng.normal(size=(1, 4, 5)), linked
+    return [jnp.asarray(x) for x in (*(rng.normal(size=size) for size in ((1, 3, 12), (1, 4, 12), (1, 4, 5))), linked)]
 
 
 def fits_the_chains(tree):
@@ -45,20 +46,42 @@ def neighbours(block, node):
 def test_attention_is_equations_3_to_5(block):
     layer = randomized(GraphAttention(12, 3, 5, rngs=nnx.Rngs(0)))
     expected = [reference.attention(weights_of(layer), block[0][0, node], neighbours(block, node)) for node in (0, 1)]
-    assert_allclose(layer(*block)[0], [*expected, np.zeros(12)], atol=1e-5)
+    assert_allclose(layer.dense(*block)[0], [*expected, np.zeros(12)], atol=1e-5)
+    h_i, h_j, e_ij, linked = (x[0] for x in block)
+    receivers, senders = (jnp.append(x, 3) for x in np.nonzero(linked))  # The last edge is padding.
+    assert_allclose(layer(h_i, h_j, e_ij[senders], senders, receivers), [*expected, np.zeros(12)], atol=1e-5)
 
 
 def test_a_step_adds_a_residual_and_a_feed_forward_block(block):
     layer = randomized(PropagationStep(12, 3, 5, 7, 0.5, rngs=nnx.Rngs(0)))
     expected = [reference.step(weights_of(layer), block[0][0, node], neighbours(block, node)) for node in range(3)]
-    assert_allclose(layer(*block)[0], expected, atol=1e-5)
+    assert_allclose(layer(block[0], layer.attention.dense(*block), block[3].any(2))[0], expected, atol=1e-5)
+
+
+def test_dense_blocks_give_the_logits_and_gradients_of_the_edges():
+    network = model_of("npvp", feedback=True, phrase_layers=3)
+    assert_same_in_both_forms(network, network, batch_of((DOG, MAN), (ORDER, NOUN), rows=3, layers=3))
+
+
+def test_each_word_is_compared_with_what_it_attends_to_in_the_other_sentence():
+    layer = randomized(WordComparison(4, rngs=nnx.Rngs(0)))
+    w, words = weights_of(layer), np.random.default_rng(0).normal(size=(6, 4)).astype("f")
+    found, keys = layer(jnp.asarray(words[None]), jnp.arange(6)[None] != 5)[0], words @ w["key.kernel"]
+    for word, others in ((0, [1, 3]), (3, [0, 2, 4])):
+        x, partner = words[word], reference.softmax(keys[others] @ keys[word] / 2) @ words[others]
+        hidden = np.concatenate([x, x - partner, x * partner]) @ w["expand.kernel"] + w["expand.bias"]
+        assert_allclose(found[word], x + np.maximum(hidden, 0) @ w["contract.kernel"] + w["contract.bias"], atol=1e-5)
+    vectors = nnx.jit(lambda own, batch: own.encode(batch))(
+        model("ws", compare_words=True), batch_of((DOG, MAN), (DOG, NOUN))
+    )
+    assert_allclose(vectors[0, 0], vectors[1, 0], atol=1e-5)
 
 
 @pytest.mark.parametrize("task", [ONE_TO_FIVE, NLI])
 @pytest.mark.parametrize("extended", [False, True])
 def test_the_head_is_equations_6_to_9(task, extended):
     head = randomized(PairHead(12, 6, task, extended=extended, rngs=nnx.Rngs(0)))
-    left, right = np.random.default_rng(0).normal(size=(2, 12))
+    left, right = jnp.asarray(np.random.default_rng(0).normal(size=(2, 12)))
     assert_allclose(head(left, right), reference.head(weights_of(head), left, right), atol=1e-5)
     assert np.allclose(head(left, right), head(right, left)) != (extended and task == NLI)
 

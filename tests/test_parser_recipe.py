@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from flax import nnx
 
-from jaxgraph_sts.nn.weights import weights_of
+from jaxgraph_sts.runtime.weights import weights_of
 from jaxgraph_sts.syntax.network import Block, Links, ParserConfig, ParserNetwork
 from jaxgraph_sts.syntax.parse import Parse
 from jaxgraph_sts.syntax.parser import bundled_parser, parse
@@ -14,7 +14,7 @@ from tests.reference import softmax
 from tools.parser import treebanks
 from tools.parser.batches import pack, to_examples
 from tools.parser.evaluate import multiply_adds_per_word
-from tools.parser.fitting import Learner, fit, loss, words_of
+from tools.parser.fitting import Learner, fit_learner, loss, words_of
 from tools.parser.scoring import attachment_scores, bracket_f1
 
 SMALL = ParserConfig(chains=("NP",), pieces=1, width=8, hidden=6, heads=2, link_width=4)
@@ -79,11 +79,9 @@ def test_the_recipes_loop_lowers_its_loss_and_continues(tmp_path):
 
     examples = to_examples(parse(["Dogs bark.", "The cat sleeps."]), bundled_parser().tokenizer, SMALL.chains)
     measure = nnx.jit(lambda learner: loss(learner, pack([examples]), None))
-    learner, continued = Tiny(), Tiny()
-    before = measure(learner)
-    for each in (learner, continued):
-        fit(each, examples, steps=20, peak=0.03, checkpoint=tmp_path / "checkpoint", report=dict)
-    assert measure(continued) == measure(learner) < before / 2
+    options = {"steps": 20, "peak": 0.03, "checkpoints": tmp_path, "evaluate": lambda _: {}}
+    learner, continued = fit_learner(Tiny(), examples, **options), fit_learner(Tiny(), [], **options)
+    assert measure(continued) == measure(learner) < measure(Tiny()) / 2
 
 
 def test_bracket_f1_follows_evalb():

@@ -7,15 +7,15 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from jaxgraph_sts import Matcher
 from jaxgraph_sts.cli.experiment import main, reproduce_main, tune_main
-from jaxgraph_sts.data.datasets import load_dataset
-from jaxgraph_sts.data.splits import dealt, pair_hashes
+from jaxgraph_sts.datasets.catalog import load_dataset
+from jaxgraph_sts.datasets.splits import pair_hashes, random_split
 from jaxgraph_sts.evaluation.significance import compare_errors
 from jaxgraph_sts.reproduction.page import write_page
 from jaxgraph_sts.reproduction.plan import full_plan
 from jaxgraph_sts.training import tuning
 from jaxgraph_sts.training.settings import Settings
+from tests.test_training import assert_matcher_repeats_the_run
 
 
 @pytest.fixture
@@ -34,15 +34,15 @@ def test_the_best_trial_is_what_training_then_gives(brief, tmp_path, capsys):
     assert main(["--settings", str(tmp_path / "best.json"), "--out", str(tmp_path / "run")]) == 0
     dev = stored(tmp_path / "run" / "metrics.json")["dev"]["pearson"]
     assert dev == pytest.approx(max(trial["dev"] for trial in trials), abs=1e-3)
-    assert 0 < Matcher.from_pretrained(tmp_path / "run").predict([("A dog runs.", "A cat sleeps.")])[0] < 1
+    assert_matcher_repeats_the_run(tmp_path / "run")
 
 
 def test_a_stopped_search_goes_on_as_an_unbroken_one_and_never_sees_test(brief, tmp_path, monkeypatch, capsys):
-    def figure(chosen, description, data, tried):
+    def metric(chosen, description, data, tried):
         assert list(data.splits) == ["train", "dev"] and len(data.pairs) == 340
         return None if tried["dropout"] > 0.4 else -abs(np.log(tried["learning_rate"] / 0.004))
 
-    monkeypatch.setattr(tuning, "_dev_figure", figure)
+    monkeypatch.setattr(tuning, "_dev_metric", metric)
     for name, trials in (("whole", 9), ("parts", 6), ("parts", 9)):
         assert tune_main(["--variant", "mean", *brief, "--trials", str(trials), "--out", str(tmp_path / name)]) == 0
     assert stored(tmp_path / "whole" / "tuning.json") == stored(tmp_path / "parts" / "tuning.json")
@@ -52,10 +52,10 @@ def test_a_stopped_search_goes_on_as_an_unbroken_one_and_never_sees_test(brief, 
 
 def test_the_random_split_is_seeded_and_disjoint():
     splits = load_dataset("sample").splits
-    first = dealt(splits, 0)
+    first = random_split(splits, 0)
     assert [len(pairs) for pairs in first.values()] == [200, 80, 120]
     assert len(set(pair_hashes(pair for pairs in first.values() for pair in pairs))) == 400
-    assert first == dealt(splits, 0) != dealt(splits, 1)
+    assert first == random_split(splits, 0) != random_split(splits, 1)
 
 
 def test_significance_has_holms_correction_and_signed_effects():
@@ -71,8 +71,8 @@ def test_the_quick_reproduction_writes_its_page_and_needs_no_run_twice(tiny_bert
     command = ["--quick", "--bert", str(tiny_bert), "--work", str(tmp_path / "work"), "--out", str(tmp_path / "page")]
     assert reproduce_main(command) == 0
     page = (tmp_path / "page" / "README.md").read_text()
-    figure = stored(tmp_path / "work" / "sample-gcn-static-0" / "metrics.json")["test"]["pearson"]
-    assert f"| `gcn` (static) | 1 | {100 * figure:.2f} |" in page and "| `mean` (static) | 2 |" in page
+    metric = stored(tmp_path / "work" / "sample-gcn-static-0" / "metrics.json")["test"]["pearson"]
+    assert f"| `gcn` (static) | 1 | {100 * metric:.2f} |" in page and "| `mean` (static) | 2 |" in page
     assert "Friedman" in page and (tmp_path / "page" / "figures.png").exists()
     assert str(tmp_path.parent) not in (tmp_path / "page" / "results.json").read_text()
     shutil.rmtree(tmp_path / "work")

@@ -7,16 +7,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jaxgraph_sts.data.written_groups import TRAINING_FILES, written_pairs
-from jaxgraph_sts.matching.matcher import engine_of
-from jaxgraph_sts.syntax.sentences import split_sentences
+from jaxgraph_sts.datasets.written_groups import TRAINING_FILES, written_pairs
 from jaxgraph_sts.text.reconciling import reconciled, spelt_alike
 from jaxgraph_sts.text.screening import may_change
+from jaxgraph_sts.text.sentences import split_sentences
 from jaxgraph_sts.text.shared import differing_parts
-from jaxgraph_sts.text.tokenised import tokenised_pairs, tokenised_texts
+from jaxgraph_sts.text.spelling import shape_of
+from jaxgraph_sts.text.tokenized import tokenize_pairs, tokenize_texts
 from jaxgraph_sts.text.word_table import SENTENCE
 from jaxgraph_sts.text.words import canonical_words_of
-from jaxgraph_sts.vocabulary.spelling import shape_of
 
 # Each line holds spellings that the other text can change, or text that two can share.
 PARTS = """colour|color|e-mail|email|e - mail|log in|login|log - in|adress|address|Adress|subscirptoin|subscription
@@ -29,7 +28,7 @@ texts = texts.map(" ".join)
 
 @pytest.fixture(scope="module")
 def table(fast):
-    return engine_of(fast).table
+    return fast.engine.table
 
 
 def screened(table, pairs):
@@ -50,7 +49,7 @@ def test_no_pair_that_would_change_is_passed_over(table, before, a, b, after):
 def test_bulk_equals_pair_by_pair_and_few_pairs_reach_python(table):
     written = [pair[:2] for path in TRAINING_FILES for pair in written_pairs(path)][::9] + [("xqzv", "xqzw"), ("", "a")]
     pairs = [tuple(sorted(map(canonical_words_of, pair))) for pair in written]
-    read = tokenised_pairs(table, pairs)
+    read = tokenize_pairs(table, pairs)
     expected = [reconciled(*pair) for pair in pairs]
     assert [tuple(read.texts.words[x] for x in own) for own in read.places] == expected != pairs
     assert screened(table, pairs).any(1).mean() < 0.15 and read.gibberish[-2] and read.gibberish.mean() < 0.01
@@ -60,7 +59,7 @@ def test_bulk_equals_pair_by_pair_and_few_pairs_reach_python(table):
 def test_words_carry_the_numbers_of_their_sentences(table, given_texts):
     words = [*map(canonical_words_of, given_texts), ("word",) * 200]
     numbers = [k for text in words for k, sentence in enumerate(split_sentences(text), 1) for _ in sentence]
-    assert tokenised_texts(table, words).rows[:, SENTENCE].tolist() == numbers
+    assert tokenize_texts(table, words).rows[:, SENTENCE].tolist() == numbers
 
 
 def test_warming_the_table_changes_no_row(table):

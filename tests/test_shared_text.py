@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jaxgraph_sts import Index, deduplicate
-from jaxgraph_sts.matching import neighbours
+from jaxgraph_sts.search import neighbours
 from jaxgraph_sts.text.shared import Boilerplate, differing_parts
 from jaxgraph_sts.text.values import canonical_words
 

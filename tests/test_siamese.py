@@ -11,20 +11,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from jaxgraph_sts.data.pairs import DUPLICATE, ONE_TO_FIVE
 from jaxgraph_sts.features.records import empty_records
 from jaxgraph_sts.graphs.batches import padded_batch
+from jaxgraph_sts.graphs.dependency import LOOP, dependency_graphs, stop_word_identities, word_edges
 from jaxgraph_sts.graphs.schema import PADDING, Layout
-from jaxgraph_sts.graphs.word_edges import LOOP, stop_word_identities, word_edges
 from jaxgraph_sts.models.siamese import SiameseConfig
 from jaxgraph_sts.models.variants import VARIANTS
 from jaxgraph_sts.nn.typed import tiles_of, typed_product
-from jaxgraph_sts.nn.weights import weights_of
+from jaxgraph_sts.runtime.weights import weights_of
 from jaxgraph_sts.syntax.labels import RELATIONS, UNIVERSAL_TAGS
+from jaxgraph_sts.tasks import DUPLICATE, ONE_TO_FIVE
+from jaxgraph_sts.text.lexemes import identity_of
 from jaxgraph_sts.training.settings import Settings
-from jaxgraph_sts.vocabulary.lexemes import identity_of
 from tests import reference
-from tests.builders import randomized
+from tests.builders import assert_same_in_both_forms, randomized
 from tests.reference import softmax, under
 
 SLOTS = 7
@@ -48,7 +48,7 @@ def text(seed):
 @cache
 def model_of(variant, task=DUPLICATE, **changes):
     sizes = {"variant": variant, "width": 6, "first_hidden": 8, "second_hidden": 5, "temperature": 0.7}
-    config = SiameseConfig((task,), 10, head_width=4, **Settings.of(sizes | changes).model_settings)
+    config = SiameseConfig((task,), 10, head_width=4, **Settings.of(sizes | changes).model)
     model = VARIANTS[variant].build(config, rngs=nnx.Rngs(0))
     stop_words, model.stop_words = model.stop_words, nnx.data(None)
     randomized(model).stop_words = stop_words and nnx.Variable(jnp.asarray(stop_word_identities()))
@@ -158,7 +158,7 @@ def test_a_model_equals_its_equations(variant, changes, a, b):
 
 
 def test_the_default_sizes_are_the_papers():
-    config = SiameseConfig((DUPLICATE,), 300, **Settings.of({"variant": "gmn"}).model_settings)
+    config = SiameseConfig((DUPLICATE,), 300, **Settings.of({"variant": "gmn"}).model)
     model = nnx.eval_shape(lambda: VARIANTS["gmn"].build(config, rngs=nnx.Rngs(0)))
     assert [layer.w.kernel.shape[1:] for layer in model.reader.layers] == [(300, 384), (384, 192), (192, 300)]
     assert [layer.out_features for layer in (*model.head.hidden, model.head.output)] == [256, 128, 1]
@@ -167,11 +167,24 @@ def test_the_default_sizes_are_the_papers():
 @given(seeds)
 def test_dropping_stop_words_keeps_the_graph_connected(seed):
     batch = padded_batch([(text(seed), text(seed))], Layout(SLOTS, 0), 1)
-    parse, dropped = jax.tree.map(lambda x: x[0, 0], (batch.parses, batch.lexemes.identities == STOP))
-    edges = jax.jit(word_edges)(parse, dropped)
-    kept = np.flatnonzero(edges.tags != PADDING)
-    assert dropped[kept].sum() <= 1
-    assert np.linalg.matrix_power(np.asarray(edges.types != PADDING)[np.ix_(kept, kept)] * 1.0, SLOTS).all()
+    dropped = batch.lexemes.identities == STOP
+    graphs = jax.device_get(jax.jit(dependency_graphs)(batch.parses, batch.vectors, dropped))
+    real = (graphs.edges.types != PADDING) & (graphs.receivers < SLOTS)
+    found = zip(graphs.receivers[real], graphs.senders[real], graphs.edges.types[real], strict=True)
+    assert sorted(found) == sorted((i, *edge) for i, own in incoming_edges(text(seed), True).items() for edge in own)
+    tags, types = (x[0] for x in jax.jit(word_edges)(graphs))
+    kept = np.flatnonzero(tags != PADDING)
+    assert dropped[0, 0, kept].sum() <= 1
+    assert np.linalg.matrix_power(np.asarray(types != PADDING)[np.ix_(kept, kept)] * 1.0, SLOTS).all()
+
+
+@pytest.mark.parametrize(
+    ("variant", "changes"), [("gcn", {}), ("gmn", {"drop_stop_words": True}), ("rgcn", {"bases": 3})]
+)
+def test_dense_blocks_give_the_logits_and_gradients_of_the_edges(variant, changes):
+    model = nnx.clone(model_of(variant, **changes))
+    batch = padded_batch([(text(seed), text(seed + 9)) for seed in range(5)], Layout(SLOTS, 0), 6)
+    assert_same_in_both_forms(model, model.reader, batch)
 
 
 @jax.jit

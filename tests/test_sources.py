@@ -8,10 +8,11 @@ import spacy
 from gensim.models import KeyedVectors
 from spacy.tokens import Doc
 
-from jaxgraph_sts.data.pairs import Pair, Sentence
+from jaxgraph_sts.datasets.pairs import Pair, Sentence
 from jaxgraph_sts.errors import InputError
-from jaxgraph_sts.features.encoder import EncoderSpec, open_encoder
+from jaxgraph_sts.features.encoder import open_encoder
 from jaxgraph_sts.features.featurizer import Featurizer
+from jaxgraph_sts.features.spec import EncoderSpec
 from jaxgraph_sts.syntax.conllu import read_conllu_file
 from jaxgraph_sts.syntax.labels import RELATIONS
 from jaxgraph_sts.syntax.parser import BUNDLED

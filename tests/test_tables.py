@@ -11,11 +11,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jaxgraph_sts.data.columns import label_column, pair_columns, text_column
-from jaxgraph_sts.data.labels import label_values, task_of
-from jaxgraph_sts.data.output import output_format, write_table
-from jaxgraph_sts.data.tables import Reading, read_table
 from jaxgraph_sts.errors import InputError
+from jaxgraph_sts.io.columns import label_column, pair_columns, text_column
+from jaxgraph_sts.io.labels import label_values, task_of
+from jaxgraph_sts.io.output import output_format, write_table
+from jaxgraph_sts.io.tables import ReadOptions, read_table
 
 HEADER = ["id", "text1", "text2"]
 ROWS = [["007", "NA", "null"], ["8", 'Say "hi", café;\n\nthen, go', "two, words"], ["9", "last", "row"]]
@@ -63,7 +63,7 @@ SAVED = {
 def read(tmp_path):
     def read(name, content, *needs, **reading):
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_table(tmp_path / name, needs or [pair_columns()], Reading(**reading))
+        return read_table(tmp_path / name, needs or [pair_columns()], ReadOptions(**reading))
 
     return read
 
@@ -81,7 +81,7 @@ def test_every_way_to_save_gives_the_same_rows(read, name):
 @pytest.mark.parametrize("content", [CLEAN.encode(), SAVED["packed.csv.gz"], SAVED["lines.jsonl"].encode()])
 def test_standard_input(content, monkeypatch, tmp_path):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BufferedReader(io.BytesIO(content))))
-    assert needed(read_table(type(tmp_path)("-"), [pair_columns()], Reading())) == PAIRS
+    assert needed(read_table(type(tmp_path)("-"), [pair_columns()], ReadOptions())) == PAIRS
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
@@ -95,7 +95,7 @@ def test_another_encoding_is_named(read, encoding):
 def test_a_stray_quote_between_tabs_swallows_nothing(tmp_path_factory, rows):
     path = tmp_path_factory.getbasetemp() / "stray.tsv"
     path.write_text("".join("\t".join(row) + "\n" for row in [["a", "b"], *rows]))
-    assert needed(read_table(path, [pair_columns()], Reading())) == rows
+    assert needed(read_table(path, [pair_columns()], ReadOptions())) == rows
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jaxgraph_sts.errors import InputError
-from jaxgraph_sts.syntax.tokenizer import matched_words, plain_words, tokenize
-from jaxgraph_sts.vocabulary.spelling import plain_spelling, shape_of, spelt_out
+from jaxgraph_sts.text.spelling import plain_spelling, shape_of, spelt_out
+from jaxgraph_sts.text.tokenizer import matched_words, plain_words, tokenize
 
 SPLITS = [
     ("I can't, won't and didn't.", "I ca n't , wo n't and did n't ."),

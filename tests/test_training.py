@@ -14,22 +14,25 @@ from filelock import FileLock
 
 from jaxgraph_sts import Matcher
 from jaxgraph_sts.cli.experiment import main
-from jaxgraph_sts.data.datasets import load_dataset
-from jaxgraph_sts.data.pairs import NLI_CLASSES
+from jaxgraph_sts.datasets.catalog import load_dataset
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.evaluation.metrics import predictions
 from jaxgraph_sts.features.encoder import Encoder
 from jaxgraph_sts.features.featurizer import Featurizer
-from jaxgraph_sts.nn.weights import load_weights
+from jaxgraph_sts.inference.bundle import load_network
+from jaxgraph_sts.io.weights import load_weights
+from jaxgraph_sts.models.variant import flag
+from jaxgraph_sts.models.variants import VARIANTS
+from jaxgraph_sts.tasks import NLI_CLASSES
 from jaxgraph_sts.training import checkpoints, experiment
 from jaxgraph_sts.training.experiment import run_experiment, training_data
-from jaxgraph_sts.training.run import default_folder, load_model, stored_settings
-from jaxgraph_sts.training.settings import PAPER_SETTINGS, Settings, flag
+from jaxgraph_sts.training.pairs import predict
+from jaxgraph_sts.training.run import RunDescription, default_folder, stored_settings
+from jaxgraph_sts.training.settings import Settings
 from jaxgraph_sts.training.start import seen_pairs
-from jaxgraph_sts.training.steps import predict
 
 SCRIPT = Path(__file__).parents[1] / "experiments" / "train.py"
-RESULTS = ("metrics.json", "history.json", "model.safetensors", "predictions-test.csv")
+RESULTS = ("metrics.json", "matcher.json", "history.json", "model.safetensors", "predictions-test.csv")
 
 
 @pytest.fixture(scope="module")
@@ -66,8 +69,8 @@ def rows_of(path):
 
 
 def reopened(folder, dataset):
-    description, model = load_model(folder)
-    featurizer = Featurizer(folder / "parser", Encoder(description.settings.encoder_spec))
+    description, model = RunDescription.read(folder), load_network(folder)
+    featurizer = Featurizer(folder / "parser", Encoder(description.settings.features.encoder_spec))
     return model, training_data(dataset, featurizer, description.model.phrase_nodes)
 
 
@@ -110,7 +113,7 @@ def test_a_stored_model_gives_its_predictions_again_whatever_the_labels(finished
             written,
             atol=1e-6,
         )
-        batches.append(data.training_batch(data.buckets.plan(data.splits["train"], 32)[0], 32))
+        batches.append(data.training_batch(data.buckets.plan(data.splits["train"], 32)[0]))
     # The graphs are a function of the batch alone.
     assert jax.tree.all(jax.tree.map(np.array_equal, batches[0][0], batches[1][0]))
     assert not np.array_equal(batches[0][1].phrases, batches[1][1].phrases)
@@ -145,7 +148,7 @@ def test_a_run_stopped_inside_an_epoch_ends_as_an_unbroken_one(small, finished, 
         patch.setattr(checkpoints.Checkpoints, "save", save_until_stopped)
         assert main([*flags(small), "--out", str(tmp_path)]) == 130
     with pytest.raises(InputError, match="has not finished"):
-        load_model(tmp_path)
+        Matcher.from_pretrained(tmp_path)
     assert main(["--out", str(tmp_path), "--resume"]) == 0
     for name in RESULTS:
         assert (tmp_path / name).read_bytes() == (finished / name).read_bytes(), name
@@ -229,12 +232,12 @@ def test_a_run_stopped_before_its_first_epoch_is_not_mistaken_for_another(small,
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("jaxgraph_sts.training.experiment.load_dataset", stop)
     shutil.copytree(finished, "runs/sample-npvp-1")
-    assert default_folder(Settings(**small), resume=True).name == "sample-npvp-1"
-    assert default_folder(Settings(**small, seed=1), resume=True).name == "sample-npvp-2"
+    assert default_folder(Settings.of(small), resume=True).name == "sample-npvp-1"
+    assert default_folder(Settings.of(small | {"seed": 1}), resume=True).name == "sample-npvp-2"
     assert main(flags(small)) == 130
-    assert default_folder(Settings(**small), resume=True).name == "sample-npvp-2"
-    assert default_folder(Settings(**small), resume=False).name == "sample-npvp-3"
-    assert stored_settings(Path("runs/sample-npvp-2")) == Settings(**small)
+    assert default_folder(Settings.of(small), resume=True).name == "sample-npvp-2"
+    assert default_folder(Settings.of(small), resume=False).name == "sample-npvp-3"
+    assert stored_settings(Path("runs/sample-npvp-2")) == Settings.of(small)
 
 
 def test_test_pairs_that_an_earlier_run_trained_on_are_reported(finished, caplog):
@@ -251,8 +254,8 @@ def test_test_pairs_that_an_earlier_run_trained_on_are_reported(finished, caplog
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
-        ("run.json", '{"format_version": 2}', "format version 2"),
-        ("run.json", "{", "damaged"),
+        ("matcher.json", '{"format_version": 99}', "format version 99"),
+        ("matcher.json", "{", "damaged"),
         ("model.safetensors", "", "damaged"),
     ],
 )
@@ -260,7 +263,7 @@ def test_a_newer_or_damaged_run_is_named(finished, tmp_path, name, content, caus
     shutil.copytree(finished, tmp_path, dirs_exist_ok=True)
     (tmp_path / name).write_text(content)
     with pytest.raises(InputError, match=cause):
-        load_model(tmp_path)
+        Matcher.from_pretrained(tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -280,9 +283,13 @@ def test_a_failure_ends_with_its_cause(small, tmp_path, capsys, options, message
 
 
 def test_the_papers_preset_is_table_1():
-    paper = Settings(**PAPER_SETTINGS["npvp"])
-    assert (paper.width, paper.heads, paper.batch_size) == (300, 10, 32)
-    assert (paper.learning_rate, paper.learning_rate_decay, paper.dropout) == (0.0003, 0.9, 0.5)
+    paper = Settings.of(VARIANTS["npvp"].paper)
+    assert (paper.model["width"], paper.model["heads"], paper.model["dropout"]) == (300, 10, 0.5)
+    assert (paper.optimizer.batch_size, paper.optimizer.learning_rate, paper.optimizer.learning_rate_decay) == (
+        32,
+        0.0003,
+        0.9,
+    )
 
 
 def assert_matcher_repeats_the_run(folder):
@@ -305,7 +312,7 @@ def test_a_matcher_opens_a_run_and_saves_it(finished, tmp_path):
 
 
 def test_align_trains_through_the_same_loop(small, tmp_path):
-    run_experiment(small | {"variant": "align", "heads": Settings.heads}, out=tmp_path)
+    run_experiment(small | {"variant": "align", "heads": 10}, out=tmp_path)
     epochs = stored(tmp_path, "history.json")["epochs"]
     assert epochs[-1]["loss"] < epochs[0]["loss"]
     assert_matcher_repeats_the_run(tmp_path)

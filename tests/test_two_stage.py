@@ -8,14 +8,13 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.special import expit, log_softmax, logit, softmax
 
-from jaxgraph_sts.matching.matcher import engine_of
 from jaxgraph_sts.models.align import sum_of_pieces
 from jaxgraph_sts.models.check import CheckConfig
 from jaxgraph_sts.models.head import COSINE_MIDDLE
 from jaxgraph_sts.models.relatedness import ContextLayer, TextEncoder
 from jaxgraph_sts.models.two_stage import TASKS, TwoStage, TwoStageConfig, corrected_logits
-from jaxgraph_sts.nn.weights import weights_of
-from jaxgraph_sts.training.encoder_steps import packed
+from jaxgraph_sts.runtime.weights import weights_of
+from jaxgraph_sts.training.encoder_steps import pack_texts
 from jaxgraph_sts.training.losses import group_loss
 from jaxgraph_sts.training.scales import with_fitted_scales
 from tests.builders import randomized
@@ -47,9 +46,9 @@ def test_a_context_layer_equals_its_equation():
 def test_packed_texts_do_not_read_each_other():
     rng, encoder = np.random.default_rng(0), randomized(TextEncoder(8, 6, 2, rngs=nnx.Rngs(0)))
     table = jnp.asarray(rng.normal(size=(20, 8)), jnp.float32).at[0].set(0)
-    pieces = packed([np.ones((1, 1), int)], 1, 1).pieces.shape[2]
+    pieces = pack_texts([np.ones((1, 1), int)], 1, 1).pieces.shape[2]
     texts = [rng.integers(1, 20, (length, pieces)) for length in (3, 3, 3, 3, 30)]
-    batch = packed(texts, 2, 8)
+    batch = pack_texts(texts, 2, 8)
     together = encoder(sum_of_pieces(table[batch.used], batch.pieces), jnp.asarray(batch.text_ids), 12).reshape(-1, 8)
     assert (batch.slots >= 0).tolist() == [True] * 4 + [False]
     alone = encoder(sum_of_pieces(table, np.stack(texts[:4])), jnp.ones((4, 3), int))[:, 0]
@@ -88,7 +87,7 @@ def test_under_the_gate_the_check_changes_no_score_but_entailment(model, seed, c
 
 @given(st.integers(0, 100))
 def test_no_verdict_lifts_a_pair_above_the_highest_score_of_its_cosine(fast, seed):
-    engine, cosines = engine_of(fast), np.linspace(engine_of(fast).model.config.check_from + 0.01, 1, 50, dtype="f")
+    engine, cosines = fast.engine, np.linspace(fast.engine.model.config.check_from + 0.01, 1, 50, dtype="f")
     checked = {name: 5 * x for name, x in random_logits(50, seed).items()}
     logits = corrected_logits(engine.model.config, engine.model.scales.weights(np), cosines, checked, np)
     assert (0.999 * softmax(logits["duplicate"], 1)[:, 1] <= engine.highest_scores(cosines) + 1e-5).all()

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jaxgraph_sts.syntax.tokenizer import split_words
 from jaxgraph_sts.text.kinds import Kind, gloss_of, kind_of
+from jaxgraph_sts.text.spelling import spelt_out
+from jaxgraph_sts.text.tokenizer import split_words
 from jaxgraph_sts.text.values import canonical_words
-from jaxgraph_sts.vocabulary.spelling import spelt_out
 from tools.matcher.value_pairs import value_pairs
 
 # Spellings of one value are parted by " | ", and different values by " || ".

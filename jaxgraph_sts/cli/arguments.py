@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from jaxgraph_sts.data import output, tables
+from jaxgraph_sts.io import output, tables
 
 TASKS = ("similarity", "duplicate", "nli", "conflict")
 Commands = argparse._SubParsersAction
@@ -37,8 +37,8 @@ def add_input(command: argparse.ArgumentParser, *, pairs: bool, optional: bool =
     return group
 
 
-def reading_of(options: argparse.Namespace) -> tables.Reading:
-    return tables.Reading(options.input_format, options.encoding, options.sheet, not options.no_header)
+def read_options(options: argparse.Namespace) -> tables.ReadOptions:
+    return tables.ReadOptions(options.input_format, options.encoding, options.sheet, not options.no_header)
 
 
 def add_output(command: argparse.ArgumentParser) -> None:

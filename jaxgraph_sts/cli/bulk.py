@@ -4,12 +4,12 @@ import argparse
 import logging
 from collections import deque
 
-from jaxgraph_sts.cli.arguments import TASKS, Commands, add_command, add_input, add_model, add_output, reading_of
+from jaxgraph_sts.cli.arguments import TASKS, Commands, add_command, add_input, add_model, add_output, read_options
 from jaxgraph_sts.cli.process import add_host_arguments, join_hosts
-from jaxgraph_sts.data.columns import pair_columns, text_column
-from jaxgraph_sts.data.output import output_format, write_table
-from jaxgraph_sts.data.pairs import NLI_CLASSES
-from jaxgraph_sts.data.tables import read_table
+from jaxgraph_sts.io.columns import pair_columns, text_column
+from jaxgraph_sts.io.output import output_format, write_table
+from jaxgraph_sts.io.tables import read_table
+from jaxgraph_sts.tasks import NLI_CLASSES
 
 logger = logging.getLogger(__name__)
 
@@ -18,13 +18,13 @@ _TRUNCATE = "cut a text of more than 3,000 words, with a warning, where it would
 
 def _score(options: argparse.Namespace) -> None:
     kind = output_format(options.format, options.output)
-    table = read_table(options.file, [pair_columns(options.columns)], reading_of(options))
+    table = read_table(options.file, [pair_columns(options.columns)], read_options(options))
     join_hosts(options.coordinator, options.processes, options.process_id)
-    from jaxgraph_sts.matching.matcher import Matcher, engine_of
-    from jaxgraph_sts.matching.rows import scored_rows
+    from jaxgraph_sts.inference.matcher import Matcher
+    from jaxgraph_sts.inference.rows import scored_rows
 
     matcher = Matcher.from_pretrained(options.model)
-    task = engine_of(matcher).task(options.task or matcher.tasks[0]).name
+    task = matcher.engine.task(options.task or matcher.tasks[0]).name
     scored = scored_rows(matcher, table, task, truncate=options.truncate, across_hosts=bool(options.coordinator))
     if options.process_id:
         deque(scored, 0)
@@ -36,10 +36,10 @@ def _score(options: argparse.Namespace) -> None:
 
 def _dedupe(options: argparse.Namespace) -> None:
     kind = output_format(options.format, options.output)
-    table = read_table(options.file, [text_column(options.column)], reading_of(options))
-    from jaxgraph_sts.matching.duplicates import deduplicate
-    from jaxgraph_sts.matching.matcher import Matcher
-    from jaxgraph_sts.matching.rows import text_in
+    table = read_table(options.file, [text_column(options.column)], read_options(options))
+    from jaxgraph_sts.inference.matcher import Matcher
+    from jaxgraph_sts.inference.rows import text_in
+    from jaxgraph_sts.search.duplicates import deduplicate
 
     matcher, rows = Matcher.from_pretrained(options.model), list(table.rows)
     found = deduplicate([text_in(table, row, truncate=options.truncate) for row in rows], matcher, options.threshold)

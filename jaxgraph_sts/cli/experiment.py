@@ -70,11 +70,11 @@ def _reproduce(argv: Sequence[str] | None) -> None:
     _need_research_extra()
     from jaxgraph_sts.reproduction.page import write_page
     from jaxgraph_sts.reproduction.plan import full_plan, quick_plan
-    from jaxgraph_sts.reproduction.runs import measured
+    from jaxgraph_sts.reproduction.runs import run_plan
 
     out = options.out or (options.work if options.quick else Path("docs/reproduction"))
     plan = quick_plan(options.bert) if options.quick else full_plan(options.word2vec, options.bert)
-    for results in measured(plan, options.data_dir, options.work, out):
+    for results in run_plan(plan, options.data_dir, options.work, out):
         write_page(plan, results, out)
     print(out / "README.md")
 

@@ -7,20 +7,20 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from jaxgraph_sts.cli.arguments import TASKS, Commands, add_command, add_input, add_model, reading_of
+from jaxgraph_sts.cli.arguments import TASKS, Commands, add_command, add_input, add_model, read_options
 from jaxgraph_sts.cli.process import keep_freed_memory
-from jaxgraph_sts.data.columns import group_column, label_column, pair_columns, text_column
-from jaxgraph_sts.data.output import aligned
-from jaxgraph_sts.data.tables import Table, read_table
 from jaxgraph_sts.errors import InputError
+from jaxgraph_sts.io.columns import group_column, label_column, pair_columns, text_column
+from jaxgraph_sts.io.output import aligned
+from jaxgraph_sts.io.tables import Table, read_table
 
 if TYPE_CHECKING:
-    from jaxgraph_sts.matching.finetuning import Finetuned
+    from jaxgraph_sts.training.finetuning import Finetuned
 
 
 def _table(options: argparse.Namespace, task: str | None) -> Table:
     needs = [pair_columns(options.columns), label_column(options.label_column, task)]
-    return read_table(options.file, needs, reading_of(options))
+    return read_table(options.file, needs, read_options(options))
 
 
 def _shown(value: Any) -> str:
@@ -54,39 +54,39 @@ def _train_on_pairs(options: argparse.Namespace, chosen: dict[str, Any]) -> "Fin
     if options.column:
         raise InputError("--column goes with --group-column: for pairs, give --columns A B")
     table = _table(options, options.task)
-    from jaxgraph_sts.matching.finetuning import LONGEST, finetuned
-    from jaxgraph_sts.matching.matcher import Matcher
-    from jaxgraph_sts.matching.rows import labelled_rows
-    from jaxgraph_sts.matching.stored import check_empty
+    from jaxgraph_sts.inference.bundle import check_empty
+    from jaxgraph_sts.inference.matcher import Matcher
+    from jaxgraph_sts.inference.rows import labelled_rows
+    from jaxgraph_sts.training.finetuning import LONGEST, finetune_on_pairs
 
     check_empty(options.out)
     _, pairs, gold, task = labelled_rows(table, options.task, options.scale, LONGEST)
     if task == "similarity" and not 0 <= gold.min() <= gold.max() <= 1:
         raise InputError(f"{table.path}: the labels run from {gold.min():g} to {gold.max():g}; give --scale LOW HIGH")
-    return finetuned(Matcher.from_pretrained(options.model), pairs, gold, task, chosen)
+    return finetune_on_pairs(Matcher.from_pretrained(options.model), pairs, gold, task, chosen)
 
 
 def _train_on_groups(options: argparse.Namespace, chosen: dict[str, Any]) -> "Finetuned":
     if options.columns or options.label_column or options.scale or options.task not in (None, "duplicate"):
         raise InputError("--group-column trains the task duplicate, and takes no --columns, --label-column or --scale")
     needs = [text_column(options.column), group_column(options.group_column)]
-    table = read_table(options.file, needs, reading_of(options))
-    from jaxgraph_sts.matching.finetuning import LONGEST, finetuned_on_groups
-    from jaxgraph_sts.matching.grouped import group_numbers
-    from jaxgraph_sts.matching.matcher import Matcher
-    from jaxgraph_sts.matching.rows import grouped_rows
-    from jaxgraph_sts.matching.stored import check_empty
+    table = read_table(options.file, needs, read_options(options))
+    from jaxgraph_sts.inference.bundle import check_empty
+    from jaxgraph_sts.inference.matcher import Matcher
+    from jaxgraph_sts.inference.rows import grouped_rows
+    from jaxgraph_sts.training.finetuning import LONGEST, finetune_on_groups
+    from jaxgraph_sts.training.grouped import group_numbers
 
     check_empty(options.out)
     texts, groups = grouped_rows(table, LONGEST)
-    return finetuned_on_groups(Matcher.from_pretrained(options.model), texts, group_numbers(groups, texts), chosen)
+    return finetune_on_groups(Matcher.from_pretrained(options.model), texts, group_numbers(groups, texts), chosen)
 
 
 def _evaluate(options: argparse.Namespace) -> None:
     table = _table(options, options.task)
-    from jaxgraph_sts.matching.judging import evaluate
-    from jaxgraph_sts.matching.matcher import Matcher
-    from jaxgraph_sts.matching.rows import labelled_rows
+    from jaxgraph_sts.evaluation.labelled import evaluate
+    from jaxgraph_sts.inference.matcher import Matcher
+    from jaxgraph_sts.inference.rows import labelled_rows
 
     rows, pairs, gold, task = labelled_rows(table, options.task, options.scale)
     found = evaluate(Matcher.from_pretrained(options.model), pairs, gold, task=task, worst=options.worst)
@@ -105,10 +105,11 @@ def _evaluate(options: argparse.Namespace) -> None:
 
 def _calibrate(options: argparse.Namespace) -> None:
     table = _table(options, "duplicate")
-    from jaxgraph_sts.matching.judging import calibrate, evaluate
-    from jaxgraph_sts.matching.matcher import Matcher
-    from jaxgraph_sts.matching.rows import labelled_rows
-    from jaxgraph_sts.matching.stored import check_empty
+    from jaxgraph_sts.evaluation.labelled import evaluate
+    from jaxgraph_sts.inference.bundle import check_empty
+    from jaxgraph_sts.inference.matcher import Matcher
+    from jaxgraph_sts.inference.rows import labelled_rows
+    from jaxgraph_sts.training.calibration import calibrate
 
     check_empty(options.out)
     _, pairs, gold, _ = labelled_rows(table, "duplicate", None)

@@ -21,9 +21,9 @@ def _parse(options: argparse.Namespace) -> None:
 
 
 def _compare(options: argparse.Namespace) -> None:
-    from jaxgraph_sts.data.pairs import NLI_CLASSES
-    from jaxgraph_sts.matching.inputs import checked_text
-    from jaxgraph_sts.matching.matcher import Matcher, engine_of
+    from jaxgraph_sts.inference.inputs import checked_text
+    from jaxgraph_sts.inference.matcher import Matcher
+    from jaxgraph_sts.tasks import NLI_CLASSES
 
     pair = [(checked_text(options.a, "A"), checked_text(options.b, "B"))]
     matcher = Matcher.from_pretrained(options.model)
@@ -31,14 +31,14 @@ def _compare(options: argparse.Namespace) -> None:
         (score,) = matcher.predict(pair, task=task)
         if task == "nli":
             print(f"{task:<11}{score.max():.3f}  {NLI_CLASSES[score.argmax()]}")
-        elif task == engine_of(matcher).parts.calibration.task:
+        elif task == matcher.bundle.calibration.task:
             print(f"{task:<11}{score:.3f}  {'yes' if score >= matcher.threshold else 'no'}")
         else:
             print(f"{task:<11}{score:.3f}")
 
 
 def _explain(options: argparse.Namespace) -> None:
-    from jaxgraph_sts.matching.matcher import Matcher
+    from jaxgraph_sts.inference.matcher import Matcher
 
     explanation = Matcher.from_pretrained(options.model).explain(options.a, options.b, task=options.task)
     print(explanation)

@@ -8,22 +8,22 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from jaxgraph_sts.cli.arguments import TASKS, Commands, add_command, add_input, add_model, reading_of
-from jaxgraph_sts.data.columns import id_column, text_column
-from jaxgraph_sts.data.output import aligned, cell_text, record_of
-from jaxgraph_sts.data.tables import read_table
+from jaxgraph_sts.cli.arguments import TASKS, Commands, add_command, add_input, add_model, read_options
 from jaxgraph_sts.errors import InputError
+from jaxgraph_sts.io.columns import id_column, text_column
+from jaxgraph_sts.io.output import aligned, cell_text, record_of
+from jaxgraph_sts.io.tables import read_table
 
 if TYPE_CHECKING:
-    from jaxgraph_sts.matching.index import Index
+    from jaxgraph_sts.search.index import Index
 
 logger = logging.getLogger(__name__)
 
 
 def _index(options: argparse.Namespace) -> None:
-    from jaxgraph_sts.matching.generations import check_destination, held
-    from jaxgraph_sts.matching.index import DESCRIPTION, FORMAT_VERSION, Index
-    from jaxgraph_sts.matching.matcher import Matcher
+    from jaxgraph_sts.inference.matcher import Matcher
+    from jaxgraph_sts.io.generations import check_destination, folder_lock
+    from jaxgraph_sts.search.index import DESCRIPTION, FORMAT_VERSION, Index
 
     check_destination(options.out / DESCRIPTION, FORMAT_VERSION)
     exists = (options.out / DESCRIPTION).exists()
@@ -31,7 +31,7 @@ def _index(options: argparse.Namespace) -> None:
         raise InputError("give a FILE to index or, for an index that exists, --remove or --model")
     if exists and options.file and not options.add:
         raise InputError(f"{options.out} already holds an index: give --add to add to it, or another --out")
-    with held(options.out):
+    with folder_lock(options.out):
         if (options.out / DESCRIPTION).exists():
             index = Index.load(options.out)
             index.remove([id if id in index or not id.isdecimal() else int(id) for id in options.remove])
@@ -45,10 +45,10 @@ def _index(options: argparse.Namespace) -> None:
 
 
 def _add_file(index: "Index", options: argparse.Namespace) -> None:
-    from jaxgraph_sts.matching.rows import text_in
+    from jaxgraph_sts.inference.rows import text_in
 
     needs = [text_column(options.column), *([id_column(options.id_column)] if options.id_column else [])]
-    table = read_table(options.file, needs, reading_of(options))
+    table = read_table(options.file, needs, read_options(options))
     rows, ids = list(table.rows), dict[str, None]()
     for row in rows if options.id_column else ():
         if not (id := cell_text(row.cells[table.places[1]])) or id in ids or id in index:
@@ -59,7 +59,7 @@ def _add_file(index: "Index", options: argparse.Namespace) -> None:
 
 
 def _search(options: argparse.Namespace) -> None:
-    from jaxgraph_sts.matching.index import Index
+    from jaxgraph_sts.search.index import Index
 
     index = Index.load(options.folder)
     if options.lookup:

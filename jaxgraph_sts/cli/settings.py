@@ -2,12 +2,13 @@
 
 import argparse
 import json
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 from jaxgraph_sts.errors import InputError
-from jaxgraph_sts.training.settings import PAPER_SETTINGS, Settings, flag
+from jaxgraph_sts.models.variant import flag
+from jaxgraph_sts.models.variants import all_variants
+from jaxgraph_sts.training.settings import Settings, option_groups
 
 
 def add_setting_arguments(arguments: argparse.ArgumentParser) -> None:
@@ -17,15 +18,16 @@ def add_setting_arguments(arguments: argparse.ArgumentParser) -> None:
     arguments.add_argument(
         "--settings", type=Path, metavar="FILE", help="settings as JSON, such as tune.py's best.json"
     )
-    group = arguments.add_argument_group("settings", argument_default=argparse.SUPPRESS)
-    for setting in fields(Settings):
-        help = setting.metadata["help"] + (f" (default: {setting.default})" if setting.default != "" else "")
-        if isinstance(setting.default, bool):
-            group.add_argument(flag(setting.name), action=argparse.BooleanOptionalAction, help=help)
-        else:
-            kind, choices = type(setting.default), setting.metadata.get("choices")
-            metavar = None if choices else {int: "N", float: "X"}.get(kind, "PATH")
-            group.add_argument(flag(setting.name), type=kind, choices=choices, metavar=metavar, help=help)
+    for title, options in option_groups().items():
+        group = arguments.add_argument_group(f"{title} settings", argument_default=argparse.SUPPRESS)
+        for name, option in options.items():
+            help = option.help + (f" (default: {option.default})" if option.default != "" else "")
+            if (kind := type(option.default)) is bool:
+                group.add_argument(flag(name), action=argparse.BooleanOptionalAction, help=help)
+            else:
+                choices = tuple(all_variants() if name == "variant" else option.choices) or None
+                metavar = None if choices else {int: "N", float: "X"}.get(kind, "PATH")
+                group.add_argument(flag(name), type=kind, choices=choices, metavar=metavar, help=help)
 
 
 def chosen_settings(options: dict[str, Any]) -> dict[str, Any]:
@@ -34,9 +36,10 @@ def chosen_settings(options: dict[str, Any]) -> dict[str, Any]:
     preset, path = flags.pop("preset"), flags.pop("settings")
     chosen = (_read(path) if path else {}) | flags
     variant = chosen.get("variant", Settings.variant)
-    if preset and variant not in PAPER_SETTINGS:
-        raise InputError(f"--preset paper is for the variants {', '.join(PAPER_SETTINGS)}")
-    return (PAPER_SETTINGS[variant] if preset else {}) | chosen
+    papers = {name: own.paper for name, own in all_variants().items() if own.paper}
+    if preset and variant not in papers:
+        raise InputError(f"--preset paper is for the variants {', '.join(papers)}")
+    return {**papers[variant], **chosen} if preset else chosen
 
 
 def _read(path: Path) -> dict[str, Any]:

@@ -1,1 +1,1 @@
-"""Metrics and plots."""
+"""Metrics, their intervals, tests of significance, and plots."""

@@ -3,8 +3,8 @@
 import numpy as np
 from jaxtyping import Float, Int
 
-from jaxgraph_sts.data.pairs import Task
 from jaxgraph_sts.models.head import expected_score
+from jaxgraph_sts.tasks import Task
 
 Metrics = dict[str, float | None]
 

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from jaxtyping import Float
 
-from jaxgraph_sts.data.pairs import Task
 from jaxgraph_sts.evaluation.metrics import selection_metric
+from jaxgraph_sts.tasks import Task
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -8,8 +8,9 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxgraph_sts.nn.layers import IMPOSSIBLE, FeedForward, SelfAttention
-from jaxgraph_sts.nn.weights import Weights, with_weights
+from jaxgraph_sts.io.weights import Weights
+from jaxgraph_sts.nn.layers import MASKED_LOGIT, FeedForward, SelfAttention
+from jaxgraph_sts.runtime.weights import with_weights
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,7 @@ class Bert(nnx.Module):
         visible: Bool[Array, "batch #pieces pieces"],
     ) -> Float[Array, "batch pieces width"]:
         x = self.input_norm(self.pieces(ids) + (positions + self.token_types.embedding[:1][None]))
-        bias = jnp.where(visible, 0.0, IMPOSSIBLE)[:, None]
+        bias = jnp.where(visible, 0.0, MASKED_LOGIT)[:, None]
         for layer in self.layers:
             x = layer(x, bias)
         return x

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from jaxgraph_sts.features.records import Records
-from jaxgraph_sts.storage import replacing
+from jaxgraph_sts.io.storage import atomic_write
 
 _DAMAGE = (FileNotFoundError, ValueError, EOFError)
 _INDEX = np.dtype([("key", "V16"), ("start", "<i8"), ("end", "<i8")])
@@ -48,7 +48,7 @@ class SentenceCache:
         ends = np.cumsum([len(records) for records in sentences])
         index = np.array(list(zip(keys, [0, *ends[:-1]], ends, strict=True)), _INDEX)
         for part, content in (("words", np.concatenate(sentences)), ("index", index)):
-            with replacing(self.folder / f"{name}.{part}.npy") as partial:
+            with atomic_write(self.folder / f"{name}.{part}.npy") as partial:
                 np.save(partial, content)
         self._read_index(name)
 

@@ -3,11 +3,10 @@
 import hashlib
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import Literal
 
 import jax.numpy as jnp
 import numpy as np
@@ -17,36 +16,18 @@ from tokenizers import Tokenizer
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.features.bert import Bert, BertConfig, bert_from_hub_weights, renamed
 from jaxgraph_sts.features.quantized import QuantizedBert
-from jaxgraph_sts.features.word2vec import GOOGLE_NEWS, Word2Vec
-from jaxgraph_sts.nn.compiled import Compiled
-from jaxgraph_sts.nn.hardware import Precision, on_cpu, resolved
-from jaxgraph_sts.nn.packing import Packing, Shape
-from jaxgraph_sts.nn.padding import Shapes, pad_rows
-from jaxgraph_sts.nn.weights import load_weights
-from jaxgraph_sts.vocabulary.pieces import Pieces, pieces_by_word
+from jaxgraph_sts.features.spec import MINILM, EncoderSpec
+from jaxgraph_sts.features.word2vec import Word2Vec
+from jaxgraph_sts.io.weights import load_weights
+from jaxgraph_sts.runtime.buckets import Buckets, pad_rows
+from jaxgraph_sts.runtime.compiled import Compiled
+from jaxgraph_sts.runtime.hardware import Precision, on_cpu, resolve_precision
+from jaxgraph_sts.runtime.packing import Packing, Shape
+from jaxgraph_sts.text.pieces import Pieces, load_tokenizer, pieces_by_word
 
-MINILM = "sentence-transformers/all-MiniLM-L6-v2"
-BERT_BASE = "google-bert/bert-base-uncased"
 PIECE_LENGTHS = (12, 16, 20, 24, 32, 48, 64, 128, 256)
 _TEXTS_A_ROW = 6
 _PACKED_SIZES = (1, 32), (8, 64), (2, 192)
-
-
-@dataclass(frozen=True)
-class EncoderSpec:
-    model: str
-    """A hub name or a folder. For word2vec, a name that gensim knows or a file."""
-    layers: int | None = None
-    """How many layers to run: all by default, and 0 for the word-piece table alone."""
-    kind: Literal["bert", "word2vec"] = "bert"
-
-
-ENCODERS = {
-    "minilm": EncoderSpec(MINILM),
-    "bert": EncoderSpec(BERT_BASE),
-    "static": EncoderSpec(MINILM, layers=0),
-    "word2vec": EncoderSpec(GOOGLE_NEWS, kind="word2vec"),
-}
 
 
 def model_folder(model: str) -> Path:
@@ -82,7 +63,7 @@ class Encoder:
 
     def __init__(self, spec: EncoderSpec, precision: Precision = "float32") -> None:
         self.spec = spec
-        self.precision, self._quantizes = resolved(precision), precision == "auto" and on_cpu()
+        self.precision, self._quantizes = resolve_precision(precision), precision == "auto" and on_cpu()
         self.folder = model_folder(spec.model)
         try:
             stored = {"layer_norm_eps": 1e-12} | json.loads((self.folder / "config.json").read_text(encoding="utf-8"))
@@ -95,7 +76,7 @@ class Encoder:
         self.config = config if spec.layers is None else replace(config, num_hidden_layers=spec.layers)
         self.width = config.hidden_size
         limit = config.max_position_embeddings
-        self.shapes = Shapes((*(length for length in PIECE_LENGTHS if length < limit), limit))
+        self.shapes = Buckets((*(length for length in PIECE_LENGTHS if length < limit), limit))
         small, *large = (Shape(rows, min(size, limit), _TEXTS_A_ROW) for rows, size in _PACKED_SIZES)
         self.packing = Packing(small, (*large, Shape(1, limit, _TEXTS_A_ROW)))
 
@@ -123,9 +104,12 @@ class Encoder:
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
-        from transformers import AutoTokenizer
+        if self.spec.model == MINILM:  # Its file needs no settings from transformers, whose import takes 600 MB.
+            tokenizer = load_tokenizer(self.folder / "tokenizer.json")
+        else:
+            from transformers import AutoTokenizer
 
-        tokenizer: Tokenizer = AutoTokenizer.from_pretrained(self.folder).backend_tokenizer
+            tokenizer = AutoTokenizer.from_pretrained(self.folder).backend_tokenizer
         tokenizer.no_padding()
         tokenizer.no_truncation()
         return tokenizer

@@ -10,20 +10,20 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from jaxgraph_sts.data.pairs import Pair, Sentence
-from jaxgraph_sts.errors import InputError, located
+from jaxgraph_sts.datasets.pairs import Pair, Sentence
+from jaxgraph_sts.errors import InputError, error_location
 from jaxgraph_sts.features.cache import SentenceCache
 from jaxgraph_sts.features.encoder import WordVectors
-from jaxgraph_sts.features.reader import read_texts
 from jaxgraph_sts.features.records import SPAN_FIELDS, Records, put_parse
-from jaxgraph_sts.storage import cache_folder
+from jaxgraph_sts.features.texts import featurize_texts
+from jaxgraph_sts.io.storage import cache_folder
 from jaxgraph_sts.syntax.arrays import to_arrays
 from jaxgraph_sts.syntax.conllu import spacing_key
 from jaxgraph_sts.syntax.parse import Parse
 from jaxgraph_sts.syntax.parser import Parser, parser_fingerprint
 from jaxgraph_sts.syntax.penn import from_penn
 from jaxgraph_sts.syntax.spacy_parser import SpacyParser
-from jaxgraph_sts.syntax.tokenizer import check_length, tokenize
+from jaxgraph_sts.text.tokenizer import check_length, tokenize
 
 logger = logging.getLogger(__name__)
 
@@ -69,7 +69,7 @@ class Featurizer:
         for pair, both in zip(pairs, keys, strict=True):
             for sentence, key in zip((pair.a, pair.b), both, strict=True):
                 if key not in self.cache and key not in missing:
-                    with located(pair.source):
+                    with error_location(pair.source):
                         missing[key] = self._given(sentence)
         distinct = {key for both in keys for key in both}
         logger.info("%d distinct sentences, %d of them cached", len(distinct), len(distinct) - len(missing))
@@ -103,7 +103,7 @@ class Featurizer:
         return given
 
     def _records(self, sentences: list[Parse]) -> list[Records]:
-        texts = read_texts([sentence.words for sentence in sentences], self.parser, self.encoder, self.spacy)
+        texts = featurize_texts([sentence.words for sentence in sentences], self.parser, self.encoder, self.spacy)
         for records, given in zip(texts, sentences, strict=True):
             if given.phrases:
                 put_parse(records, to_arrays(given), ("penn_tags", *SPAN_FIELDS))

@@ -8,8 +8,8 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from jaxgraph_sts.features.bert import BertConfig
-from jaxgraph_sts.nn.compiled import thread_pool
-from jaxgraph_sts.nn.weights import Weights
+from jaxgraph_sts.io.weights import Weights
+from jaxgraph_sts.runtime.compiled import thread_pool
 
 # Seven bits, since AVX2 adds two products in 16 bits, which eight could overflow.
 _LARGEST = 63

@@ -4,7 +4,7 @@ import numpy as np
 from jaxtyping import Shaped
 
 from jaxgraph_sts.syntax.arrays import CHAIN, ParseArrays
-from jaxgraph_sts.vocabulary.lexemes import PIECES, Lexemes
+from jaxgraph_sts.text.lexemes import PIECES, Lexemes
 
 Records = Shaped[np.ndarray, "*words"]
 WORD_FIELDS = ("tags", "penn_tags", "heads", "relations")

@@ -7,18 +7,13 @@ from collections.abc import Sequence
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 from jaxtyping import Float
 
 from jaxgraph_sts.errors import InputError
-from jaxgraph_sts.storage import cache_folder, replacing
-
-if TYPE_CHECKING:
-    from jaxgraph_sts.features.encoder import EncoderSpec
-
-GOOGLE_NEWS = "word2vec-google-news-300"
+from jaxgraph_sts.features.spec import EncoderSpec
+from jaxgraph_sts.io.storage import atomic_write, cache_folder
 
 
 def vectors_file(name: str) -> Path:
@@ -59,7 +54,7 @@ class Word2Vec:
 
     precision = "float32"
 
-    def __init__(self, spec: "EncoderSpec") -> None:
+    def __init__(self, spec: EncoderSpec) -> None:
         self.spec = spec
         path = vectors_file(spec.model)
         with path.open("rb") as file:
@@ -69,7 +64,7 @@ class Word2Vec:
         if not (table.exists() and self._words.exists()):
             words, vectors = read_vectors(path)
             table.parent.mkdir(parents=True, exist_ok=True)
-            with replacing(table) as partial_table, replacing(self._words) as partial_words:
+            with atomic_write(table) as partial_table, atomic_write(self._words) as partial_words:
                 np.save(partial_table, vectors.astype(np.float16))
                 partial_words.write_text(json.dumps(words))
         self._table = np.asarray(np.load(table, mmap_mode="r"))

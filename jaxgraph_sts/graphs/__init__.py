@@ -1,1 +1,1 @@
-"""Constituency graphs, meta-paths and padded batches."""
+"""Parses as `jraph.GraphsTuple`s, and pairs in padded batches."""

@@ -10,8 +10,9 @@ from jaxtyping import Array, Float, Int, Shaped
 from jaxgraph_sts.features.records import Records, lexemes_in, parse_of
 from jaxgraph_sts.graphs.constituency import PhraseNodes, phrase_slots_needed
 from jaxgraph_sts.graphs.schema import Layout
+from jaxgraph_sts.runtime.buckets import Batch, batches_by_bucket
 from jaxgraph_sts.syntax.arrays import ParseArrays
-from jaxgraph_sts.vocabulary.lexemes import Lexemes
+from jaxgraph_sts.text.lexemes import Lexemes
 
 # A further bucket costs a compilation, which only pays off when there are enough pairs.
 _QUANTILES_BY_PAIRS = (
@@ -28,11 +29,6 @@ class PairBatch(NamedTuple):
     parses: ParseArrays
     lexemes: Lexemes
     vectors: Float[Array | np.ndarray, "pairs 2 words width"]
-    layout: Layout
-
-
-class BatchPlan(NamedTuple):
-    members: Int[np.ndarray, " members"]
     layout: Layout
 
 
@@ -68,22 +64,17 @@ class BucketedPairs:
         self.pairs = pairs
         distinct = {id(records): records for pair in pairs for records in pair}
         sizes = {identity: slots_needed(records, phrases) for identity, records in distinct.items()}
-        needs = np.array([(sizes[id(a)], sizes[id(b)]) for a, b in pairs]).max(1)
+        self._needs = np.array([(sizes[id(a)], sizes[id(b)]) for a, b in pairs]).max(1)
         quantiles = next(quantiles for most, quantiles in _QUANTILES_BY_PAIRS if len(pairs) <= most)
-        slots = np.unique(np.quantile(needs, quantiles, axis=0, method="higher"), axis=0)
-        self.layouts = [Layout(*row) for row in slots.tolist()]
-        self._bucket_of = (needs[:, None] <= slots[None]).all(2).argmax(1)
+        self.slots = np.unique(np.quantile(self._needs, quantiles, axis=0, method="higher"), axis=0)
 
     def plan(
         self, indices: Int[np.ndarray, " chosen"], rows: int, rng: np.random.Generator | None = None
-    ) -> list[BatchPlan]:
+    ) -> list[Batch]:
         """Batches that hold each chosen pair once, shuffled if there is an `rng`."""
         indices = indices if rng is None else rng.permutation(indices)
-        plans = []
-        for bucket, layout in enumerate(self.layouts):
-            members = indices[self._bucket_of[indices] == bucket]
-            plans += [BatchPlan(members[start : start + rows], layout) for start in range(0, len(members), rows)]
+        plans = batches_by_bucket(indices, self._needs[indices], self.slots, lambda *_: rows)
         return plans if rng is None else [plans[index] for index in rng.permutation(len(plans))]
 
-    def batch(self, plan: BatchPlan, rows: int) -> PairBatch:
-        return padded_batch([self.pairs[member] for member in plan.members], plan.layout, rows)
+    def batch(self, plan: Batch) -> PairBatch:
+        return padded_batch([self.pairs[member] for member in plan.members], Layout(*plan.shape[1:]), plan.shape[0])

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxgraph_sts.features.tags import FIRST_PENN_TAG
-from jaxgraph_sts.graphs.schema import PADDING, Edges, EdgeType, Layout, Nodes, NodeType
+from jaxgraph_sts.graphs.schema import PADDING, Edges, EdgeType, Layout, Nodes, NodeType, batched_graphs
 from jaxgraph_sts.syntax.arrays import CHAIN, ParseArrays
 from jaxgraph_sts.syntax.labels import PHRASE_LABELS
 
@@ -136,14 +136,4 @@ def constituency_graphs(
     """
     nodes, edges = jax.vmap(partial(_pair_graph, layout=layout, rule=rule))(parses, jnp.asarray(vectors))
     types, tags, senders, receivers = edges.swapaxes(0, 1)
-    pairs = len(vectors)
-    offsets = layout.size * jnp.arange(pairs)[:, None]
-    return jraph.GraphsTuple(
-        nodes=jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), nodes),
-        edges=Edges(types.ravel(), tags.ravel()),
-        senders=(senders + offsets).ravel(),
-        receivers=(receivers + offsets).ravel(),
-        globals=layout,
-        n_node=jnp.full(pairs, layout.size),
-        n_edge=jnp.full(pairs, types.shape[1]),
-    )
+    return batched_graphs(nodes, Edges(types, tags), senders, receivers, layout)

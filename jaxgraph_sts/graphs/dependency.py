@@ -1,90 +1,76 @@
-"""The graphs that `align` reads: dependency edges, each word's phrase, and word order. It can be jitted."""
+"""The graphs of GCN, R-GCN and GMN: words joined by their dependencies. It can be jitted."""
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
+import jraph
 import numpy as np
-from jaxtyping import Array, Bool, Int
+from jaxtyping import Array, Bool, Float, Int
 
+from jaxgraph_sts.graphs.batches import by_text
+from jaxgraph_sts.graphs.schema import PADDING, Edges, Nodes, batched_graphs, dense_edges
 from jaxgraph_sts.syntax.arrays import ParseArrays
 from jaxgraph_sts.syntax.labels import RELATIONS
+from jaxgraph_sts.text.lexemes import identity_of
 
-# Relations that say the same in another construction: the passive, the dative shift and the possessive.
-_SAME_ROLE = {
-    "nsubj:pass": "obj",
-    "obl:agent": "nsubj",
-    "csubj:pass": "ccomp",
-    "aux:pass": "aux",
-    "iobj": "obl",
-    "nmod:poss": "nmod",
-}
-ROLES = np.array([RELATIONS.index(_SAME_ROLE.get(relation, relation)) for relation in RELATIONS])
-_CONJUNCT, _CASE, _MARK = (RELATIONS.index(name) for name in ("conj", "case", "mark"))
+LOOP = 2 * len(RELATIONS)
+"""The type of a word's edge to itself. Below it come each relation towards the head, then each away from it."""
+EDGE_TYPES = LOOP + 1
+STOP_WORD_SLOTS = 512
 
 
-class WordGraph(NamedTuple):
-    """Every word has one edge of each kind, so an edge is the place of its other end. A missing one is a loop."""
+class WordEdges(NamedTuple):
+    """Dependency graphs as dense blocks. A word that is left out, like padding, has the tag and the edge types `PADDING`."""
 
-    is_word: Bool[Array, " *words"]
-    tags: Int[Array, " *words"]
-    heads: Int[Array, " *words"]
-    relations: Int[Array, " *words"]
-    governors: Int[Array, " *words"]
-    """Heads, but a conjunct shares the head of the first conjunct."""
-    roles: Int[Array, " *words"]
-    """Relations to the governors, the same in the active and the passive."""
-    markers: Int[Array, " *words"]
-    """The word's preposition or subordinator."""
-    phrase_labels: Int[Array, " *words"]
-    """With the next two fields, the phrase node: the smallest phrase that holds the word and another."""
-    phrase_starts: Int[Array, " *words"]
-    phrase_ends: Int[Array, " *words"]
+    tags: Int[Array, "*texts words"]
+    types: Int[Array, "*texts receivers senders"]
 
 
-def syntax_graph(parse: ParseArrays) -> WordGraph:
-    """One text."""
-    heads, relations, starts, ends = map(
-        jnp.asarray, (parse.heads, parse.relations, parse.span_starts, parse.span_ends)
-    )
+def stop_word_identities() -> Int[np.ndarray, " slots"]:
+    """scikit-learn's English list, less its numbers, which share their identities with the digits."""
+    from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+
+    numbers = {identity_of(str(number)) for number in range(101)}
+    identities = sorted({identity_of(word) for word in ENGLISH_STOP_WORDS} - numbers)
+    return np.pad(np.array(identities, np.int32), (0, STOP_WORD_SLOTS - len(identities)), constant_values=PADDING)
+
+
+def dependency_graphs(
+    parses: ParseArrays,
+    vectors: Float[Array | np.ndarray, "pairs 2 words width"],
+    dropped: Bool[Array | np.ndarray, "pairs 2 words"] | None = None,
+) -> jraph.GraphsTuple:
+    """One graph for each text, so that graphs 2k and 2k + 1 are a pair.
+
+    Each word has an edge to its head, one from it, and a loop. A node's type is its part of speech.
+
+    Args:
+        parses: A `PairBatch`'s.
+        vectors: The nodes' vectors, such as a `PairBatch`'s.
+        dropped: Words to leave out. Their dependents go to the nearest ancestor that stays, and a root always stays.
+    """
+    dropped = jnp.zeros(vectors.shape[:3], bool) if dropped is None else dropped
+    tags, types, senders, receivers = jax.vmap(_text_graph)(*jax.tree.map(by_text, (parses, dropped)))
+    return batched_graphs(Nodes(tags, by_text(vectors).astype(jnp.float32)), Edges(types), senders, receivers)
+
+
+def word_edges(graphs: jraph.GraphsTuple) -> WordEdges:
+    """The dense blocks of dependency graphs."""
+    return WordEdges(graphs.nodes.types.reshape(len(graphs.n_node), -1), dense_edges(graphs).types)
+
+
+def _text_graph(parse: ParseArrays, dropped: Bool[Array, " words"]) -> tuple[Int[Array, " _"], ...]:
+    """The words' tags, and the types, senders and receivers of the edges."""
+    heads, relations = jnp.asarray(parse.heads), jnp.asarray(parse.relations)
     words = jnp.arange(len(heads))
-    is_word = words < parse.length
-    first = jnp.where(relations == _CONJUNCT, heads, words)
-
-    marks = (heads[None, :] == words[:, None]) & (is_word & ((relations == _CASE) | (relations == _MARK)))[None, :]
-    markers = jnp.where(marks.any(1), marks.argmax(1), words)
-    markers = jnp.where((markers == words) & (markers[first] != first), markers[first], markers)
-
-    labels = jnp.asarray(parse.span_labels)[:, 0]
-    holds = (starts[None, :] <= words[:, None]) & (words[:, None] < ends[None, :])
-    holds &= ((labels > 0) & (ends - starts > 1))[None, :]
-    phrases, has_phrase = jnp.where(holds, (ends - starts)[None, :], len(words) + 1).argmin(1), holds.any(1)
-    return WordGraph(
-        is_word=is_word,
-        tags=jnp.asarray(parse.penn_tags),
-        heads=heads,
-        relations=relations,
-        governors=heads[first],
-        roles=jnp.asarray(ROLES)[relations[first]],
-        markers=markers,
-        phrase_labels=jnp.where(has_phrase, labels[phrases], 0),
-        phrase_starts=jnp.where(has_phrase, starts[phrases], words),
-        phrase_ends=jnp.where(has_phrase, ends[phrases], words + 1),
-    )
-
-
-def order_graph(parse: ParseArrays) -> WordGraph:
-    """The control for what the parse is worth: the same edges, drawn from word order alone."""
-    words = jnp.arange(parse.heads.shape[0])
-    nothing, second_left = jnp.zeros_like(words), jnp.maximum(words - 2, 0)
-    return WordGraph(
-        is_word=words < parse.length,
-        tags=nothing,
-        heads=second_left,
-        relations=nothing,
-        governors=second_left,
-        roles=nothing,
-        markers=jnp.maximum(words - 1, 0),
-        phrase_labels=nothing,
-        phrase_starts=second_left,
-        phrase_ends=jnp.minimum(words + 3, parse.length),
-    )
+    kept = (words < parse.length) & (~dropped | (heads == words))
+    nearest = jnp.where(kept, words, heads)
+    for _ in range((len(words) - 1).bit_length()):
+        nearest = nearest[nearest]
+    parents = nearest[heads]
+    has_parent = kept & kept[parents] & (parents != words)
+    types = jnp.concatenate([relations, len(RELATIONS) + relations, jnp.full_like(words, LOOP)])
+    types = jnp.where(jnp.concatenate([has_parent, has_parent, kept]), types, PADDING)
+    senders, receivers = jnp.concatenate([words, parents, words]), jnp.concatenate([parents, words, words])
+    return jnp.where(kept, parse.tags, PADDING), types, senders, receivers

@@ -1,4 +1,9 @@
-"""The node types, edge types and meta-paths of HGAT-CP, and where each node sits in a pair's graph."""
+"""What the nodes and edges of our `jraph.GraphsTuple`s hold.
+
+Every graph of a batch has the same number of node slots and of edge slots, so its shapes are static and its nodes
+reshape to dense blocks for free. An unused slot has the type `PADDING`. An unused edge runs from and to the index past
+the last node, so segment operations, and with them `jraph.GraphNetwork`, pass no message along it.
+"""
 
 from dataclasses import dataclass
 from enum import IntEnum
@@ -7,7 +12,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import jraph
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 PADDING = -1
 """The type of an unused node or edge slot."""
@@ -38,16 +43,22 @@ NPVP: MetaPaths = CP | {EdgeType.NP_NP, EdgeType.VP_VP}
 
 
 class Nodes(NamedTuple):
+    """A graph's `nodes`."""
+
     types: Int[Array, " nodes"]
-    depths: Int[Array, " nodes"]
-    """A phrase's layer, from 1 under the sentence. Other nodes have 0."""
+    """A `NodeType` in a constituency graph, and an index into `UNIVERSAL_TAGS` in a dependency graph."""
     vectors: Float[Array, "nodes width"]
+    depths: Int[Array, " nodes"] | None = None
+    """In a constituency graph, a phrase's layer, from 1 under the sentence. Other nodes have 0."""
 
 
 class Edges(NamedTuple):
-    types: Int[Array, " edges"]
-    tags: Int[Array, " edges"]
-    """The sender's Penn tag or phrase label, as an index into `EDGE_TAGS`."""
+    """A graph's `edges`."""
+
+    types: Int[Array, "*edges"]
+    """An `EdgeType` in a constituency graph, and a relation with its direction in a dependency graph."""
+    tags: Int[Array, "*edges"] | None = None
+    """In a constituency graph, the sender's Penn tag or phrase label, as an index into `EDGE_TAGS`."""
 
 
 @jax.tree_util.register_static
@@ -84,17 +95,52 @@ class Layout:
         return slice(self.size - 2 * self.word_slots, self.size)
 
 
+def batched_graphs(
+    nodes: Nodes,
+    edges: Edges,
+    senders: Int[Array, "graphs edges"],
+    receivers: Int[Array, "graphs edges"],
+    layout: Layout | None = None,
+) -> jraph.GraphsTuple:
+    """One batch, from arrays whose first axis is the graph, and whose edges count the nodes of their own graph."""
+    count, size = nodes.types.shape
+    offsets = size * jnp.arange(count)[:, None]
+    nodes, edges = jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), (nodes, edges))
+    graphs = jraph.GraphsTuple(
+        nodes=nodes,
+        edges=edges,
+        senders=(senders + offsets).ravel(),
+        receivers=(receivers + offsets).ravel(),
+        globals=layout,
+        n_node=jnp.full(count, size),
+        n_edge=jnp.full(count, senders.shape[1]),
+    )
+    return keep_edges(graphs, edges.types != PADDING)
+
+
+def keep_edges(graphs: jraph.GraphsTuple, kept: Bool[Array, " edges"]) -> jraph.GraphsTuple:
+    """The graphs with every other edge turned into padding."""
+    senders, receivers = (jnp.where(kept, x, len(graphs.nodes.types)) for x in (graphs.senders, graphs.receivers))
+    edges = graphs.edges._replace(types=jnp.where(kept, graphs.edges.types, PADDING))
+    return graphs._replace(edges=edges, senders=senders, receivers=receivers)
+
+
 def keep_paths(graphs: jraph.GraphsTuple, paths: MetaPaths) -> jraph.GraphsTuple:
     """The meta-path mask: every edge off the paths becomes padding."""
-    kept = jnp.isin(graphs.edges.types, jnp.array(sorted(paths), jnp.int32))
-    return graphs._replace(edges=graphs.edges._replace(types=jnp.where(kept, graphs.edges.types, PADDING)))
+    return keep_edges(graphs, jnp.isin(graphs.edges.types, jnp.array(sorted(paths), jnp.int32)))
+
+
+def with_vectors(graphs: jraph.GraphsTuple, vectors: Float[Array, "*nodes width"]) -> jraph.GraphsTuple:
+    """The same graphs with other node vectors."""
+    return graphs._replace(nodes=graphs.nodes._replace(vectors=vectors.reshape(-1, vectors.shape[-1])))
 
 
 def dense_edges(graphs: jraph.GraphsTuple) -> Edges:
-    """Each pair's edges as matrices of shape [pairs, receivers, senders]."""
-    size, pairs = graphs.globals.size, len(graphs.n_node)
+    """Each graph's edges as matrices of shape [graphs, receivers, senders], with `PADDING` where there is none."""
+    count = len(graphs.n_node)
+    size = len(graphs.nodes.types) // count
     places = jnp.where(
-        graphs.edges.types == PADDING, pairs * size * size, graphs.receivers * size + graphs.senders % size
+        graphs.edges.types == PADDING, count * size * size, graphs.receivers * size + graphs.senders % size
     )
-    empty = jnp.full(pairs * size * size, PADDING)
-    return Edges(*(empty.at[places].set(values, mode="drop").reshape(pairs, size, size) for values in graphs.edges))
+    empty = jnp.full(count * size * size, PADDING)
+    return jax.tree.map(lambda x: empty.at[places].set(x, mode="drop").reshape(count, size, size), graphs.edges)

@@ -10,16 +10,24 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float, Int, Shaped
 
-from jaxgraph_sts.graphs.dependency import WordGraph
-from jaxgraph_sts.nn.layers import IMPOSSIBLE, Dense
+from jaxgraph_sts.graphs.word_graph import WordGraph
+from jaxgraph_sts.nn.layers import MASKED_LOGIT, Dense
 
 Matrix = Float[Array, "texts words words"]
-FEATURES = 33
+PLACES = ("governor and role", "governor", "left neighbour", "right neighbour", "marker", "role")
+"""What two words can have in common, so that each stands in the other's place."""
+FEATURES = (
+    *(f"partner's {x}" for x in ("meaning", "polarity", "identity", "role", "relation", "tag", "other marker")),
+    *(f"best {x}" for x in ("meaning", "synonym", "antonym", "inverted dependency")),
+    *("attention given", "attention received", "crossed links", "has a marker"),
+    *(f"{x} with its {place}" for place in PLACES for x in ("partner", "other linked word", "unlinked word")),
+)
+"""The columns of `agreement_features`."""
 # Adam moves every weight at about one pace, which would be too slow for the few that scale whole scores.
 _GAIN = 5.0
 
 
-class Likeness(NamedTuple):
+class Similarities(NamedTuple):
     """Of words out of context."""
 
     meaning: Matrix
@@ -62,26 +70,28 @@ class CrossAttention(nnx.Module):
         self.place_weights = nnx.Param(jnp.array([0.3, 0.3, 0.3, 0.1]))
         self.nothing = nnx.Param(jnp.array(0.8))
 
-    def __call__(self, x: Float[Array, "texts words width"], likeness: Likeness, graph: WordGraph) -> Matrix:
+    def __call__(self, x: Float[Array, "texts words width"], similarities: Similarities, graph: WordGraph) -> Matrix:
         """Rows sum to at most 1."""
         real = graph.is_word[:, :, None] & twin(graph.is_word)[:, None, :]
-        terms = likeness.meaning, likeness.identity, jnp.abs(likeness.polarity), likeness.polarity
+        terms = similarities.meaning, similarities.identity, jnp.abs(similarities.polarity), similarities.polarity
         scores = _GAIN * (sum(self.likeness_weights[k] * term for k, term in enumerate(terms)) - self.nothing[...])
         scores += products(self.context(x)) * 2 / self.context.out_features
         first_guess = jax.lax.stop_gradient(jax.nn.sigmoid(scores - 1)) * real
         places = *_neighbourhoods(first_guess, graph), equal(graph.roles)
         scores += _GAIN * sum(self.place_weights[k] * place for k, place in enumerate(places))
-        scores = jnp.where(real, scores, IMPOSSIBLE)
+        scores = jnp.where(real, scores, MASKED_LOGIT)
         top = jax.lax.stop_gradient(jnp.maximum(scores.max(2, keepdims=True), 0))
         weights = jnp.exp(scores - top)
         return weights / (weights.sum(2, keepdims=True) + jnp.exp(-top))
 
 
-def best_match(likeness: Matrix, graph: WordGraph) -> Float[Array, "texts words"]:
-    return jnp.where(twin(graph.is_word)[:, None, :], likeness, 0).max(2, initial=0)
+def best_match(similarities: Matrix, graph: WordGraph) -> Float[Array, "texts words"]:
+    return jnp.where(twin(graph.is_word)[:, None, :], similarities, 0).max(2, initial=0)
 
 
-def agreement_features(links: Matrix, likeness: Likeness, graph: WordGraph) -> Float[Array, "texts words features"]:
+def agreement_features(
+    links: Matrix, similarities: Similarities, graph: WordGraph
+) -> Float[Array, "texts words features"]:
     """For each word: how like its partner it is, whether they stand in the same place, and what else stands there."""
     fixed = jax.lax.stop_gradient(links)
     words = jnp.arange(links.shape[1])[None]
@@ -89,14 +99,16 @@ def agreement_features(links: Matrix, likeness: Likeness, graph: WordGraph) -> F
     same_role = equal(graph.roles)
     has_marker = graph.markers != words
     both_marked = has_marker[:, :, None] & twin(has_marker)[:, None, :]
-    same_marker = both_marked * _at(jax.lax.stop_gradient(likeness.identity), graph.markers, twin(graph.markers))
+    same_marker = both_marked * _at(jax.lax.stop_gradient(similarities.identity), graph.markers, twin(graph.markers))
     # The word's governor has become its partner's dependent.
     inverted = _at(fixed, graph.governors, jnp.broadcast_to(words, has_marker.shape)) * (1 - fixed)
     inverted *= _at(fixed, jnp.broadcast_to(words, has_marker.shape), twin(graph.governors))
 
-    partner = *likeness, same_role, equal(graph.relations), equal(graph.tags), both_marked * (1 - same_marker)
+    partner = *similarities, same_role, equal(graph.relations), equal(graph.tags), both_marked * (1 - same_marker)
     features = [(links * quality).sum(2) for quality in partner]
-    features += [best_match(x, graph) for x in (likeness.meaning, likeness.polarity, -likeness.polarity, inverted)]
+    features += [
+        best_match(x, graph) for x in (similarities.meaning, similarities.polarity, -similarities.polarity, inverted)
+    ]
     features += [links.sum(2), jnp.minimum(twin(links.sum(1)), 2), _crossings(fixed), has_marker.astype(jnp.float32)]
 
     # In the word's own place there is its partner, a word with another partner, or a word without any.

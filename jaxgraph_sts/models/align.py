@@ -9,35 +9,42 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from jaxgraph_sts.data.pairs import Task
 from jaxgraph_sts.graphs.batches import PairBatch, by_pair, by_text
 from jaxgraph_sts.graphs.constituency import NO_PHRASES, PhraseNodes
-from jaxgraph_sts.graphs.dependency import WordGraph, order_graph, syntax_graph
+from jaxgraph_sts.graphs.word_graph import WordGraph, order_graph, syntax_graph
 from jaxgraph_sts.models.agreement import (
     FEATURES,
     CrossAttention,
-    Likeness,
+    Similarities,
     agreement_features,
     best_match,
     equal,
     products,
     twin,
 )
-from jaxgraph_sts.models.head import PooledHead
+from jaxgraph_sts.models.head import COSINE_MIDDLE, PooledHead
 from jaxgraph_sts.models.outputs import Outputs
 from jaxgraph_sts.models.relational import RelationalLayer
+from jaxgraph_sts.models.variant import Option, Variant
 from jaxgraph_sts.nn.layers import (
     Dense,
     Projection,
     dropout,
-    look_up,
+    embed_ids,
+    l2_normalize,
     pair_dropout,
     split_key,
-    unit_length,
     weighted_mean,
 )
 from jaxgraph_sts.syntax.labels import PENN_TAGS, RELATIONS
+from jaxgraph_sts.tasks import Task
 
+# These bring each input to about the size of the others.
+MEANING_GAIN, POLARITY_GAIN, LEARNED_GAIN, OVERALL_GAIN = 16, 6, 4, 4
+COMPARISON_GAIN, AGREEMENT_GAIN = 0.5, 2
+OVERALL_FEATURES = ("cosine of the texts", "mean best meaning", "share of shared words", "log length")
+# A text's vector starts as the mean of its words, which the context only nudges.
+_CONTEXT_GAIN = 0.05
 # Past the longest texts of training, a text counts as no longer than they are.
 _LONG = 48
 
@@ -76,7 +83,7 @@ class FixedTable(nnx.Module):
         self.embedding = nnx.Variable(jnp.zeros((pieces, width)))
 
 
-class _Reading(NamedTuple):
+class _Encoded(NamedTuple):
     """Each text by itself."""
 
     graph: WordGraph
@@ -119,11 +126,14 @@ class Align(nnx.Module):
         self.context = Dense(width, config.meaning_width, use_bias=False, kernel_init=zeros, rngs=rngs)
         self.across = CrossAttention(width, rngs=rngs)
         self.compare = Dense(3 * width, width, rngs=rngs)
-        self.agreement = Dense(FEATURES, width, rngs=rngs)
+        self.agreement = Dense(len(FEATURES), width, rngs=rngs)
         self.after = nnx.List([RelationalLayer(width, config.hidden, rngs=rngs) for _ in range(config.layers_after)])
         self.output_norm = nnx.RMSNorm(width, rngs=rngs)
         self.heads = nnx.Dict(
-            {task.name: PooledHead(2 * width + 4, config.head_width, task, rngs=rngs) for task in config.tasks}
+            {
+                task.name: PooledHead(2 * width + len(OVERALL_FEATURES), config.head_width, task, rngs=rngs)
+                for task in config.tasks
+            }
         )
         self.config = config
 
@@ -134,17 +144,17 @@ class Align(nnx.Module):
             reading = self._read(batch, reading_key)
         graph, x = reading.graph, reading.states
         with jax.named_scope("align"):
-            likeness = self._likeness(batch, reading)
-            links = self.across(x, likeness, graph)
+            similarities = self._likeness(batch, reading)
+            links = self.across(x, similarities, graph)
             partners = links @ twin(x)
-            h = 0.5 * self.compare(jnp.concatenate([x, x - partners, x * partners], axis=2))
-            h += 2 * self.agreement(agreement_features(links, likeness, graph))
+            h = COMPARISON_GAIN * self.compare(jnp.concatenate([x, x - partners, x * partners], axis=2))
+            h += AGREEMENT_GAIN * self.agreement(agreement_features(links, similarities, graph))
         with jax.named_scope("compare"):
             for layer, layer_key in zip(self.after, layer_keys, strict=True):
                 h = layer(h, graph, self.config.dropout, layer_key)
             h = self.output_norm(h)
         cosine = (reading.sentences * twin(reading.sentences)).sum(1)
-        matches = jnp.stack([best_match(likeness.meaning, graph), best_match(likeness.identity, graph)], axis=2)
+        matches = jnp.stack([best_match(similarities.meaning, graph), best_match(similarities.identity, graph)], axis=2)
         length = jnp.log1p(jnp.minimum(graph.is_word.sum(1), _LONG)) / 3
         overall = jnp.concatenate(
             [cosine[:, None], weighted_mean(matches, reading.importance), length[:, None]], axis=1
@@ -152,7 +162,9 @@ class Align(nnx.Module):
         # The maximum lets one word's difference decide, however long the text is.
         worst = jnp.where(graph.is_word[..., None], h, 0).max(1, initial=0)
         pooled = by_pair(
-            jnp.concatenate([4 * (overall - 0.6), weighted_mean(h, reading.importance), worst - 1], axis=1)
+            jnp.concatenate(
+                [OVERALL_GAIN * (overall - COSINE_MIDDLE), weighted_mean(h, reading.importance), worst - 1], axis=1
+            )
         )
         pooled = dropout(pooled, self.config.dropout, head_key, shared_axis=1)
         closeness = by_pair(overall[:, :2]).mean((1, 2))
@@ -165,7 +177,7 @@ class Align(nnx.Module):
     def encode(self, batch: PairBatch) -> Float[Array, "pairs 2 width"]:
         return by_pair(self._read(batch, None).sentences)
 
-    def _read(self, batch: PairBatch, key: PRNGKeyArray | None) -> _Reading:
+    def _read(self, batch: PairBatch, key: PRNGKeyArray | None) -> _Encoded:
         parses, (pieces, _), vectors = jax.tree.map(by_text, (batch.parses, batch.lexemes, batch.vectors))
         graph = jax.vmap(syntax_graph if self.config.syntax else order_graph)(parses)
         if self.meanings is not None:
@@ -174,28 +186,45 @@ class Align(nnx.Module):
             meanings = self.projection(vectors.astype(jnp.float32)) * self.config.meaning_width**-0.5
         polarities = meanings[..., :0]
         if self.polarities is not None:
-            polarities = unit_length(sum_of_pieces(self.polarities.embedding[...], pieces))
+            polarities = l2_normalize(sum_of_pieces(self.polarities.embedding[...], pieces))
         sizes = jnp.sqrt((meanings**2).sum(2) + 0.01)
         learned = sum_of_pieces(self.learned.embedding[...], pieces)
         rarity = jnp.stack([jnp.log(sizes), jnp.abs((pieces > 0).sum(2) - 1)], axis=2)
-        inputs = [16 * unit_length(meanings), 6 * polarities, 4 * learned, rarity]
+        inputs = [MEANING_GAIN * l2_normalize(meanings), POLARITY_GAIN * polarities, LEARNED_GAIN * learned, rarity]
         h = self.word(pair_dropout(jnp.concatenate(inputs, axis=2), self.config.dropout, key))
-        h += look_up(self.tags, graph.tags) + look_up(self.relations, graph.relations)
+        h += embed_ids(self.tags, graph.tags) + embed_ids(self.relations, graph.relations)
         for layer in self.before:
             h = layer(h, graph)
         h = self.reading_norm(h)
         weights = 2 * jax.nn.sigmoid(self.importance(h)) * graph.is_word[..., None]
         importance = weights[..., 0] * sizes
-        sentences = unit_length(weighted_mean(meanings, weights[..., 1])) + 0.05 * self.context(
+        sentences = l2_normalize(weighted_mean(meanings, weights[..., 1])) + _CONTEXT_GAIN * self.context(
             weighted_mean(h, importance)
         )
-        return _Reading(graph, h, unit_length(meanings), polarities, importance, unit_length(sentences))
+        return _Encoded(graph, h, l2_normalize(meanings), polarities, importance, l2_normalize(sentences))
 
-    def _likeness(self, batch: PairBatch, reading: _Reading) -> Likeness:
+    def _likeness(self, batch: PairBatch, reading: _Encoded) -> Similarities:
         """An unknown word is like itself and nothing else."""
         identity = equal(by_text(batch.lexemes.identities))
         known = by_text(batch.lexemes.pieces)[..., 0] > 0
         comparable = known[:, :, None] & twin(known)[:, None, :]
         meaning = jnp.where(comparable, products(reading.meanings), identity)
         polarity = jnp.where(identity > 0, 1, products(reading.polarities))
-        return Likeness(meaning, polarity, identity)
+        return Similarities(meaning, polarity, identity)
+
+
+VARIANTS = {
+    "align": Variant(
+        Align,
+        AlignConfig,
+        {
+            "width": 128,
+            "optimizer": "muon",
+            "learning_rate": 2e-3,
+            "l2": 0.1,
+            "dropout": 0.1,
+            "contrastive_weight": 0.1,
+        },
+        options={"syntax": Option(True, "give align the parse, and not word order alone")},
+    )
+}

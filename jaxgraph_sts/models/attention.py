@@ -1,16 +1,22 @@
-"""The graph attention layer of HGAT-CP: equations 3 to 5, on dense blocks of receivers and senders."""
+"""The graph attention layer of HGAT-CP: equations 3 to 5.
+
+It is written over edges, as the paper has it. Its method `dense` gives the same from adjacency matrices.
+"""
 
 import jax
 import jax.numpy as jnp
+import jraph
 from flax import nnx
-from jaxtyping import Array, Bool, Float, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jaxgraph_sts.nn.layers import IMPOSSIBLE, Dense, FeedForward, dropout, split_key
+from jaxgraph_sts.nn.layers import MASKED_LOGIT, Dense, FeedForward, dropout, split_key
 
 LEAKY_SLOPE = 0.2
 
 
 class GraphAttention(nnx.Module):
+    """Multi-head attention over a node's neighbours, which also sees a vector for each edge."""
+
     def __init__(self, width: int, heads: int, edge_width: int, *, rngs: nnx.Rngs) -> None:
         matrix, vector = nnx.initializers.lecun_normal(), nnx.initializers.normal(0.05)
         self.w_i = nnx.Param(matrix(rngs.params(), (width, width)))
@@ -23,36 +29,47 @@ class GraphAttention(nnx.Module):
         self.a_j = nnx.Param(vector(rngs.params(), (heads, width // heads)))
         self.a_e = nnx.Param(vector(rngs.params(), (heads, edge_width)))
 
-    def scores(
-        self,
-        h_i: Float[Array, "pairs receivers width"],
-        h_j: Float[Array, "pairs senders width"],
-        e_ij: Float[Array, "pairs senders edge_width"],
-    ) -> Float[Array, "pairs heads receivers senders"]:
-        """Equation 3: F = LeakyReLU(a . [W_i h_i; W_j h_j; E_ij]).
-
-        Within one step, an edge's type and tag follow from its sender, so E_ij has no receiver axis.
-        """
-
-        def part(a: nnx.Param, w: nnx.Param, h: Array) -> Array:
-            # Taking a . W first costs `heads` products a node where W h would cost `width`.
-            folded = (w[...].reshape(-1, *a.shape) * a[...][None]).sum(2)
-            return jnp.einsum("pnd,dk->pkn", h, folded)
-
-        from_senders = part(self.a_j, self.w_j, h_j) + jnp.einsum("pse,ke->pks", e_ij, self.a_e[...])
-        return jax.nn.leaky_relu(part(self.a_i, self.w_i, h_i)[..., None] + from_senders[:, :, None], LEAKY_SLOPE)
-
     def __call__(
+        self,
+        h_i: Float[Array, "receiving width"],
+        h_j: Float[Array, "sending width"],
+        e_ij: Float[Array, "edges edge_width"],
+        senders: Int[Array, " edges"],
+        receivers: Int[Array, " edges"],
+    ) -> Float[Array, "receiving width"]:
+        """The message to each node of `h_i`. An edge whose receiver is past the last node is padding.
+
+        F     = LeakyReLU(a . [W_i h_i; W_j h_j; E_ij])             equation 3
+        alpha = softmax_j F                                         equation 4
+        h'_i  = the heads' ELU(sum_j alpha W_q h_j), side by side   equation 5
+        """
+        f = (
+            _scores(self.a_i, self.w_i, h_i)[receivers]
+            + _scores(self.a_j, self.w_j, h_j)[senders]
+            + e_ij @ self.a_e[...].T
+        )
+        alpha = jraph.segment_softmax(jax.nn.leaky_relu(f, LEAKY_SLOPE), receivers, len(h_i) + 1)
+        values = self.w_q(h_j).reshape(len(h_j), alpha.shape[1], -1)
+        return jax.nn.elu(jraph.segment_sum(alpha[..., None] * values[senders], receivers, len(h_i))).reshape(h_i.shape)
+
+    def dense(
         self,
         h_i: Float[Array, "pairs receivers width"],
         h_j: Float[Array, "pairs senders width"],
         e_ij: Float[Array, "pairs senders edge_width"],
         linked: Bool[Array, "pairs receivers senders"],
     ) -> Float[Array, "pairs receivers width"]:
-        """Equations 4 and 5: the heads' ELU(sum_j alpha_ij W_q h_j), side by side."""
-        alpha = jax.nn.softmax(jnp.where(linked[:, None], self.scores(h_i, h_j, e_ij), IMPOSSIBLE)) * linked[:, None]
-        values = self.w_q(h_j).reshape(*h_j.shape[:2], alpha.shape[1], -1)
-        return jax.nn.elu(jnp.einsum("pkrs,pskd->prkd", alpha, values)).reshape(h_i.shape)
+        """The same messages. Within a step, an edge's type and tag follow from its sender, so E_ij has no receiver."""
+        from_senders = (_scores(self.a_j, self.w_j, h_j) + jnp.tensordot(e_ij, self.a_e[...].T, 1)).swapaxes(1, 2)
+        f = _scores(self.a_i, self.w_i, h_i).swapaxes(1, 2)[..., None] + from_senders[:, :, None]
+        f = jnp.where(linked[:, None], jax.nn.leaky_relu(f, LEAKY_SLOPE), MASKED_LOGIT)
+        values = self.w_q(h_j).reshape(*h_j.shape[:2], f.shape[1], -1)
+        return jax.nn.elu(jnp.einsum("pkrs,pskd->prkd", jax.nn.softmax(f) * linked[:, None], values)).reshape(h_i.shape)
+
+
+def _scores(a: nnx.Param, w: nnx.Param, h: Float[Array, "*nodes width"]) -> Float[Array, "*nodes heads"]:
+    """Each head's a . W h. Taking a . W first costs `heads` products a node, where W h would cost `width`."""
+    return jnp.tensordot(h, (w[...].reshape(-1, *a.shape) * a[...][None]).sum(2), 1)
 
 
 class PropagationStep(nnx.Module):
@@ -69,13 +86,13 @@ class PropagationStep(nnx.Module):
     def __call__(
         self,
         h_i: Float[Array, "pairs receivers width"],
-        h_j: Float[Array, "pairs senders width"],
-        e_ij: Float[Array, "pairs senders edge_width"],
-        linked: Bool[Array, "pairs receivers senders"],
+        messages: Float[Array, "pairs receivers width"],
+        has_edge: Bool[Array, "pairs receivers"],
         key: PRNGKeyArray | None = None,
     ) -> Float[Array, "pairs receivers width"]:
+        """The nodes' new states, from the messages that `attention` gave."""
         # A pair's nodes share their dropout masks, so that noise is not read as a difference between its sentences.
         keys = split_key(key, 2)
-        h = h_i + dropout(self.attention(h_i, h_j, e_ij, linked), self.rate, keys[0], shared_axis=1)
+        h = h_i + dropout(messages, self.rate, keys[0], shared_axis=1)
         h = self.norm(h + dropout(self.feed_forward(h), self.rate, keys[1], shared_axis=1))
-        return jnp.where(linked.any(2, keepdims=True), h, h_i)
+        return jnp.where(has_edge[..., None], h, h_i)

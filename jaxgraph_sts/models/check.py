@@ -7,33 +7,40 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from jaxgraph_sts.data.pairs import Task
 from jaxgraph_sts.graphs.batches import PairBatch, by_pair, by_text
-from jaxgraph_sts.graphs.dependency import WordGraph, syntax_graph
+from jaxgraph_sts.graphs.word_graph import WordGraph, syntax_graph
 from jaxgraph_sts.models.agreement import (
     FEATURES,
     CrossAttention,
-    Likeness,
     Matrix,
+    Similarities,
     agreement_features,
     best_match,
     equal,
     products,
     twin,
 )
-from jaxgraph_sts.models.align import FixedTable, sum_of_pieces
+from jaxgraph_sts.models.align import (
+    AGREEMENT_GAIN,
+    COMPARISON_GAIN,
+    LEARNED_GAIN,
+    MEANING_GAIN,
+    OVERALL_FEATURES,
+    OVERALL_GAIN,
+    POLARITY_GAIN,
+    FixedTable,
+    sum_of_pieces,
+)
 from jaxgraph_sts.models.head import COSINE_MIDDLE, PooledHead
 from jaxgraph_sts.models.relational import RelationalLayer
-from jaxgraph_sts.nn.layers import Dense, dropout, look_up, pair_dropout, split_key, unit_length, weighted_mean
+from jaxgraph_sts.nn.layers import Dense, dropout, embed_ids, l2_normalize, pair_dropout, split_key, weighted_mean
 from jaxgraph_sts.syntax.labels import PENN_TAGS, RELATIONS
+from jaxgraph_sts.tasks import Task
 from jaxgraph_sts.text.word_table import KINDS
 
-# These bring each input to about the size of the others.
-_MEANING_GAIN, _POLARITY_GAIN, _LEARNED_GAIN, _OVERALL_GAIN = 16, 6, 4, 4
 # Past the longest texts of training, a text counts as no longer than they are.
 _LONG = 56
-_RIVAL_FEATURES = 4
-_OVERALL_FEATURES = 4
+RIVAL_FEATURES = ("in the other text", "rival of its kind", "closest rival in meaning", "partner of its kind")
 
 
 @dataclass(frozen=True)
@@ -49,16 +56,16 @@ class CheckConfig:
 
 
 def rival_features(
-    links: Matrix, likeness: Likeness, kinds: Int[Array, "texts words"], graph: WordGraph
+    links: Matrix, similarities: Similarities, kinds: Int[Array, "texts words"], graph: WordGraph
 ) -> Float[Array, "texts words features"]:
     """For each word: whether the other text has it, and if not, what it has in its stead, wherever that stands.
 
     A rival is a word that only the other text has. It may be of the same kind, such as a number, or alike in meaning.
     """
-    found = best_match(likeness.identity, graph)
+    found = best_match(similarities.identity, graph)
     rivals = (1 - found)[:, :, None] * twin(1 - found)[:, None, :]
     same_kind = equal(kinds) * (kinds > 0)[..., None]
-    features = [best_match(rivals * quality, graph) for quality in (same_kind, likeness.meaning)]
+    features = [best_match(rivals * quality, graph) for quality in (same_kind, similarities.meaning)]
     return jnp.stack([found, *features, (links * same_kind).sum(2)], axis=2)
 
 
@@ -85,10 +92,10 @@ class Check(nnx.Module):
         self.importance = Dense(width, 1, kernel_init=zeros, rngs=rngs)
         self.across = CrossAttention(width, rngs=rngs)
         self.compare = Dense(3 * width, width, rngs=rngs)
-        self.agreement = Dense(FEATURES + _RIVAL_FEATURES, width, rngs=rngs)
+        self.agreement = Dense(len(FEATURES + RIVAL_FEATURES), width, rngs=rngs)
         self.after = layers(config.layers_after)
         self.output_norm = nnx.RMSNorm(width, rngs=rngs)
-        pooled = 2 * width + _OVERALL_FEATURES
+        pooled = 2 * width + len(OVERALL_FEATURES)
         self.heads = nnx.Dict({task.name: PooledHead(pooled, config.head_width, task, rngs=rngs) for task in tasks})
         self.dropout = config.dropout
 
@@ -100,13 +107,17 @@ class Check(nnx.Module):
         parses, (pieces, identities) = jax.tree.map(by_text, (batch.parses, batch.lexemes))
         graph, (identities, kinds) = jax.vmap(syntax_graph)(parses), jnp.divmod(identities, KINDS)
         with jax.named_scope("read"):
-            sizes, directions = jnp.sqrt((meanings**2).sum(2) + 0.01), unit_length(meanings)
-            polarities = unit_length(sum_of_pieces(self.polarities.embedding[...], pieces))
+            sizes, directions = jnp.sqrt((meanings**2).sum(2) + 0.01), l2_normalize(meanings)
+            polarities = l2_normalize(sum_of_pieces(self.polarities.embedding[...], pieces))
             learned = sum_of_pieces(self.learned.embedding[...], pieces)
             rarity = jnp.stack([jnp.log(sizes), jnp.abs((pieces > 0).sum(2) - 1)], axis=2)
-            inputs = [_MEANING_GAIN * directions, _POLARITY_GAIN * polarities, _LEARNED_GAIN * learned, rarity]
+            inputs = [MEANING_GAIN * directions, POLARITY_GAIN * polarities, LEARNED_GAIN * learned, rarity]
             x = self.word(pair_dropout(jnp.concatenate(inputs, axis=2), self.dropout, reading_key))
-            x += look_up(self.tags, graph.tags) + look_up(self.relations, graph.relations) + look_up(self.kinds, kinds)
+            x += (
+                embed_ids(self.tags, graph.tags)
+                + embed_ids(self.relations, graph.relations)
+                + embed_ids(self.kinds, kinds)
+            )
             for layer in self.before:
                 x = layer(x, graph)
             x = self.reading_norm(x)
@@ -115,25 +126,25 @@ class Check(nnx.Module):
             # An unknown word is like itself and nothing else.
             identity = equal(identities)
             meaning, polarity = (jnp.where(identity > 0, 1, products(x)) for x in (directions, polarities))
-            likeness = Likeness(meaning, polarity, identity)
-            links = self.across(x, likeness, graph)
+            similarities = Similarities(meaning, polarity, identity)
+            links = self.across(x, similarities, graph)
             partners = links @ twin(x)
-            features = agreement_features(links, likeness, graph), rival_features(links, likeness, kinds, graph)
-            h = 0.5 * self.compare(jnp.concatenate([x, x - partners, x * partners], axis=2))
-            h += 2 * self.agreement(jnp.concatenate(features, axis=2))
+            features = agreement_features(links, similarities, graph), rival_features(links, similarities, kinds, graph)
+            h = COMPARISON_GAIN * self.compare(jnp.concatenate([x, x - partners, x * partners], axis=2))
+            h += AGREEMENT_GAIN * self.agreement(jnp.concatenate(features, axis=2))
         with jax.named_scope("compare"):
             for layer, layer_key in zip(self.after, layer_keys, strict=True):
                 h = layer(h, graph, self.dropout, layer_key)
             h = self.output_norm(h)
-        sums = unit_length((meanings * graph.is_word[..., None]).sum(1))
-        matches = jnp.stack([best_match(likeness.meaning, graph), best_match(identity, graph)], axis=2)
+        sums = l2_normalize((meanings * graph.is_word[..., None]).sum(1))
+        matches = jnp.stack([best_match(similarities.meaning, graph), best_match(identity, graph)], axis=2)
         length = jnp.log1p(jnp.minimum(graph.is_word.sum(1, keepdims=True), _LONG)) / 3
         overall = jnp.concatenate(
             [(sums * twin(sums)).sum(1, keepdims=True), weighted_mean(matches, importance), length], axis=1
         )
         # The maximum lets one word's difference decide, however long the text is.
         worst = jnp.where(graph.is_word[..., None], h, 0).max(1, initial=0)
-        pooled = [_OVERALL_GAIN * (overall - COSINE_MIDDLE), weighted_mean(h, importance), worst - 1]
+        pooled = [OVERALL_GAIN * (overall - COSINE_MIDDLE), weighted_mean(h, importance), worst - 1]
         a, b = dropout(by_pair(jnp.concatenate(pooled, axis=1)), self.dropout, head_key, shared_axis=1).swapaxes(0, 1)
         closeness = by_pair(overall[:, :2]).mean((1, 2))
         return {name: head(a, b, closeness) for name, head in self.heads.items()}, by_pair(links)

@@ -1,17 +1,27 @@
-"""The graph layers of Ladin, Korel and Holeňa (2025), on dense blocks."""
+"""The graph layers of Ladin, Korel and Holeňa (2025).
+
+Each is written over edges, as the paper has it. Its method `dense` gives the same from adjacency matrices.
+"""
 
 import jax
 import jax.numpy as jnp
+import jraph
 from flax import nnx
 from jaxtyping import Array, Float
 
+from jaxgraph_sts.graphs.dependency import EDGE_TYPES, WordEdges
 from jaxgraph_sts.graphs.schema import PADDING
-from jaxgraph_sts.graphs.word_edges import EDGE_TYPES, WordEdges
-from jaxgraph_sts.nn.layers import IMPOSSIBLE, Dense
+from jaxgraph_sts.nn.layers import MASKED_LOGIT, Dense
 from jaxgraph_sts.nn.typed import BasisDense, TypedDense
 from jaxgraph_sts.syntax.labels import UNIVERSAL_TAGS
 
 ATTENTION_SLOPE = 0.1
+
+
+def _degrees(graphs: jraph.GraphsTuple) -> Float[Array, " nodes"]:
+    """The number of edges into each node, and at least 1."""
+    counts = jraph.segment_sum(jnp.ones(len(graphs.receivers)), graphs.receivers, len(graphs.nodes.types))
+    return jnp.maximum(counts, 1)
 
 
 class GraphConvolution(nnx.Module):
@@ -21,7 +31,12 @@ class GraphConvolution(nnx.Module):
         self.w = Dense(inputs, outputs, use_bias=False, kernel_init=nnx.initializers.orthogonal(), rngs=rngs)
         self.b = nnx.Param(jnp.zeros(outputs))
 
-    def __call__(self, x: Float[Array, "texts words inputs"], edges: WordEdges) -> Float[Array, "texts words outputs"]:
+    def __call__(self, graphs: jraph.GraphsTuple) -> Float[Array, "nodes outputs"]:
+        scale = _degrees(graphs)[:, None] ** -0.5
+        messages = (scale * self.w(graphs.nodes.vectors))[graphs.senders]
+        return scale * jraph.segment_sum(messages, graphs.receivers, len(scale)) + self.b[...][None]
+
+    def dense(self, x: Float[Array, "texts words inputs"], edges: WordEdges) -> Float[Array, "texts words outputs"]:
         linked = edges.types != PADDING
         scale = jnp.maximum(linked.sum(2), 1) ** -0.5
         return (scale[:, :, None] * linked * scale[:, None, :]) @ self.w(x) + self.b[...][None, None]
@@ -37,16 +52,22 @@ class RelationalConvolution(nnx.Module):
         self.a_dst = Dense(inputs, EDGE_TYPES, use_bias=False, kernel_init=nnx.initializers.zeros, rngs=rngs)
         self.temperature = temperature
 
-    def attention(
-        self, messages: Float[Array, "texts words outputs"], x: Float[Array, "texts words inputs"], edges: WordEdges
-    ) -> Float[Array, "texts receivers senders"]:
+    def attention(self, graphs: jraph.GraphsTuple, sent: Float[Array, "nodes outputs"]) -> Float[Array, " edges"]:
         """Equation 1: alpha = softmax(LeakyReLU(a_src[r] . W x_src + a_dst[r] . x_dst, 0.1) / T)."""
-        linked, types = edges.types != PADDING, jnp.maximum(edges.types, 0)
-        from_senders = jnp.take_along_axis(self.a_src(messages), types.swapaxes(1, 2), 2).swapaxes(1, 2)
-        scores = jax.nn.leaky_relu(from_senders + jnp.take_along_axis(self.a_dst(x), types, 2), ATTENTION_SLOPE)
-        return jax.nn.softmax(jnp.where(linked, scores / self.temperature, IMPOSSIBLE)) * linked
+        r = graphs.edges.types
+        scores = self.a_src(sent)[graphs.senders, r] + self.a_dst(graphs.nodes.vectors)[graphs.receivers, r]
+        scores = jax.nn.leaky_relu(scores, ATTENTION_SLOPE) / self.temperature
+        return jraph.segment_softmax(scores, graphs.receivers, len(sent) + 1)  # The last segment is the padding.
 
-    def __call__(self, x: Float[Array, "texts words inputs"], edges: WordEdges) -> Float[Array, "texts words outputs"]:
+    def __call__(self, graphs: jraph.GraphsTuple) -> Float[Array, "nodes outputs"]:
         """Equation 2: the mean, over a word's incoming edges, of alpha W x_src."""
-        messages, degrees = self.w(x, edges.tags), jnp.maximum((edges.types != PADDING).sum(2, keepdims=True), 1)
-        return (self.attention(messages, x, edges) / degrees) @ messages
+        sent = self.w(graphs.nodes.vectors, graphs.nodes.types)
+        messages = self.attention(graphs, sent)[:, None] * sent[graphs.senders]
+        return jraph.segment_sum(messages, graphs.receivers, len(sent)) / _degrees(graphs)[:, None]
+
+    def dense(self, x: Float[Array, "texts words inputs"], edges: WordEdges) -> Float[Array, "texts words outputs"]:
+        sent, linked, types = self.w(x, edges.tags), edges.types != PADDING, jnp.maximum(edges.types, 0)
+        from_senders = jnp.take_along_axis(self.a_src(sent), types.swapaxes(1, 2), 2).swapaxes(1, 2)
+        scores = jax.nn.leaky_relu(from_senders + jnp.take_along_axis(self.a_dst(x), types, 2), ATTENTION_SLOPE)
+        alpha = jax.nn.softmax(jnp.where(linked, scores / self.temperature, MASKED_LOGIT)) * linked
+        return (alpha / jnp.maximum(linked.sum(2, keepdims=True), 1)) @ sent

@@ -4,10 +4,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from jaxgraph_sts.data.pairs import Task
-from jaxgraph_sts.nn.layers import Dense, dropout, split_key
+from jaxgraph_sts.nn.layers import MASKED_LOGIT, Dense, dropout, split_key
+from jaxgraph_sts.tasks import Task
 
 # Adam moves every weight at about one pace, which alone would be too slow for a term with so few of them.
 COSINE_GAIN = 8.0
@@ -103,6 +103,29 @@ class Comparison(nnx.Module):
         self, h_i: Float[Array, "*batch width"], h_j: Float[Array, "*batch width"]
     ) -> Float[Array, "*batch width"]:
         return 0.5 * self.mix(jnp.concatenate([h_i * h_j, jnp.abs(h_i - h_j)], axis=-1))
+
+
+class WordComparison(nnx.Module):
+    """Attention of each word to the other sentence's, and a message about how it differs from what it finds.
+
+    It is no part of HGAT-CP, whose sentences meet only at their NPs and VPs.
+    """
+
+    def __init__(self, width: int, *, rngs: nnx.Rngs) -> None:
+        self.key = Dense(width, width, use_bias=False, kernel_init=lambda _, shape, dtype: jnp.eye(*shape), rngs=rngs)
+        self.expand = Dense(3 * width, width, rngs=rngs)
+        self.contract = Dense(width, width, rngs=rngs)
+
+    def __call__(
+        self, words: Float[Array, "pairs words width"], is_word: Bool[Array, "pairs words"]
+    ) -> Float[Array, "pairs words width"]:
+        """The words' new states. Those of sentence A are in the even places."""
+        keys, side = self.key(words), jnp.arange(words.shape[1]) % 2
+        across = is_word[:, None, :] & (side[:, None] != side[None, :])[None]
+        scores = jnp.einsum("pid,pjd->pij", keys, keys) * words.shape[2] ** -0.5
+        partners = (jax.nn.softmax(jnp.where(across, scores, MASKED_LOGIT)) * across) @ words
+        features = jnp.concatenate([words, words - partners, words * partners], axis=2)
+        return words + self.contract(jax.nn.relu(self.expand(features)))
 
 
 def expected_score(probabilities: Float[np.ndarray, "pairs values"], task: Task) -> Float[np.ndarray, " pairs"]:

@@ -1,22 +1,40 @@
 """HGAT-CP: one network, whose meta-paths decide which variant it is."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import jraph
 from flax import nnx
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from jaxgraph_sts.data.pairs import NLI, Task
-from jaxgraph_sts.features.tags import EDGE_TAGS
+from jaxgraph_sts.errors import InputError
+from jaxgraph_sts.features.records import Records, parse_of
+from jaxgraph_sts.features.tags import EDGE_TAGS, tag_vectors
 from jaxgraph_sts.graphs.batches import PairBatch
 from jaxgraph_sts.graphs.constituency import PhraseNodes, constituency_graphs
-from jaxgraph_sts.graphs.schema import CP, PADDING, EdgeType, Layout, MetaPaths, dense_edges, keep_paths
+from jaxgraph_sts.graphs.schema import (
+    CP,
+    NPVP,
+    PADDING,
+    WS,
+    Edges,
+    EdgeType,
+    Layout,
+    MetaPaths,
+    dense_edges,
+    keep_paths,
+)
+from jaxgraph_sts.io.weights import Weights
 from jaxgraph_sts.models.attention import PropagationStep
-from jaxgraph_sts.models.head import Comparison, PairHead
+from jaxgraph_sts.models.head import Comparison, PairHead, WordComparison
 from jaxgraph_sts.models.outputs import Outputs
-from jaxgraph_sts.nn.layers import Projection, dropout, look_up, split_key
+from jaxgraph_sts.models.variant import Option, Variant
+from jaxgraph_sts.nn.layers import Projection, dropout, embed_ids, split_key
+from jaxgraph_sts.tasks import NLI, Task
 
 STEPS = {
     "word_to_phrase": (EdgeType.WORD_PHRASE,),
@@ -33,6 +51,8 @@ FEEDBACK_STEPS = {
 }
 """The first two go against their edges, and the others bring what they changed back to the sentence."""
 _EDGES = STEPS | FEEDBACK_STEPS
+_States = Float[Array, "pairs _ width"]
+_Mask = Bool[Array, "pairs receivers"]
 
 
 @dataclass(frozen=True)
@@ -48,6 +68,7 @@ class HgatConfig:
     compare_phrases: bool
     prune_phrases: int = 0
     feedback: bool = False
+    compare_words: bool = False
     edge_width: int = 32
     feed_forward_width: int = 300
     head_width: int = 150
@@ -62,6 +83,8 @@ class HgatConfig:
 
 
 class Hgat(nnx.Module):
+    """The network. With `dense` turned off, it passes its messages over edges, which is slower and gives the same."""
+
     def __init__(self, config: HgatConfig, paths: MetaPaths, *, rngs: nnx.Rngs) -> None:
         self.projection = Projection(config.encoder_width, config.width)
         self.edge_types = nnx.Param(jax.random.normal(rngs.params(), (len(EdgeType), config.edge_width)))
@@ -74,44 +97,46 @@ class Hgat(nnx.Module):
         self.phrase_head = PairHead(config.width, config.head_width, NLI, extended=False, rngs=rngs)
         for name in FEEDBACK_STEPS if config.feedback else ():
             self.steps[name] = PropagationStep(*sizes, rngs=rngs)
-        self.config = config
-        self.paths = paths
+        self.word_comparison = WordComparison(config.width, rngs=rngs) if config.compare_words else None
+        self.config, self.paths, self.dense = config, paths, True
 
     def __call__(self, batch: PairBatch, key: PRNGKeyArray | None = None) -> Outputs:
         """Dropout is on when there is a key."""
         return self.propagate(self._graphs(batch), key)
 
     def encode(self, batch: PairBatch) -> Float[Array, "pairs 2 width"]:
-        return self.propagate(keep_paths(self._graphs(batch), CP)).sentences
+        return self.propagate(keep_paths(self._graphs(batch), CP), alone=True).sentences
 
     def _graphs(self, batch: PairBatch) -> jraph.GraphsTuple:
         with jax.named_scope("graphs"):
             return constituency_graphs(batch.parses, batch.vectors, batch.layout, self.config.phrase_nodes)
 
-    def propagate(self, graphs: jraph.GraphsTuple, key: PRNGKeyArray | None = None) -> Outputs:
+    def propagate(self, graphs: jraph.GraphsTuple, key: PRNGKeyArray | None = None, *, alone: bool = False) -> Outputs:
+        """The outputs for `constituency_graphs`. With `alone`, no word looks at the other sentence."""
         layout: Layout = graphs.globals
-        edges = dense_edges(keep_paths(graphs, self.paths))
+        graphs = keep_paths(graphs, self.paths)
+        edges = dense_edges(graphs)
         depths = graphs.nodes.depths.reshape(-1, layout.size)
         keys = iter(split_key(key, self.config.phrase_layers + len(self.steps)))
         h = self.projection(graphs.nodes.vectors).reshape(*depths.shape, -1)
         h = dropout(h, self.config.dropout, next(keys), shared_axis=1)
         sentences, phrases, words = h[:, layout.sentences], h[:, layout.phrases], h[:, layout.words]
 
+        if self.word_comparison is not None and not alone:
+            words = self.word_comparison(words, graphs.nodes.types.reshape(depths.shape)[:, layout.words] != PADDING)
+
         def step(
             name: str, receivers: slice, h_i: Array, senders: slice, h_j: Array, depth: int | None = None
         ) -> Array:
             if self.paths.isdisjoint(_EDGES[name]):
                 return h_i  # The mask has left this step no edge, so it need not be compiled.
-            types, tags = edges.types[:, receivers, senders], edges.tags[:, receivers, senders]
-            if name.startswith("sentence_to"):
-                types = edges.types[:, senders, receivers].swapaxes(1, 2)  # A sentence has no tag to send.
-            linked = jnp.isin(types, jnp.array(_EDGES[name]))
-            if depth is not None:
-                linked &= (depths[:, receivers] == depth)[:, :, None]
-            e_ij = look_up(self.edge_types, jnp.where(linked, types, PADDING).max(1))
-            e_ij += look_up(self.edge_tags, jnp.where(linked, tags, PADDING).max(1))
+            receives = jnp.ones(h_i.shape[:2], bool) if depth is None else depths[:, receivers] == depth
             with jax.named_scope(name):
-                return self.steps[name](h_i, h_j, e_ij, linked, next(keys))
+                if self.dense:
+                    messages = self._block_messages(name, edges, receivers, h_i, senders, h_j, receives)
+                else:
+                    messages = self._edge_messages(name, graphs, receivers, h_i, senders, h_j, receives)
+                return self.steps[name](h_i, *messages, next(keys))
 
         phrases = step("word_to_phrase", layout.phrases, phrases, layout.words, words)
         for depth in range(self.config.phrase_layers - 1, 0, -1):
@@ -136,3 +161,68 @@ class Hgat(nnx.Module):
             phrase_logits=self.phrase_head(np_and_vp[:, 0::2], np_and_vp[:, 1::2]),
             phrase_links=has_twin[:, ::2],
         )
+
+    def _edge_messages(
+        self,
+        name: str,
+        graphs: jraph.GraphsTuple,
+        receivers: slice,
+        h_i: _States,
+        senders: slice,
+        h_j: _States,
+        receives: _Mask,
+    ) -> tuple[_States, _Mask]:
+        """A step's message to each of a pair's nodes in the slice `receivers`, and whether it has any edge."""
+        (types, tags), ends = graphs.edges, (graphs.senders, graphs.receivers)
+        if name.startswith("sentence_to"):
+            ends, tags = ends[::-1], jnp.full_like(tags, PADDING)  # A sentence has no tag to send.
+        (pair, sender), (_, receiver) = (jnp.divmod(x, graphs.globals.size) for x in ends)
+        sender, receiver = (
+            pair * h_j.shape[1] + sender - senders.start,
+            pair * h_i.shape[1] + receiver - receivers.start,
+        )
+        used = jnp.isin(types, jnp.array(_EDGES[name])) & receives.ravel()[receiver]
+        receiver, e_ij = (
+            jnp.where(used, receiver, receives.size),
+            embed_ids(self.edge_types, types) + embed_ids(self.edge_tags, tags),
+        )
+        messages = self.steps[name].attention(*(x.reshape(-1, x.shape[2]) for x in (h_i, h_j)), e_ij, sender, receiver)
+        has_edge = jraph.segment_sum(used.astype(int), receiver, receives.size) > 0
+        return messages.reshape(h_i.shape), has_edge.reshape(receives.shape)
+
+    def _block_messages(
+        self, name: str, edges: Edges, receivers: slice, h_i: _States, senders: slice, h_j: _States, receives: _Mask
+    ) -> tuple[_States, _Mask]:
+        """As `_edge_messages`, from `dense_edges`."""
+        types, tags = jax.tree.map(lambda x: x[:, receivers, senders], edges)
+        if name.startswith("sentence_to"):
+            types = edges.types[:, senders, receivers].swapaxes(1, 2)
+        linked = jnp.isin(types, jnp.array(_EDGES[name])) & receives[:, :, None]
+        e_ij = embed_ids(self.edge_types, jnp.where(linked, types, PADDING).max(1))
+        e_ij += embed_ids(self.edge_tags, jnp.where(linked, tags, PADDING).max(1))
+        return self.steps[name].attention.dense(h_i, h_j, e_ij, linked), linked.any(2)
+
+
+def _check(settings: Mapping[str, Any]) -> None:
+    if settings["width"] % settings["heads"]:
+        raise InputError(f"--width {settings['width']} must be a multiple of --heads {settings['heads']}")
+
+
+def _tag_weights(config: HgatConfig, sentences: Sequence[Records]) -> Weights:
+    return {"edge_tags": tag_vectors(map(parse_of, sentences), config.edge_width)}
+
+
+_OPTIONS = {
+    "heads": Option(10, "attention heads", 1),
+    "phrase_layers": Option(2, "layers of the tree that become phrase nodes", 1, 17),
+    "compare_phrases": Option(True, "tell each NP and VP how it differs from its twin across the pair"),
+    "compare_words": Option(False, "tell each word how it differs from the words that it attends to across the pair"),
+    "prune_phrases": Option(0, "leave out phrases of up to this many words, but for the top NPs and VPs", 0),
+    "feedback": Option(False, "send messages back from the sentence to its phrases and words, and up again"),
+}
+_PAPER = {"width": 300, "heads": 10, "learning_rate": 3e-4, "batch_size": 32, "learning_rate_decay": 0.9}
+_PAPER |= {"dropout": 0.5, "averaging": 0.0, "l2": 1e-4, "extended_head": False, "compare_phrases": False}
+VARIANTS = {
+    name: Variant(partial(Hgat, paths=paths), HgatConfig, {}, _OPTIONS, _PAPER, check=_check, fit_weights=_tag_weights)
+    for name, paths in (("ws", WS), ("cp", CP), ("npvp", NPVP))
+}

@@ -5,16 +5,17 @@ from itertools import pairwise
 
 import jax
 import jax.numpy as jnp
+import jraph
 from flax import nnx
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from jaxgraph_sts.graphs.schema import PADDING
-from jaxgraph_sts.graphs.word_edges import WordEdges
-from jaxgraph_sts.nn.layers import Dense, look_up, pair_dropout, split_key, weighted_mean
+from jaxgraph_sts.graphs.dependency import WordEdges, word_edges
+from jaxgraph_sts.graphs.schema import PADDING, with_vectors
+from jaxgraph_sts.nn.layers import Dense, embed_ids, pair_dropout, split_key, weighted_mean
 from jaxgraph_sts.syntax.labels import UNIVERSAL_TAGS
 
-Words = Float[Array, "texts words inputs"]
-Vectors = Float[Array, "texts width"]
+WordStates = Float[Array, "texts words inputs"]
+TextVectors = Float[Array, "texts width"]
 # Adam moves every weight at about one pace, which would be too slow for so few.
 TAG_GAIN = 10.0
 
@@ -25,10 +26,10 @@ class MeanReader(nnx.Module):
     def __init__(self, *, weighted: bool) -> None:
         self.log_weights = nnx.Param(jnp.zeros((len(UNIVERSAL_TAGS), 1))) if weighted else None
 
-    def __call__(self, x: Words, edges: WordEdges, key: PRNGKeyArray | None) -> Vectors:
+    def __call__(self, x: WordStates, edges: WordEdges, key: PRNGKeyArray | None) -> TextVectors:
         weights = ((edges.tags != PADDING) & x.any(2)).astype(x.dtype)
         if self.log_weights is not None:
-            weights *= jnp.exp(TAG_GAIN * look_up(self.log_weights, edges.tags)[..., 0])
+            weights *= jnp.exp(TAG_GAIN * embed_ids(self.log_weights, edges.tags)[..., 0])
         return weighted_mean(x, weights)
 
 
@@ -37,7 +38,7 @@ class Lstm(nnx.Module):
         self.from_input = Dense(inputs, 4 * width, rngs=rngs)
         self.from_state = Dense(width, 4 * width, use_bias=False, kernel_init=nnx.initializers.orthogonal(), rngs=rngs)
 
-    def __call__(self, x: Words, is_word: Bool[Array, "texts words"], *, reverse: bool) -> Vectors:
+    def __call__(self, x: WordStates, is_word: Bool[Array, "texts words"], *, reverse: bool) -> TextVectors:
         """The state after the last word read."""
 
         def step(state: tuple[Array, Array], word: tuple[Array, Array]) -> tuple[tuple[Array, Array], None]:
@@ -57,21 +58,25 @@ class LstmReader(nnx.Module):
     def __init__(self, width: int, *, directions: int, rngs: nnx.Rngs) -> None:
         self.directions = nnx.List([Lstm(width, width // directions, rngs=rngs) for _ in range(directions)])
 
-    def __call__(self, x: Words, edges: WordEdges, key: PRNGKeyArray | None) -> Vectors:
+    def __call__(self, x: WordStates, edges: WordEdges, key: PRNGKeyArray | None) -> TextVectors:
         states = [lstm(x, edges.tags != PADDING, reverse=number > 0) for number, lstm in enumerate(self.directions)]
         return jnp.concatenate(states, axis=1)
 
 
 class GraphReader(nnx.Module):
-    """Graph layers with Leaky ReLU between them, then the mean of the words."""
+    """Graph layers with Leaky ReLU between them, then the mean of the words. It takes `dependency_graphs`."""
 
     def __init__(self, widths: Sequence[int], layer: Callable[[int, int], nnx.Module], dropout: float) -> None:
         self.layers = nnx.List([layer(*sizes) for sizes in pairwise(widths)])
         self.dropout = dropout
+        self.dense = True
 
-    def __call__(self, x: Words, edges: WordEdges, key: PRNGKeyArray | None) -> Vectors:
-        first, *rest = self.layers
-        h = first(x, edges)
-        for layer, layer_key in zip(rest, split_key(key, len(rest)), strict=True):
-            h = layer(pair_dropout(jax.nn.leaky_relu(h), self.dropout, layer_key), edges)
-        return weighted_mean(h, (edges.tags != PADDING).astype(h.dtype))
+    def __call__(self, graphs: jraph.GraphsTuple, key: PRNGKeyArray | None) -> TextVectors:
+        blocks = word_edges(graphs)
+        h = graphs.nodes.vectors.reshape(*blocks.tags.shape, -1)
+        keys = split_key(key, len(self.layers) - 1)
+        for number, layer in enumerate(self.layers):
+            if number:
+                h = pair_dropout(jax.nn.leaky_relu(h), self.dropout, keys[number - 1])
+            h = layer.dense(h, blocks) if self.dense else layer(with_vectors(graphs, h)).reshape(*h.shape[:2], -1)
+        return weighted_mean(h, (blocks.tags != PADDING).astype(h.dtype))

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float, Int
 
-from jaxgraph_sts.nn.layers import Dense, shifted, unit_length
+from jaxgraph_sts.nn.layers import Dense, l2_normalize, shifted
 
 _NEIGHBOURS = (-2, -1, 1, 2)
 _zeros = nnx.initializers.zeros
@@ -47,7 +47,7 @@ class ResidualMlp(nnx.Module):
 
     def __call__(self, x: Float[Array, "*texts width"]) -> Float[Array, "*texts width"]:
         scale = x.shape[-1] ** 0.5
-        return unit_length(x + self.contract(jax.nn.gelu(self.expand(scale * x))) / scale)
+        return l2_normalize(x + self.contract(jax.nn.gelu(self.expand(scale * x))) / scale)
 
 
 class TextEncoder(nnx.Module):
@@ -73,9 +73,9 @@ class TextEncoder(nnx.Module):
             h = layer(h, text_ids, members)
         h = self.norm(h)
         weights = jax.nn.sigmoid(self.weights(h))
-        words = unit_length((members * weights[:, None, :, 0]) @ meanings)
+        words = l2_normalize((members * weights[:, None, :, 0]) @ meanings)
         context = self.context(_means(members * weights[:, None, :, 1], h))
-        return self.output(unit_length(words + context / meanings.shape[2] ** 0.5))
+        return self.output(l2_normalize(words + context / meanings.shape[2] ** 0.5))
 
 
 class Adapter(nnx.Module):
@@ -86,7 +86,7 @@ class Adapter(nnx.Module):
         self.output = ResidualMlp(width, 2 * width, rngs=rngs)
 
     def __call__(self, x: Float[Array, "*texts inputs"]) -> Float[Array, "*texts width"]:
-        return self.output(unit_length(self.project(x)))
+        return self.output(l2_normalize(self.project(x)))
 
 
 def _means(

@@ -5,8 +5,8 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxgraph_sts.graphs.dependency import WordGraph
-from jaxgraph_sts.nn.layers import Dense, dropout, look_up, shifted
+from jaxgraph_sts.graphs.word_graph import WordGraph
+from jaxgraph_sts.nn.layers import Dense, dropout, embed_ids, shifted
 from jaxgraph_sts.syntax.labels import PHRASE_LABELS, RELATIONS
 
 
@@ -36,11 +36,11 @@ class RelationalLayer(nnx.Module):
         others = jnp.arange(h.shape[1])[None, None, :]
         arcs = ((graph.heads[..., None] == others) & (others != others.swapaxes(1, 2))).astype(x.dtype)
         beside = x + self.neighbours[0][None, None] * shifted(x, -1) + self.neighbours[1][None, None] * shifted(x, 1)
-        above = look_up(self.down, graph.relations) * (arcs @ x)
+        above = embed_ids(self.down, graph.relations) * (arcs @ x)
         if self.phrases is not None:
             members = (graph.phrase_starts[..., None] <= others) & (others < graph.phrase_ends[..., None])
             phrase_nodes = (members / jnp.maximum(members.sum(2, keepdims=True), 1)) @ x
-            above += look_up(self.phrases, graph.phrase_labels) * phrase_nodes
-        below = arcs.swapaxes(1, 2) @ (look_up(self.up, graph.relations) * x)
+            above += embed_ids(self.phrases, graph.phrase_labels) * phrase_nodes
+        below = arcs.swapaxes(1, 2) @ (embed_ids(self.up, graph.relations) * x)
         hidden = jax.nn.relu(self.expand(jnp.concatenate([beside, above, below], axis=2)))
         return h + self.contract(dropout(hidden, rate, key, shared_axis=1))

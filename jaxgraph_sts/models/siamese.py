@@ -1,24 +1,26 @@
 """The models that read each text alone and then compare two vectors: the baselines, GCN, R-GCN and GMN."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
-import jax
 import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxgraph_sts.data.pairs import Task
+from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.graphs.batches import PairBatch, by_pair, by_text
 from jaxgraph_sts.graphs.constituency import NO_PHRASES, PhraseNodes
+from jaxgraph_sts.graphs.dependency import dependency_graphs, stop_word_identities, word_edges
 from jaxgraph_sts.graphs.schema import PADDING
-from jaxgraph_sts.graphs.word_edges import STOP_WORD_SLOTS, word_edges
 from jaxgraph_sts.models.convolution import GraphConvolution, RelationalConvolution
 from jaxgraph_sts.models.head import CosineHead, MatchingHead, PairHead
 from jaxgraph_sts.models.outputs import Outputs
 from jaxgraph_sts.models.readers import GraphReader, LstmReader, MeanReader
-from jaxgraph_sts.nn.layers import Projection, pair_dropout, split_key, unit_length
+from jaxgraph_sts.models.variant import Option, Range, Variant
+from jaxgraph_sts.nn.layers import Projection, l2_normalize, pair_dropout, split_key
+from jaxgraph_sts.tasks import Task
 
 HEADS = ("auto", "cosine", "pair", "matching")
 
@@ -83,7 +85,7 @@ class Siamese(nnx.Module):
         self, config: SiameseConfig, reader: Callable[[SiameseConfig, nnx.Rngs], nnx.Module], *, rngs: nnx.Rngs
     ) -> None:
         self.projection = Projection(config.encoder_width, config.width)
-        self.stop_words = nnx.Variable(jnp.full(STOP_WORD_SLOTS, PADDING)) if config.drop_stop_words else None
+        self.stop_words = nnx.Variable(jnp.asarray(stop_word_identities())) if config.drop_stop_words else None
         self.reader = reader(config, rngs)
         self.head = _head(config, rngs)
         self.config = config
@@ -97,12 +99,57 @@ class Siamese(nnx.Module):
         return Outputs({self.config.tasks[0].name: logits}, sentences)
 
     def encode(self, batch: PairBatch, key: PRNGKeyArray | None = None) -> Float[Array, "pairs 2 width"]:
-        """Of one length, since equation 2's mean shrinks the states with every layer."""
-        parses, identities, vectors = jax.tree.map(by_text, (batch.parses, batch.lexemes.identities, batch.vectors))
-        dropped = jnp.isin(identities, self.stop_words[...] if self.stop_words is not None else jnp.array([PADDING]))
+        """The texts' vectors, scaled to one length, since equation 2's mean shrinks the states with every layer."""
+        stop_words = self.stop_words[...] if self.stop_words is not None else jnp.array([PADDING])
+        vectors, dropped = by_text(batch.vectors), jnp.isin(batch.lexemes.identities, stop_words)
         input_key, reader_key = split_key(key, 2)
         # A word that word2vec lacks has a vector of zeros, and keeps it.
         x = self.projection(vectors.astype(jnp.float32)) * vectors.any(2, keepdims=True)
         x = pair_dropout(x, self.config.dropout, input_key)
-        sentences = self.reader(x, jax.vmap(word_edges)(parses, dropped), reader_key)
-        return by_pair(unit_length(sentences) * self.config.width**0.5)
+        graphs = dependency_graphs(batch.parses, by_pair(x), dropped)
+        inputs = (graphs,) if isinstance(self.reader, GraphReader) else (x, word_edges(graphs))
+        sentences = self.reader(*inputs, reader_key)
+        return by_pair(l2_normalize(sentences) * self.config.width**0.5)
+
+
+_OPTIONS = {
+    "head": Option("auto", "of a baseline or GCN; 'auto' is cosine for duplicates and else HGAT's pair", choices=HEADS),
+    "drop_stop_words": Option(False, "as the second paper does, with 'not', 'to' and 'from' among them"),
+    "first_hidden": Option(384, "width after the first layer of a GCN", 1),
+    "second_hidden": Option(192, "width after its second", 1),
+    "bases": Option(0, "R-GCN's matrices are mixed from this many; 0 gives each part of speech its own", 0),
+    "temperature": Option(1.0, "of R-GCN's attention", 0.001),
+}
+
+
+def siamese_variant(reader: Callable[[SiameseConfig, nnx.Rngs], nnx.Module], **settings: Any) -> Variant:
+    """A variant that reads each text alone into one vector, and compares the two with a built-in head.
+
+    Args:
+        reader: Makes the module that reads. It is called as `module(x, edges, key)`, with word vectors of shape
+            [texts, words, width], and returns [texts, width]. `edges.tags` is `PADDING` where there is no word.
+        **settings: The defaults in which the variant departs from the usual ones.
+    """
+    build = partial(Siamese, reader=reader)
+    return Variant(build, SiameseConfig, settings, _OPTIONS, needs_phrases=False, strict_prefixes=("reader.",))
+
+
+def _check_even_width(settings: Mapping[str, Any]) -> None:
+    if settings["width"] % 2:
+        raise InputError(f"--width {settings['width']} must be even, since two directions share it")
+
+
+_PAPER = {"features": "word2vec", "parser": "spacy", "drop_stop_words": True, "split": "random"}
+_GRAPH_SETTINGS = {"batch_size": 64, "l2": 0.0, "dropout": 0.1}
+_GCN_SEARCH = {"first_hidden": Range(128, 512, step=64), "second_hidden": Range(64, 384, step=64)}
+_RGCN_SEARCH = _GCN_SEARCH | {"temperature": Range(0.1, 10, log=True)}
+VARIANTS = {
+    "gcn": replace(siamese_variant(gcn_reader, **_GRAPH_SETTINGS), paper=_PAPER, search=_GCN_SEARCH),
+    "rgcn": replace(siamese_variant(rgcn_reader, **_GRAPH_SETTINGS), paper=_PAPER, search=_RGCN_SEARCH),
+    "gmn": replace(siamese_variant(rgcn_reader, **_GRAPH_SETTINGS, head="matching"), paper=_PAPER, search=_RGCN_SEARCH),
+    "mean": replace(siamese_variant(mean_reader), paper=_PAPER),
+    "weighted": replace(siamese_variant(partial(mean_reader, weighted=True)), paper=_PAPER),
+    "lstm": siamese_variant(lstm_reader),
+    "bilstm": replace(siamese_variant(partial(lstm_reader, directions=2)), check=_check_even_width),
+    "bert": siamese_variant(mean_reader, features="bert"),
+}

@@ -11,7 +11,6 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from jaxgraph_sts.data.pairs import CONFLICT, DUPLICATE, NLI, ZERO_TO_FIVE, Task
 from jaxgraph_sts.graphs.batches import PairBatch, by_pair, by_text
 from jaxgraph_sts.graphs.constituency import NO_PHRASES, PhraseNodes
 from jaxgraph_sts.models.align import FixedTable, sum_of_pieces
@@ -19,7 +18,8 @@ from jaxgraph_sts.models.check import Check, CheckConfig
 from jaxgraph_sts.models.head import COSINE_GAIN, COSINE_MIDDLE
 from jaxgraph_sts.models.outputs import Outputs
 from jaxgraph_sts.models.relatedness import Adapter, TextEncoder
-from jaxgraph_sts.nn.layers import unit_length
+from jaxgraph_sts.nn.layers import l2_normalize
+from jaxgraph_sts.tasks import CONFLICT, DUPLICATE, NLI, ZERO_TO_FIVE, Task
 
 NAME = "two_stage"
 TASKS = (ZERO_TO_FIVE, DUPLICATE, NLI, CONFLICT)
@@ -142,7 +142,7 @@ class TwoStage(nnx.Module):
         """Both stages for every pair. With a transformer, each word's record carries the whole text's vector."""
         sentences = self.encode(batch)
         # Vectors are kept in 16 bits, and a pair's score must be the same whether they were kept or not.
-        kept = unit_length(sentences + jax.lax.stop_gradient(jax.lax.reduce_precision(sentences, 5, 10) - sentences))
+        kept = l2_normalize(sentences + jax.lax.stop_gradient(jax.lax.reduce_precision(sentences, 5, 10) - sentences))
         checked, _, _, _, alignment = CheckAlone(self)(batch, key)
         logits = corrected_logits(self.config, self.scales.weights(), (kept[:, 0] * kept[:, 1]).sum(1), checked)
         return Outputs(jax.tree.map(jnp.asarray, logits), sentences, alignment=alignment)
@@ -164,7 +164,7 @@ class TwoStage(nnx.Module):
         if self.adapter is None:
             return own
         share = self.config.encoder_share
-        return unit_length((1 - share) * own + share * self.adapter(jnp.asarray(given, jnp.float32)))
+        return l2_normalize((1 - share) * own + share * self.adapter(jnp.asarray(given, jnp.float32)))
 
     def without_check(self) -> "TwoStage":
         """For `vectors`, since each weight that a program is handed adds to the time of a call."""

@@ -1,1 +1,1 @@
-"""What the parser, the encoder and the models share."""
+"""Neural network layers."""

@@ -8,7 +8,7 @@ from flax import nnx
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 # Finite, so that a row with nothing to attend to gives no NaN.
-IMPOSSIBLE = -1e9
+MASKED_LOGIT = -1e9
 
 
 def dropout(
@@ -46,7 +46,7 @@ def shifted(x: Array, offset: int) -> Array:
     return padded[:, margin + offset : margin + offset + x.shape[1]]
 
 
-def look_up(table: nnx.Param, ids: Int[Array, "*shape"]) -> Float[Array, "*shape width"]:
+def embed_ids(table: nnx.Param, ids: Int[Array, "*shape"]) -> Float[Array, "*shape width"]:
     """Rows of a small table. A negative id gives zeros."""
     return _rows(table[...], ids)
 
@@ -64,7 +64,7 @@ def _rows_as_product(primals: tuple[Array, Array], tangents: tuple[Array, Array]
     return _rows(table, ids), (chosen @ tangents[0]).reshape(*ids.shape, -1)
 
 
-def unit_length(x: Float[Array, "*batch width"]) -> Float[Array, "*batch width"]:
+def l2_normalize(x: Float[Array, "*batch width"]) -> Float[Array, "*batch width"]:
     """Zero stays zero."""
     return x * jax.lax.rsqrt((x * x).sum(-1, keepdims=True) + 1e-9)
 

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float, Int
 
-from jaxgraph_sts.nn.layers import Dense, look_up
+from jaxgraph_sts.nn.layers import Dense, embed_ids
 
 _SMALLEST_TILE, _FULL_TILES = 16, 24
 
@@ -115,5 +115,5 @@ class BasisDense(nnx.Module):
         self.shares = nnx.Param((1 + 0.1 * jax.random.normal(rngs.params(), (types, bases))) * bases**-0.5)
 
     def __call__(self, x: Float[Array, "*nodes inputs"], types: Int[Array, "*nodes"]) -> Float[Array, "*nodes outputs"]:
-        shares = look_up(self.shares, types)
+        shares = embed_ids(self.shares, types)
         return (self.bases(x).reshape(*shares.shape, -1) * shares[..., None]).sum(-2)

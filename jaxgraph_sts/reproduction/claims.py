@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 
-from jaxgraph_sts.reproduction.figures import Figure, Table
+from jaxgraph_sts.reproduction.figures import Estimate, ResultsTable
 from jaxgraph_sts.reproduction.plan import (
     BERT,
     FEEDBACK,
@@ -29,18 +29,18 @@ _BELOW = {1: "fails: it is better", 0: "fails: no difference", -1: "holds"}
 _CHANGE = {1: "a gain", 0: "no difference", -1: "a loss"}
 
 
-def _gap(table: Table, first: str, second: str, metric: str) -> Figure | None:
+def _gap(table: ResultsTable, first: str, second: str, metric: str) -> Estimate | None:
     one, other = table.figure(first, metric), table.figure(second, metric)
     return one - other if one and other else None
 
 
-def _judged(claim: str, where: str, gap: Figure | None, verdicts: dict[int, str]) -> Iterator[list[str]]:
+def _judged(claim: str, where: str, gap: Estimate | None, verdicts: dict[int, str]) -> Iterator[list[str]]:
     if gap and not math.isnan(gap.spread):
         sign = (gap.mean > gap.spread) - (gap.mean < -gap.spread)
         yield [claim, where, f"{gap.mean:+.2f} ± {gap.spread:.2f}", verdicts[sign]]
 
 
-def claims(tables: Mapping[str, Table]) -> Iterator[list[str]]:
+def claims(tables: Mapping[str, ResultsTable]) -> Iterator[list[str]]:
     """The claim, where it was tried, the difference and the verdict. Those without all their runs are left out."""
     setups = [(name, setup, "pearson") for name in ("sick", "stsb") for setup in (PROTOCOL, MINILM)]
     for better, worse in (("npvp", "cp"), ("cp", "ws")):
@@ -57,7 +57,7 @@ def claims(tables: Mapping[str, Table]) -> Iterator[list[str]]:
         yield from _judged(f"{change} (an open problem)", "SICK, `npvp`, MiniLM", gap, _CHANGE)
 
 
-def _against_bert(table: Table) -> Iterator[list[str]]:
+def _against_bert(table: ResultsTable) -> Iterator[list[str]]:
     for variant, claim, verdicts in (
         ("rgcn", "matches", _LEVEL),
         ("gmn", "matches", _LEVEL),

@@ -24,16 +24,16 @@ QUOTED = {key: dict(zip(_ROWS, column, strict=True)) for key, column in _COLUMNS
 """Tables 2 to 5 of the HGAT-CP paper, by set and figure, then by variant. The second paper gives no such figures."""
 
 
-class Figure(NamedTuple):
+class Estimate(NamedTuple):
     mean: float
     spread: float
     """The standard deviation over the seeds. For one seed's accuracy, two standard errors over the test pairs."""
 
-    def __sub__(self, other: "Figure") -> "Figure":
-        return Figure(self.mean - other.mean, float(np.hypot(self.spread, other.spread)))
+    def __sub__(self, other: "Estimate") -> "Estimate":
+        return Estimate(self.mean - other.mean, float(np.hypot(self.spread, other.spread)))
 
 
-class Table:
+class ResultsTable:
     """The finished runs on one set, by row."""
 
     def __init__(self, name: str, plan: Sequence[Run], results: Results) -> None:
@@ -43,7 +43,7 @@ class Table:
             if run.table == name and run.name in results["runs"]:
                 self.rows.setdefault(run.row, []).append(results["runs"][run.name])
 
-    def figure(self, row: str, metric: str) -> Figure | None:
+    def figure(self, row: str, metric: str) -> Estimate | None:
         """Times 100, but for the mean squared error."""
         runs = self.rows.get(row, [])
         values = [run["test"].get(metric) for run in runs]
@@ -51,6 +51,6 @@ class Table:
             return None
         scale, mean = 1 if metric == "mse" else 100, float(np.mean(values))
         if len(values) > 1:
-            return Figure(scale * mean, scale * float(np.std(values, ddof=1)))
+            return Estimate(scale * mean, scale * float(np.std(values, ddof=1)))
         spread = 2 * np.sqrt(mean * (1 - mean) / runs[0]["pairs"]["test"]) if metric == "accuracy" else np.nan
-        return Figure(scale * mean, scale * float(spread))
+        return Estimate(scale * mean, scale * float(spread))

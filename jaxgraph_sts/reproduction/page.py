@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure as Picture
 
-from jaxgraph_sts.evaluation.tables import table
+from jaxgraph_sts.io.markdown import table
 from jaxgraph_sts.reproduction.claims import TITLES, claims
-from jaxgraph_sts.reproduction.figures import QUOTED, Table
+from jaxgraph_sts.reproduction.figures import QUOTED, ResultsTable
 from jaxgraph_sts.reproduction.plan import BERT, PROTOCOL, WORD2VEC, Run
 from jaxgraph_sts.reproduction.runs import BINS, LONG, RESULTS, SHORT, Results
 
@@ -37,7 +37,7 @@ Pearson's correlation on those pairs, whose count is in the heading. A short pai
 
 
 def write_page(plan: Sequence[Run], results: Results, out: Path) -> None:
-    tables = {name: Table(name, plan, results) for name in TITLES}
+    tables = {name: ResultsTable(name, plan, results) for name in TITLES}
     filled, sections = [own for own in tables.values() if own.rows], [_OPENING]
     if missing := sum(run.name not in results["runs"] for run in plan):
         sections.append(f"**{missing} of the {len(plan)} runs are not measured.**\n")
@@ -57,7 +57,7 @@ def write_page(plan: Sequence[Run], results: Results, out: Path) -> None:
     (out / "README.md").write_text("\n".join(sections), encoding="utf-8")
 
 
-def _section(own: Table) -> Iterator[str]:
+def _section(own: ResultsTable) -> Iterator[str]:
     runs = [run for seeds in own.rows.values() for run in seeds]
     pairs, metrics = runs[0]["pairs"], [metric for metric in _METRICS if metric in runs[0]["test"]]
     subset = " (a subset)" if runs[0]["settings"].get("limit") else ""
@@ -70,7 +70,7 @@ def _section(own: Table) -> Iterator[str]:
     yield table(("Model", "Seeds", *header), rows)
 
 
-def _cell(own: Table, row: str, metric: str) -> str:
+def _cell(own: ResultsTable, row: str, metric: str) -> str:
     if not (figure := own.figure(row, metric)):
         return "undefined"
     digits = 4 if metric == "mse" else 2
@@ -95,7 +95,7 @@ def _significance(tests: Results) -> Iterator[str]:
     yield "</details>\n"
 
 
-def _plot_figures(tables: Sequence[Table], path: Path) -> None:
+def _plot_figures(tables: Sequence[ResultsTable], path: Path) -> None:
     picture = Picture(figsize=(12, 4.2 * -(-len(tables) // 2)), layout="constrained")
     for place, own in enumerate(tables, 1):
         metric = "accuracy" if own.name in ("snli", "qqp") else "pearson"
@@ -108,7 +108,7 @@ def _plot_figures(tables: Sequence[Table], path: Path) -> None:
     picture.savefig(path, dpi=80)
 
 
-def _plot_distributions(own: Table, path: Path) -> None:
+def _plot_distributions(own: ResultsTable, path: Path) -> None:
     lines = -(-len(own.rows) // 3)
     picture = Picture(figsize=(12, 2.3 * lines), layout="constrained")
     for place, (row, (run, *_)) in enumerate(own.rows.items(), 1):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from jaxgraph_sts.training.settings import PAPER_SETTINGS
+from jaxgraph_sts.models.variants import VARIANTS
 
 HGAT = ("ws", "cp", "npvp")
 BASELINES = ("mean", "weighted", "lstm", "bilstm")
@@ -89,7 +89,7 @@ def _duplicates(features: dict[str, dict[str, Any]]) -> Iterator[Run]:
         return Run("qqp", setup, chosen | {"variant": variant, "dataset": "qqp", "limit": CAP, "split": "published"})
 
     for variant in ("mean", "weighted", *GRAPHS):
-        yield run(variant, PAPER_GRAPHS, PAPER_SETTINGS[variant] | features[WORD2VEC])
+        yield run(variant, PAPER_GRAPHS, {**VARIANTS[variant].paper, **features[WORD2VEC]})
     yield from (run(variant, WORD2VEC, features[WORD2VEC]) for variant in ("rgcn", "gmn"))
     yield from (run("bert", setup, features[setup]) for setup in (BERT, MINILM))
     # Under a cosine, `bert` learns only a scale and a shift, which would flatter the graph models.

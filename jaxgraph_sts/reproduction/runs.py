@@ -14,13 +14,13 @@ import numpy as np
 from jaxtyping import Bool, Float
 from scipy.stats import pearsonr
 
-from jaxgraph_sts.data.datasets import SOURCES, load_dataset
+from jaxgraph_sts.datasets.catalog import SOURCES, load_dataset
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.evaluation.significance import compare_errors
+from jaxgraph_sts.io.storage import read_description, write_json
 from jaxgraph_sts.reproduction.plan import Run
-from jaxgraph_sts.storage import read_description, write_json
 from jaxgraph_sts.training.experiment import run_experiment
-from jaxgraph_sts.training.run import Description
+from jaxgraph_sts.training.run import RunDescription
 
 logger = logging.getLogger(__name__)
 
@@ -31,7 +31,7 @@ BINS = 20
 Results = dict[str, Any]
 
 
-def measured(plan: Sequence[Run], data_dir: Path | None, work: Path, out: Path) -> Iterator[Results]:
+def run_plan(plan: Sequence[Run], data_dir: Path | None, work: Path, out: Path) -> Iterator[Results]:
     """The results so far, at the start and after each run. What `out` has is not repeated, even without `work`."""
     out.mkdir(parents=True, exist_ok=True)
     path = out / RESULTS
@@ -92,7 +92,7 @@ def _summary(run: Run, folder: Path, data_dir: Path | None) -> dict[str, Any]:
     figures, history = (json.loads((folder / name).read_bytes()) for name in ("metrics.json", "history.json"))
     summary = {
         "settings": _portable(run),
-        "pairs": Description.read(folder).pairs,
+        "pairs": RunDescription.read(folder).pairs,
         "coverage": history["dev_coverage"],
         **figures,
     }

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 from pathlib import Path
 
-from jaxgraph_sts.data.files import read_lines
-from jaxgraph_sts.errors import InputError, located
+from jaxgraph_sts.errors import InputError, error_location
+from jaxgraph_sts.io.files import read_lines
 from jaxgraph_sts.syntax.parse import Parse
 
 _TEXT = re.compile(r"#\s*text\s*=(.*)")
@@ -23,7 +23,7 @@ def read_conllu(lines: Iterable[str]) -> Iterator[tuple[str, Parse]]:
             if len(row) != _COLUMNS:
                 raise InputError(f"line {number}: {len(row)} tab-separated fields, where CoNLL-U has {_COLUMNS}")
         if words := [row for _, row in rows if row[0].isdigit()]:
-            with located(f"the sentence from line {rows[0][0]}"):
+            with error_location(f"the sentence from line {rows[0][0]}"):
                 parse = _parse_of(words)
             texts = (match[1].strip() for _, line in block if (match := _TEXT.match(line)))
             yield next(texts, " ".join(parse.words)), parse
@@ -51,7 +51,7 @@ def spacing_key(text: str) -> str:
 def read_conllu_file(path: Path) -> dict[str, Parse]:
     """By the `spacing_key` of each sentence's text."""
     lines = [line for _, line in read_lines(path)]
-    with located(str(path)):
+    with error_location(str(path)):
         return {spacing_key(text): parse for text, parse in read_conllu(lines)}
 
 

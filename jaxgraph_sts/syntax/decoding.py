@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxgraph_sts.nn.layers import IMPOSSIBLE
+from jaxgraph_sts.nn.layers import MASKED_LOGIT
 
 
 def decode_heads(scores: Float[Array, "words words"], sentence_ids: Int[Array, " words"]) -> Int[Array, " words"]:
@@ -15,7 +15,7 @@ def decode_heads(scores: Float[Array, "words words"], sentence_ids: Int[Array, "
     """
     positions = jnp.arange(len(scores))
     real, together = sentence_ids > 0, sentence_ids[:, None] == sentence_ids[None, :]
-    scores = jax.nn.log_softmax(jnp.where(together, scores, IMPOSSIBLE))
+    scores = jax.nn.log_softmax(jnp.where(together, scores, MASKED_LOGIT))
     roots = jnp.where(real, jnp.argmax(jnp.where(together, jnp.diagonal(scores)[None, :], -jnp.inf), 1), positions)
     scores = jnp.where(together & (positions[:, None] != positions[None, :]), scores, -jnp.inf)
 
@@ -41,7 +41,7 @@ def decode_heads(scores: Float[Array, "words words"], sentence_ids: Int[Array, "
 
 def greedy_heads(scores: Float[Array, "words words"], sentence_ids: Int[Array, " words"]) -> Int[Array, " words"]:
     """Each word's best head in its sentence. It has no loop, and may give a cycle or several roots."""
-    best = jnp.where(sentence_ids[:, None] == sentence_ids[None, :], scores, IMPOSSIBLE).argmax(1)
+    best = jnp.where(sentence_ids[:, None] == sentence_ids[None, :], scores, MASKED_LOGIT).argmax(1)
     return jnp.where(sentence_ids > 0, best, jnp.arange(len(scores)))
 
 

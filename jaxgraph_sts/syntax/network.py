@@ -8,9 +8,9 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jaxgraph_sts.nn.layers import IMPOSSIBLE, Dense, FeedForward, SelfAttention, dropout, shifted, split_key
+from jaxgraph_sts.nn.layers import MASKED_LOGIT, Dense, FeedForward, SelfAttention, dropout, shifted, split_key
 from jaxgraph_sts.syntax.labels import PENN_TAGS, RELATIONS, UNIVERSAL_TAGS
-from jaxgraph_sts.vocabulary.spelling import SHAPE_COUNT
+from jaxgraph_sts.text.spelling import SHAPE_COUNT
 
 _REACH = 24  # Words further apart than this share one position bias.
 _NEIGHBOURS = (-2, -1, 1, 2)
@@ -60,7 +60,7 @@ class Block(nnx.Module):
     ) -> Float[Array, "batch words width"]:
         keys = split_key(key, 2)
         bias = self.position_bias[...][None, :, _offset_ids(x.shape[1])]
-        bias = jnp.where(same_sentence(sentence_ids)[:, None], bias, IMPOSSIBLE)
+        bias = jnp.where(same_sentence(sentence_ids)[:, None], bias, MASKED_LOGIT)
         x += dropout(self.attention(self.attention_norm(x), bias), self.dropout, keys[0], shared_axis=1)
         mixed = normed = self.feed_forward_norm(x)
         for index, offset in enumerate(_NEIGHBOURS):
@@ -97,7 +97,7 @@ class Links(nnx.Module):
         return self.label(jax.nn.relu(self.label_source(x)[rows, sources] + self.label_target(x)[rows, targets]))
 
 
-class Words(NamedTuple):
+class ParserInputs(NamedTuple):
     """The parser's input. A row may pack several sentences; sentence id 0 is padding."""
 
     first_pieces: Int[Array, "batch words"]
@@ -119,7 +119,7 @@ class ParserNetwork(nnx.Module):
         self.brackets = Links(config, max(len(config.chains), 1), rngs=rngs)
         self.config = config
 
-    def __call__(self, words: Words) -> Float[Array, "batch words width"]:
+    def __call__(self, words: ParserInputs) -> Float[Array, "batch words width"]:
         return self.read(self.spell(self.pieces(words.first_pieces), self.pieces(words.last_pieces)), words)
 
     def spell(
@@ -129,7 +129,7 @@ class ParserNetwork(nnx.Module):
         return first + self.last_piece(last - first)
 
     def read(
-        self, vectors: Float[Array, "batch words width"], words: Words, key: PRNGKeyArray | None = None
+        self, vectors: Float[Array, "batch words width"], words: ParserInputs, key: PRNGKeyArray | None = None
     ) -> Float[Array, "batch words width"]:
         """Puts word vectors in context. Training enters here, with vectors of its own."""
         x = vectors + self.shapes(words.shapes)

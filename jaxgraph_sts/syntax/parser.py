@@ -14,27 +14,28 @@ from flax import nnx
 from jaxtyping import Array, Float, Int
 from tokenizers import Tokenizer
 
-from jaxgraph_sts.data.files import read_lines
-from jaxgraph_sts.errors import InputError, located
-from jaxgraph_sts.nn.compiled import Compiled
-from jaxgraph_sts.nn.hardware import Precision
-from jaxgraph_sts.nn.layers import IMPOSSIBLE
-from jaxgraph_sts.nn.padding import Shapes, gathered
-from jaxgraph_sts.nn.weights import compacted, load_weights, save_weights, weights_of, with_weights
-from jaxgraph_sts.storage import read_description, write_json
+from jaxgraph_sts.errors import InputError, error_location
+from jaxgraph_sts.io.files import read_lines
+from jaxgraph_sts.io.storage import read_description, write_json
+from jaxgraph_sts.io.weights import load_weights, quantize_weights, save_weights
+from jaxgraph_sts.nn.layers import MASKED_LOGIT
+from jaxgraph_sts.runtime.buckets import Buckets, gather_rows
+from jaxgraph_sts.runtime.compiled import Compiled
+from jaxgraph_sts.runtime.hardware import Precision
+from jaxgraph_sts.runtime.weights import weights_of, with_weights
 from jaxgraph_sts.syntax.arrays import CHAIN, ParseArrays, chain_ids, to_parses
 from jaxgraph_sts.syntax.decoding import decode_brackets, decode_heads, greedy_heads
 from jaxgraph_sts.syntax.labels import RELATIONS
-from jaxgraph_sts.syntax.network import ParserConfig, ParserNetwork, Words
+from jaxgraph_sts.syntax.network import ParserConfig, ParserInputs, ParserNetwork
 from jaxgraph_sts.syntax.parse import Parse
-from jaxgraph_sts.syntax.tokenizer import MAX_WORDS, tokenize
-from jaxgraph_sts.vocabulary.pieces import Pieces, load_tokenizer, pieces_by_word, word_table
-from jaxgraph_sts.vocabulary.spelling import plain_spelling, shape_of
+from jaxgraph_sts.text.pieces import Pieces, load_tokenizer, pieces_by_word, save_tokenizer, word_table
+from jaxgraph_sts.text.spelling import plain_spelling, shape_of
+from jaxgraph_sts.text.tokenizer import MAX_WORDS, tokenize
 
 FORMAT_VERSION = 1
-BUNDLED = Path(__file__).parent / "english"
+BUNDLED = Path(__file__).parents[1] / "assets" / "parser"
 FILES = ("config.json", "tokenizer.json", "weights.safetensors")
-SHAPES = Shapes((8, 12, 16, 24, 32, 48, 64, 128, MAX_WORDS))
+BUCKETS = Buckets((8, 12, 16, 24, 32, 48, 64, 128, MAX_WORDS))
 _LINES_PER_CHUNK = 4096
 
 
@@ -54,7 +55,7 @@ def dependencies(
         tags=network.tags(x).argmax(-1),
         penn_tags=network.penn_tags(x).argmax(-1),
         heads=heads,
-        relations=jnp.where(fits, network.arcs.label_scores(x, positions, heads), IMPOSSIBLE).argmax(-1),
+        relations=jnp.where(fits, network.arcs.label_scores(x, positions, heads), MASKED_LOGIT).argmax(-1),
         span_starts=spans,
         span_ends=spans,
         span_labels=jnp.zeros((*spans.shape, CHAIN), jnp.int32),
@@ -71,7 +72,7 @@ def decode(network: ParserNetwork, x: Float[Array, "batch words width"], length:
 
 
 def parse_arrays(network: ParserNetwork, inputs: Int[Array | np.ndarray, "batch words 4"]) -> ParseArrays:
-    words = Words(*jnp.moveaxis(inputs, -1, 0))
+    words = ParserInputs(*jnp.moveaxis(inputs, -1, 0))
     with jax.named_scope("network"):
         states = network(words)
     with jax.named_scope("decode"):
@@ -80,14 +81,14 @@ def parse_arrays(network: ParserNetwork, inputs: Int[Array | np.ndarray, "batch 
 
 def dependency_arrays(network: ParserNetwork, inputs: Int[Array | np.ndarray, "batch words 4"]) -> ParseArrays:
     """What the graph check reads. A network that knows no phrases was made for it, and its arcs need form no tree."""
-    words = Words(*jnp.moveaxis(inputs, -1, 0))
+    words = ParserInputs(*jnp.moveaxis(inputs, -1, 0))
     with jax.named_scope("parse"):
         heads_of = decode_heads if network.config.chains else greedy_heads
         return dependencies(network, network(words), words.sentence_ids, heads_of)
 
 
 def word_inputs(pieces: Pieces, words: Iterable[str]) -> Int[np.ndarray, "words 4"]:
-    """For each word, a row with the fields of `Words`."""
+    """For each word, a row with the fields of `ParserInputs`."""
     rows = {word: (ids[0], ids[-1], shape_of(plain_spelling(word)), 1) for word, ids in pieces.items()}
     return word_table(rows, words, 4)
 
@@ -113,16 +114,16 @@ class Parser:
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        save_weights(folder / "weights.safetensors", compacted(weights_of(self.network)))
-        self.tokenizer.save(str(folder / "tokenizer.json"), pretty=False)
+        save_weights(folder / "weights.safetensors", quantize_weights(weights_of(self.network)))
+        save_tokenizer(self.tokenizer, folder / "tokenizer.json")
         write_json(folder / "config.json", {"format_version": FORMAT_VERSION, **asdict(self.network.config)})
 
     def parse_batches(
         self, inputs: Int[np.ndarray, "words 4"], lengths: Int[np.ndarray, " sentences"]
     ) -> Iterator[tuple[Int[np.ndarray, " members"], ParseArrays]]:
         """Parses sentences that stand end to end in `inputs`. A batch's first rows belong to its members."""
-        starts, batches = np.cumsum(lengths) - lengths, SHAPES.batches(lengths)
-        padded = (gathered(inputs, starts[members], lengths[members], shape) for members, shape in batches)
+        starts, batches = np.cumsum(lengths) - lengths, BUCKETS.batches(lengths)
+        padded = (gather_rows(inputs, starts[members], lengths[members], shape) for members, shape in batches)
         parsed = self.compiled.map(parse_arrays, padded)
         return zip((batch.members for batch in batches), parsed, strict=True)
 
@@ -136,7 +137,7 @@ class Parser:
         return [parses[index] for index in range(len(sentences))]
 
     def warmup(self, longest: int) -> None:
-        batches = (np.zeros((*shape, 4), np.int32) for shape in SHAPES.up_to(longest))
+        batches = (np.zeros((*shape, 4), np.int32) for shape in BUCKETS.up_to(longest))
         list(self.compiled.map(parse_arrays, batches))
 
 
@@ -165,7 +166,7 @@ def parse(texts: Iterable[str], *, pretokenized: bool = False) -> list[Parse]:
     for index, text in enumerate(texts):
         if not isinstance(text, str):
             raise InputError(f"texts[{index}] is {type(text).__name__}, not a string")
-        with located(f"texts[{index}]"):
+        with error_location(f"texts[{index}]"):
             sentences.append(tokenize(text, pretokenized=pretokenized))
     return bundled_parser().parse_words(sentences)
 
@@ -176,7 +177,7 @@ def parse_file(path: Path, *, pretokenized: bool = False) -> Iterator[tuple[str,
     while chunk := list(islice(lines, _LINES_PER_CHUNK)):
         sentences = []
         for number, line in chunk:
-            with located(f"{path}, line {number}"):
+            with error_location(f"{path}, line {number}"):
                 sentences.append(tokenize(line, pretokenized=pretokenized))
         parses = bundled_parser().parse_words(sentences)
         yield from ((line, parse) for (_, line), parse in zip(chunk, parses, strict=True) if parse.words)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.syntax.parse import Parse, Phrase
-from jaxgraph_sts.vocabulary.spelling import PENN_BRACKETS, PENN_ESCAPES
+from jaxgraph_sts.text.spelling import PENN_BRACKETS, PENN_ESCAPES
 
 if TYPE_CHECKING:
     from nltk import Tree

@@ -1,1 +1,1 @@
-"""How the text that people type is read."""
+"""All that Python does to a text: words, values, sentences and word pieces."""

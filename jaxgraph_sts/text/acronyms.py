@@ -3,8 +3,7 @@
 import re
 
 from jaxgraph_sts.text.lexicon import lexicon
-
-Words = tuple[str, ...]
+from jaxgraph_sts.text.tokenizer import Words
 
 _CAPITALS = re.compile(r"(\d?[A-Z][A-Z&]{1,6})s?|((?:[A-Za-z]\.){1,5}[A-Za-z])\.?")
 _NO_VOWEL = re.compile(r"[^aeiouy]+")

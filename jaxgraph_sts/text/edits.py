@@ -9,7 +9,7 @@ _KEYBOARD_ROWS = "qwertyuiop asdfghjkl zxcvbnm"
 _SOUNDS_ALIKE = "cs sz ck kq gj dt st ct bp fv"
 
 
-class Edit(Enum):
+class EditKind(Enum):
     SWAP = auto()
     DOUBLING = auto()
     """A letter doubled, or a double letter typed once."""
@@ -48,18 +48,18 @@ def within_edits(a: str, b: str, edits: int) -> bool:
     )
 
 
-def edit_between(typed: str, meant: str) -> Edit:
+def edit_between(typed: str, meant: str) -> EditKind:
     """The kind of edit that gives `typed`, which must be one edit from `meant`."""
     place = len(commonprefix([typed, meant]))
     if len(typed) != len(meant):
         longer = max(typed, meant, key=len)
         if place and longer[place] == longer[place - 1]:
-            return Edit.DOUBLING
-        return Edit.OMISSION if longer == meant else Edit.INSERTION
+            return EditKind.DOUBLING
+        return EditKind.OMISSION if longer == meant else EditKind.INSERTION
     if typed[place + 1 :] != meant[place + 1 :]:
-        return Edit.SWAP
+        return EditKind.SWAP
     letters = typed[place] + meant[place]
     if letters[0] in _VOWELS and letters[1] in _VOWELS:
-        return Edit.VOWEL
+        return EditKind.VOWEL
     near = any(letters in table or letters[::-1] in table for table in (_KEYBOARD_ROWS, _SOUNDS_ALIKE))
-    return Edit.NEAR_LETTER if near else Edit.OTHER_LETTER
+    return EditKind.NEAR_LETTER if near else EditKind.OTHER_LETTER

@@ -7,10 +7,10 @@ from itertools import chain, pairwise
 import numpy as np
 from jaxtyping import Float
 
-from jaxgraph_sts.data.pairs import NLI_CLASSES
-from jaxgraph_sts.syntax.sentences import split_sentences
+from jaxgraph_sts.tasks import NLI_CLASSES
+from jaxgraph_sts.text.sentences import split_sentences
+from jaxgraph_sts.text.tokenizer import Words
 
-Words = tuple[str, ...]
 Cosines = Callable[[Sequence[Words], Sequence[Words]], Float[np.ndarray, "claims sentences"]]
 # A premise this short is its own evidence.
 _WHOLE_UP_TO = 24

@@ -5,9 +5,8 @@ from difflib import SequenceMatcher
 import numpy as np
 from jaxtyping import Float
 
-from jaxgraph_sts.vocabulary.lexemes import identity_of
-
-Words = tuple[str, ...]
+from jaxgraph_sts.text.lexemes import identity_of
+from jaxgraph_sts.text.tokenizer import Words
 
 
 def typed_attention(

@@ -6,9 +6,8 @@ from collections.abc import Iterable, Sequence
 from itertools import chain, pairwise, takewhile
 from operator import eq
 
-from jaxgraph_sts.syntax.sentences import split_sentences
-
-Words = tuple[str, ...]
+from jaxgraph_sts.text.sentences import split_sentences
+from jaxgraph_sts.text.tokenizer import Words
 
 # Less shared text than this is context, which the model should see.
 FEWEST_SHARED = 8

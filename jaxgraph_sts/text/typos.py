@@ -7,10 +7,9 @@ from functools import cache, lru_cache
 from operator import add
 from os.path import commonprefix
 
-from jaxgraph_sts.text.edits import Edit, edit_between, one_edit_away, within_edits
+from jaxgraph_sts.text.edits import EditKind, edit_between, one_edit_away, within_edits
 from jaxgraph_sts.text.lexicon import lexicon
-
-Words = tuple[str, ...]
+from jaxgraph_sts.text.tokenizer import Words
 
 _CACHED_WORDS = 1 << 16
 _LONGEST_WORD = 24
@@ -18,13 +17,13 @@ LONG_WORD = 8
 _COMMON_LEVEL = 5
 # How unlikely each slip is, in the lexicon's levels (bits).
 _COSTS = {
-    Edit.DOUBLING: 0,
-    Edit.SWAP: 0,
-    Edit.OMISSION: 1,
-    Edit.VOWEL: 3,
-    Edit.INSERTION: 4,
-    Edit.NEAR_LETTER: 4,
-    Edit.OTHER_LETTER: 7,
+    EditKind.DOUBLING: 0,
+    EditKind.SWAP: 0,
+    EditKind.OMISSION: 1,
+    EditKind.VOWEL: 3,
+    EditKind.INSERTION: 4,
+    EditKind.NEAR_LETTER: 4,
+    EditKind.OTHER_LETTER: 7,
 }
 _FIRST_LETTER_COST = 4
 _MOST_SCANNED = 32
@@ -185,20 +184,22 @@ def _is_misspelling(typed: str, meant: str, name_like: bool, starts_sentence: bo
     edit = edit_between(typed, meant)
     if meant not in known.words:
         # Neither is known to be right, so the alphabet chooses.
-        return edit is Edit.SWAP and len(typed) >= LONG_WORD and meant < typed
+        return edit is EditKind.SWAP and len(typed) >= LONG_WORD and meant < typed
     if name_like and (meant in known.names or not (starts_sentence or len(meant) >= LONG_WORD)):
         long_and_common = common and len(meant) >= LONG_WORD
-        return (edit is Edit.SWAP and len(meant) > 4) or (long_and_common and edit in (Edit.DOUBLING, Edit.OMISSION))
+        return (edit is EditKind.SWAP and len(meant) > 4) or (
+            long_and_common and edit in (EditKind.DOUBLING, EditKind.OMISSION)
+        )
     if len(typed) == 3:
-        return common and edit in (Edit.SWAP, Edit.OMISSION, Edit.DOUBLING)
+        return common and edit in (EditKind.SWAP, EditKind.OMISSION, EditKind.DOUBLING)
     if common and meant not in known.names and not name_like:
         return True
-    return _COSTS[edit] <= _COSTS[Edit.OMISSION] or (common and len(meant) > 4 and typed[0] == meant[0])
+    return _COSTS[edit] <= _COSTS[EditKind.OMISSION] or (common and len(meant) > 4 and typed[0] == meant[0])
 
 
 def _likelihood(typed: str, meant: str) -> int:
     edit = edit_between(typed, meant)
-    wrong_start = typed[0] != meant[0] and edit is not Edit.SWAP
+    wrong_start = typed[0] != meant[0] and edit is not EditKind.SWAP
     return lexicon().levels[meant] - _COSTS[edit] - _FIRST_LETTER_COST * wrong_start
 
 

@@ -5,14 +5,14 @@ import unicodedata
 
 import regex
 
-from jaxgraph_sts.syntax.tokenizer import plain_words, split_words
 from jaxgraph_sts.text.addresses import ADDRESS_RULES
 from jaxgraph_sts.text.dates import DATE_RULES, INFORMAL_RULE, TIME_RULES
 from jaxgraph_sts.text.numerals import NUMBER_RULES
 from jaxgraph_sts.text.operators import OPERATOR_RULES, SIGN_RULE, spell_operators
 from jaxgraph_sts.text.rules import Match, Rules, rule
+from jaxgraph_sts.text.spelling import spelt_out
+from jaxgraph_sts.text.tokenizer import plain_words, split_words
 from jaxgraph_sts.text.units import MONEY_RULE, UNIT_RULES, split_unit
-from jaxgraph_sts.vocabulary.spelling import spelt_out
 
 # Each rule reads what those before it wrote.
 _RULES = (

@@ -8,12 +8,12 @@ from jaxtyping import Int
 from tokenizers import Tokenizer
 
 from jaxgraph_sts.text.kinds import gloss_of, kind_of
+from jaxgraph_sts.text.lexemes import PIECES, identity_of, kept_pieces
 from jaxgraph_sts.text.lexicon import lexicon
+from jaxgraph_sts.text.pieces import pieces_by_word
+from jaxgraph_sts.text.spelling import plain_spelling, shape_of
 from jaxgraph_sts.text.traits import Traits, traits_of
 from jaxgraph_sts.text.typos import intended_word
-from jaxgraph_sts.vocabulary.lexemes import PIECES, identity_of, kept_pieces
-from jaxgraph_sts.vocabulary.pieces import pieces_by_word
-from jaxgraph_sts.vocabulary.spelling import plain_spelling, shape_of
 
 KINDS = 16
 """A word's identity holds its kind as the remainder by this."""

@@ -1,6 +1,6 @@
 """The words of a text that has been checked against the limit."""
 
-from jaxgraph_sts.syntax.tokenizer import CHARACTERS_A_WORD, split_words
+from jaxgraph_sts.text.tokenizer import CHARACTERS_A_WORD, split_words
 from jaxgraph_sts.text.values import canonical_words
 
 MAX_TEXT_WORDS = 3000

@@ -1,1 +1,1 @@
-"""Losses, the training loop, checkpoints and run folders."""
+"""The training loop, losses, checkpoints, fine-tuning and calibration."""

@@ -12,7 +12,7 @@ from jaxtyping import Array, Float, Int
 
 from jaxgraph_sts.models.align import sum_of_pieces
 from jaxgraph_sts.models.relatedness import TextEncoder
-from jaxgraph_sts.vocabulary.lexemes import PIECES
+from jaxgraph_sts.text.lexemes import PIECES
 
 _TEXTS_A_ROW = 12
 # Adagrad's first step on a row would otherwise be a whole one, however small its gradient.
@@ -29,7 +29,7 @@ class PackedTexts(NamedTuple):
     """The table's rows that the batch reads. The first, and the padding, are 0."""
 
 
-def packed(texts: Sequence[Int[np.ndarray, "_ pieces"]], rows: int, length: int) -> PackedTexts:
+def pack_texts(texts: Sequence[Int[np.ndarray, "_ pieces"]], rows: int, length: int) -> PackedTexts:
     """Each text goes to the emptiest row, so the last ones may be left out."""
     pieces, text_ids = np.zeros((rows, length, PIECES), np.int32), np.zeros((rows, length), np.int32)
     filled, counts, slots = np.zeros(rows, int), [0] * rows, np.full(len(texts), -1, np.int32)

@@ -1,127 +1,116 @@
-"""The one training loop."""
+"""The one training loop, which trains the matchers, the parsers and the adapter."""
 
 import logging
 import math
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+import optax
 from flax import nnx
-from jaxtyping import Float, Int
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 from tqdm import tqdm
 
-from jaxgraph_sts.data.pairs import Pair
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.evaluation.metrics import Metrics
-from jaxgraph_sts.graphs.batches import BatchPlan, BucketedPairs, PairBatch
-from jaxgraph_sts.models.variants import Model
-from jaxgraph_sts.nn.compilation_cache import keep_compilations
-from jaxgraph_sts.nn.hardware import shardings
-from jaxgraph_sts.nn.hosts import arrays_of_first, compile_alike, messages, placed
-from jaxgraph_sts.syntax.labels import UNIVERSAL_TAGS
+from jaxgraph_sts.runtime.compilation_cache import keep_compilations
+from jaxgraph_sts.runtime.hardware import shardings
+from jaxgraph_sts.runtime.hosts import all_gather_json, broadcast_from_first, compile_alike, shard
 from jaxgraph_sts.training.checkpoints import Checkpoints, Progress, TrainState
-from jaxgraph_sts.training.losses import Targets
-from jaxgraph_sts.training.optimizers import optimizer
-from jaxgraph_sts.training.settings import Settings
-from jaxgraph_sts.training.steps import predict, prefetched, training_step
 
 logger = logging.getLogger(__name__)
 
+Module = TypeVar("Module", bound=nnx.Module)
+Loss = Callable[[Any, Any, PRNGKeyArray], Float[Array, ""]]
+"""From a model, a batch and the key for dropout."""
 # A loss is read this many steps late, so that the device never waits for the host.
 _STEPS_IN_FLIGHT = 4
+# The moving average covers at most about this share of the steps so far, so that the random start does not linger.
+_AVERAGE_WARMUP = 9
 
 
 class DivergedError(InputError):
     """The loss or the predictions are no longer finite."""
 
 
+class Step(NamedTuple):
+    """A batch, with its number of examples and what an error message calls it."""
+
+    batch: Any
+    size: int = 1
+    origin: str = "its batch"
+
+
 @dataclass(frozen=True)
-class TrainingData:
-    pairs: Sequence[Pair]
-    targets: Targets
-    buckets: BucketedPairs
-    splits: dict[str, Int[np.ndarray, " _"]]
-    """Indices into the other three."""
+class Objective:
+    """What a model is trained on."""
 
-    def training_batch(self, plan: BatchPlan, rows: int) -> tuple[PairBatch, Targets]:
-        def padded(x: np.ndarray) -> np.ndarray:
-            return np.pad(x[plan.members], [(0, rows - len(plan.members))] + [(0, 0)] * (x.ndim - 1))
-
-        return placed((self.buckets.batch(plan, rows), jax.tree.map(padded, self.targets)), shardings(jax.devices())[0])
-
-    def coverage(self, split: str) -> float:
-        """The share of words, punctuation aside, whose vector is not zero."""
-        texts = (text for index in self.splits[split] for text in self.buckets.pairs[index])
-        known = [text["vectors"][text["tags"] != UNIVERSAL_TAGS.index("PUNCT")].any(1) for text in texts]
-        return float(np.concatenate(known).mean())
-
-    def labels(self, split: str) -> Float[np.ndarray, " pairs"]:
-        return np.array([self.pairs[index].label for index in self.splits[split]])
-
-
-Judge = Callable[[dict[str, Float[np.ndarray, "dev _"]]], Metrics]
-"""From each task's probabilities on dev to its figures. The first figure chooses the epoch."""
+    loss: Loss
+    steps: Callable[[int, int], Iterable[Step]]
+    """The rest of an epoch, from its number and that of its steps which are done. Epochs count from 1."""
+    steps_per_epoch: int
+    evaluate: Callable[[Any], Metrics] | None = None
+    """A model's metrics on dev, of which the first chooses the epoch. Without it, the last epoch is kept."""
+    step_weight: float | None = None
+    """The share of a step's loss in its epoch's. By default that is the mean."""
+    unit: str = "batches"
 
 
 def fit(
-    model: Model, data: TrainingData, judge: Judge, settings: Settings, checkpoints: Checkpoints | None = None
-) -> tuple[Model, Progress]:
+    model: Module,
+    objective: Objective,
+    updater: optax.GradientTransformation,
+    epochs: int = 1,
+    seed: int = 0,
+    averaging: float = 0.0,
+    checkpoints: Checkpoints | None = None,
+) -> tuple[Module, Progress]:
     """Trains from the latest checkpoint on, and returns the model of the epoch that did best on dev.
 
-    Each batch is dealt out to the devices of all hosts. Only the first host has checkpoints, and all start as it does.
+    `averaging` is the decay of the moving average of the weights, which is what is evaluated and returned. Among
+    several hosts, only the first has checkpoints, and all start as it does.
     """
     keep_compilations()
     compile_alike()
     graph, params, fixed = nnx.split(model, nnx.Param, ...)  # type: ignore[misc]
-    rows = settings.batch_size
-    if rows % jax.device_count():
-        raise InputError(f"--batch-size {rows} must be a multiple of the {jax.device_count()} devices")
-    steps_per_epoch = len(data.buckets.plan(data.splits["train"], rows))
-    updater = optimizer(settings, steps_per_epoch)
     start = TrainState(params, updater.init(params), params), params, fixed
     start, progress = checkpoints.restore(start) if checkpoints else (start, Progress())
-    progress = Progress(**messages(asdict(progress))[0])
-    # A step gives its state's buffers away, so no two trees may share one.
-    state, best, fixed = placed(_copy(arrays_of_first(start)), shardings(jax.devices())[1])
-    step = training_step(graph, fixed, updater.update, settings)
+    progress = Progress(**all_gather_json(asdict(progress))[0])
+    # A step donates its state's buffers, so no two trees may share one.
+    state, best, fixed = shard(_copy(broadcast_from_first(start)), shardings(jax.devices())[1])
+    step, count = train_step(graph, fixed, objective.loss, updater.update, seed, averaging), objective.steps_per_epoch
     if progress.step:
-        logger.info("continuing after step %d of %d", progress.step, settings.epochs * steps_per_epoch)
+        logger.info("continuing after step %d of %d", progress.step, epochs * count)
 
-    for epoch in range(len(progress.history) + 1, settings.epochs + 1):
-        plans = data.buckets.plan(data.splits["train"], rows, np.random.default_rng([settings.seed, epoch]))
-        plans = plans[progress.step - (epoch - 1) * steps_per_epoch :]
-        total = sum(len(plan.members) for plan in plans)
-        with tqdm(
-            total=total, desc=f"epoch {epoch}/{settings.epochs}", unit=" pairs", leave=False, mininterval=1
-        ) as bar:
-            running = deque[tuple[int, BatchPlan, jax.Array]]()
-            for plan, batch in zip(plans, prefetched(lambda plan: data.training_batch(plan, rows), plans), strict=True):
-                state, loss = step(state, *batch, progress.step)
-                progress.step += 1
-                running.append((progress.step, plan, loss))
-                saving = plan is not plans[-1] and checkpoints and checkpoints.due
-                while len(running) > (0 if saving or plan is plans[-1] else _STEPS_IN_FLIGHT):
-                    number, done, loss = running.popleft()
-                    progress.epoch_loss += float(loss) * rows / len(data.splits["train"])
+    for epoch in range(len(progress.history) + 1, epochs + 1):
+        done, examples, running = progress.step - (epoch - 1) * count, 0, deque[tuple[int, str, jax.Array]]()
+        with tqdm(total=count - done, desc=f"epoch {epoch}/{epochs}", unit=" steps", leave=False, mininterval=1) as bar:
+            for batch, size, origin in objective.steps(epoch, done):
+                state, loss = step(state, batch, progress.step)
+                progress.step, examples = progress.step + 1, examples + size
+                running.append((progress.step, origin, loss))
+                is_last = progress.step == epoch * count
+                saving = not is_last and checkpoints and checkpoints.due
+                while len(running) > (0 if saving or is_last else _STEPS_IN_FLIGHT):
+                    number, origin, loss = running.popleft()
+                    progress.epoch_loss += float(loss) * (objective.step_weight or 1 / count)
                     if not math.isfinite(progress.epoch_loss):
-                        where = f"step {number}, in the batch that starts with {data.pairs[done.members[0]].source}"
-                        raise _diverged(epoch, where, settings)
-                    bar.update(len(done.members))
+                        raise DivergedError(f"the loss diverged in epoch {epoch}, step {number}, in {origin}")
+                    bar.update()
                 if saving and checkpoints:
                     checkpoints.save((state, best, fixed), progress)
-            rate = total / bar.format_dict["elapsed"]
+            rate = f"{examples / bar.format_dict['elapsed']:.0f} {objective.unit}/s"
 
-        probabilities = predict(nnx.merge(graph, state.average, fixed), data.buckets, data.splits["dev"])
-        if not all(np.isfinite(of_task).all() for of_task in probabilities.values()):
-            raise _diverged(epoch, "as its last step shows on dev", settings)
-        dev = judge(probabilities)
+        dev = objective.evaluate(nnx.merge(graph, state.average, fixed)) if objective.evaluate else {}
         progress.history.append({"epoch": epoch, "loss": progress.epoch_loss, "dev": dev})
-        logger.info("epoch %d: loss %.4f, dev %s, %.0f pairs/s", epoch, progress.epoch_loss, describe(dev), rate)
+        logger.info("epoch %d: loss %.4f, %s%s", epoch, progress.epoch_loss, f"dev {_shown(dev)}, " * bool(dev), rate)
         progress.epoch_loss = 0.0
-        progress.best_epoch = max(progress.history, key=lambda row: _or_worst(row["dev"][next(iter(dev))]))["epoch"]
+        progress.best_epoch = max(progress.history, key=_merit)["epoch"]
         if progress.best_epoch == epoch:
             best = _copy(state.average)
         if checkpoints:
@@ -129,19 +118,35 @@ def fit(
     return nnx.merge(graph, best, fixed), progress
 
 
-def describe(figures: Metrics) -> str:
-    return ", ".join(f"{name} {'undefined' if value is None else f'{value:.4f}'}" for name, value in figures.items())
+def train_step(
+    graph: nnx.GraphDef, fixed: nnx.State, loss: Loss, update: optax.TransformUpdateFn, seed: int, averaging: float
+) -> Callable[[TrainState, Any, int], tuple[TrainState, Float[Array, ""]]]:
+    """The compiled function from the state, a batch and the step's number to the next state and the loss."""
+
+    @jax.jit(donate_argnums=2, out_shardings=shardings(jax.devices())[1])
+    def step(
+        fixed: nnx.State, key_data: Array, state: TrainState, batch: Any, number: Int[Array, ""]
+    ) -> tuple[TrainState, Float[Array, ""]]:
+        key = jax.random.fold_in(jax.random.wrap_key_data(key_data), number)
+        with jax.default_matmul_precision("highest"):  # A GPU would otherwise round the factors to TF32.
+            value, gradients = jax.value_and_grad(lambda x: loss(nnx.merge(graph, x, fixed), batch, key))(state.params)
+            updates, moments = update(gradients, state.moments, state.params)
+        params = optax.apply_updates(state.params, updates)
+        share = jnp.maximum(1 - averaging, _AVERAGE_WARMUP / (_AVERAGE_WARMUP + number))
+        return TrainState(params, moments, optax.incremental_update(params, state.average, share)), value
+
+    # As arguments, the fixed tables are not copied into each compiled program, and all seeds share the programs.
+    return partial(step, fixed, np.asarray(jax.random.key_data(jax.random.key(seed))))
 
 
-def _or_worst(value: float | None) -> float:
-    return -math.inf if value is None else value
+def _shown(metrics: Metrics) -> str:
+    return ", ".join(f"{name} {'undefined' if value is None else f'{value:.4f}'}" for name, value in metrics.items())
+
+
+def _merit(epoch: dict[str, Any]) -> float:
+    first = next(iter(epoch["dev"].values()), epoch["epoch"])
+    return -math.inf if first is None else first
 
 
 def _copy(arrays: Any) -> Any:
     return jax.tree.map(np.array, arrays)
-
-
-def _diverged(epoch: int, where: str, settings: Settings) -> DivergedError:
-    return DivergedError(
-        f"the loss diverged in epoch {epoch}, {where}. Try a --learning-rate below {settings.learning_rate:g}"
-    )

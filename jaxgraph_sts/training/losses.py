@@ -9,10 +9,11 @@ import numpy as np
 import optax
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxgraph_sts.data.pairs import NLI_CLASSES, Pair, Task
+from jaxgraph_sts.datasets.pairs import Pair
 from jaxgraph_sts.models.outputs import Outputs
-from jaxgraph_sts.nn.layers import IMPOSSIBLE, unit_length
-from jaxgraph_sts.training.settings import Settings
+from jaxgraph_sts.nn.layers import MASKED_LOGIT, l2_normalize
+from jaxgraph_sts.tasks import NLI_CLASSES, Task
+from jaxgraph_sts.training.settings import LossSettings
 
 CONTRADICTION, ENTAILMENT, NEUTRAL = (NLI_CLASSES.index(name) for name in ("contradiction", "entailment", "neutral"))
 # Where a set has no entailment labels, a pair's place on its scale from 0 to 1 stands in for one.
@@ -73,12 +74,12 @@ def contrastive_loss(
     sentences: Float[Array, "pairs 2 width"], is_pair: Bool[Array, " pairs"]
 ) -> Float[Array, " pairs"]:
     """The cross-entropy of finding each sentence's twin among the other side's, by cosine, in both directions."""
-    vectors = unit_length(sentences)
-    scores = jnp.where(is_pair[:, None] & is_pair[None, :], vectors[:, 0] @ vectors[:, 1].T / TEMPERATURE, IMPOSSIBLE)
+    vectors = l2_normalize(sentences)
+    scores = jnp.where(is_pair[:, None] & is_pair[None, :], vectors[:, 0] @ vectors[:, 1].T / TEMPERATURE, MASKED_LOGIT)
     return -(jnp.diagonal(jax.nn.log_softmax(scores, 0)) + jnp.diagonal(jax.nn.log_softmax(scores, 1))) / 2
 
 
-def batch_loss(outputs: Outputs, targets: Targets, settings: Settings) -> Float[Array, ""]:
+def batch_loss(outputs: Outputs, targets: Targets, settings: LossSettings) -> Float[Array, ""]:
     """Divided by all the rows, so that a pair in a part-filled batch weighs as much as any other."""
     losses = settings.phrase_weight * phrase_loss(outputs, targets).sum(1)
     for name, target in targets.pair.items():
@@ -95,7 +96,7 @@ def group_loss(
     """The supervised contrastive loss: each unit vector should find those of its group. Group -1 takes no part."""
     others = (groups >= 0)[:, None] & (groups >= 0)[None, :] & ~jnp.eye(len(groups), dtype=bool)
     matches = others & (groups[:, None] == groups[None, :])
-    found = jax.nn.log_softmax(jnp.where(others, vectors @ vectors.T / temperature, IMPOSSIBLE))
+    found = jax.nn.log_softmax(jnp.where(others, vectors @ vectors.T / temperature, MASKED_LOGIT))
     losses = -jnp.where(matches, found, 0).sum(1) / jnp.maximum(matches.sum(1), 1)
     return losses.sum() / jnp.maximum(matches.any(1).sum(), 1)
 

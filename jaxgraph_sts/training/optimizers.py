@@ -5,16 +5,16 @@ import optax
 from flax import nnx
 from jaxtyping import Array
 
-from jaxgraph_sts.training.settings import Settings
+from jaxgraph_sts.training.settings import OptimizerSettings
 
 
-def optimizer(settings: Settings, steps_per_epoch: int) -> optax.GradientTransformation:
+def optimizer(settings: OptimizerSettings, steps_per_epoch: int) -> optax.GradientTransformation:
     if settings.optimizer == "muon":
         return muon(settings.epochs * steps_per_epoch, settings.learning_rate, settings.l2)
     return _penalized_adam(settings, steps_per_epoch)
 
 
-def _penalized_adam(settings: Settings, steps_per_epoch: int) -> optax.GradientTransformation:
+def _penalized_adam(settings: OptimizerSettings, steps_per_epoch: int) -> optax.GradientTransformation:
     """Adam, after the gradient of equation 11's penalty on the weight matrices."""
     rate = optax.exponential_decay(
         settings.learning_rate, steps_per_epoch, settings.learning_rate_decay, staircase=True
@@ -27,7 +27,7 @@ def _penalized_adam(settings: Settings, steps_per_epoch: int) -> optax.GradientT
     return optax.chain(optax.stateless_with_tree_map(penalized), optax.adam(rate))
 
 
-def rise_and_fall(steps: int, peak: float) -> optax.Schedule:
+def warmup_linear_decay(steps: int, peak: float) -> optax.Schedule:
     warmup = min(100, steps // 2)
     return optax.join_schedules(
         [optax.linear_schedule(0, peak, warmup), optax.linear_schedule(peak, 0, steps - warmup)], [warmup]
@@ -44,7 +44,7 @@ def muon(steps: int, peak: float, decay: float) -> optax.GradientTransformation:
     def kinds(params: nnx.State) -> nnx.State:
         return jax.tree.map_with_path(kind, params)
 
-    rate = rise_and_fall(steps, peak)
+    rate = warmup_linear_decay(steps, peak)
     parts = {
         "matrix": optax.contrib.muon(rate, weight_decay=decay, consistent_rms=0.2, ns_steps=4),
         "table": optax.adamw(rate, weight_decay=decay),

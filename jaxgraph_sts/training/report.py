@@ -6,39 +6,36 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Float
 
-from jaxgraph_sts.data.output import as_text
-from jaxgraph_sts.data.pairs import Task
 from jaxgraph_sts.evaluation.metrics import Metrics, metrics, predictions
 from jaxgraph_sts.evaluation.plots import plot_run
+from jaxgraph_sts.io.output import as_text
+from jaxgraph_sts.io.storage import atomic_write, write_json
 from jaxgraph_sts.models.variants import Model
-from jaxgraph_sts.nn.weights import save_weights, weights_of
-from jaxgraph_sts.storage import replacing, write_json
+from jaxgraph_sts.tasks import Task
 from jaxgraph_sts.training.checkpoints import Progress
-from jaxgraph_sts.training.loop import TrainingData
-from jaxgraph_sts.training.run import METRICS, WEIGHTS
-from jaxgraph_sts.training.steps import predict
+from jaxgraph_sts.training.pairs import TrainingData, predict
+from jaxgraph_sts.training.run import METRICS
 
 
-def report(folder: Path | None, model: Model, data: TrainingData, progress: Progress) -> dict[str, Metrics]:
-    """The test and dev figures. A host without a folder writes nothing."""
+def report(folder: Path | None, model: Model, progress: Progress, data: TrainingData) -> dict[str, Metrics]:
+    """The test and dev metrics. A host without a folder writes nothing."""
     (task,) = model.config.tasks
     probabilities = {split: predict(model, data.buckets, data.splits[split])[task.name] for split in ("test", "dev")}
     gold = {split: data.labels(split) for split in probabilities}
-    figures = {split: metrics(probabilities[split], gold[split], task) for split in probabilities}
+    found = {split: metrics(probabilities[split], gold[split], task) for split in probabilities}
     if folder is None:
-        return figures
-    save_weights(folder / WEIGHTS, weights_of(model))
+        return found
     write_json(
         folder / "history.json",
         {"best_epoch": progress.best_epoch, "epochs": progress.history, "dev_coverage": data.coverage("dev")},
     )
     for split in probabilities:
         _write_predictions(folder / f"predictions-{split}.csv", data, task, split, probabilities[split])
-    with replacing(folder / "plots.png") as partial:
+    with atomic_write(folder / "plots.png") as partial:
         predicted = predictions(probabilities["test"], task)
         plot_run(partial, progress.history, progress.best_epoch, predicted, gold["test"], task)
-    write_json(folder / METRICS, figures)
-    return figures
+    write_json(folder / METRICS, found)
+    return found
 
 
 def _write_predictions(
@@ -46,7 +43,7 @@ def _write_predictions(
 ) -> None:
     classes = task.classes
     # The byte-order mark makes spreadsheets read the file as UTF-8.
-    with replacing(path) as partial, partial.open("w", encoding="utf-8-sig", newline="") as file:
+    with atomic_write(path) as partial, partial.open("w", encoding="utf-8-sig", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(["sentence_a", "sentence_b", "gold", "predicted", *(f"p_{name}" for name in classes)])
         for index, predicted, row in zip(

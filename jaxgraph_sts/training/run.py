@@ -1,4 +1,4 @@
-"""A run's folder: claiming it, describing it, and opening its model."""
+"""A run's folder: claiming it and describing it. Once the run has finished, it is a saved bundle too."""
 
 import shutil
 from collections.abc import Iterator
@@ -8,10 +8,10 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from jaxgraph_sts.errors import InputError
-from jaxgraph_sts.models.variants import VARIANTS, Model, ModelConfig
-from jaxgraph_sts.nn.weights import load_weights
-from jaxgraph_sts.storage import read_description, write_json
+from jaxgraph_sts.errors import InputError, error_location
+from jaxgraph_sts.inference.bundle import PARSER
+from jaxgraph_sts.io.storage import read_description, write_json
+from jaxgraph_sts.models.variants import ModelConfig, variant_named
 from jaxgraph_sts.syntax.parser import BUNDLED
 from jaxgraph_sts.training.settings import Settings
 
@@ -19,14 +19,14 @@ FORMAT_VERSION = 1
 DESCRIPTION = "run.json"
 METRICS = "metrics.json"
 """Written last, so it marks a finished run."""
-WEIGHTS = "model.safetensors"
-PARSER = "parser"
 SEEN = "seen-pairs.safetensors"
 _CLAIM = ".settings.json"
 
 
 @dataclass(frozen=True)
-class Description:
+class RunDescription:
+    """What `run.json` holds."""
+
     settings: Settings
     model: ModelConfig
     pairs: dict[str, int]
@@ -34,41 +34,36 @@ class Description:
     encoder_fingerprint: str
 
     @classmethod
-    def read(cls, folder: Path) -> "Description":
+    def read(cls, folder: Path) -> "RunDescription":
         stored = read_description(folder / DESCRIPTION, FORMAT_VERSION)
         try:
-            settings = Settings(**stored.pop("settings"))
-            return cls(settings, VARIANTS[settings.variant].stored_config(stored.pop("model")), **stored)
-        except (KeyError, TypeError, AttributeError, InputError) as error:
+            variant = variant_named(stored["settings"]["variant"])
+            with error_location(f"{folder / DESCRIPTION} is damaged"):
+                return cls(
+                    Settings.from_flat(stored.pop("settings")), variant.stored_config(stored.pop("model")), **stored
+                )
+        except (KeyError, TypeError, AttributeError) as error:
             raise InputError(f"{folder / DESCRIPTION} is damaged: {error!r}") from None
 
-    def with_settings(self, settings: Settings) -> "Description":
-        return replace(self, settings=settings, model=replace(self.model, **settings.model_settings))
+    def with_settings(self, settings: Settings) -> "RunDescription":
+        return replace(self, settings=settings, model=replace(self.model, **settings.model))
 
     def write(self, folder: Path) -> None:
-        write_json(folder / DESCRIPTION, {"format_version": FORMAT_VERSION, **asdict(self)})
+        fields = asdict(self) | {"settings": self.settings.flat()}
+        write_json(folder / DESCRIPTION, {"format_version": FORMAT_VERSION, **fields})
         (folder / _CLAIM).unlink(missing_ok=True)
-
-
-def load_model(folder: Path) -> tuple[Description, Model]:
-    description = Description.read(folder)
-    if not (folder / METRICS).exists():
-        raise InputError(f"the run in {folder} has not finished: continue it with --resume")
-    return description, VARIANTS[description.settings.variant].restore(
-        description.model, load_weights(folder / WEIGHTS)
-    )
 
 
 def stored_settings(folder: Path) -> Settings | None:
     """The settings of the run in `folder`, even one that was stopped before it could describe itself."""
     if (folder / DESCRIPTION).exists():
-        return Description.read(folder).settings
-    return Settings(**read_description(folder / _CLAIM, FORMAT_VERSION)) if (folder / _CLAIM).exists() else None
+        return RunDescription.read(folder).settings
+    return Settings.from_flat(read_description(folder / _CLAIM, FORMAT_VERSION)) if (folder / _CLAIM).exists() else None
 
 
 def default_folder(settings: Settings, *, resume: bool) -> Path:
     """A new folder under `runs` or, to resume, the latest one there with these very settings."""
-    name = f"{settings.dataset}-{settings.variant}"
+    name = f"{settings.data.dataset}-{settings.variant}"
     numbered = (path for path in Path("runs").glob(f"{name}-*") if path.name.removeprefix(f"{name}-").isdecimal())
     used = {int(path.name.rpartition("-")[2]): path for path in numbered if _is_used(path)}
     same = [number for number, path in used.items() if resume and stored_settings(path) == settings]
@@ -90,7 +85,7 @@ def claimed(folder: Path, settings: Settings, *, resume: bool) -> Iterator[None]
             if (folder / DESCRIPTION).exists() and not resume:
                 raise InputError(f"{folder} already holds a run: continue it with --resume, or give another --out")
             if not (folder / DESCRIPTION).exists():
-                write_json(folder / _CLAIM, {"format_version": FORMAT_VERSION, **asdict(settings)})
+                write_json(folder / _CLAIM, {"format_version": FORMAT_VERSION, **settings.flat()})
             try:
                 yield
             except InputError:

@@ -5,21 +5,19 @@ from pathlib import Path
 
 import numpy as np
 from flax import nnx
-from jaxtyping import Float, UInt64
+from jaxtyping import UInt64
 
-from jaxgraph_sts.data.datasets import Dataset
-from jaxgraph_sts.data.splits import pair_hashes
+from jaxgraph_sts.datasets.catalog import Dataset
+from jaxgraph_sts.datasets.splits import pair_hashes
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.features.projection import principal_projection
-from jaxgraph_sts.features.records import parse_of
-from jaxgraph_sts.features.tags import tag_vectors
-from jaxgraph_sts.graphs.word_edges import stop_word_identities
-from jaxgraph_sts.models.hgat import HgatConfig
-from jaxgraph_sts.models.siamese import Siamese
-from jaxgraph_sts.models.variants import VARIANTS, Model, ModelConfig
-from jaxgraph_sts.nn.weights import Weights, load_weights, weights_of
-from jaxgraph_sts.training.loop import TrainingData
-from jaxgraph_sts.training.run import SEEN, Description, load_model
+from jaxgraph_sts.inference.bundle import load_network
+from jaxgraph_sts.io.weights import Weights, load_weights
+from jaxgraph_sts.models.variant import flag
+from jaxgraph_sts.models.variants import Model, ModelConfig, variant_named
+from jaxgraph_sts.runtime.weights import weights_of
+from jaxgraph_sts.training.pairs import TrainingData
+from jaxgraph_sts.training.run import SEEN, RunDescription
 from jaxgraph_sts.training.settings import Settings
 
 logger = logging.getLogger(__name__)
@@ -27,22 +25,22 @@ logger = logging.getLogger(__name__)
 _PAIRS_TO_FIT = 3000
 
 
-def inherited_weights(description: Description) -> Weights:
+def inherited_weights(description: RunDescription) -> Weights:
     """All the weights of the run named by --init-from, less its head if its task was another."""
     folder = Path(description.settings.init_from)
-    source, model = load_model(folder)
+    source, model = RunDescription.read(folder), load_network(folder)
     if source.encoder_fingerprint != description.encoder_fingerprint:
-        raise InputError(f"{folder} was trained on other word vectors (--features {source.settings.features})")
-    heads = ("head.", "heads.")
-    ours = weights_of(starting_model(description.model, description.settings, {})) if isinstance(model, Siamese) else {}
-    body = {name for name in weights_of(model) if not name.startswith((*heads, "projection.", "stop_words"))}
-    if type(source.model) is not type(description.model) or (isinstance(model, Siamese) and not body <= set(ours)):
+        raise InputError(f"{folder} was trained on other word vectors (--features {source.settings.features.features})")
+    weights, strict = weights_of(model), variant_named(description.settings.variant).strict_prefixes
+    ours = weights_of(starting_model(description.model, description.settings, {})) if strict else {}
+    if type(source.model) is not type(description.model) or any(x.startswith(strict) for x in weights.keys() - ours):
         raise InputError(f"{folder} holds another kind of model: --variant {source.settings.variant}")
-    if (source.settings.width, source.settings.heads) != (description.settings.width, description.settings.heads):
-        raise InputError(f"{folder} has another shape: --width {source.settings.width} --heads {source.settings.heads}")
+    shape = {name: value for name, value in source.settings.model.items() if name in ("width", "heads")}
+    if not shape.items() <= description.settings.model.items():
+        raise InputError(f"{folder} has another shape: {' '.join(f'{flag(name)} {x}' for name, x in shape.items())}")
     same_task = source.model.tasks == description.model.tasks
     logger.info("starting from %s%s", folder, "" if same_task else ", with a new head for the new task")
-    return {name: value for name, value in weights_of(model).items() if same_task or not name.startswith(heads)}
+    return {name: value for name, value in weights.items() if same_task or not name.startswith(("head.", "heads."))}
 
 
 def seen_pairs(dataset: Dataset, init_from: str) -> UInt64[np.ndarray, " pairs"]:
@@ -56,32 +54,24 @@ def seen_pairs(dataset: Dataset, init_from: str) -> UInt64[np.ndarray, " pairs"]
     return np.union1d(inherited, pair_hashes(dataset.splits["train"]))
 
 
-def first_weights(description: Description, data: TrainingData) -> Weights:
-    return inherited_weights(description) if description.settings.init_from else fitted_weights(description.model, data)
+def first_weights(description: RunDescription, data: TrainingData) -> Weights:
+    """The weights that a run does not draw at random."""
+    return inherited_weights(description) if description.settings.init_from else fitted_weights(description, data)
 
 
-def fitted_weights(config: ModelConfig, data: TrainingData) -> Weights:
-    """The projection and the tag vectors, from training pairs spread evenly over the split."""
-    train = data.splits["train"]
-    sentences = [
-        records for index in train[:: 1 + len(train) // _PAIRS_TO_FIT] for records in data.buckets.pairs[index]
-    ]
+def fitted_weights(description: RunDescription, data: TrainingData) -> Weights:
+    """The projection and what else the variant fits, from training pairs spread evenly over the split."""
+    train, config = data.splits["train"], description.model
+    sentences = [text for index in train[:: 1 + len(train) // _PAIRS_TO_FIT] for text in data.buckets.pairs[index]]
     vectors = np.concatenate([records["vectors"] for records in sentences], dtype=np.float32)
     if not vectors.any():
         raise InputError("the word vectors have none of the training words")
-    weights = _projection(vectors[vectors.any(1)], config.sentence_width)
-    if isinstance(config, HgatConfig):
-        weights["edge_tags"] = tag_vectors(map(parse_of, sentences), config.edge_width)
-    return weights
-
-
-def _projection(vectors: Float[np.ndarray, "words inputs"], width: int) -> Weights:
-    return dict(zip(("projection.mean", "projection.axes"), principal_projection(vectors, width), strict=True))
+    mean, axes = principal_projection(vectors[vectors.any(1)], config.sentence_width)
+    fit_weights = variant_named(description.settings.variant).fit_weights
+    return {"projection.mean": mean, "projection.axes": axes} | (fit_weights(config, sentences) if fit_weights else {})
 
 
 def starting_model(config: ModelConfig, settings: Settings, given: Weights) -> Model:
-    variant = VARIANTS[settings.variant]
-    weights = weights_of(variant.build(config, rngs=nnx.Rngs(settings.seed)))
-    if "stop_words" in weights:
-        weights["stop_words"] = stop_word_identities()
-    return variant.restore(config, weights | given)
+    """A new model with the `given` weights, and random ones for the rest."""
+    variant = variant_named(settings.variant)
+    return variant.restore(config, weights_of(variant.build(config, rngs=nnx.Rngs(settings.seed))) | given)

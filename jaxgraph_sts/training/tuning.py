@@ -1,7 +1,6 @@
 """Bayesian optimisation of a variant's settings. It never reads a test pair's features."""
 
 import logging
-from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,10 +12,13 @@ from optuna.trial import TrialState
 
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.evaluation.metrics import selection_metric
-from jaxgraph_sts.storage import read_description, write_json
-from jaxgraph_sts.training.experiment import dev_judge, without_test
-from jaxgraph_sts.training.loop import DivergedError, TrainingData, fit
-from jaxgraph_sts.training.run import Description
+from jaxgraph_sts.io.storage import read_description, write_json
+from jaxgraph_sts.models.variant import Range
+from jaxgraph_sts.models.variants import variant_named
+from jaxgraph_sts.training.experiment import dev_evaluator, without_test
+from jaxgraph_sts.training.loop import DivergedError
+from jaxgraph_sts.training.pairs import TrainingData, fit_pairs
+from jaxgraph_sts.training.run import RunDescription
 from jaxgraph_sts.training.settings import Settings
 from jaxgraph_sts.training.start import first_weights, starting_model
 
@@ -27,20 +29,18 @@ BEST = "best.json"
 _DESCRIPTION = "tuning.json"
 _RANDOM_TRIALS = 5
 Space = dict[str, BaseDistribution]
-_ANY: Space = {"learning_rate": FloatDistribution(1e-4, 1e-2, log=True), "dropout": FloatDistribution(0, 0.5)}
-_LAYERS: Space = {
-    "first_hidden": IntDistribution(128, 512, step=64),
-    "second_hidden": IntDistribution(64, 384, step=64),
-}
-_RELATIONAL = _LAYERS | {"temperature": FloatDistribution(0.1, 10, log=True)}
-_BY_VARIANT = {"gcn": _LAYERS, "rgcn": _RELATIONAL, "gmn": _RELATIONAL}
+_ANY_VARIANT = {"learning_rate": Range(1e-4, 1e-2, log=True), "dropout": Range(0, 0.5)}
 
 
 def search_space(chosen: dict[str, Any]) -> Space:
-    """What the user has chosen stays fixed, and so do the sizes of a model that starts from another run."""
+    """The settings to search: all but the chosen ones, and the sizes of a model that starts from another run."""
     settings = Settings.of(chosen)
-    space = _ANY | ({} if settings.init_from else _BY_VARIANT.get(settings.variant, {}))
-    return {name: values for name, values in space.items() if name not in chosen}
+    ranges = {**_ANY_VARIANT, **({} if settings.init_from else variant_named(settings.variant).search)}
+    return {
+        name: IntDistribution(int(low), int(high), step=step) if step else FloatDistribution(low, high, log=log)
+        for name, (low, high, step, log) in ranges.items()
+        if name not in chosen
+    }
 
 
 def tune(chosen: dict[str, Any], *, out: Path, trials: int, data_dir: Path | None = None) -> dict[str, Any]:
@@ -68,9 +68,9 @@ def _search(chosen: dict[str, Any], space: Space, out: Path, trials: int, data_d
         done = stored.pop("trials", [])
         if stored != identity:
             raise InputError(f"the search in {out} was started with other settings or data: give another --out")
-    score = partial(_dev_figure, chosen, description, data)
+    score = partial(_dev_metric, chosen, description, data)
     while len(done) < trials:
-        tried = _next(space, done, settings.seed) if done else {name: asdict(settings)[name] for name in space}
+        tried = _next(space, done, settings.seed) if done else {name: settings.flat()[name] for name in space}
         done.append({"settings": tried, "dev": score(tried)})
         write_json(out / _DESCRIPTION, {"format_version": FORMAT_VERSION, **identity, "trials": done})
         logger.info("trial %d of %d: %s", len(done), trials, done[-1])
@@ -94,12 +94,14 @@ def _next(space: Space, done: list[dict[str, Any]], seed: int) -> dict[str, Any]
     return study.ask(space).params
 
 
-def _dev_figure(chosen: dict[str, Any], base: Description, data: TrainingData, tried: dict[str, Any]) -> float | None:
+def _dev_metric(
+    chosen: dict[str, Any], base: RunDescription, data: TrainingData, tried: dict[str, Any]
+) -> float | None:
     description = base.with_settings(Settings.of(chosen | tried))
     model = starting_model(description.model, description.settings, first_weights(description, data))
     (task,) = description.model.tasks
     try:
-        _, progress = fit(model, data, dev_judge(data, task), description.settings)
+        _, progress = fit_pairs(model, data, dev_evaluator(data, task), description.settings)
     except DivergedError:
         return None
     return progress.history[progress.best_epoch - 1]["dev"][selection_metric(task)]

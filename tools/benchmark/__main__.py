@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from jaxgraph_sts.cli.process import take_gpu_memory_as_needed
-from jaxgraph_sts.storage import write_json
+from jaxgraph_sts.io.storage import write_json
 from tools.benchmark import costs, report, searching, stages
 from tools.benchmark.parity import parity
 from tools.benchmark.throughput import ACCELERATOR_PEERS, FAST, PEERS, throughput

@@ -41,7 +41,7 @@ def _stubbed(pairs: Pairs, workers: str) -> float:
     import jax
 
     from jaxgraph_sts import Matcher
-    from jaxgraph_sts.nn.compiled import Compiled
+    from jaxgraph_sts.runtime.compiled import Compiled
 
     os.environ["JAXGRAPH_STS_WORKERS"] = workers
     results, real = {}, Compiled.map

@@ -14,7 +14,7 @@ import jax
 import numpy as np
 
 from jaxgraph_sts import Matcher
-from jaxgraph_sts.evaluation.tables import table
+from jaxgraph_sts.io.markdown import table
 from tools.benchmark.stages import Call, recorded_calls
 from tools.benchmark.timing import machine, warm_seconds
 from tools.benchmark.workloads import workload

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from jaxgraph_sts.evaluation.tables import table
+from jaxgraph_sts.io.markdown import table
 from tools.benchmark.throughput import BERT, BEST_BERT, FAST, INT8, PEERS
 
 Results = dict[str, Any]

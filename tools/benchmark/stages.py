@@ -13,9 +13,9 @@ from flax import nnx
 
 from jaxgraph_sts import Matcher
 from jaxgraph_sts.graphs.batches import PairBatch
-from jaxgraph_sts.nn.compiled import Compiled
-from jaxgraph_sts.nn.packing import Packing
-from jaxgraph_sts.nn.padding import Shapes
+from jaxgraph_sts.runtime.buckets import Buckets
+from jaxgraph_sts.runtime.compiled import Compiled
+from jaxgraph_sts.runtime.packing import Packing
 from jaxgraph_sts.text.word_table import SENTENCE
 from tools.benchmark.throughput import forget
 from tools.benchmark.timing import seconds_of, warm_seconds
@@ -135,18 +135,21 @@ def profile(model: str, workloads: list[Workload], trace: Path) -> dict[str, lis
 
 def accelerator_padding(pairs: Pairs) -> dict[str, float]:
     """The percentage of word slots that are padding when `fast` scores the pairs in a GPU's shapes, on any device."""
-    from jaxgraph_sts.matching.checking import Checker
+    from jaxgraph_sts.inference.checking import Checker
 
     with (
         patch.object(Packing, "batches", autospec=True, side_effect=Packing.batches) as packed,
-        patch.object(Shapes, "batches", autospec=True, side_effect=Shapes.batches) as padded,
+        patch.object(Buckets, "batches", autospec=True, side_effect=Buckets.batches) as padded,
         patch.object(Checker, "logits", autospec=True, side_effect=Checker.logits) as checked,
     ):
         Matcher.from_pretrained().predict(pairs, task="duplicate")
     words = [sum(lengths[chosen].sum() for (_, chosen, lengths), _ in packed.call_args_list)]
     words += [sum(texts.lengths[places].sum() for (_, texts, places), _ in checked.call_args_list)]
-    with patch("jaxgraph_sts.nn.packing.on_cpu", lambda: False), patch("jaxgraph_sts.nn.padding.on_cpu", lambda: False):
+    with (
+        patch("jaxgraph_sts.runtime.packing.on_cpu", lambda: False),
+        patch("jaxgraph_sts.runtime.buckets.on_cpu", lambda: False),
+    ):
         slots = [sum(x.shape.rows * x.shape.length for own, _ in packed.call_args_list for x in Packing.batches(*own))]
-        slots += [sum(2 * np.prod(x.shape) for own, _ in padded.call_args_list for x in Shapes.batches(*own))]
+        slots += [sum(2 * np.prod(x.shape) for own, _ in padded.call_args_list for x in Buckets.batches(*own))]
     shares = 100 * (1 - np.array([*words, sum(words)]) / np.maximum([*slots, sum(slots)], 1))
     return dict(zip(("text encoder, %", "parser and check, %", "both, %"), shares.tolist(), strict=True))

@@ -57,7 +57,7 @@ def _scorer(task: str) -> Callable[[Pairs], np.ndarray]:
 
 
 def _forget(table: Any, pause: float) -> None:
-    from jaxgraph_sts.syntax.tokenizer import forget_chunks
+    from jaxgraph_sts.text.tokenizer import forget_chunks
     from jaxgraph_sts.text.typos import forget_words
 
     for clear in (forget_chunks, forget_words, table.clear):
@@ -70,10 +70,10 @@ def forget(matcher: Any, *, common_words: bool = False) -> None:
 
     They then know no word or, with `common_words`, those that `Matcher.warmup` teaches. A baseline is left as it is.
     """
-    if workers := getattr(getattr(matcher, "_engine", None), "workers", None):
-        _forget(matcher._engine.table, 0)
+    if workers := getattr(getattr(matcher, "engine", None), "workers", None):
+        _forget(matcher.engine.table, 0)
         if common_words:
-            matcher._engine.table.warmup()
+            matcher.engine.table.warmup()
         if workers.started:  # The pause leaves a task for each of them.
             list(workers.map(_forget, [0.1] * 32))
 
@@ -91,7 +91,7 @@ def _one_at_a_time(pairs: Pairs, task: str) -> float:
 
 def _early_exit(workload: Workload) -> dict[str, float | None]:
     """The percentage of pairs that a two-stage model checks, and its accuracy if it checked them all."""
-    engine = getattr(_held["system"], "_engine", None)
+    engine = getattr(_held["system"], "engine", None)
     if not hasattr(engine, "checker"):
         return {}
     from unittest.mock import patch

@@ -56,13 +56,13 @@ def apart(function: Callable[..., Any], *arguments: Any, checkout: Path | None =
 def machine() -> dict[str, str | int]:
     import jax
 
-    from jaxgraph_sts.nn.hardware import resolved
+    from jaxgraph_sts.runtime.hardware import resolve_precision
 
     details = Path("/proc/cpuinfo").read_text() if sys.platform == "linux" else ""
     return {
         "processor": (re.findall(r"model name\s*: (.*)", details) or [platform.processor()])[0],
         "cores": len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1,
         "device": jax.devices()[0].device_kind,
-        "precision": resolved("auto"),
+        "precision": resolve_precision("auto"),
         "jax": jax.__version__,
     }

@@ -20,13 +20,13 @@ def training(variant: str, batch_size: int, steps: int, data_dir: Path | None) -
     They are copies of SNLI's first pairs, or of the sample's, with real parses and random word vectors.
     """
     keep_freed_memory()
-    from jaxgraph_sts.data.datasets import load_dataset
+    from jaxgraph_sts.datasets.catalog import load_dataset
     from jaxgraph_sts.features.featurizer import Featurizer
     from jaxgraph_sts.graphs.batches import BucketedPairs
     from jaxgraph_sts.models.variants import VARIANTS
     from jaxgraph_sts.syntax.parser import BUNDLED
-    from jaxgraph_sts.training.loop import TrainingData, fit
     from jaxgraph_sts.training.losses import targets_of
+    from jaxgraph_sts.training.pairs import TrainingData, fit_pairs
     from jaxgraph_sts.training.settings import Settings
     from jaxgraph_sts.training.start import starting_model
 
@@ -39,17 +39,17 @@ def training(variant: str, batch_size: int, steps: int, data_dir: Path | None) -
     rows = np.arange(held) % len(distinct)
     pairs = [replace(distinct[row]) for row in rows]
     settings = Settings.of({"variant": variant, "batch_size": batch_size, "epochs": 2})
-    config = VARIANTS[variant].config(tasks=(dataset.task,), encoder_width=_MINILM_WIDTH, **settings.model_settings)
+    config = VARIANTS[variant].config(tasks=(dataset.task,), encoder_width=_MINILM_WIDTH, **settings.model)
     buckets = BucketedPairs([records[row] for row in rows], config.phrase_nodes)
     timed = np.concatenate([plan.members for plan in buckets.plan(np.arange(held), batch_size, rng)[:steps]])
     data = TrainingData(pairs, targets_of(pairs, dataset.task), buckets, {"train": timed, "dev": timed[:1]})
     ends: list[float] = []
 
-    def judge(probabilities: object) -> dict[str, float | None]:
+    def evaluate(probabilities: object) -> dict[str, float | None]:
         ends.append(time.perf_counter())
         return {"nothing": None}
 
-    fit(starting_model(config, settings, {}), data, judge, settings)
+    fit_pairs(starting_model(config, settings, {}), data, evaluate, settings)
     rate = len(timed) / (ends[1] - ends[0])
     return {"pairs/s": rate, "minutes for 550,000": SNLI_PAIRS / rate / 60, "peak MB": peak_megabytes()}
 

@@ -83,9 +83,10 @@ class FlaxBert(Embedder):
 
         from jaxgraph_sts.errors import InputError
         from jaxgraph_sts.features.bert import Bert, BertConfig
-        from jaxgraph_sts.features.encoder import PIECE_LENGTHS, Encoder, EncoderSpec
-        from jaxgraph_sts.nn.compiled import Compiled
-        from jaxgraph_sts.nn.padding import Shapes
+        from jaxgraph_sts.features.encoder import PIECE_LENGTHS, Encoder
+        from jaxgraph_sts.features.spec import EncoderSpec
+        from jaxgraph_sts.runtime.buckets import Buckets
+        from jaxgraph_sts.runtime.compiled import Compiled
 
         try:
             bert = Encoder(EncoderSpec(BERT_BASE)).bert
@@ -93,11 +94,11 @@ class FlaxBert(Embedder):
             sizes = {"vocab_size": 30522, "hidden_size": 768, "intermediate_size": 3072, "layer_norm_eps": 1e-12}
             counts = {"num_hidden_layers": 12, "num_attention_heads": 12, "max_position_embeddings": 512}
             bert, self.trained = Bert(BertConfig(**sizes, **counts), rngs=nnx.Rngs(0)), False
-        self._compiled, self._shapes, self.tokenizer = Compiled(bert, "auto"), Shapes(PIECE_LENGTHS), _bert_tokenizer()
+        self._compiled, self._shapes, self.tokenizer = Compiled(bert, "auto"), Buckets(PIECE_LENGTHS), _bert_tokenizer()
         self.settings = self._compiled.precision
 
     def sums(self, rows: list[list[int]]) -> Float[np.ndarray, "texts width"]:
-        from jaxgraph_sts.nn.padding import pad_rows
+        from jaxgraph_sts.runtime.buckets import pad_rows
 
         batches = self._shapes.batches([len(row) for row in rows])
         padded = (pad_rows([np.array(rows[row]) for row in members], shape) for members, shape in batches)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from jaxgraph_sts.data.datasets import load_dataset
+from jaxgraph_sts.datasets.catalog import load_dataset
 
 Pairs = list[tuple[str, str]]
 SETS = {"stsb": (1379, 8000), "paws": (500, 20_000), "qqp": (2000, 120_000), "written": (2000, 50_000)}
@@ -46,7 +46,7 @@ def numbered(pairs: Pairs, start: int, count: int) -> Pairs:
 def workload(name: str, data_dir: Path | None, count: int) -> Workload:
     """A set's test split, then its other splits, then numbered copies, up to `count` pairs."""
     if name == "written":
-        from jaxgraph_sts.data.written_groups import TRAINING_FILES, written_pairs
+        from jaxgraph_sts.datasets.written_groups import TRAINING_FILES, written_pairs
 
         pairs = [(a, b) for path in TRAINING_FILES for a, b, _ in written_pairs(path)]
         return Workload(name, "duplicate", numbered(random.Random(0).sample(pairs, len(pairs)), 0, count), [])

@@ -9,18 +9,19 @@ from pathlib import Path
 import numpy as np
 from tqdm import trange
 
-from jaxgraph_sts.data.pairs import NLI, ZERO_TO_FIVE, Pair, Sentence
+from jaxgraph_sts.datasets.pairs import Pair, Sentence
 from jaxgraph_sts.graphs.batches import BucketedPairs
 from jaxgraph_sts.graphs.constituency import NO_PHRASES
-from jaxgraph_sts.matching.engine import Words
-from jaxgraph_sts.matching.scoring import task_scores
-from jaxgraph_sts.matching.two_stage import TwoStageEngine
+from jaxgraph_sts.inference.scoring import task_scores
+from jaxgraph_sts.inference.two_stage import TwoStageEngine
 from jaxgraph_sts.models.two_stage import TASKS, CheckAlone, TwoStage
+from jaxgraph_sts.tasks import NLI, ZERO_TO_FIVE
 from jaxgraph_sts.text.reconciling import reconciled
+from jaxgraph_sts.text.tokenizer import Words
 from jaxgraph_sts.text.values import canonical_words
 from jaxgraph_sts.training.checkpoints import Checkpoints
-from jaxgraph_sts.training.loop import TrainingData, fit
 from jaxgraph_sts.training.losses import Targets, sparse_targets
+from jaxgraph_sts.training.pairs import TrainingData, fit_pairs
 from jaxgraph_sts.training.settings import Settings
 from tools.matcher.examples import Example
 from tools.matcher.scoring import figure, task_of
@@ -75,11 +76,11 @@ def dev_sets(dev: dict[str, list[Example]]) -> dict[str, list[Example]]:
 def fit_check(model: TwoStage, data: TrainingData, dev: dict[str, list[Example]], epochs: int, folder: Path) -> None:
     places = dict(zip(dev, pairwise(accumulate(map(len, dev.values()), initial=0)), strict=True))
 
-    def judge(probabilities: dict[str, np.ndarray]) -> dict[str, float | None]:
+    def evaluate(probabilities: dict[str, np.ndarray]) -> dict[str, float | None]:
         scores = {task.name: task_scores(probabilities[task.name], task) for task in TASKS}
         figures = {name: figure(own, scores[task_of(own)][slice(*places[name])]) for name, own in dev.items()}
         return {"mean": float(np.mean(list(figures.values()))), **figures}
 
     settings = Settings.of(SETTINGS | {"learning_rate": LEARNING_RATE, "epochs": epochs})
     with closing(Checkpoints(folder)) as checkpoints:
-        model.check = fit(CheckAlone(model), data, judge, settings, checkpoints)[0].check
+        model.check = fit_pairs(CheckAlone(model), data, evaluate, settings, checkpoints)[0].check

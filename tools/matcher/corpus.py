@@ -4,11 +4,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from jaxgraph_sts.data import readers
-from jaxgraph_sts.data.datasets import load_dataset
-from jaxgraph_sts.data.files import read_rows
-from jaxgraph_sts.data.pairs import NLI, Pair, Task
-from jaxgraph_sts.data.written_groups import written_pairs
+from jaxgraph_sts.datasets import formats
+from jaxgraph_sts.datasets.catalog import load_dataset
+from jaxgraph_sts.datasets.pairs import Pair
+from jaxgraph_sts.datasets.written_groups import written_pairs
+from jaxgraph_sts.io.files import read_rows
+from jaxgraph_sts.tasks import NLI, Task
 from tools.matcher.broad import rows_of
 from tools.matcher.examples import CONTRADICTION, ENTAILMENT, LOOK_ALIKE, NEUTRAL, SAME, Example
 
@@ -72,13 +73,13 @@ def public_corpus(data: Path) -> Corpus:
         (pair.a.text, pair.b.text)
         for path in (data / "stsb").glob("sts-*.csv*")
         for origin in _OPEN_STSB
-        for pair in readers.read_stsb(path, origin)
+        for pair in formats.read_stsb(path, origin)
     }
     for split in ("train", "dev"):
         splits["stsb"][split] = [pair for pair in splits["stsb"][split] if (pair.a, pair.b) in usable]
     trained = ("stsb", "snli", "paws")
     train = [pair for name in trained for pair in splits[name]["train"]]
-    train += _examples(readers.read_snli(next((data / "mnli").glob("*_train*.jsonl*"))), "mnli", NLI)
+    train += _examples(formats.read_snli(next((data / "mnli").glob("*_train*.jsonl*"))), "mnli", NLI)
     train += [
         Example(row["premise"], row["hypothesis"], name.split("/")[0], entailment=_NLI_LABELS[row["label"].lower()])
         for name in _BROAD_NLI

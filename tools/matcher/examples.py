@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from jaxgraph_sts.data.pairs import NLI_CLASSES
+from jaxgraph_sts.tasks import NLI_CLASSES
 
 CONTRADICTION, ENTAILMENT, NEUTRAL = range(len(NLI_CLASSES))
 # The similarity of a pair that says the same, and of one that looks the same and does not: 3 on STS's scale of 5.

@@ -7,7 +7,7 @@ from itertools import compress
 import numpy as np
 from sklearn.feature_extraction.text import CountVectorizer
 
-from jaxgraph_sts.data.splits import sentence_key
+from jaxgraph_sts.datasets.splits import sentence_key
 from tools.matcher.corpus import CASE_SETS, Corpus
 from tools.matcher.examples import Example
 

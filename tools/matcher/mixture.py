@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from jaxgraph_sts import parse
-from jaxgraph_sts.data.written_groups import TRAINING_FILES
+from jaxgraph_sts.datasets.written_groups import TRAINING_FILES
 from tools.matcher import generation, mined
 from tools.matcher.claims import claims_of
 from tools.matcher.corpus import judged, written_examples

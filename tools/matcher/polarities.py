@@ -14,9 +14,9 @@ from jaxtyping import Array, Float
 from tokenizers import Tokenizer
 
 from jaxgraph_sts.models.align import sum_of_pieces
-from jaxgraph_sts.nn.layers import unit_length
-from jaxgraph_sts.training.optimizers import rise_and_fall
-from jaxgraph_sts.vocabulary.lexemes import lexemes_of
+from jaxgraph_sts.nn.layers import l2_normalize
+from jaxgraph_sts.text.lexemes import lexemes_of
+from jaxgraph_sts.training.optimizers import warmup_linear_decay
 from tools.matcher.wordnet import database
 
 _ROWS = 8192
@@ -59,10 +59,10 @@ def fit_polarities(words: set[str], tokenizer: Tokenizer, width: int, steps: int
     )
     pieces = lexemes_of(tokenizer, [word for pair in relations for word in pair]).pieces.reshape(len(relations), 2, -1)
     cosines, weights = np.array(list(relations.values()), np.float32).T
-    adam = optax.adam(rise_and_fall(steps, 0.04), eps=1e-7)
+    adam = optax.adam(warmup_linear_decay(steps, 0.04), eps=1e-7)
 
     def loss(table: Array, batch: Array, wanted: Array) -> Array:
-        a, b = unit_length(sum_of_pieces(table, batch)).swapaxes(0, 1)
+        a, b = l2_normalize(sum_of_pieces(table, batch)).swapaxes(0, 1)
         unrelated = (a[:1024] @ b[1024:2048].T) ** 2
         return (((a * b).sum(1) - wanted) ** 2).mean() + 6 * unrelated.mean()
 

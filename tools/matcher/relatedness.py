@@ -13,12 +13,12 @@ from jaxtyping import Array, Bool, Float, Int
 from tqdm import trange
 
 from jaxgraph_sts.models.relatedness import Adapter, TextEncoder
-from jaxgraph_sts.nn.layers import IMPOSSIBLE
+from jaxgraph_sts.nn.layers import MASKED_LOGIT
+from jaxgraph_sts.parallel import prefetch
 from jaxgraph_sts.training.adapter_steps import trained_adapter
-from jaxgraph_sts.training.encoder_steps import EncoderTrainer, packed
+from jaxgraph_sts.training.encoder_steps import EncoderTrainer, pack_texts
 from jaxgraph_sts.training.losses import GROUP_TEMPERATURE, group_loss
-from jaxgraph_sts.training.optimizers import muon, rise_and_fall
-from jaxgraph_sts.training.steps import prefetched
+from jaxgraph_sts.training.optimizers import muon, warmup_linear_decay
 
 Groups = Iterator[tuple[Int[np.ndarray, " texts"], Int[np.ndarray, " texts"]]]
 LONGEST = 48
@@ -57,7 +57,9 @@ def fit_adapter(
         (teacher[np.append(rows, rng.integers(len(teacher), size=len(rows) // 2))].astype(np.float32), labels)
         for rows, labels in islice(groups, recipe.steps)
     )
-    return trained_adapter(adapter, batches, rise_and_fall(recipe.steps, recipe.learning_rate), recipe.anchor)
+    return trained_adapter(
+        adapter, batches, recipe.steps, warmup_linear_decay(recipe.steps, recipe.learning_rate), recipe.anchor
+    )
 
 
 def adapted(adapter: Adapter, teacher: Float[np.ndarray, "texts inputs"]) -> Float[np.ndarray, "texts width"]:
@@ -81,7 +83,7 @@ def distillation_loss(
 ) -> tuple[Float[Array, ""], Float[Array, ""]]:
     """The cosine distance from the teacher's vectors, and the divergence from its ranking of the batch's texts."""
     others = present[None, :] & ~jnp.eye(len(present), dtype=bool)
-    found, wanted = (jnp.where(others, x @ x.T / GROUP_TEMPERATURE, IMPOSSIBLE) for x in (vectors, targets))
+    found, wanted = (jnp.where(others, x @ x.T / GROUP_TEMPERATURE, MASKED_LOGIT) for x in (vectors, targets))
     ranking = optax.kl_divergence(jax.nn.log_softmax(found), jax.nn.softmax(wanted))
     return jnp.mean(1 - (vectors * targets).sum(1), where=present), jnp.mean(ranking, where=present)
 
@@ -102,11 +104,11 @@ def fit_encoder(
     def batch(drawn: tuple[tuple[np.ndarray, np.ndarray], np.ndarray]) -> tuple:
         (grouped, labels), others = drawn
         rows = np.concatenate([grouped, others])
-        return packed([texts[row] for row in rows], _ROWS, _ROW_LENGTH), (targets[rows], labels)
+        return pack_texts([texts[row] for row in rows], _ROWS, _ROW_LENGTH), (targets[rows], labels)
 
     updater = muon(recipe.steps, recipe.learning_rate, 0.02)
-    trainer = EncoderTrainer(encoder, table, loss, updater, rise_and_fall(recipe.steps, recipe.table_rate))
-    batches = prefetched(batch, zip(groups, _neighbourhoods(targets, _TEXTS - len(next(groups)[0])), strict=True))
+    trainer = EncoderTrainer(encoder, table, loss, updater, warmup_linear_decay(recipe.steps, recipe.table_rate))
+    batches = prefetch(batch, zip(groups, _neighbourhoods(targets, _TEXTS - len(next(groups)[0])), strict=True))
     for number in (bar := trange(recipe.steps, desc="encoder", mininterval=30)):
         bar.set_postfix(loss=trainer.step(number, *next(batches)), refresh=False)
     return trainer.encoder, np.asarray(trainer.state.table)

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from jaxgraph_sts.matching.stored import Calibration, Parts
-from jaxgraph_sts.matching.two_stage import TwoStageEngine
+from jaxgraph_sts.inference.bundle import Bundle, Calibration
+from jaxgraph_sts.inference.two_stage import TwoStageEngine
 from jaxgraph_sts.training.scales import with_fitted_scales
 from tools.matcher.check import targets_of
 from tools.matcher.examples import Example
@@ -51,7 +51,7 @@ CHOSEN = {
 _GRADED = {"stsb": 1.0, "written": 0.2}
 
 
-def with_scales(parts: Parts, chosen: Chosen, dev: dict[str, list[Example]]) -> Parts:
+def with_scales(parts: Bundle, chosen: Chosen, dev: dict[str, list[Example]]) -> Bundle:
     """Similarity's are fitted, on pairs that neither stage trained on."""
     engine, pairs = TwoStageEngine(parts), [pair for name in _GRADED for pair in dev[name]]
     stages = engine.stages([(engine.words(pair.a), engine.words(pair.b)) for pair in pairs])

@@ -8,14 +8,14 @@ import numpy as np
 import optax
 from flax import nnx
 from jaxtyping import Array, Float, Int
-from tqdm import trange
 
-from jaxgraph_sts.nn.layers import IMPOSSIBLE, Dense, FeedForward
-from jaxgraph_sts.nn.packing import Packing, Shape
-from jaxgraph_sts.nn.weights import weights_of, with_weights
-from jaxgraph_sts.syntax.network import ParserConfig, ParserNetwork, Words, same_sentence
-from jaxgraph_sts.text.tokenised import Texts
+from jaxgraph_sts.nn.layers import MASKED_LOGIT, Dense, FeedForward
+from jaxgraph_sts.runtime.packing import Packing, Shape
+from jaxgraph_sts.runtime.weights import weights_of, with_weights
+from jaxgraph_sts.syntax.network import ParserConfig, ParserInputs, ParserNetwork, same_sentence
+from jaxgraph_sts.text.tokenized import TokenizedTexts
 from jaxgraph_sts.text.word_table import PARSER_INPUTS, SENTENCE
+from jaxgraph_sts.training.loop import Objective, Step, fit
 from jaxgraph_sts.training.optimizers import muon
 
 ROW = 64
@@ -44,11 +44,11 @@ class _Student(nnx.Module):
 
 def _loss(student: _Student, teacher: ParserNetwork, inputs: Int[Array, "rows words 4"]) -> Float[Array, ""]:
     """The KL divergence from the teacher's Penn tags, heads, and relations to its own best heads."""
-    words = Words(*jnp.moveaxis(inputs, -1, 0))
+    words = ParserInputs(*jnp.moveaxis(inputs, -1, 0))
     first, last = (student.embed(teacher.pieces(ids)) for ids in (words.first_pieces, words.last_pieces))
     states = teacher(words), student.network.read(student.network.spell(first, last), words)
     both = list(zip((teacher, student.network), states, strict=True))
-    arcs = [jnp.where(same_sentence(words.sentence_ids), own.arcs.scores(x), IMPOSSIBLE) for own, x in both]
+    arcs = [jnp.where(same_sentence(words.sentence_ids), own.arcs.scores(x), MASKED_LOGIT) for own, x in both]
     heads = arcs[0].argmax(-1)
     positions = jnp.broadcast_to(jnp.arange(heads.shape[1]), heads.shape)
     relations = [own.arcs.label_scores(x, positions, heads) for own, x in both]
@@ -60,7 +60,7 @@ def _loss(student: _Student, teacher: ParserNetwork, inputs: Int[Array, "rows wo
     return ((divergence(*arcs) + divergence(*relations) + 0.5 * divergence(*tags)) * (words.sentence_ids > 0)).mean()
 
 
-def packed_rows(texts: Texts) -> Int[np.ndarray, "rows words 4"]:
+def packed_rows(texts: TokenizedTexts) -> Int[np.ndarray, "rows words 4"]:
     """The parser's inputs for texts of up to `ROW` words, several to a row."""
     shape, rows = Shape(1024, ROW, ROW), []
     for batch in Packing(shape, (shape,)).batches(np.arange(len(texts.lengths)), texts.lengths):
@@ -75,20 +75,10 @@ def fit_parser(
 ) -> ParserNetwork:
     """Each of `rows` packs several sentences."""
     config = ParserConfig(chains=(), pieces=teacher.config.pieces, **sizes)
-    graph, params = nnx.split(_Student(config, teacher.config.width, rngs=nnx.Rngs(0)))
-    (teacher_graph, teacher_state), updater = nnx.split(teacher), muon(recipe.steps, recipe.peak, recipe.decay)
-
-    @jax.jit(donate_argnums=0)
-    def step(state: tuple, fixed: nnx.State, inputs: Array) -> tuple:
-        params, moments = state
-        gradients = jax.grad(lambda own: _loss(nnx.merge(graph, own), nnx.merge(teacher_graph, fixed), inputs))(params)
-        updates, moments = updater.update(gradients, moments, params)
-        return optax.apply_updates(params, updates), moments
-
-    state, rng = (params, updater.init(params)), np.random.default_rng(0)
-    for _ in trange(recipe.steps, desc="small parser", mininterval=30):
-        state = step(state, teacher_state, rows[rng.integers(len(rows), size=recipe.rows)])
-    student = nnx.merge(graph, state[0])
+    student, rng = _Student(config, teacher.config.width, rngs=nnx.Rngs(0)), np.random.default_rng(0)
+    steps = (Step(rows[rng.integers(len(rows), size=recipe.rows)]) for _ in range(recipe.steps))
+    objective = Objective(lambda own, inputs, key: _loss(own, teacher, inputs), lambda *_: steps, recipe.steps)
+    student, _ = fit(student, objective, muon(recipe.steps, recipe.peak, recipe.decay))
     table = np.asarray(student.embed(teacher.pieces.embedding[...]))
     weights = weights_of(student.network) | {"pieces.embedding": table}
     return with_weights(lambda: ParserNetwork(config, rngs=nnx.Rngs(0)), weights)

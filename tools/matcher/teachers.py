@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Float
 from tqdm import trange
 
-from jaxgraph_sts.storage import replacing
+from jaxgraph_sts.io.storage import atomic_write
 from tools.matcher.examples import Example
 from tools.matcher.leaks import overlap
 from tools.peers import Int8MiniLm
@@ -41,7 +41,7 @@ class MiniLmVectors:
             model = Int8MiniLm()
             for start in trange(0, len(missing), _CHUNK, desc="MiniLM", mininterval=30):
                 vectors = model.encode(chunk := missing[start : start + _CHUNK]).astype(np.float16)
-                with replacing(_chunk_path(self._folder, chunk, "npz")) as partial:
+                with atomic_write(_chunk_path(self._folder, chunk, "npz")) as partial:
                     np.savez(partial, texts=np.array(chunk), vectors=vectors)
                 self._vectors.update(zip(chunk, vectors, strict=True))
         return np.array([self._vectors[text] for text in texts])
@@ -68,7 +68,7 @@ def similarities(pairs: Sequence[Example], minilm: MiniLmVectors, work: Path) ->
     for start in trange(0, len(pairs), _CHUNK, desc=CROSS_ENCODER, mininterval=30):
         chunk = [(pair.a, pair.b) for pair in pairs[start : start + _CHUNK]]
         if not (path := _chunk_path(work / "cross-encoder", chunk, "npy")).exists():
-            with replacing(path) as partial:
+            with atomic_write(path) as partial:
                 np.save(partial, _cross_encoder().predict(chunk, batch_size=32, show_progress_bar=False))
         scores.append(np.load(path))
     cosines = np.einsum("pw,pw->p", minilm([x.a for x in pairs]), minilm([x.b for x in pairs]), dtype=np.float32)

@@ -19,16 +19,18 @@ from jaxtyping import Int
 from tokenizers import Tokenizer
 
 from jaxgraph_sts.cli.process import keep_freed_memory
-from jaxgraph_sts.features.encoder import ENCODERS, Encoder
-from jaxgraph_sts.matching.stored import BUNDLED_MATCHERS, Calibration, Parts, check_empty, save_parts
-from jaxgraph_sts.matching.two_stage import TwoStageEngine
+from jaxgraph_sts.features.encoder import Encoder
+from jaxgraph_sts.features.spec import ENCODERS
+from jaxgraph_sts.inference.bundle import BUNDLED_MATCHERS, Bundle, Calibration, check_empty, save_bundle
+from jaxgraph_sts.inference.two_stage import TwoStageEngine
+from jaxgraph_sts.io.storage import atomic_write
+from jaxgraph_sts.io.weights import Weights, load_weights, save_weights
 from jaxgraph_sts.models.relatedness import Adapter, TextEncoder
 from jaxgraph_sts.models.two_stage import NAME, TwoStage, TwoStageConfig
-from jaxgraph_sts.nn.weights import Weights, load_weights, save_weights, weights_of, with_weights
-from jaxgraph_sts.storage import replacing
+from jaxgraph_sts.runtime.weights import weights_of, with_weights
 from jaxgraph_sts.syntax.network import ParserConfig, ParserNetwork
 from jaxgraph_sts.syntax.parser import bundled_parser
-from jaxgraph_sts.text.tokenised import tokenised_texts
+from jaxgraph_sts.text.tokenized import tokenize_texts
 from jaxgraph_sts.text.values import canonical_words
 from jaxgraph_sts.text.word_table import MEANING_PIECES, WordTable
 from tools.matcher import relatedness
@@ -77,7 +79,7 @@ class Recipe:
     @cached_property
     def tokenizer(self) -> Tokenizer:
         if not (path := self.work / "tokenizer.json").exists():
-            with replacing(path) as partial:
+            with atomic_write(path) as partial:
                 with_whole_words(bundled_parser().tokenizer, self.words.values()).save(str(partial), pretty=False)
         return Tokenizer.from_file(str(path))
 
@@ -130,7 +132,7 @@ class Recipe:
     @cached_property
     def pairs(self) -> list[Example]:
         if not (path := self.work / "pairs.json").exists():
-            with replacing(path) as partial:
+            with atomic_write(path) as partial:
                 partial.write_text(json.dumps([*map(astuple, mixture(self.sources, self.minilm, self.work))]))
         return [Example(*row) for row in json.loads(path.read_text())]
 
@@ -140,7 +142,7 @@ class Recipe:
 
         def fitted() -> Weights:
             texts = sorted({text for pair in trainable(read_pairs(self.pairs)).values() for text in pair})
-            return weights_of(fit_parser(teacher, packed_rows(tokenised_texts(self.word_table, texts)), ParserRecipe()))
+            return weights_of(fit_parser(teacher, packed_rows(tokenize_texts(self.word_table, texts)), ParserRecipe()))
 
         config = ParserConfig(chains=(), pieces=teacher.config.pieces, **SIZES)
         return with_weights(lambda: ParserNetwork(config, rngs=nnx.Rngs(0)), self._kept("check-parser", fitted))
@@ -152,22 +154,22 @@ class Recipe:
         def fitted() -> Weights:
             print(f"{len(self.pairs):,} pairs an epoch: {dict(Counter(x.source for x in self.pairs))}", flush=True)
             dev, model = dev_sets(self.sources.corpus.dev), _model(self.config, self.encoder | self.polarities)
-            parts = Parts(NAME, model, bundled_parser(), None, Calibration(), "float32", word_table=self.word_table)
-            data = training_data(self.pairs, [pair for pairs in dev.values() for pair in pairs], TwoStageEngine(parts))
+            bundle = Bundle(NAME, model, bundled_parser(), None, Calibration(), "float32", word_table=self.word_table)
+            data = training_data(self.pairs, [pair for pairs in dev.values() for pair in pairs], TwoStageEngine(bundle))
             fit_check(model, data, dev, EPOCHS, self.work / "check-checkpoints")
             return weights_of(model.check, "check")
 
         return self._kept("check", fitted)
 
-    def parts(self, name: str) -> Parts:
+    def bundle(self, name: str) -> Bundle:
         """Of "fast" or "accurate", which differ in the transformer and in the scales."""
         config, weights, encoder = self.config, self.encoder | self.check, None
         if name == "accurate":
             config = replace(config, encoder_width=TEACHER_WIDTH, encoder_share=ENCODER_SHARE)
             weights, encoder = weights | weights_of(self.adapter, "adapter"), Encoder(ENCODERS["minilm"], "auto")
-        parts = Parts(NAME, _model(config, weights), bundled_parser(), encoder, Calibration())
-        parts = replace(parts, word_table=self.word_table, check_parser=self.check_parser)
-        return with_scales(parts, CHOSEN[name], dev_sets(self.sources.corpus.dev))
+        bundle = Bundle(NAME, _model(config, weights), bundled_parser(), encoder, Calibration())
+        bundle = replace(bundle, word_table=self.word_table, check_parser=self.check_parser)
+        return with_scales(bundle, CHOSEN[name], dev_sets(self.sources.corpus.dev))
 
     def _kept(self, name: str, compute: Callable[[], Weights]) -> Weights:
         if not (path := self.work / f"{name}.safetensors").exists():
@@ -191,7 +193,7 @@ def main() -> None:
     options.work.mkdir(parents=True, exist_ok=True)
     recipe = Recipe(options.data_dir, options.work, options.cases)
     for name in [options.model or "fast"] if options.model or options.out else BUNDLED_MATCHERS:
-        save_parts(recipe.parts(name), options.out or BUNDLED_MATCHERS[name], bundled=options.out is None)
+        save_bundle(recipe.bundle(name), options.out or BUNDLED_MATCHERS[name], bundled=options.out is None)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from jaxgraph_sts.syntax.parse import Parse
-from jaxgraph_sts.vocabulary.spelling import spelt_out
+from jaxgraph_sts.text.spelling import spelt_out
 from tools.matcher.wordnet import Lexicon
 
 _OBJECTIVE = {"I": "me", "he": "him", "she": "her", "we": "us", "they": "them"}

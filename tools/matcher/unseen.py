@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from jaxgraph_sts import Index, Matcher, deduplicate, finetune
-from jaxgraph_sts.data.datasets import load_dataset
+from jaxgraph_sts.datasets.catalog import load_dataset
 from tools.matcher.corpus import CHALLENGE, read_cases
 from tools.matcher.domains import HALVES, Domains, Faq, Labelled, Requests
 from tools.matcher.examples import ENTAILMENT, NEUTRAL

@@ -9,7 +9,8 @@ from jaxtyping import Float, Int
 from scipy import sparse
 from tokenizers import Tokenizer
 
-from jaxgraph_sts.features.encoder import MINILM, Encoder, EncoderSpec
+from jaxgraph_sts.features.encoder import Encoder
+from jaxgraph_sts.features.spec import MINILM, EncoderSpec
 from jaxgraph_sts.text.lexicon import lexicon
 
 WHOLE_WORDS = 13_000

@@ -12,7 +12,7 @@ from jaxgraph_sts.syntax.arrays import chains_of
 from jaxgraph_sts.syntax.labels import PENN_TAGS, PHRASE_LABELS, UNIVERSAL_TAGS, relation_id
 from jaxgraph_sts.syntax.parse import Parse
 from jaxgraph_sts.syntax.parser import sentence_inputs
-from jaxgraph_sts.vocabulary.spelling import plain_spelling, shape_of
+from jaxgraph_sts.text.spelling import plain_spelling, shape_of
 
 ROW = 64
 UNKNOWN = -1

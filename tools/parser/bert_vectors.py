@@ -8,8 +8,9 @@ import numpy as np
 from jaxtyping import Float
 from tqdm import tqdm
 
-from jaxgraph_sts.features.encoder import BERT_BASE, Encoder, EncoderSpec
-from jaxgraph_sts.storage import replacing
+from jaxgraph_sts.features.encoder import Encoder
+from jaxgraph_sts.features.spec import BERT_BASE, EncoderSpec
+from jaxgraph_sts.io.storage import atomic_write
 from jaxgraph_sts.syntax.parse import Parse
 
 # BERT's middle layers hold most of its syntax, at half its cost.
@@ -26,7 +27,7 @@ def bert_vectors(parses: Sequence[Parse], work: Path) -> list[Float[np.ndarray, 
         sentences = [parses[index].words for index in members]
         path = work / f"bert-{hashlib.sha256(repr(sentences).encode()).hexdigest()[:16]}.npy"
         if not path.exists():
-            with replacing(path) as partial:
+            with atomic_write(path) as partial:
                 np.save(partial, np.concatenate(encoder.word_vectors(sentences), dtype=np.float16))
         ends = np.cumsum([len(words) for words in sentences])
         vectors.update(zip(members, np.split(np.load(path), ends[:-1]), strict=True))

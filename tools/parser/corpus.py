@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from jaxgraph_sts.data.datasets import SOURCES, load_dataset
-from jaxgraph_sts.data.splits import sentence_key
+from jaxgraph_sts.datasets.catalog import SOURCES, load_dataset
+from jaxgraph_sts.datasets.splits import sentence_key
 from jaxgraph_sts.syntax.parse import Parse, Phrase
-from jaxgraph_sts.syntax.tokenizer import tokenize
+from jaxgraph_sts.text.tokenizer import tokenize
 from tools.parser import treebanks
 from tools.parser.batches import ROW
 

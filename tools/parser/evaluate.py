@@ -7,11 +7,11 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from jaxgraph_sts.nn.weights import weights_of
+from jaxgraph_sts.runtime.weights import weights_of
 from jaxgraph_sts.syntax.network import ParserNetwork
 from jaxgraph_sts.syntax.parse import Parse
 from jaxgraph_sts.syntax.parser import BUNDLED, Parser
-from jaxgraph_sts.syntax.tokenizer import tokenize
+from jaxgraph_sts.text.tokenizer import tokenize
 from tools.parser import treebanks
 from tools.parser.scoring import attachment_scores, bracket_f1
 

@@ -1,7 +1,9 @@
 """The loss and the optimiser that teacher and student share."""
 
-import pickle
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from itertools import islice
 from pathlib import Path
 
 import jax
@@ -10,15 +12,17 @@ import numpy as np
 import optax
 from flax import nnx
 from jaxtyping import Array, Float, Int, PRNGKeyArray
-from tqdm import tqdm
 
-from jaxgraph_sts.nn.layers import IMPOSSIBLE
-from jaxgraph_sts.storage import replacing
-from jaxgraph_sts.syntax.network import ParserNetwork, Words, same_sentence
+from jaxgraph_sts.evaluation.metrics import Metrics
+from jaxgraph_sts.nn.layers import MASKED_LOGIT
+from jaxgraph_sts.syntax.network import ParserInputs, ParserNetwork, same_sentence
+from jaxgraph_sts.training.checkpoints import Checkpoints
+from jaxgraph_sts.training.loop import Module, Objective, Step, fit
+from jaxgraph_sts.training.optimizers import warmup_linear_decay
 from tools.parser.batches import UNKNOWN, Batch, Example, endless_batches
 
 ROWS = 32
-STEPS_PER_CHECKPOINT = 1000
+MOST_STEPS_PER_EPOCH = 1000
 
 
 class Learner(nnx.Module):
@@ -30,8 +34,8 @@ class Learner(nnx.Module):
         raise NotImplementedError
 
 
-def words_of(batch: Batch) -> Words:
-    return Words(*jnp.moveaxis(batch.inputs, -1, 0))
+def words_of(batch: Batch) -> ParserInputs:
+    return ParserInputs(*jnp.moveaxis(batch.inputs, -1, 0))
 
 
 def _cross_entropy(logits: Float[Array, "*items classes"], targets: Int[Array, "*items"]) -> Float[Array, ""]:
@@ -45,7 +49,7 @@ def loss(learner: Learner, batch: Batch, key: PRNGKeyArray) -> Float[Array, ""]:
     together = same_sentence(words_of(batch).sentence_ids)
     positions = jnp.broadcast_to(jnp.arange(x.shape[1]), x.shape[:2])
     total = 0.5 * (_cross_entropy(network.tags(x), tags) + _cross_entropy(network.penn_tags(x), penn_tags))
-    total += _cross_entropy(jnp.where(together, network.arcs.scores(x), IMPOSSIBLE), heads)
+    total += _cross_entropy(jnp.where(together, network.arcs.scores(x), MASKED_LOGIT), heads)
     total += _cross_entropy(network.arcs.label_scores(x, positions, jnp.maximum(heads, 0)), relations)
 
     firsts, lasts, chains = jnp.moveaxis(batch.spans, -1, 0)
@@ -58,10 +62,7 @@ def loss(learner: Learner, batch: Batch, key: PRNGKeyArray) -> Float[Array, ""]:
 
 def _optimizer(steps: int, peak: float) -> optax.GradientTransformation:
     """Muon for the blocks' matrices and Adam for the rest, at a rate that falls in a straight line."""
-    warmup = min(100, steps // 2)
-    rate = optax.join_schedules(
-        [optax.linear_schedule(0, peak, warmup), optax.linear_schedule(peak, 0, steps - warmup)], [warmup]
-    )
+    rate = warmup_linear_decay(steps, peak)
 
     def kinds(params: nnx.State) -> nnx.State:
         def kind(path: tuple, _: Array) -> str:
@@ -75,39 +76,24 @@ def _optimizer(steps: int, peak: float) -> optax.GradientTransformation:
     return optax.chain(optax.clip_by_global_norm(1.0), optax.partition({"muon": muon, "adam": adam}, kinds))
 
 
-def fit(
-    learner: Learner,
+def fit_learner(
+    learner: Module,
     examples: Sequence[Example],
     *,
     steps: int,
     peak: float,
-    checkpoint: Path,
-    report: Callable[[], object],
-) -> None:
-    """Trains `learner` in place, going on from `checkpoint` where that exists."""
-    graph, params, fixed = nnx.split(learner, nnx.Param, ...)
-    optimizer = _optimizer(steps, peak)
-    state, done = (params, optimizer.init(params)), 0
-    if checkpoint.exists():
-        leaves, done = pickle.loads(checkpoint.read_bytes())
-        state = jax.tree.unflatten(jax.tree.structure(state), [jnp.asarray(leaf) for leaf in leaves])
+    checkpoints: Path,
+    evaluate: Callable[[Module], Metrics],
+) -> Module:
+    """The learner after about `steps` steps, going on from the folder `checkpoints` where that has any."""
+    epochs = math.ceil(steps / MOST_STEPS_PER_EPOCH)
+    count, batches = steps // epochs, None
 
-    @jax.jit(donate_argnums=0)
-    def step(state: tuple, fixed: nnx.State, batch: Batch, number: int) -> tuple[tuple, Array]:
-        params, moments = state
-        key = jax.random.fold_in(jax.random.key(0), number)
-        value, gradients = jax.value_and_grad(lambda p: loss(nnx.merge(graph, p, fixed), batch, key))(params)
-        updates, moments = optimizer.update(gradients, moments, params)
-        return (optax.apply_updates(params, updates), moments), value
+    def rest_of_epoch(epoch: int, done: int) -> Iterator[Step]:
+        nonlocal batches  # One stream runs through all epochs, which are shorter than a pass over the examples.
+        batches = batches or endless_batches(examples, ROWS, np.random.default_rng((epoch - 1) * count + done))
+        return map(Step, islice(batches, count - done))
 
-    nnx.update(learner, jax.tree.map(jnp.copy, state[0]))
-    batches = endless_batches(examples, ROWS, np.random.default_rng(done))
-    losses = []
-    for number in tqdm(range(done + 1, steps + 1), desc=checkpoint.stem, mininterval=30):
-        state, value = step(state, fixed, next(batches), number)
-        losses.append(float(value))
-        if number % STEPS_PER_CHECKPOINT == 0 or number == steps:
-            with replacing(checkpoint) as partial:
-                partial.write_bytes(pickle.dumps((jax.device_get(jax.tree.leaves(state)), number)))
-            nnx.update(learner, jax.tree.map(jnp.copy, state[0]))
-            tqdm.write(f"step {number}: loss {np.mean(losses[-200:]):.3f}, dev {report()}")
+    with closing(Checkpoints(checkpoints)) as kept:
+        objective = Objective(loss, rest_of_epoch, count, evaluate)
+        return fit(learner, objective, _optimizer(epochs * count, peak), epochs, checkpoints=kept)[0]

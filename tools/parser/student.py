@@ -8,9 +8,10 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from jaxgraph_sts.features.encoder import BERT_BASE, MINILM, Encoder, EncoderSpec
+from jaxgraph_sts.features.encoder import Encoder
+from jaxgraph_sts.features.spec import BERT_BASE, MINILM, EncoderSpec
 from jaxgraph_sts.nn.layers import Dense, dropout, split_key
-from jaxgraph_sts.nn.weights import weights_of, with_weights
+from jaxgraph_sts.runtime.weights import weights_of, with_weights
 from jaxgraph_sts.syntax.network import ParserConfig, ParserNetwork
 from tools.parser.batches import Batch, Example
 from tools.parser.fitting import Learner, words_of

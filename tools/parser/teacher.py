@@ -11,14 +11,14 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from tokenizers import Tokenizer
 
 from jaxgraph_sts.nn.layers import Dense, dropout, split_key
-from jaxgraph_sts.nn.padding import Shapes, pad_rows
+from jaxgraph_sts.runtime.buckets import Buckets, pad_rows
 from jaxgraph_sts.syntax.arrays import ParseArrays, to_parses
 from jaxgraph_sts.syntax.network import ParserConfig, ParserNetwork
 from jaxgraph_sts.syntax.parse import Parse
 from jaxgraph_sts.syntax.parser import decode, sentence_inputs
 from tools.parser.batches import ROW, Batch, to_examples
 from tools.parser.bert_vectors import bert_vectors
-from tools.parser.fitting import Learner, fit, words_of
+from tools.parser.fitting import Learner, fit_learner, words_of
 from tools.parser.scoring import attachment_scores
 
 CONFIG = ParserConfig(chains=("X",), pieces=1, width=192, hidden=384, layers=3, link_width=128, dropout=0.2)
@@ -45,7 +45,7 @@ def label(teacher: Teacher, parses: Sequence[Parse], tokenizer: Tokenizer, work:
     sentences = [parse.words for parse in parses]
     inputs, vectors = sentence_inputs(tokenizer, sentences), bert_vectors(parses, work)
     labelled = {}
-    for members, shape in Shapes((16, 32, ROW)).batches([len(words) for words in sentences]):
+    for members, shape in Buckets((16, 32, ROW)).batches([len(words) for words in sentences]):
         padded = [pad_rows([source[index] for index in members], shape) for source in (inputs, vectors)]
         arrays = jax.device_get(_parse(teacher, Batch(padded[0], None, None, None, padded[1].astype(np.float32))))
         labelled.update(zip(members, to_parses([sentences[index] for index in members], arrays), strict=True))
@@ -56,12 +56,9 @@ def train_teacher(gold: Sequence[Parse], dev: Sequence[Parse], tokenizer: Tokeni
     examples = to_examples([replace(parse, phrases=()) for parse in gold], tokenizer, CONFIG.chains)
     examples = [e._replace(vectors=vectors) for e, vectors in zip(examples, bert_vectors(gold, work), strict=True)]
     teacher = Teacher(examples[0].vectors.shape[1], rngs=nnx.Rngs(0))
-    fit(
-        teacher,
-        examples,
-        steps=steps,
-        peak=4e-3,
-        checkpoint=work / "teacher.checkpoint",
-        report=lambda: attachment_scores(dev, label(teacher, dev, tokenizer, work)),
-    )
-    return teacher
+
+    def evaluate(own: Teacher) -> dict[str, float]:
+        scores = attachment_scores(dev, label(own, dev, tokenizer, work))
+        return {"las": scores["las"]} | scores
+
+    return fit_learner(teacher, examples, steps=steps, peak=4e-3, checkpoints=work / "teacher", evaluate=evaluate)

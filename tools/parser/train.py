@@ -8,13 +8,14 @@ from pathlib import Path
 
 from flax import nnx
 
+from jaxgraph_sts.cli.reporting import run_command
 from jaxgraph_sts.features.encoder import Encoder
 from jaxgraph_sts.syntax.parser import BUNDLED, Parser
 from tools.parser import treebanks
 from tools.parser.batches import common_chains, to_examples
 from tools.parser.bert_vectors import TEACHER_ENCODER
 from tools.parser.corpus import extra_training, fitting_a_row
-from tools.parser.fitting import fit
+from tools.parser.fitting import fit_learner
 from tools.parser.scoring import attachment_scores, bracket_f1
 from tools.parser.student import Student
 from tools.parser.teacher import label, train_teacher
@@ -47,14 +48,17 @@ def main() -> None:
     # SNLI dev is where bracket F1 is reported, so progress is watched on MultiNLI's.
     mnli_dev = fitting_a_row(treebanks.nli_trees(data, "mnli/*_dev_matched*"))
 
-    def report() -> dict[str, float]:
-        parser = Parser(student.finished(), tokenizer)
+    def evaluate(own: Student) -> dict[str, float]:
+        parser = Parser(own.finished(), tokenizer)
         arcs, trees = (parser.parse_words([parse.words for parse in dev]) for dev in (ewt_dev, mnli_dev))
-        return attachment_scores(ewt_dev, arcs) | {"brackets": bracket_f1(mnli_dev, trees)}
+        scores = attachment_scores(ewt_dev, arcs)
+        return {"las": scores["las"]} | scores | {"brackets": bracket_f1(mnli_dev, trees)}
 
-    fit(student, examples, steps=options.steps, peak=4e-3, checkpoint=work / "student.checkpoint", report=report)
+    student = fit_learner(
+        student, examples, steps=options.steps, peak=4e-3, checkpoints=work / "student", evaluate=evaluate
+    )
     Parser(student.finished(), tokenizer).save(options.out)
 
 
 if __name__ == "__main__":
-    main()
+    raise SystemExit(run_command(main))

@@ -4,7 +4,7 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
-from jaxgraph_sts.data.files import read_lines
+from jaxgraph_sts.io.files import read_lines
 from jaxgraph_sts.syntax.conllu import read_conllu
 from jaxgraph_sts.syntax.parse import Parse
 from jaxgraph_sts.syntax.penn import from_penn

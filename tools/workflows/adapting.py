@@ -4,8 +4,8 @@ import random
 import time
 from argparse import Namespace
 
-from jaxgraph_sts.data.datasets import load_dataset
-from jaxgraph_sts.data.splits import without
+from jaxgraph_sts.datasets.catalog import load_dataset
+from jaxgraph_sts.datasets.splits import drop_repeats
 from tools.matcher.corpus import CHALLENGE, read_cases
 from tools.workflows.texts import Figures
 
@@ -18,7 +18,7 @@ def gains(options: Namespace) -> Figures:
     cases |= {"cases": read_cases(options.cases)} if options.cases else {}
     for name, scale, metrics in (("sick", (1, 5), ("pearson", "spearman")), ("mrpc", None, ("accuracy", "f1"))):
         splits = load_dataset(name, options.data_dir).splits
-        test = without(splits[options.split], stsb)
+        test = drop_repeats(splits[options.split], stsb)
         for count in (0, 500, len(splits["train"])):
             train, began = random.Random(0).sample(splits["train"], count), time.perf_counter()
             pairs, labels = [(x.a.text, x.b.text) for x in train], [x.label for x in train]

@@ -15,9 +15,8 @@ _DISTRACTORS = 30_000
 def quality(options: Namespace) -> Figures:
     """A labelled pair counts as found when its two questions share a group."""
     from jaxgraph_sts import Matcher, deduplicate
-    from jaxgraph_sts.matching.duplicates import candidate_rows
-    from jaxgraph_sts.matching.matcher import engine_of
-    from jaxgraph_sts.matching.own_parts import OwnParts
+    from jaxgraph_sts.search.duplicates import candidate_rows
+    from jaxgraph_sts.search.own_parts import OwnParts
 
     pairs, matcher = unseen_quora(options.data_dir, options.split), Matcher.from_pretrained(options.model)
     questions = list(dict.fromkeys(text for pair in pairs for text in pair[:2]))
@@ -25,7 +24,7 @@ def quality(options: Namespace) -> Figures:
     random.Random(0).shuffle(texts)
     places, gold = {text: place for place, text in enumerate(texts)}, np.array([pair[2] for pair in pairs])
     rows = np.array([[places[a], places[b]] for a, b, _ in pairs])
-    (parts := OwnParts(engine := engine_of(matcher))).add(enumerate(texts))
+    (parts := OwnParts(engine := matcher.engine)).add(enumerate(texts))
     firsts, _, (candidates, _) = candidate_rows(engine, texts, parts)
     early, late = np.sort(firsts[rows], axis=1).T
     found = (candidates[late] == early[:, None]).any(1) | (early == late)

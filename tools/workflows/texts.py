@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from jaxgraph_sts.data.datasets import load_dataset
-from jaxgraph_sts.data.splits import sentence_key
+from jaxgraph_sts.datasets.catalog import load_dataset
+from jaxgraph_sts.datasets.splits import sentence_key
 
 Figures = Iterator[dict[str, Any]]
 Labelled = list[tuple[str, str, bool]]

@@ -1,0 +1,1 @@
+"""The named benchmarks: their files, downloads and splits."""

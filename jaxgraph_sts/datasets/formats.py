@@ -1,0 +1,132 @@
+"""One reader for each publisher's format. A reader yields None for a row that the publisher left unusable."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+from jaxgraph_sts.datasets.pairs import Pair, Sentence
+from jaxgraph_sts.errors import InputError
+from jaxgraph_sts.io.files import read_headerless_rows, read_lines, read_rows
+from jaxgraph_sts.tasks import NLI_CLASSES, ONE_TO_FIVE, ZERO_TO_FIVE, Task
+
+Rows = Iterator[Pair | None]
+
+
+def read_sick(path: Path) -> Rows:
+    for line, (a, b, score, judgment) in read_rows(
+        path, ("sentence_A", "sentence_B", "relatedness_score", "entailment_judgment")
+    ):
+        where = _where(path, line)
+        yield _pair(a, b, _score(score, ONE_TO_FIVE, where), where, _nli_class(judgment, where))
+
+
+def read_sample(path: Path, split: str) -> Rows:
+    for line, (part, a, b, score, judgment) in read_rows(
+        path, ("split", "sentence_a", "sentence_b", "score", "entailment")
+    ):
+        if part == split:
+            where = _where(path, line)
+            yield _pair(a, b, _score(score, ONE_TO_FIVE, where), where, _nli_class(judgment, where))
+
+
+def read_stsb(path: Path, origin: str | None = None) -> Rows:
+    """All rows, or those that came from the corpus `origin`."""
+    for line, (_, corpus, _, _, score, a, b) in read_headerless_rows(path, (7, 9)):
+        if origin is None or corpus.lower() == origin.lower():
+            where = _where(path, line)
+            yield _pair(a, b, _score(score, ZERO_TO_FIVE, where), where)
+
+
+def read_snli(path: Path) -> Rows:
+    for line, text in read_lines(path):
+        if not text.strip():
+            continue
+        where = _where(path, line)
+        try:
+            row = json.loads(text)
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"{where}: not JSON ({getattr(error, 'msg', 'nested too deeply')})") from None
+        label, a, b = (_text_field(row, key, where) for key in ("gold_label", "sentence1", "sentence2"))
+        if label == "-":  # The annotators did not agree.
+            yield None
+            continue
+        trees = [
+            _text_field(row, key, where) if row.get(key) else None for key in ("sentence1_parse", "sentence2_parse")
+        ]
+        entailment = _nli_class(label, where)
+        yield _pair(a, b, entailment, where, entailment, *trees)
+
+
+def read_quora(path: Path) -> Rows:
+    for line, (a, b, label) in read_rows(path, ("question1", "question2", "is_duplicate"), quoted=True):
+        where = _where(path, line)
+        duplicate = _binary(label, where)
+        # Quora's own file has a few empty questions.
+        yield _pair(a, b, duplicate, where) if a and b else None
+
+
+def read_quora_split(path: Path) -> Rows:
+    for line, (a, b, label) in read_headerless_rows(path, (3,)):
+        yield _pair(a, b, _binary(label, _where(path, line)), _where(path, line))
+
+
+def read_paws(path: Path) -> Rows:
+    return _read_paraphrases(path, ("sentence1", "sentence2", "label"))
+
+
+def read_mrpc(path: Path) -> Rows:
+    return _read_paraphrases(path, ("#1 String", "#2 String", "Quality"))
+
+
+def _read_paraphrases(path: Path, columns: tuple[str, str, str]) -> Rows:
+    for line, (a, b, label) in read_rows(path, columns):
+        yield _pair(a, b, _binary(label, _where(path, line)), _where(path, line))
+
+
+def _where(path: Path, line: int) -> str:
+    return f"{path}, line {line}"
+
+
+def _pair(
+    a: str,
+    b: str,
+    label: float,
+    where: str,
+    entailment: int | None = None,
+    tree_a: str | None = None,
+    tree_b: str | None = None,
+) -> Pair:
+    if not (a and b):
+        raise InputError(f"{where}: the {'second' if a else 'first'} sentence is empty")
+    return Pair(Sentence(a, tree_a), Sentence(b, tree_b), label, where, entailment)
+
+
+def _text_field(row: object, key: str, where: str) -> str:
+    value = row.get(key) if isinstance(row, dict) else None
+    if not isinstance(value, str):
+        raise InputError(f"{where}: the field {key} is missing or is not text")
+    return value.strip()
+
+
+def _score(text: str, task: Task, where: str) -> float:
+    try:
+        # No scale reaches a thousand, so a comma can only be a decimal one.
+        score = float(text.replace(",", "."))
+    except ValueError:
+        raise InputError(f"{where}: the score {text[:40]!r} is not a number") from None
+    if not task.values[0] <= score <= task.values[-1]:
+        raise InputError(f"{where}: the score {text} is outside {task.values[0]} to {task.values[-1]}")
+    return score
+
+
+def _nli_class(text: str, where: str) -> int:
+    if text.lower() not in NLI_CLASSES:
+        raise InputError(f"{where}: the label {text[:40]!r} is none of {', '.join(NLI_CLASSES)}")
+    return NLI_CLASSES.index(text.lower())
+
+
+def _binary(text: str, where: str) -> int:
+    try:
+        return (0, 1).index(float({"false": "0", "no": "0", "true": "1", "yes": "1"}.get(text.lower(), text)))
+    except ValueError:
+        raise InputError(f"{where}: the label {text[:40]!r} is neither 0 nor 1") from None

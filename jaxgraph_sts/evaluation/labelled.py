@@ -1,0 +1,106 @@
+"""A matcher's metrics on labelled pairs."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+
+from jaxgraph_sts.errors import InputError
+from jaxgraph_sts.evaluation.intervals import Interval, class_intervals, score_intervals
+from jaxgraph_sts.evaluation.metrics import Metrics, class_metrics, score_metrics
+from jaxgraph_sts.inference.engine import Engine, chunk_slices
+from jaxgraph_sts.inference.inputs import checked_labelled
+from jaxgraph_sts.inference.matcher import Matcher, checked_matcher
+from jaxgraph_sts.io.labels import BINARY_TASKS
+from jaxgraph_sts.progress import progress_bar
+from jaxgraph_sts.tasks import NLI_CLASSES
+
+CONFLICT_THRESHOLD = 0.5
+
+
+def evaluate(
+    matcher: Matcher,
+    pairs: Iterable[Sequence[str]],
+    labels: Iterable[Any],
+    *,
+    task: str | None = None,
+    scale: tuple[float, float] | None = None,
+    worst: int = 10,
+) -> dict[str, Any]:
+    """The task's figures by name, then their 95% "intervals" and the "worst" errors. An undefined figure is None.
+
+    Args:
+        labels: Numbers; 0 and 1, no and yes, or false and true; or the names of the NLI classes.
+        task: By default it follows from the labels. "conflict" must be named, and counts from a score of 0.5 on.
+        scale: The lowest and highest similarity. Without it, "mse" is given only for labels from 0 to 1.
+        worst: How many errors to list.
+    """
+    engine = checked_matcher(matcher).engine
+    rows, gold, task = checked_labelled(pairs, labels, task, scale)
+    if not (isinstance(worst, int) and worst >= 0):
+        raise InputError(f"worst must be a whole number from 0, not {worst!r}")
+    scores = scores_with_progress(engine, engine.bundle.calibration.task if task == "duplicate" else task, rows)
+    threshold = CONFLICT_THRESHOLD if task == "conflict" else matcher.threshold
+    found = task_metrics(task, scores, gold, threshold)
+    intervals = {
+        name: x for name, x in _intervals(task, scores, gold, threshold).items() if found.get(name) is not None
+    }
+    if task == "nli":
+        errors = (1 - scores[np.arange(len(rows)), gold.astype(int)]) * (scores.argmax(1) != gold)
+        shown = [np.take(NLI_CLASSES, classes) for classes in (gold.astype(int), scores.argmax(1))]
+    elif task in BINARY_TASKS:
+        errors, shown = np.abs(scores - gold) * ((scores >= threshold) != gold), [gold.astype(int), scores]
+    else:
+        placed = gold if _is_unit(gold) else (gold - gold.min()) / (np.ptp(gold) or 1)
+        errors, shown = np.abs(scores - placed), [gold * (scale[1] - scale[0]) + scale[0] if scale else gold, scores]
+    order = [row for row in np.argsort(-errors, kind="stable")[:worst].tolist() if errors[row]]
+    listed = [
+        {
+            "row": row,
+            "a": rows[row][0],
+            "b": rows[row][1],
+            "label": shown[0][row].item(),
+            "predicted": shown[1][row].item(),
+        }
+        for row in order
+    ]
+    return {"task": task, "pairs": len(rows), **found, "intervals": intervals, "worst": listed}
+
+
+def task_metrics(
+    task: str, scores: Float[np.ndarray, "pairs ..."], gold: Float[np.ndarray, " pairs"], threshold: float
+) -> Metrics:
+    if task == "nli":
+        return class_metrics(scores, scores.argmax(1), gold.astype(int))
+    if task == "similarity":
+        found = score_metrics(scores.astype(np.float64), gold)
+        return found if _is_unit(gold) else found | {"mse": None}
+    accepted = scores >= threshold
+    return class_metrics(np.stack([1 - scores, scores], axis=1), accepted.astype(int), gold.astype(int)) | {
+        "precision": float(gold[accepted].mean()) if accepted.any() else None,
+        "recall": float(accepted[gold == 1].mean()) if gold.any() else None,
+    }
+
+
+def _intervals(
+    task: str, scores: Float[np.ndarray, "pairs ..."], gold: Float[np.ndarray, " pairs"], threshold: float
+) -> dict[str, Interval]:
+    if task == "nli":
+        return class_intervals(scores, scores.argmax(1), gold.astype(int))
+    if task == "similarity":
+        return score_intervals(scores.astype(np.float64), gold)
+    return class_intervals(np.stack([1 - scores, scores], axis=1), (scores >= threshold).astype(int), gold.astype(int))
+
+
+def _is_unit(gold: Float[np.ndarray, " pairs"]) -> bool:
+    return bool(gold.min() >= 0 and gold.max() <= 1)
+
+
+def scores_with_progress(engine: Engine, task: str, rows: Sequence[tuple[str, str]]) -> Float[np.ndarray, "pairs ..."]:
+    head, parts = engine.task(task), []
+    with progress_bar("scoring", "pairs", len(rows)) as bar:
+        for chunk in chunk_slices([len(a) + len(b) for a, b in rows]):
+            parts.append(engine.predict(head, rows[chunk]))
+            bar.update(len(parts[-1]))
+    return np.concatenate(parts)

@@ -1,0 +1,1 @@
+"""Explanations: the edits that undo a pair's differences, their effects, and the page."""

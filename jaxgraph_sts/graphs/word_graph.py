@@ -1,0 +1,90 @@
+"""The graphs that `align` reads: dependency edges, each word's phrase, and word order. It can be jitted."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Int
+
+from jaxgraph_sts.syntax.arrays import ParseArrays
+from jaxgraph_sts.syntax.labels import RELATIONS
+
+# Relations that say the same in another construction: the passive, the dative shift and the possessive.
+_SAME_ROLE = {
+    "nsubj:pass": "obj",
+    "obl:agent": "nsubj",
+    "csubj:pass": "ccomp",
+    "aux:pass": "aux",
+    "iobj": "obl",
+    "nmod:poss": "nmod",
+}
+ROLES = np.array([RELATIONS.index(_SAME_ROLE.get(relation, relation)) for relation in RELATIONS])
+_CONJUNCT, _CASE, _MARK = (RELATIONS.index(name) for name in ("conj", "case", "mark"))
+
+
+class WordGraph(NamedTuple):
+    """Every word has one edge of each kind, so an edge is the place of its other end. A missing one is a loop."""
+
+    is_word: Bool[Array, " *words"]
+    tags: Int[Array, " *words"]
+    heads: Int[Array, " *words"]
+    relations: Int[Array, " *words"]
+    governors: Int[Array, " *words"]
+    """Heads, but a conjunct shares the head of the first conjunct."""
+    roles: Int[Array, " *words"]
+    """Relations to the governors, the same in the active and the passive."""
+    markers: Int[Array, " *words"]
+    """The word's preposition or subordinator."""
+    phrase_labels: Int[Array, " *words"]
+    """With the next two fields, the phrase node: the smallest phrase that holds the word and another."""
+    phrase_starts: Int[Array, " *words"]
+    phrase_ends: Int[Array, " *words"]
+
+
+def syntax_graph(parse: ParseArrays) -> WordGraph:
+    """One text."""
+    heads, relations, starts, ends = map(
+        jnp.asarray, (parse.heads, parse.relations, parse.span_starts, parse.span_ends)
+    )
+    words = jnp.arange(len(heads))
+    is_word = words < parse.length
+    first = jnp.where(relations == _CONJUNCT, heads, words)
+
+    marks = (heads[None, :] == words[:, None]) & (is_word & ((relations == _CASE) | (relations == _MARK)))[None, :]
+    markers = jnp.where(marks.any(1), marks.argmax(1), words)
+    markers = jnp.where((markers == words) & (markers[first] != first), markers[first], markers)
+
+    labels = jnp.asarray(parse.span_labels)[:, 0]
+    holds = (starts[None, :] <= words[:, None]) & (words[:, None] < ends[None, :])
+    holds &= ((labels > 0) & (ends - starts > 1))[None, :]
+    phrases, has_phrase = jnp.where(holds, (ends - starts)[None, :], len(words) + 1).argmin(1), holds.any(1)
+    return WordGraph(
+        is_word=is_word,
+        tags=jnp.asarray(parse.penn_tags),
+        heads=heads,
+        relations=relations,
+        governors=heads[first],
+        roles=jnp.asarray(ROLES)[relations[first]],
+        markers=markers,
+        phrase_labels=jnp.where(has_phrase, labels[phrases], 0),
+        phrase_starts=jnp.where(has_phrase, starts[phrases], words),
+        phrase_ends=jnp.where(has_phrase, ends[phrases], words + 1),
+    )
+
+
+def order_graph(parse: ParseArrays) -> WordGraph:
+    """The control for what the parse is worth: the same edges, drawn from word order alone."""
+    words = jnp.arange(parse.heads.shape[0])
+    nothing, second_left = jnp.zeros_like(words), jnp.maximum(words - 2, 0)
+    return WordGraph(
+        is_word=words < parse.length,
+        tags=nothing,
+        heads=second_left,
+        relations=nothing,
+        governors=second_left,
+        roles=nothing,
+        markers=jnp.maximum(words - 1, 0),
+        phrase_labels=nothing,
+        phrase_starts=second_left,
+        phrase_ends=jnp.minimum(words + 3, parse.length),
+    )

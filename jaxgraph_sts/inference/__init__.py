@@ -1,0 +1,1 @@
+"""`Matcher`, the engines behind it, and the saved bundle."""

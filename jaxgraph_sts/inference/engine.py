@@ -1,0 +1,139 @@
+"""From checked texts to scores and vectors: what every kind of model offers a `Matcher`."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+from jaxtyping import Bool, Float
+
+from jaxgraph_sts.errors import InputError
+from jaxgraph_sts.features.records import Records
+from jaxgraph_sts.inference.bundle import Bundle
+from jaxgraph_sts.inference.scoring import task_scores
+from jaxgraph_sts.tasks import NLI_CLASSES, Task
+from jaxgraph_sts.text.evidence import Evidence
+from jaxgraph_sts.text.spelling import spelt_out
+from jaxgraph_sts.text.tokenizer import Words
+
+_WORDS_PER_CHUNK = 100_000
+# Only identical texts score 1, however long the others are.
+HIGHEST = 0.999
+_ENTAILMENT, _NEUTRAL = NLI_CLASSES.index("entailment"), NLI_CLASSES.index("neutral")
+PIECES_A_WORD = 2
+
+
+@dataclass(slots=True)
+class Encoding:
+    """What is kept of a text, so that it is encoded once."""
+
+    vector: Float[np.ndarray, " width"]
+    records: Records | None = None
+    """The parse, from a model that needs it for the vector."""
+    readable: bool = True
+
+
+class Engine(ABC):
+    least_cosine = -1.0
+    """Under the model's own threshold, texts that are further apart than this are no candidates."""
+    sees_past_shared_text = False
+
+    def __init__(self, bundle: Bundle) -> None:
+        self.bundle = bundle
+        self.tasks = {task.name: task for task in bundle.model.config.tasks}
+        self.width = bundle.model.config.sentence_width
+
+    @abstractmethod
+    def words(self, text: str) -> Words:
+        """Of a checked text."""
+
+    @abstractmethod
+    def read(self, texts: Iterable[Words]) -> dict[Words, Records]:
+        """Parses the texts."""
+
+    @abstractmethod
+    def encode(self, texts: Iterable[Words]) -> dict[Words, Encoding]:
+        """Gives the texts their vectors."""
+
+    @abstractmethod
+    def word_scores(
+        self,
+        task: Task,
+        pairs: Sequence[tuple[Words, Words]],
+        known: Mapping[Words, Encoding] | None = None,
+        at_least: float = 0.0,
+        top_k: int | None = None,
+        *,
+        bulk: bool = False,
+    ) -> Float[np.ndarray, "pairs ..."]:
+        """The `known` texts are not encoded again. `bulk` says that the call is one of many, and no one waits for it.
+
+        A score that is under `at_least`, or under the `top_k` best, may be given as any other that is.
+        """
+
+    @abstractmethod
+    def attention(self, a: Words, b: Words) -> Float[np.ndarray, "a b"]:
+        """How strongly the model links each two words."""
+
+    @abstractmethod
+    def warmup(self, longest: int, *, vectors: bool) -> None:
+        """Compiles what scoring needs for texts of up to `longest` words, and with `vectors` what encoding does."""
+
+    def training_records(self, pairs: Sequence[tuple[Words, Words]]) -> list[tuple[Records, Records]]:
+        """The pairs as the whole network takes them."""
+        records = self.read(chain.from_iterable(pairs))
+        return [(records[a], records[b]) for a, b in pairs]
+
+    def evidence(self, premise: Words, hypothesis: Words) -> tuple[Evidence, ...]:
+        """Each claim's verdict, from a model that judges them one by one."""
+        return ()
+
+    def task(self, name: str) -> Task:
+        if not isinstance(name, str) or name not in self.tasks:
+            raise InputError(f"this model has no {name!r} task: it has {', '.join(map(repr, self.tasks))}")
+        return self.tasks[name]
+
+    def predict(self, task: Task, pairs: Sequence[tuple[str, str]]) -> Float[np.ndarray, "pairs ..."]:
+        scores = [default_scores(task, np.zeros(0, bool))]
+        for chunk in chunk_slices([len(a) + len(b) for a, b in pairs]):
+            words = {text: self.words(text) for text in set(chain.from_iterable(pairs[chunk]))}
+            scores.append(self.word_scores(task, [(words[a], words[b]) for a, b in pairs[chunk]]))
+        return np.concatenate(scores)
+
+    def scores_of(self, task: Task, logits: Float[np.ndarray, "pairs values"]) -> Float[np.ndarray, "pairs ..."]:
+        if task.name == "duplicate":
+            logits = self.bundle.calibration.applied(logits)
+        odds = np.exp(logits - logits.max(1, keepdims=True))
+        found = task_scores(odds / odds.sum(1, keepdims=True), task)
+        return found if task.name == "nli" else self.below_one(found)
+
+    def below_one(self, scores: Float[np.ndarray, " pairs"]) -> Float[np.ndarray, " pairs"]:
+        return np.minimum(scores, HIGHEST)
+
+
+def chunk_slices(characters: Sequence[int]) -> list[slice]:
+    """Runs of rows that are read together, so that memory does not grow with their number."""
+    if sum(characters) + len(characters) < _WORDS_PER_CHUNK:
+        return [slice(None)] if characters else []
+    chunk_of = np.cumsum(np.array(characters, int) // 5 + 1) // _WORDS_PER_CHUNK
+    starts = np.unique(chunk_of, return_index=True)[1].tolist()
+    return [slice(start, end) for start, end in zip(starts, [*starts[1:], None], strict=False)]
+
+
+def ranking_scores(scores: Float[np.ndarray, "pairs ..."]) -> Float[np.ndarray, " pairs"]:
+    return scores[:, _ENTAILMENT] if scores.ndim == 2 else scores
+
+
+def default_scores(task: Task, identical: Bool[np.ndarray, " pairs"]) -> Float[np.ndarray, "pairs ..."]:
+    """The values of the pairs that no model is asked about: identical ones, and those that it cannot read."""
+    if task.name == "nli":
+        return np.eye(len(NLI_CLASSES), dtype=np.float32)[np.where(identical, _ENTAILMENT, _NEUTRAL)]
+    return (identical & (task.name != "conflict")).astype(np.float32)
+
+
+def unreadable_encoding(words: Words, width: int) -> Encoding:
+    """Its vector is drawn from its spelling, so that it finds only itself."""
+    signs = np.frombuffer(hashlib.shake_256(" ".join(spelt_out(words)).encode()).digest(width), np.uint8) % 2
+    return Encoding((2.0 * signs - 1) / np.sqrt(width), readable=False)

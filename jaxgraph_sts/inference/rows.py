@@ -1,0 +1,82 @@
+"""The texts and labels in a table's rows, checked so that an error names the file and the line."""
+
+import logging
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+from jaxtyping import Float
+
+from jaxgraph_sts.errors import InputError
+from jaxgraph_sts.inference.inputs import checked_text
+from jaxgraph_sts.inference.matcher import Matcher
+from jaxgraph_sts.io.labels import label_values, task_of
+from jaxgraph_sts.io.output import cell_text
+from jaxgraph_sts.io.tables import Row, Table
+from jaxgraph_sts.progress import progress_bar
+from jaxgraph_sts.text.words import MAX_TEXT_WORDS, words_of
+
+logger = logging.getLogger(__name__)
+
+_ROWS, _CHARACTERS = 8192, 4_000_000
+
+
+def text_in(table: Table, row: Row, side: int = 0, *, truncate: bool = False, limit: int = MAX_TEXT_WORDS) -> str:
+    cell = row.cells[table.places[side]]
+    if isinstance(cell, list | dict | bytes):
+        raise InputError(f"{table.where(row)}: {table.names[table.places[side]]!r} holds no text")
+    text = cell_text(cell)
+    if len(text) <= limit:
+        return text
+    try:
+        return checked_text(text, table.where(row), limit=limit)
+    except InputError as error:
+        if not truncate:
+            raise
+        logger.warning("%s, so it is cut", error)
+        return " ".join(words_of(text))
+
+
+def scored_rows(
+    matcher: Matcher, table: Table, task: str, *, truncate: bool, across_hosts: bool
+) -> Iterator[tuple[Row, Float[np.ndarray, "..."]]]:
+    """A chunk at a time, so a table may be of any length."""
+
+    def next_chunk() -> Iterator[tuple[Row, tuple[str, str]]]:
+        size = 0
+        for row in islice(table.rows, _ROWS):
+            yield row, (text_in(table, row, 0, truncate=truncate), text_in(table, row, 1, truncate=truncate))
+            if (size := size + sum(len(cell) for cell in row.cells if isinstance(cell, str))) > _CHARACTERS:
+                return
+
+    with progress_bar("scoring", "pairs") as bar:
+        while chunk := list(next_chunk()):
+            rows, pairs = zip(*chunk, strict=True)
+            yield from zip(rows, matcher.predict(pairs, task=task, across_hosts=across_hosts), strict=True)
+            bar.update(len(rows))
+
+
+def labelled_rows(
+    table: Table, task: str | None, scale: tuple[float, float] | None, limit: int = MAX_TEXT_WORDS
+) -> tuple[list[Row], list[tuple[str, str]], Float[np.ndarray, " pairs"], str]:
+    """The rows, their pairs, their labels as numbers, and the task."""
+    if not (rows := list(table.rows)):
+        raise InputError(f"{table.path} has no pairs")
+    pairs = [(text_in(table, row, 0, limit=limit), text_in(table, row, 1, limit=limit)) for row in rows]
+    for row, pair in zip(rows, pairs, strict=True):
+        if not all(map(str.strip, pair)):
+            raise InputError(f"{table.where(row)}: a labelled pair has an empty text")
+    labels = [cell_text(row.cells[table.places[2]]) for row in rows]
+    task = task or ("similarity" if scale else task_of(labels))
+    return rows, pairs, label_values(labels, task, scale, lambda index: table.where(rows[index])), task
+
+
+def grouped_rows(table: Table, limit: int) -> tuple[list[str], list[str]]:
+    """The texts and their groups. Letter case and spaces around it do not make another group."""
+    texts, groups = [], []
+    for row in table.rows:
+        texts.append(text_in(table, row, limit=limit))
+        groups.append(cell_text(row.cells[table.places[1]]).strip().casefold())
+        if not (texts[-1].strip() and groups[-1]):
+            raise InputError(f"{table.where(row)}: the {'text' if groups[-1] else 'group'} is empty")
+    return texts, groups

@@ -1,0 +1,1 @@
+"""Files: users' tables in and out, atomic writes, and versioned descriptions."""

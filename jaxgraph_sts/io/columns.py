@@ -1,0 +1,85 @@
+"""Which of a table's columns hold the texts and the labels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from jaxgraph_sts.errors import InputError
+from jaxgraph_sts.io.files import column_key
+
+_TEXT = "text question sentence query prompt utterance message".split()
+_OTHER_TEXT = "content body title subject description".split()
+_PAIRS = [(f"{stem}{a}", f"{stem}{b}") for stem in (*_TEXT, "sent", "q", "s") for a, b in ("12", "ab")]
+_PAIRS += [("a", "b"), ("premise", "hypothesis"), ("anchor", "positive"), ("1string", "2string")]
+_PAIRS += [("first", "second"), ("left", "right"), ("query", "candidate"), ("source", "target")]
+_LABELS = {
+    "similarity": "score similarity relatednessscore relatedness".split(),
+    "duplicate": "isduplicate duplicate paraphrase isparaphrase quality".split(),
+    "nli": "goldlabel entailment entailmentjudgment entailmentlabel".split(),
+    "conflict": "conflict isconflict".split(),
+}
+
+
+@dataclass(frozen=True)
+class ColumnSpec:
+    """One column, or two that belong together."""
+
+    what: str
+    flag: str
+    usual: tuple[tuple[tuple[str, ...], ...], ...]
+    """Ranks of equally good choices of names. The first rank that the header has settles it."""
+    chosen: tuple[str, ...] = ()
+
+    @property
+    def count(self) -> int:
+        return len(self.usual[0][0])
+
+    def choices(self, names: Sequence[str]) -> list[tuple[int, ...]]:
+        if self.chosen and all(names.count(name) == 1 for name in self.chosen):
+            return [tuple(map(names.index, self.chosen))]
+        keys = [column_key(name) or name for name in names]
+        for rank in ((tuple(column_key(name) or name for name in self.chosen),),) if self.chosen else self.usual:
+            if found := [choice for choice in rank if set(choice) <= set(keys)]:
+                if twice := [key for choice in found for key in choice if keys.count(key) > 1]:
+                    raise InputError(f"two columns are named {names[keys.index(twice[0])]!r}")
+                return [tuple(map(keys.index, choice)) for choice in found]
+        return []
+
+    def places(self, names: Sequence[str]) -> tuple[int, ...]:
+        choices = self.choices(names)
+        if len(choices) == 1:
+            return choices[0]
+        if choices:
+            options = " or ".join(" with ".join(repr(names[place]) for place in choice) for choice in choices)
+            raise InputError(f"{self.what} could be in {options}: choose with {self.flag}")
+        listed = ", ".join(repr(name[:30]) for name in names[:12]) + " and more" * (len(names) > 12)
+        if self.chosen:
+            raise InputError(f"{self.flag} names {' and '.join(map(repr, self.chosen))}, but the columns are {listed}")
+        raise InputError(f"none of the columns {listed} has a usual name for {self.what}: choose with {self.flag}")
+
+
+def _singly(names: Sequence[str]) -> tuple[tuple[str, ...], ...]:
+    return tuple((name,) for name in names)
+
+
+def text_column(chosen: str | None = None) -> ColumnSpec:
+    usual = _singly([name + ending for name in _TEXT for ending in ("", "s", "text")]), _singly(_OTHER_TEXT)
+    return ColumnSpec("the texts", "--column", usual, (chosen,) if chosen else ())
+
+
+def pair_columns(chosen: Sequence[str] | None = None) -> ColumnSpec:
+    return ColumnSpec("the pairs", "--columns", (tuple(_PAIRS),), tuple(chosen or ()))
+
+
+def label_column(chosen: str | None = None, task: str | None = None) -> ColumnSpec:
+    # Labels of conflict look like those of duplicates and mean the opposite, so they are taken only when asked for.
+    every = ["label", "labels", "gold", *(x for own, names in _LABELS.items() if own != "conflict" for x in names)]
+    usual = ([_singly([*every[:3], *_LABELS[task]])] if task else []) + [_singly(every)]
+    return ColumnSpec("the labels", "--label-column", tuple(usual), (chosen,) if chosen else ())
+
+
+def group_column(chosen: str) -> ColumnSpec:
+    return ColumnSpec("the groups", "--group-column", (_singly(["group"]),), (chosen,))
+
+
+def id_column(chosen: str) -> ColumnSpec:
+    return ColumnSpec("the ids", "--id-column", (_singly(["id"]),), (chosen,))

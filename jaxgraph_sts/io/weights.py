@@ -1,0 +1,45 @@
+"""Named arrays as safetensors files."""
+
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+
+from jaxgraph_sts.errors import InputError
+from jaxgraph_sts.io.storage import atomic_write
+
+Weights = dict[str, np.ndarray]
+
+
+_SMALL_TABLE = 1000
+
+
+def quantize_weights(weights: Weights) -> Weights:
+    """Piece tables in 8 bits with a scale for each row, and the rest in 16. `load_weights` expands them."""
+    compact: Weights = {}
+    for name, value in weights.items():
+        if name.endswith(".embedding") and len(value) > _SMALL_TABLE:
+            scales = np.maximum(np.abs(value).max(1, keepdims=True), 1e-12) / 127
+            compact |= {name: np.round(value / scales).astype(np.int8), _scales_of(name): scales}
+        else:
+            compact[name] = value.astype(np.float16)
+    return compact
+
+
+def save_weights(path: Path, weights: Weights) -> None:
+    with atomic_write(path) as partial:
+        partial.write_bytes(safetensors.numpy.save({name: np.asarray(x, order="C") for name, x in weights.items()}))
+
+
+def load_weights(path: Path) -> Weights:
+    try:
+        weights = safetensors.numpy.load_file(path)
+        for name in [name for name, value in weights.items() if value.dtype == np.int8]:
+            weights[name] = weights[name] * weights.pop(_scales_of(name))
+    except (OSError, KeyError, safetensors.SafetensorError) as error:
+        raise InputError(f"{path} is missing or damaged: {error}") from None
+    return weights
+
+
+def _scales_of(table: str) -> str:
+    return f"{table.removesuffix('.embedding')}.scales"

@@ -1,1 +1,0 @@
-"""The matcher and its explanations."""

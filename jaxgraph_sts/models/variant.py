@@ -1,0 +1,103 @@
+"""What a trainable model declares about itself: how it is built, its options, and how it likes to be trained."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from flax import nnx
+
+from jaxgraph_sts.errors import InputError
+from jaxgraph_sts.features.records import Records
+from jaxgraph_sts.io.weights import Weights
+from jaxgraph_sts.runtime.weights import with_weights
+from jaxgraph_sts.tasks import Task
+
+
+def flag(name: str) -> str:
+    """The command-line flag of a setting."""
+    return f"--{name.replace('_', '-')}"
+
+
+@dataclass(frozen=True)
+class Option:
+    """A setting, which becomes a flag of `experiments/train.py`. It has the type of its default.
+
+    Attributes:
+        default: A string, a number or a truth value.
+        help: Its line in `--help`.
+        least: The lowest value that a number may have.
+        below: A number must stay under this.
+        choices: The only values that it may have, if there are any.
+    """
+
+    default: Any
+    help: str
+    least: float = -math.inf
+    below: float = math.inf
+    choices: Sequence[str] = ()
+
+    def check(self, name: str, value: Any) -> None:
+        """Raises `ValueError` if the setting `name` cannot have that value."""
+        kind = type(self.default)
+        if type(value) is not kind and (type(value), kind) != (int, float):
+            raise InputError(f"{flag(name)} must be of type {kind.__name__}, not {value!r}")
+        if self.choices and value not in self.choices:
+            raise InputError(f"{flag(name)} must be one of {', '.join(self.choices)}, not {value!r}")
+        if kind in (int, float) and not self.least <= value < self.below:
+            upper = f" and below {self.below}" if self.below < math.inf else ""
+            raise InputError(f"{flag(name)} must be at least {self.least}{upper}, not {value}")
+
+
+class Range(NamedTuple):
+    """The values that tuning tries for a setting. With a `step` they are whole numbers."""
+
+    low: float
+    high: float
+    step: int | None = None
+    log: bool = False
+
+
+SHARED_OPTIONS = {
+    "width": Option(300, "of the word, phrase and sentence nodes", 1),
+    "dropout": Option(0.0, "on the node features and on both branches of each step", 0, 1),
+    "extended_head": Option(True, "give the head the cosine or, for NLI, the order of the two sentences"),
+}
+
+
+@dataclass(frozen=True)
+class Variant:
+    """A model that `--variant` can name.
+
+    Attributes:
+        build: Makes the `nnx.Module`, as `build(config, rngs=rngs)`.
+        config: A frozen dataclass. It is given `tasks`, `encoder_width`, and each setting that it has a field for.
+        settings: The defaults in which the variant departs from the usual ones.
+        options: The settings that it adds, by name.
+        paper: The settings of `--preset paper`.
+        search: What tuning searches, beside the learning rate and dropout.
+        needs_phrases: Whether it reads constituents, which spaCy's parser does not give.
+        check: Raises `ValueError` for settings that do not go together. It gets them all, by name.
+        fit_weights: Gives initial weights by name, from the config and the records of some training sentences.
+        strict_prefixes: `--init-from` refuses a run that has weights under these names which this model lacks.
+    """
+
+    build: Callable[..., Any]
+    config: type
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    options: Mapping[str, Option] = field(default_factory=dict)
+    paper: Mapping[str, Any] = field(default_factory=dict)
+    search: Mapping[str, Range] = field(default_factory=dict)
+    needs_phrases: bool = True
+    check: Callable[[Mapping[str, Any]], None] | None = None
+    fit_weights: Callable[[Any, Sequence[Records]], Weights] | None = None
+    strict_prefixes: tuple[str, ...] = ()
+
+    def stored_config(self, stored: dict[str, Any]) -> Any:
+        """The config, from its fields as JSON holds them."""
+        tasks = tuple(Task(task["name"], tuple(task["values"])) for task in stored["tasks"])
+        return self.config(**stored | {"tasks": tasks})
+
+    def restore(self, config: Any, weights: Weights) -> Any:
+        """The model, holding these weights."""
+        return with_weights(lambda: self.build(config, rngs=nnx.Rngs(0)), weights)

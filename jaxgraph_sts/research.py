@@ -1,0 +1,65 @@
+"""The names for research: our batches as jraph graphs, and variants of your own."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from jaxgraph_sts.errors import InputError
+from jaxgraph_sts.features.encoder import open_encoder
+from jaxgraph_sts.features.spec import encoder_spec
+from jaxgraph_sts.features.texts import featurize_texts
+from jaxgraph_sts.graphs.batches import PairBatch, padded_batch, slots_needed
+from jaxgraph_sts.graphs.constituency import NO_PHRASES, PhraseNodes, constituency_graphs
+from jaxgraph_sts.graphs.dependency import dependency_graphs
+from jaxgraph_sts.graphs.schema import PADDING, Edges, EdgeType, Layout, Nodes, NodeType
+from jaxgraph_sts.inference.inputs import checked_pairs
+from jaxgraph_sts.models.outputs import Outputs
+from jaxgraph_sts.models.siamese import siamese_variant
+from jaxgraph_sts.models.variant import Option, Range, Variant
+from jaxgraph_sts.models.variants import register_variant
+from jaxgraph_sts.syntax.parser import bundled_parser
+from jaxgraph_sts.text.words import words_of
+from jaxgraph_sts.training.experiment import run_experiment
+
+__all__ = [
+    "NO_PHRASES",
+    "PADDING",
+    "EdgeType",
+    "Edges",
+    "NodeType",
+    "Nodes",
+    "Option",
+    "Outputs",
+    "PairBatch",
+    "PhraseNodes",
+    "Range",
+    "Variant",
+    "constituency_graphs",
+    "dependency_graphs",
+    "pair_batch",
+    "register_variant",
+    "run_experiment",
+    "siamese_variant",
+]
+
+
+def pair_batch(
+    pairs: Iterable[Sequence[str]], *, features: str = "minilm", encoder: str = "", phrases: PhraseNodes = NO_PHRASES
+) -> PairBatch:
+    """The pairs as a model gets them: parsed, with a vector for each word, and padded to the longest text.
+
+    Args:
+        pairs: At least one pair of English texts.
+        features: The word vectors, as the flag `--features` names them.
+        encoder: A model, folder or file in place of theirs, as for `--encoder`.
+        phrases: Which phrases `constituency_graphs` will need room for.
+
+    Raises:
+        ValueError: If a text cannot be used, or the word vectors cannot be found.
+    """
+    texts = [words_of(text) for pair in checked_pairs(pairs, truncate=False) for text in pair]
+    if not (texts and all(texts)):
+        raise InputError("a batch needs at least one pair, and a word in each text")
+    records = featurize_texts(texts, bundled_parser("float32"), open_encoder(encoder_spec(features, encoder)))
+    layout = Layout(*np.max([slots_needed(text, phrases) for text in records], axis=0).tolist())
+    return padded_batch([*zip(records[::2], records[1::2], strict=True)], layout, len(records) // 2)

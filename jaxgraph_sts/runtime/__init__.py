@@ -1,0 +1,1 @@
+"""Running networks: compiling, buckets, precision, devices and hosts."""

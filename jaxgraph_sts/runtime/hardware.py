@@ -1,0 +1,40 @@
+"""What the devices at hand can do, and how arrays are laid over them."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal, get_args
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from jaxgraph_sts.errors import InputError
+
+Precision = Literal["auto", "float32", "bfloat16"]
+"""Of the factors in the layers' products. Sums, and everything else, are always in float32.
+
+On a CPU, "auto" also gives a two-stage model's frozen transformer 8-bit factors."""
+
+
+def on_cpu() -> bool:
+    return jax.default_backend() == "cpu"
+
+
+def resolve_precision(precision: str) -> Precision:
+    """Turns "auto" into bfloat16 where the hardware multiplies it, since emulating it is slower than float32."""
+    if precision not in get_args(Precision):
+        raise InputError(f"the precision must be one of {', '.join(get_args(Precision))}, not {precision!r}")
+    return "bfloat16" if precision == "bfloat16" or (precision == "auto" and _has_bfloat16()) else "float32"
+
+
+def _has_bfloat16() -> bool:
+    if not on_cpu():
+        return float(getattr(jax.local_devices()[0], "compute_capability", "inf")) >= 8
+    flags = Path("/proc/cpuinfo")
+    return flags.exists() and "avx512_bf16" in flags.read_text()
+
+
+def shardings(devices: Sequence[jax.Device]) -> tuple[NamedSharding, NamedSharding]:
+    """One that deals an array's rows out to the devices, and one that gives each of them all of it."""
+    mesh = Mesh(np.array(devices), ("rows",))
+    return NamedSharding(mesh, PartitionSpec("rows")), NamedSharding(mesh, PartitionSpec())

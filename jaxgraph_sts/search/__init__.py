@@ -1,0 +1,1 @@
+"""Finding texts among many: `Index` and `deduplicate`."""

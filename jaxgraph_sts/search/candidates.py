@@ -1,0 +1,91 @@
+"""Each vector's nearest earlier ones: by exact products while they are few, and then within k-means cells (IVF)."""
+
+import warnings
+from collections.abc import Iterator
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from jaxgraph_sts.progress import progress_bar
+from jaxgraph_sts.search.groups import NONE
+from jaxgraph_sts.search.neighbours import Found, nearest
+
+EXACT_UP_TO = 10_000
+PROBES = 10
+"""How many of its nearest cells a vector searches."""
+_SAMPLED_A_CELL, _ROUNDS = 40, 6
+_BLOCK = 1024
+Rows = Int[np.ndarray, " rows"]
+
+
+def nearest_earlier(vectors: Float[np.ndarray, "rows width"], count: int) -> Found:
+    """Where a row has too few, the key is `NONE`. The same vectors always give the same result."""
+    keys, cosines = np.full((len(vectors), count), NONE, np.int32), np.full((len(vectors), count), -np.inf, np.float32)
+    cells = list(_cells(vectors))
+    with progress_bar("finding candidates", "cells", len(cells)) as bar:
+        for members, queries in cells:
+            for stored in _blocks(members):
+                matrix = vectors[stored].astype(np.float32)
+                for asked in _blocks(queries[queries > stored[0]]):
+                    found = np.where(
+                        stored[None] < asked[:, None], vectors[asked].astype(np.float32) @ matrix.T, -np.inf
+                    )
+                    _keep_best(keys, cosines, asked, stored, found)
+            bar.update()
+    return keys, cosines
+
+
+def _keep_best(
+    keys: Int[np.ndarray, "rows count"],
+    cosines: Float[np.ndarray, "rows count"],
+    asked: Rows,
+    stored: Rows,
+    found: Float[np.ndarray, "asked stored"],
+) -> None:
+    """Each row's best takes the place of its worst so far, until none is better. Most rows drop out at once."""
+    while len(asked):
+        best = found.argmax(1)
+        values = found[np.arange(len(asked)), best]
+        better = np.flatnonzero(values > cosines[asked, -1])
+        asked, found, best = asked[better], found[better], best[better]
+        found[np.arange(len(asked)), best] = -np.inf
+        keys[asked, -1], cosines[asked, -1] = stored[best], values[better]
+        order = asked[:, None], np.argsort(-cosines[asked], axis=1, kind="stable")
+        keys[asked], cosines[asked] = keys[order], cosines[order]
+
+
+def _cells(vectors: Float[np.ndarray, "rows width"]) -> Iterator[tuple[Rows, Rows]]:
+    """Each cell's members, and the rows that search it, both in order."""
+    rows = np.arange(len(vectors))
+    if len(vectors) <= EXACT_UP_TO:
+        yield rows, rows
+        return
+    centres = _centres(vectors)
+    cells = np.arange(len(centres))
+    probed = np.concatenate(
+        [
+            nearest(cells[None], vectors[own].astype(np.float32) @ centres.T, min(PROBES, len(cells)))[0]
+            for own in _blocks(rows)
+        ]
+    )
+
+    def by_cell(chosen: Int[np.ndarray, "rows cells"]) -> list[Rows]:
+        ends = np.bincount(chosen.ravel(), minlength=len(cells)).cumsum()
+        return np.split(np.argsort(chosen.ravel(), kind="stable") // chosen.shape[1], ends[:-1])
+
+    yield from zip(by_cell(probed[:, :1]), by_cell(probed), strict=True)
+
+
+def _centres(vectors: Float[np.ndarray, "rows width"]) -> Float[np.ndarray, "cells width"]:
+    from scipy.cluster.vq import kmeans2
+
+    count = int(1.5 * len(vectors) ** 0.5)
+    sample = vectors[np.random.default_rng(0).permutation(len(vectors))[: _SAMPLED_A_CELL * count]].astype(np.float32)
+    with warnings.catch_warnings(action="ignore"):  # Copies leave cells empty, which would waste probes.
+        centres, labels = kmeans2(sample, sample[:count], _ROUNDS, minit="matrix")
+    centres = centres[np.unique(labels)]
+    return centres / np.linalg.norm(centres, axis=1, keepdims=True).clip(1e-9)
+
+
+def _blocks(rows: Rows) -> list[Rows]:
+    return [rows[start : start + _BLOCK] for start in range(0, len(rows), _BLOCK)]

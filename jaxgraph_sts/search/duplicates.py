@@ -1,0 +1,87 @@
+"""Groups of texts that say the same."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from jaxgraph_sts.inference.engine import Encoding, Engine, chunk_slices
+from jaxgraph_sts.inference.inputs import checked_texts
+from jaxgraph_sts.inference.matcher import Matcher, checked_matcher
+from jaxgraph_sts.progress import progress_bar
+from jaxgraph_sts.search.candidates import nearest_earlier
+from jaxgraph_sts.search.groups import NONE, leaders_of
+from jaxgraph_sts.search.neighbours import Found
+from jaxgraph_sts.search.own_parts import OwnParts
+from jaxgraph_sts.search.thresholds import search_limits
+from jaxgraph_sts.text.spelling import spelt_out
+from jaxgraph_sts.text.tokenizer import Words
+
+CANDIDATES = 5
+
+
+@dataclass(frozen=True)
+class Duplicates:
+    """The result of `deduplicate`.
+
+    Attributes:
+        groups: Each row's group, numbered from 0 in the order of their first rows.
+        kept: Each group's first row, so `kept[groups[i]]` is the row that row `i` repeats.
+    """
+
+    groups: Int[np.ndarray, " rows"]
+    kept: Int[np.ndarray, " groups"]
+
+
+def deduplicate(
+    texts: Iterable[str], matcher: Matcher | None = None, threshold: float | None = None, *, truncate: bool = False
+) -> Duplicates:
+    """Groups the texts. Each is confirmed against its group's first row, so no chain of near matches joins two.
+
+    Args:
+        texts: An empty one is a group by itself.
+        matcher: By default the bundled "fast".
+        threshold: The score from which two texts are duplicates; by default the matcher's `search_threshold`.
+        truncate: Cut texts past the limit, with a warning.
+    """
+    rows = checked_texts(texts, "texts", truncate=truncate)
+    matcher = Matcher.from_pretrained() if matcher is None else matcher
+    engine, (least, least_cosine) = checked_matcher(matcher).engine, search_limits(matcher, threshold)
+    task, parts = engine.task(engine.bundle.calibration.task), OwnParts(engine)
+    parts.add(enumerate(rows))
+    firsts, encodings, (candidates, cosines) = candidate_rows(engine, rows, parts)
+
+    def scores(pairs: Int[np.ndarray, "pairs 2"]) -> Float[np.ndarray, " pairs"]:
+        words = {row: parts.words(rows[row]) for row in np.unique(pairs).tolist()}
+        known = {own: encodings[row] for row, (_, own) in words.items()}
+        asked = [(words[a][0], words[b][0]) for a, b in pairs.tolist()]
+        return engine.word_scores(task, asked, known, least, bulk=True)
+
+    candidates[cosines < least_cosine] = NONE
+    kept, groups = np.unique(leaders_of(candidates, cosines, scores, least)[firsts], return_inverse=True)
+    return Duplicates(groups, kept)
+
+
+def candidate_rows(
+    engine: Engine, texts: Sequence[str], parts: OwnParts
+) -> tuple[Int[np.ndarray, " rows"], dict[int, Encoding], Found]:
+    """For each row the first with the same words and, if that is itself, its encoding and its nearest earlier rows."""
+    firsts, seen, encodings = np.arange(len(texts)), dict[str, int](), dict[int, Encoding]()
+    with progress_bar("encoding", "rows", len(texts)) as bar:
+        for chunk in chunk_slices([len(text) for text in texts]):
+            rows, new = range(len(texts))[chunk], dict[int, Words]()
+            for row in rows:
+                words, own = parts.words(texts[row])
+                if words:
+                    firsts[row] = first = seen.setdefault(" ".join(spelt_out(words)), row)
+                    new |= {row: own} if first == row else {}
+            encoded = engine.encode(new.values())
+            encodings |= {row: encoding for row, own in new.items() if (encoding := encoded[own]).readable}
+            bar.update(len(rows))
+    keys = np.array([*encodings], int)
+    vectors = np.array([x.vector for x in encodings.values()], np.float16).reshape(len(keys), engine.width)
+    found, near = nearest_earlier(vectors, CANDIDATES)
+    candidates, cosines = np.full((len(texts), CANDIDATES), NONE, np.int32), np.zeros((len(texts), CANDIDATES), "f")
+    candidates[keys], cosines[keys] = np.where(found == NONE, NONE, keys[found]), near
+    return firsts, encodings, (candidates, cosines)

@@ -1,0 +1,291 @@
+"""Stored texts, and the lookup of a new one among them."""
+
+import copy
+import json
+import threading
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from numbers import Integral
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from jaxgraph_sts.errors import InputError
+from jaxgraph_sts.features.records import Records, empty_records
+from jaxgraph_sts.inference.engine import Encoding, chunk_slices, ranking_scores
+from jaxgraph_sts.inference.inputs import checked_sequence, checked_text, checked_texts
+from jaxgraph_sts.inference.matcher import Matcher, checked_matcher
+from jaxgraph_sts.io.generations import read_generation, write_generation
+from jaxgraph_sts.io.weights import load_weights, save_weights
+from jaxgraph_sts.progress import progress_bar
+from jaxgraph_sts.search.duplicates import CANDIDATES
+from jaxgraph_sts.search.neighbours import Neighbours
+from jaxgraph_sts.search.own_parts import OwnParts
+from jaxgraph_sts.search.thresholds import CROWD, crowded_threshold, search_limits
+from jaxgraph_sts.text.tokenizer import Words
+
+FORMAT_VERSION = 1
+DESCRIPTION = "index.json"
+_ROWS, _VECTORS, _GRAPH, _MATCHER = "rows.jsonl", "vectors.safetensors", "graph.usearch", "matcher"
+_PARSES = "parses.npz"
+_UNPARSED = empty_records(0, 0)
+_EXPANSION = 96
+_RERANKED = 20
+Id = int | str
+
+
+@dataclass(frozen=True)
+class Hit:
+    """A stored text, with its id, its payload, and its score against the query."""
+
+    id: Id
+    text: str
+    score: float
+    payload: Any
+
+
+@dataclass(frozen=True, slots=True)
+class _Entry:
+    id: Id
+    text: str
+    payload: Any
+    encoding: Encoding
+    """Of the text's own part."""
+
+
+class _Near(NamedTuple):
+    """A query as it was read, and its nearest stored texts."""
+
+    words: Words
+    known: dict[Words, Encoding]
+    keys: Int[np.ndarray, " count"]
+    cosines: Float[np.ndarray, " count"]
+
+
+class Index:
+    """Texts to search, by default with the bundled "fast" matcher. Several threads may share one."""
+
+    def __init__(self, matcher: Matcher | None = None) -> None:
+        self._matcher = Matcher.from_pretrained() if matcher is None else matcher
+        self._engine = checked_matcher(self._matcher).engine
+        self._neighbours = Neighbours(self._engine.width, expansion=_EXPANSION)
+        self._parts = OwnParts(self._engine)
+        self._entries: dict[int, _Entry] = {}
+        self._key_of: dict[Id, int] = {}
+        # The graph may miss a text, but one that is stored word for word must be found.
+        self._keys_of_text: dict[str, list[int]] = {}
+        self._next_key = self._next_id = 0
+        self._lock = threading.RLock()
+
+    @property
+    def matcher(self) -> Matcher:
+        return self._matcher
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def __contains__(self, id: object) -> bool:
+        return id in self._key_of
+
+    def add(
+        self, texts: Iterable[str], *, ids: Iterable[Id] | None = None, payloads: Iterable[Any] | None = None
+    ) -> list[Id]:
+        """Adds all the texts or, on an error, none, and returns their ids.
+
+        Ids are strings or whole numbers, and by default count up from 0. Payloads must be fit for JSON.
+        """
+        rows = checked_texts(texts, "texts", truncate=False)
+        loads = [None] * len(rows) if payloads is None else _checked_payloads(payloads, len(rows))
+        with self._lock:
+            new = [*range(self._next_id, self._next_id + len(rows))] if ids is None else _checked_ids(ids, len(rows))
+            if taken := [id for id in new if id in self]:
+                raise InputError(f"the index already has the id {taken[0]!r}: remove it first")
+            keys = [*range(self._next_key, self._next_key + len(rows))]
+            stale = sorted(self._parts.add(zip(keys, rows, strict=True)) & self._entries.keys())
+            try:
+                encodings = self._encodings(rows + [self._entries[key].text for key in stale])
+            except BaseException:
+                self._parts.remove(zip(keys, rows, strict=True))
+                raise
+            self._neighbours.add(np.array(keys, np.int64), self._vectors(encodings[: len(rows)]))
+            self._enter(keys, map(_Entry, new, rows, loads, encodings))
+            self._renew(stale, encodings[len(rows) :])
+        return list(new)
+
+    def remove(self, ids: Iterable[Id]) -> None:
+        """Removes all or, if one is not there, none."""
+        old = _checked_ids(ids)
+        with self._lock:
+            if unknown := [id for id in old if id not in self]:
+                raise InputError(f"the index has no id {unknown[0]!r}")
+            keys = [self._key_of.pop(id) for id in old]
+            self._neighbours.remove(np.array(keys, np.int64))
+            stale = sorted(self._parts.remove((key, self._entries[key].text) for key in keys).difference(keys))
+            for key in keys:
+                self._keys_of_text[text := self._entries.pop(key).text].remove(key)
+                if not self._keys_of_text[text]:
+                    del self._keys_of_text[text]
+            self._renew(stale, self._encodings([self._entries[key].text for key in stale]))
+
+    def search(self, query: str, *, top_k: int = 10, task: str | None = None) -> list[Hit]:
+        """The best of the nearest texts by the score of `task`, which is by default the model's first."""
+        if not (isinstance(top_k, Integral) and top_k >= 0):
+            raise InputError(f"top_k must be a whole number from 0, not {top_k!r}")
+        count = max(_RERANKED, min(2 * top_k, len(self)))
+        return self._ranked(query, self._nearest(query, count), count, top_k, task or self._matcher.tasks[0])
+
+    def lookup(self, query: str, *, threshold: float | None = None) -> Hit | None:
+        """The stored text that the matcher confirms as a duplicate, if there is one.
+
+        By default the threshold is the matcher's `search_threshold`. Until it is calibrated, a bundled matcher raises
+        that where many stored texts are near the query, and lowers it where few are.
+        """
+        calibration, (least, least_cosine) = self._engine.bundle.calibration, search_limits(self._matcher, threshold)
+        near = self._nearest(query, CROWD)
+        if threshold is None and calibration.search_threshold is not None:
+            least = crowded_threshold(least, near.cosines[-1])
+        hits = self._ranked(query, near, CANDIDATES, 1, calibration.task, least, least_cosine)
+        return hits[0] if hits and hits[0].score >= least else None
+
+    def reencoded(self, matcher: Matcher) -> "Index":
+        """A new index with the same texts, ids and payloads, for another model."""
+        with self._lock:
+            entries, index = list(self._entries.values()), Index(matcher)
+            index._next_id = self._next_id
+        index.add([x.text for x in entries], ids=[x.id for x in entries], payloads=[x.payload for x in entries])
+        return index
+
+    def save(self, folder: str | PathLike[str]) -> None:
+        """To a new or empty folder, or over an index, which stays whole until the new one is."""
+        with self._lock:
+            write_generation(Path(folder) / DESCRIPTION, FORMAT_VERSION, {"next_id": self._next_id}, self._write)
+
+    @classmethod
+    def load(cls, folder: str | PathLike[str]) -> "Index":
+        """Opens it with the matcher that it was saved with."""
+        return read_generation(Path(folder) / DESCRIPTION, FORMAT_VERSION, cls._read)
+
+    def _nearest(self, query: str, count: int) -> _Near:
+        checked_text(query, "query")
+        with self._lock:
+            words, own = self._parts.words(query)
+        known = self._engine.encode([own])
+        with self._lock:
+            keys, cosines = self._neighbours.search(self._vectors([known[own]]), count)
+        return _Near(words, known, keys[0], cosines[0])
+
+    def _ranked(
+        self, query: str, near: _Near, count: int, top_k: int, task: str, least: float = 0, least_cosine: float = -1
+    ) -> list[Hit]:
+        head, keys = self._engine.task(task), near.keys[near.cosines >= least_cosine][:count].tolist()
+        with self._lock:
+            found = dict.fromkeys(self._keys_of_text.get(query, [])[:count] + keys)
+            entries = [self._entries[key] for key in found if key in self._entries]
+            texts = [self._parts.words(entry.text) for entry in entries]
+        known = {part: entry.encoding for (_, part), entry in zip(texts, entries, strict=True)} | near.known
+        scores = []
+        for chunk in chunk_slices([len(query) + len(entry.text) for entry in entries]):
+            pairs = [(near.words, text) for text, _ in texts[chunk]]
+            scores += ranking_scores(self._engine.word_scores(head, pairs, known, least, top_k)).tolist()
+        best = sorted(zip(entries, scores, strict=True), key=lambda found: -found[1])[:top_k]
+        return [Hit(x.id, x.text, score, copy.deepcopy(x.payload)) for x, score in best]
+
+    def _encodings(self, texts: Sequence[str]) -> list[Encoding]:
+        encodings: list[Encoding] = []
+        with progress_bar("encoding", "texts", len(texts)) as bar:
+            for chunk in chunk_slices([len(text) for text in texts]):
+                parts = [self._parts.words(text)[1] for text in texts[chunk]]
+                found = self._engine.encode(parts)
+                for encoding in map(found.__getitem__, parts):
+                    # With an encoder's vector for each word, records would take twenty times the room.
+                    records = None if self._engine.bundle.encoder else encoding.records
+                    encodings.append(Encoding(encoding.vector.astype(np.float16), records, encoding.readable))
+                bar.update(len(parts))
+        return encodings
+
+    def _vectors(self, encodings: Sequence[Encoding]) -> Float[np.ndarray, "texts width"]:
+        return np.array([x.vector for x in encodings], np.float32).reshape(len(encodings), self._engine.width)
+
+    def _renew(self, keys: list[int], encodings: Sequence[Encoding]) -> None:
+        """For stored texts of which more, or less, has become boilerplate."""
+        if keys:
+            self._neighbours.remove(np.array(keys))
+            self._neighbours.add(np.array(keys), self._vectors(encodings))
+        for key, encoding in zip(keys, encodings, strict=True):
+            self._entries[key] = replace(self._entries[key], encoding=encoding)
+
+    def _enter(self, keys: list[int], entries: Iterable[_Entry]) -> None:
+        for key, entry in zip(keys, entries, strict=True):
+            self._entries[key], self._key_of[entry.id], self._next_key = entry, key, key + 1
+            self._keys_of_text.setdefault(entry.text, []).append(key)
+            if isinstance(entry.id, int):
+                self._next_id = max(self._next_id, entry.id + 1)
+
+    def _write(self, folder: Path) -> None:
+        with (folder / _ROWS).open("w", encoding="utf-8") as file:
+            file.writelines(json.dumps([key, x.id, x.text, x.payload]) + "\n" for key, x in self._entries.items())
+        encodings = [entry.encoding for entry in self._entries.values()]
+        vectors = np.array([x.vector for x in encodings], np.float16).reshape(len(self), self._engine.width)
+        unreadable = np.flatnonzero([not x.readable for x in encodings])
+        save_weights(folder / _VECTORS, {"vectors": vectors, "unreadable": unreadable})
+        _save_parses(folder / _PARSES, [_UNPARSED if x.records is None else x.records for x in encodings])
+        self._neighbours.save_graph(folder / _GRAPH)
+        self._matcher.save_pretrained(folder / _MATCHER)
+
+    @classmethod
+    def _read(cls, folder: Path, description: dict[str, Any]) -> "Index":
+        index, arrays = cls(Matcher.from_pretrained(folder / _MATCHER)), load_weights(folder / _VECTORS)
+        vectors, unreadable = arrays["vectors"], set(arrays.get("unreadable", ()))
+        with (folder / _ROWS).open(encoding="utf-8") as file:
+            rows = [json.loads(line) for line in file]
+        keys, index._next_id = [row[0] for row in rows], description["next_id"]
+        stored = enumerate(zip(vectors, _load_parses(folder / _PARSES, len(rows)), strict=True))
+        encodings = (Encoding(x, own if len(own) else None, row not in unreadable) for row, (x, own) in stored)
+        index._enter(keys, (_Entry(row[1], row[2], row[3], x) for row, x in zip(rows, encodings, strict=True)))
+        index._parts.add((row[0], row[2]) for row in rows)
+        if not index._neighbours.open_graph(folder / _GRAPH):
+            index._neighbours.add(np.array(keys, np.int64), vectors.astype(np.float32))
+        return index
+
+
+def _save_parses(path: Path, texts: list[Records]) -> None:
+    # Joined as bytes, since NumPy compares the fields of every two arrays that it joins.
+    words = np.frombuffer(b"".join(text.tobytes() for text in texts), _UNPARSED.dtype)
+    np.savez(path, words=words, edges=np.cumsum([0, *map(len, texts)]))
+
+
+def _load_parses(path: Path, count: int) -> list[Records]:
+    """They only save time, so an index opens without them, or with those of another layout."""
+    if path.exists():
+        with np.load(path) as stored:
+            if (words := stored["words"]).dtype == _UNPARSED.dtype:
+                return [words[start:end] for start, end in pairwise(stored["edges"].tolist())]
+    return [_UNPARSED] * count
+
+
+def _checked_ids(ids: Any, count: int | None = None) -> list[Id]:
+    checked: dict[Id, None] = {}
+    for place, id in enumerate(checked_sequence(ids, "ids", count)):
+        if isinstance(id, bool) or not isinstance(id, str | Integral):
+            raise InputError(f"ids[{place}] is {id!r}, not a string or a whole number")
+        if id in checked:
+            raise InputError(f"ids[{place}] repeats the id {id!r}")
+        checked[str(id) if isinstance(id, str) else int(id)] = None
+    return list(checked)
+
+
+def _checked_payloads(payloads: Any, count: int) -> list[Any]:
+    """Copies, which are as they will be after saving and loading."""
+    copies = []
+    for place, payload in enumerate(checked_sequence(payloads, "payloads", count)):
+        try:
+            copies.append(json.loads(json.dumps(payload, allow_nan=False, default=np.generic.item)))
+        except (TypeError, ValueError, RecursionError):
+            raise InputError(f"payloads[{place}] cannot be stored as JSON") from None
+        if copies[-1] != payload:
+            raise InputError(f"payloads[{place}] would change in JSON, which has no tuples and only text as keys")
+    return copies

@@ -1,0 +1,147 @@
+"""Splits English text into words as the English Web Treebank does. Text that is already split stays as it is."""
+
+import re
+from itertools import chain
+
+import regex
+
+from jaxgraph_sts.errors import InputError
+
+Words = tuple[str, ...]
+"""A text as its tokens."""
+MAX_WORDS = 512
+CHARACTERS_A_WORD = 40
+
+_TITLES = "mr mrs ms dr prof sr jr st mt ft gen gov sen rep rev lt col sgt capt pres messrs"
+_SHORT_FORMS = """inc corp ltd co bros dept univ ave blvd rd vs etc approx ext fig figs vol pp al cf ph\\.d
+    jan feb apr aug sep sept oct nov dec"""
+# The treebanks split at a hyphen, except after a prefix that is no word by itself.
+_PREFIXES = """e x co re de un bi non pre pro post anti semi multi mid mis sub inter intra neo ex vice ultra mini
+    micro macro counter over tri pan pseudo quasi"""
+_FUSED = "can|not gon|na wan|na got|ta out|ta lem|me gim|me i|m i|ve you|re they|re that|s what|s there|s"
+_NEGATED = "do does did is are was were has have had could would should ca wo ai"
+
+
+def _any_of(words: str) -> str:
+    return f"(?:{'|'.join(words.split())})"
+
+
+_LETTER = r"[^\Wʼ\u200c\u200d]"
+_END = rf"(?!{_LETTER})"
+_APOSTROPHE = "['’´ʼ`]"
+_CLITIC = rf"{_APOSTROPHE}(?:s|m|d|re|ve|ll){_END}"
+_FUSED_STARTS = "|".join(f"{start}(?={rest}{_END})" for start, rest in (word.split("|") for word in _FUSED.split()))
+
+_FUSED_WORDS = frozenset([*_FUSED.replace("|", "").split(), *(f"{verb}nt" for verb in _NEGATED.split())])
+
+_TOKEN = regex.compile(
+    rf"""[ ]?+(
+      (?-i:[A-Za-z]++)(?=,?[ ]|[.?]?$)(?<!\b{_any_of(" ".join(sorted(_FUSED_WORDS)))})  # most words need no rule
+    | (?:https?://|ftp://|www\.)[^\s<>"“”]*(?:[^\s<>"“”.,;:!?'’)\]]|(?<=\(\w+)\))  # a URL
+    | (?:mailto:)?\w[\w.+'-]{{0,63}}@\w[\w-]*(?:\.\w[\w-]*)*                    # an e-mail address
+    | -[LR][RSC]B-                                                              # a Penn bracket
+    | (?:\w[\w-]{{0,62}}\.){{1,4}}(?:com|org|net|edu|gov|io|js|py|pdf|docx?|xlsx?|txt|jpe?g|html?){_END}
+    | (?:\p{{L}}\.){{2,}}{_END}(?!\s*$) | \p{{L}}(?:\.\p{{L}})+{_END}           # U.S., whose last stop may end the text
+    | (?-i:[BM])\.(?:tech|sc|com|ed|phil){_END}
+    | (?:{_any_of(_TITLES)}|{_any_of(_SHORT_FORMS)}|(?:no|mar|jun|jul)(?=\.\s*\d)|(?-i:[A-HJ-Z]))\.(?!\.|\s*$)
+    | (?:c\+\+|[cf]\#|w/o?|b/c|n/a){_END}
+    | (?:(?<=\S)|(?!..['’])){_CLITIC} | n{_APOSTROPHE}t{_END} | (?<!\d)['’]\d\ds?{_END}(?!['’]) | ['’](?:em|til){_END}
+    | \p{{L}}+?(?=n{_APOSTROPHE}t{_END}) | {_any_of(_NEGATED)}(?=nt{_END}) | (?!(?-i:IM))(?:{_FUSED_STARTS})
+    | (?:\d{{3}}[-.])?\d{{3}}-\d{{4}}{_END} | \d{{4}}-\d\d-\d\d{_END} | \d\d?-\d\d?-\d{{2,4}}{_END}
+    | (?:\d+|(?<![\w.])(?=\.\d))(?:[.,:/]\d+)*+
+      (?:{_END}|(?=(?:[ap]m|[kcm]?m|[km]?g|lbs?|oz|ml|mph|[kmgt]b|k|ft|hrs?|mins?){_END}))
+    | (?:{_any_of(_PREFIXES)}-(?=\p{{L}})(?!the-))?{_LETTER}+
+      (?:(?:(?<=\d)[.,](?=\d)|(?<=(?-i:\p{{Lu}}))&(?=(?-i:\p{{Lu}}))|(?!{_CLITIC})['’](?=\p{{L}})){_LETTER}+)*
+    | [:;=]-?[()DP](?!\w|\))                                                    # an emoticon
+    | [.!?]+ | `` | '' | {"|".join(f"{regex.escape(sign)}+" for sign in "-*=_+<>~#$/")}
+    | (?=\S)\X                                                                  # any other sign, emoji whole
+    )""",
+    regex.VERBOSE | regex.IGNORECASE,
+)
+# Zero-width spaces and control characters separate words as spaces do; other format characters only decorate them.
+_SEPARATORS = regex.compile(r"[\p{Cc}\u200b\ufeff\s]+")
+_DECORATIONS = regex.compile(r"[\u00ad\u200e\u200f\u202a-\u202e\u2060]")
+SURROGATES = regex.compile(r"\p{Cs}")
+_STOP_BEFORE_DIGIT = re.compile(r"\. \d")
+_PLAIN_WORD = "(?:[A-Z]?[a-z]++|[A-Z]++)"
+_PLAIN_TEXT = re.compile(rf"(?:{_PLAIN_WORD},? )*+{_PLAIN_WORD}[.?]?")
+_FUSED_FORMS = frozenset(form for word in _FUSED_WORDS for form in (word, word.title(), word.upper()))
+_MOST_CHUNKS = 100_000
+
+
+def tokenize(text: str, *, pretokenized: bool = False, limit: int = MAX_WORDS) -> tuple[str, ...]:
+    """Refuses more than `limit` words, and before any work, more characters than they could need."""
+    if len(text) > CHARACTERS_A_WORD * limit:
+        raise InputError(f"the text has {len(text):,} characters, and the limit is {CHARACTERS_A_WORD * limit:,}")
+    words = split_words(text, pretokenized=pretokenized)
+    check_length(words, limit)
+    return words
+
+
+def split_words(text: str, *, pretokenized: bool = False) -> tuple[str, ...]:
+    if not (text.isascii() and text.isprintable()) or "  " in text:
+        check_unicode(text)
+        text = _SEPARATORS.sub(" ", _DECORATIONS.sub("", text))
+    chunks = text.split()
+    if pretokenized or not chunks:
+        return tuple(chunks)
+    if ". " in text and _STOP_BEFORE_DIGIT.search(text):
+        return matched_words(text)
+    last = _LAST_CHUNKS[chunks.pop() + " " * text.endswith(" ")]
+    return (*chain.from_iterable(map(_INNER_CHUNKS.__getitem__, chunks)), *last)
+
+
+def plain_words(text: str) -> tuple[str, ...] | None:
+    """The words of a text that needs no rule: only letters, commas and a last mark. Most texts are such."""
+    if not _PLAIN_TEXT.fullmatch(text):
+        return None
+    words = (f"{text[:-1]} {text[-1]}" if text[-1] in ".?" else text).replace(",", " ,").split()
+    return tuple(words) if _FUSED_FORMS.isdisjoint(words) else None
+
+
+def matched_words(text: str) -> tuple[str, ...]:
+    """Of a text with single spaces, by the rules alone."""
+    # Letting go of the interpreter's lock for each match would take longer than the match.
+    return tuple(_TOKEN.findall(text, concurrent=False))
+
+
+class _ChunkWords(dict[str, tuple[str, ...]]):
+    """A bounded cache of the words in each run between spaces.
+
+    The rules look past a space only for the end of the text, and for a digit after a stop.
+    """
+
+    def __init__(self, following: str) -> None:
+        # Before more text, a stop may belong to a short form.
+        self._following, self._marks = following, ",?" if following else ",?."
+
+    def __missing__(self, chunk: str) -> tuple[str, ...]:
+        word = chunk[:-1] if chunk[-1] in self._marks else chunk
+        if word.isascii() and (word.isdigit() or (word.isalpha() and word.lower() not in _FUSED_WORDS)):
+            words: tuple[str, ...] = (word,) if word is chunk else (word, chunk[-1])
+        else:
+            words = matched_words(chunk + self._following)[: -1 if self._following else None]
+        if len(self) >= _MOST_CHUNKS:
+            self.clear()
+        if len(chunk) <= CHARACTERS_A_WORD:
+            self[chunk] = words
+        return words
+
+
+_INNER_CHUNKS, _LAST_CHUNKS = _ChunkWords(" x"), _ChunkWords("")
+
+
+def forget_chunks() -> None:
+    """Empties the caches, so that a benchmark meets each word anew."""
+    _INNER_CHUNKS.clear()
+    _LAST_CHUNKS.clear()
+
+
+def check_unicode(text: str) -> None:
+    if SURROGATES.search(text):
+        raise InputError("the text holds a lone surrogate, so it is not valid Unicode")
+
+
+def check_length(words: tuple[str, ...], limit: int = MAX_WORDS) -> None:
+    if len(words) > limit:
+        raise InputError(f"the text has {len(words):,} words, and the limit is {limit:,}")

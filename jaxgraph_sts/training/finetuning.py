@@ -1,0 +1,237 @@
+"""Adapts a matcher to a user's pairs, through the one training loop, or to their groups of texts."""
+
+import logging
+import math
+import random
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import jax
+import numpy as np
+from flax import nnx
+from jaxtyping import Float, Int
+from scipy.special import softmax
+
+from jaxgraph_sts.datasets.pairs import Pair, Sentence
+from jaxgraph_sts.datasets.splits import hold_out
+from jaxgraph_sts.datasets.written_groups import TRAINING_FILES, written_pairs
+from jaxgraph_sts.errors import InputError
+from jaxgraph_sts.evaluation.labelled import task_metrics
+from jaxgraph_sts.evaluation.metrics import Metrics
+from jaxgraph_sts.graphs.batches import BucketedPairs
+from jaxgraph_sts.inference.bundle import Calibration
+from jaxgraph_sts.inference.engine import Engine
+from jaxgraph_sts.inference.inputs import checked_labelled, checked_texts, is_sequence
+from jaxgraph_sts.inference.matcher import Matcher, checked_matcher
+from jaxgraph_sts.inference.scoring import Scorer, task_scores
+from jaxgraph_sts.inference.two_stage import TwoStageEngine
+from jaxgraph_sts.io.labels import BINARY_TASKS
+from jaxgraph_sts.models.variants import VARIANTS
+from jaxgraph_sts.tasks import Task
+from jaxgraph_sts.text.words import words_of
+from jaxgraph_sts.training.group_tuning import with_adapted_encoder, with_duplicate_scale
+from jaxgraph_sts.training.grouped import distinct_rows, group_numbers, held_out, nearest_pairs
+from jaxgraph_sts.training.losses import Targets, sparse_targets
+from jaxgraph_sts.training.pairs import TrainingData, fit_pairs
+from jaxgraph_sts.training.settings import Settings
+
+logger = logging.getLogger(__name__)
+
+FEWEST_PAIRS = 20
+LONGEST = 256
+HELD_OUT = 0.2
+EPOCHS, LEARNING_RATE = 4, 7e-4
+_MOST_REHEARSED = 3000
+_MOST_EVALUATED = 2000
+
+
+@dataclass(frozen=True)
+class Finetuned:
+    matcher: Matcher
+    task: str
+    trained: int
+    held_out: int
+    before: Metrics
+    after: Metrics
+    unit: str = "pairs"
+
+
+def finetune(
+    matcher: Matcher,
+    pairs: Iterable[Sequence[str]] | Iterable[str],
+    labels: Iterable[Any],
+    *,
+    task: str | None = None,
+    scale: tuple[float, float] | None = None,
+    epochs: int = EPOCHS,
+    learning_rate: float = LEARNING_RATE,
+    seed: int = 0,
+) -> Matcher:
+    """A new matcher, trained further on at least 20 pairs. A fifth of them is held out, and chooses the epoch.
+
+    In place of pairs and labels it takes at least 20 texts and the group of each, such as its intent. One group is
+    one meaning, and the task is "duplicate".
+
+    Args:
+        labels: Numbers; 0 and 1, no and yes, or false and true; or the names of the NLI classes. For texts, the
+            names or numbers of their groups.
+        task: By default it follows from the labels.
+        scale: The lowest and highest similarity, unless they are 0 and 1.
+    """
+    checked_matcher(matcher)
+    options = {"epochs": epochs, "learning_rate": learning_rate, "seed": seed}
+    rows: Any = list(pairs) if is_sequence(pairs) else pairs
+    if isinstance(rows, list) and rows and isinstance(rows[0], str):
+        if task not in (None, "duplicate") or scale is not None:
+            raise InputError('texts with groups train the task "duplicate": any other needs pairs, as in [(a, b)]')
+        texts = checked_texts(rows, "texts", truncate=False)
+        return finetune_on_groups(matcher, texts, group_numbers(labels, texts), options).matcher
+    return finetune_on_pairs(matcher, *checked_labelled(rows, labels, task, scale), options).matcher
+
+
+def finetune_on_pairs(
+    matcher: Matcher,
+    rows: Sequence[tuple[str, str]],
+    gold: Float[np.ndarray, " pairs"],
+    name: str,
+    options: dict[str, Any],
+) -> Finetuned:
+    engine = matcher.engine
+    task, bundle = engine.task(name), engine.bundle
+    settings = _settings(engine, options)
+    if task.graded and not 0 <= gold.min() <= gold.max() <= 1:
+        raise InputError(f"the labels run from {gold.min():g} to {gold.max():g}: state their scale, such as 0 to 5")
+    train, dev = _split(rows, gold)
+    data = _data(engine, task, train + _rehearsed(engine, len(train), settings.seed), dev)
+
+    def metrics_of(scores: np.ndarray, threshold: float) -> Metrics:
+        return task_metrics(name, scores, data.labels("dev"), threshold)
+
+    def evaluate(probabilities: dict[str, np.ndarray]) -> Metrics:
+        found = metrics_of(task_scores(probabilities[name], task), Calibration.threshold)
+        if task.graded:  # A correlation would not show whether the user's scale has been learned.
+            return {"closeness": 1 - (found["mse"] or 0)} | found
+        # On so few pairs, the ranking is a steadier guide than accuracy.
+        return ({"auc": found["auc"]} if found.get("auc") else {}) | found
+
+    model, _ = fit_pairs(bundle.model, data, evaluate, settings)
+    tuned = Matcher(replace(bundle, model=model, calibration=_calibration_after(bundle.calibration, name)))
+    held = [(x.a.text, x.b.text) for x in dev]
+    before, after = (metrics_of(own.predict(held, task=name), _threshold(own, name)) for own in (matcher, tuned))
+    return Finetuned(tuned, name, len(train), len(dev), before, after)
+
+
+def finetune_on_groups(
+    matcher: Matcher, texts: Sequence[str], groups: Int[np.ndarray, " texts"], options: dict[str, Any]
+) -> Finetuned:
+    """A first run without the held-out texts gives the figures and the score's scale. The result learns from all."""
+    engine = matcher.engine
+    name, settings = engine.task("duplicate").name, _settings(engine, options)
+    for place, text in enumerate(texts):
+        _check_length(text, f"texts[{place}]")
+    rows = distinct_rows(texts, groups)
+    texts, groups = [texts[row] for row in rows], groups[rows]
+
+    def pairs_by(own: Matcher, asked: np.ndarray, stored: np.ndarray) -> tuple[list[tuple[str, str]], np.ndarray]:
+        found = nearest_pairs(own.encode(texts), groups, asked, stored)
+        return [(texts[a], texts[b]) for a, b in found.tolist()], np.equal(*groups[found.T]).astype(float)
+
+    if not isinstance(engine, TwoStageEngine):
+        return finetune_on_pairs(
+            matcher, *pairs_by(matcher, np.arange(len(texts)), np.arange(len(texts))), name, options
+        )
+    held = held_out(groups, min(HELD_OUT, _MOST_EVALUATED / len(texts)), settings.seed)
+    dev, train, words = np.flatnonzero(held), np.flatnonzero(~held), [*map(engine.words, texts)]
+    bundle = replace(engine.bundle, calibration=_calibration_after(engine.bundle.calibration, name))
+
+    first = with_adapted_encoder(engine, [words[row] for row in train], groups[train], settings)
+    pairs, same = pairs_by(Matcher(replace(bundle, model=first)), dev, train)
+    read = [(engine.words(a), engine.words(b)) for a, b in pairs]
+    first = with_duplicate_scale(TwoStageEngine(replace(bundle, model=first)), read, same)
+    model = with_adapted_encoder(engine, words, groups, settings)
+    model.scales = nnx.clone(first.scales)
+
+    def metrics_of(own: Matcher) -> Metrics:
+        pairs, same = pairs_by(own, dev, train)
+        return task_metrics(name, own.predict(pairs, task=name), same, _threshold(own, name))
+
+    before, after = metrics_of(matcher), metrics_of(Matcher(replace(bundle, model=first)))
+    return Finetuned(Matcher(replace(bundle, model=model)), name, len(train), len(dev), before, after, "texts")
+
+
+def _settings(engine: Engine, options: dict[str, Any]) -> Settings:
+    # The two-stage network trains as align does.
+    variant = engine.bundle.variant if engine.bundle.variant in VARIANTS else "align"
+    fixed = {"variant": variant, "optimizer": "muon", "l2": 0.0, "averaging": 0.0, "contrastive_weight": 0.0}
+    settings = Settings.of(fixed | {"epochs": EPOCHS, "learning_rate": LEARNING_RATE} | options)
+    rows = jax.device_count() * math.ceil(settings.optimizer.batch_size / jax.device_count())
+    return replace(settings, optimizer=replace(settings.optimizer, batch_size=rows))
+
+
+def _calibration_after(before: Calibration, trained: str) -> Calibration:
+    """A threshold lapses when its score is trained, and when a user's duplicates are. So does a learned scaling."""
+    if trained not in ("duplicate", before.task):
+        return before
+    if (before.task, before.threshold) != (Calibration.task, Calibration.threshold):
+        logger.warning("fine-tuning changes the scores, so the calibrated threshold is dropped: calibrate again")
+    after = Calibration(search_threshold=before.search_threshold)
+    return after if trained == "duplicate" else replace(after, slope=before.slope, shift=before.shift)
+
+
+def _threshold(matcher: Matcher, task: str) -> float:
+    return matcher.threshold if matcher.bundle.calibration.task == task else Calibration.threshold
+
+
+def _check_length(text: str, where: str) -> None:
+    if not 0 < len(words_of(text)) <= LONGEST:
+        raise InputError(f"{where}: a text to train on must have from 1 to {LONGEST} words")
+
+
+def _split(rows: Sequence[tuple[str, str]], gold: Float[np.ndarray, " pairs"]) -> tuple[list[Pair], list[Pair]]:
+    if len(rows) < FEWEST_PAIRS or gold.min() == gold.max():
+        raise InputError(f"fine-tuning needs at least {FEWEST_PAIRS} pairs, and more than one kind of label")
+    pairs = [
+        Pair(Sentence(a), Sentence(b), label, f"pairs[{row}]")
+        for row, ((a, b), label) in enumerate(zip(rows, gold.tolist(), strict=True))
+    ]
+    for pair in pairs:
+        for side in (pair.a, pair.b):
+            _check_length(side.text, pair.source)
+    train, dev = hold_out(pairs, HELD_OUT)
+    if len(dev) >= HELD_OUT * len(pairs) / 2:
+        return train, dev
+    logger.warning("the pairs share too many texts to hold any out whole, so the held-out figures flatter the model")
+    shuffled, count = random.Random(0).sample(pairs, len(pairs)), int(HELD_OUT * len(pairs))
+    return shuffled[count:], shuffled[:count]
+
+
+def _rehearsed(engine: Engine, count: int, seed: int) -> list[Pair]:
+    """Pairs without a label, on which a bundled matcher is held to its own answers so that it does not forget."""
+    if len(engine.tasks) == 1:
+        return []
+    written = [pair for path in TRAINING_FILES for pair in written_pairs(path)]
+    chosen = random.Random(seed).sample(written, min(count, _MOST_REHEARSED))
+    return [Pair(Sentence(a), Sentence(b), np.nan, "a rehearsed pair") for a, b, _ in chosen]
+
+
+def _data(engine: Engine, task: Task, train: list[Pair], dev: list[Pair]) -> TrainingData:
+    pairs = train + dev
+    records = engine.training_records([(engine.words(pair.a.text), engine.words(pair.b.text)) for pair in pairs])
+    logits = Scorer(engine.bundle.model, engine.bundle.precision).logits(records)
+    labels = np.array([pair.label for pair in pairs])
+    if task.name == "duplicate":  # The new model has no calibration apart from its weights.
+        logits["duplicate"] = engine.bundle.calibration.applied(logits["duplicate"])
+    targets = {name: softmax(own, axis=1) for name, own in logits.items()}
+    if task.name in BINARY_TASKS:  # A conflict vetoes a duplicate, so neither may hold the other back.
+        targets = {name: x * (np.isnan(labels)[:, None] | (name not in BINARY_TASKS)) for name, x in targets.items()}
+    if task.graded:
+        labels = task.values[0] + labels * (task.values[-1] - task.values[0])
+    # Rehearsed similarities would be on another scale than the user's.
+    targets[task.name] = sparse_targets(labels, task) + targets[task.name] * (
+        np.isnan(labels)[:, None] & (not task.graded)
+    )
+    nothing = np.zeros((len(pairs), 2, 3), np.float32), np.zeros(len(pairs), np.float32)
+    splits = {"train": np.arange(len(train)), "dev": np.arange(len(train), len(pairs))}
+    buckets = BucketedPairs(records, engine.bundle.model.config.phrase_nodes)
+    return TrainingData(pairs, Targets(targets, *nothing), buckets, splits)

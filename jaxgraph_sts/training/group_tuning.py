@@ -1,0 +1,97 @@
+"""Adapts a two-stage matcher's first stage to texts in groups of one meaning."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jaxtyping import Array, Float, Int
+
+from jaxgraph_sts.datasets.written_groups import TRAINING_FILES, written_pairs
+from jaxgraph_sts.inference.two_stage import TwoStageEngine
+from jaxgraph_sts.inference.vectors import FirstStage
+from jaxgraph_sts.models.two_stage import TwoStage
+from jaxgraph_sts.progress import progress_bar
+from jaxgraph_sts.text.tokenized import tokenize_texts
+from jaxgraph_sts.text.tokenizer import Words
+from jaxgraph_sts.text.word_table import MEANING_PIECES
+from jaxgraph_sts.training.adapter_steps import trained_adapter
+from jaxgraph_sts.training.encoder_steps import EncoderTrainer, pack_texts
+from jaxgraph_sts.training.losses import anchored_group_loss
+from jaxgraph_sts.training.optimizers import muon, warmup_linear_decay
+from jaxgraph_sts.training.scales import with_fitted_scales
+from jaxgraph_sts.training.settings import Settings
+
+# A batch has this many texts in groups, so many from each group, and so many of other domains, which stay in place.
+_GROUPED, _FROM_A_GROUP, _REHEARSED = 192, 3, 64
+_MOST_REHEARSED = 2000
+# An epoch shows each text this often, and takes at least and at most so many steps.
+_SHOWINGS, _FEWEST_STEPS, _MOST_STEPS = 6, 10, 500
+_ANCHOR = 2.0
+_TABLE_RATE_FACTOR = 150
+_ROW_LENGTH = 64
+
+
+def with_adapted_encoder(
+    engine: TwoStageEngine, texts: Sequence[Words], groups: Int[np.ndarray, " texts"], settings: Settings
+) -> TwoStage:
+    """Trains the table of meanings, the text encoder and any adapter. Groups are numbered from 0."""
+    rng, model = np.random.default_rng(settings.seed), nnx.clone(engine.model)
+    others = sorted({a for path in TRAINING_FILES for a, _, _ in written_pairs(path)})
+    texts = [*texts, *(engine.words(others[row]) for row in rng.permutation(len(others))[:_MOST_REHEARSED])]
+    texts = [words[:_ROW_LENGTH] for words in texts]
+    steps = settings.optimizer.epochs * int(np.clip(_SHOWINGS * len(groups) / _GROUPED, _FEWEST_STEPS, _MOST_STEPS))
+    batches = [batch for _, batch in zip(range(steps), _batches(groups, len(texts), rng), strict=False)]
+    if model.adapter is not None:
+        given, rate = engine.vectors.given(texts), warmup_linear_decay(steps, settings.optimizer.learning_rate)
+        model.adapter = trained_adapter(model.adapter, ((given[x], own) for x, own in batches), steps, rate, _ANCHOR)
+
+    def loss(vectors: Array, present: Array, targets: tuple[Array, Array]) -> Array:
+        labels, before = jnp.where(present[: len(targets[0])], targets[0], -1), targets[1]
+        return anchored_group_loss(jnp.where(present[:, None], vectors, before), labels, before, _ANCHOR)
+
+    pieces, before = [engine.table.rows(words)[:, MEANING_PIECES] for words in texts], _own_vectors(engine, texts)
+    rows = max(sum(len(pieces[row]) for row in members) for members, _ in batches) / _ROW_LENGTH
+    rows = max(math.ceil(1.2 * rows), len(batches[0][0]) // 10)
+    updater = muon(steps, settings.optimizer.learning_rate, 0.0)
+    table_rate = warmup_linear_decay(steps, _TABLE_RATE_FACTOR * settings.optimizer.learning_rate)
+    trainer = EncoderTrainer(model.encoder, model.meanings.embedding[...], loss, updater, table_rate)
+    with progress_bar("adapting", "steps", steps) as bar:
+        for step, (members, labels) in enumerate(batches):
+            trainer.step(
+                step, pack_texts([pieces[row] for row in members], rows, _ROW_LENGTH), (labels, before[members])
+            )
+            bar.update()
+    model.encoder, model.meanings.embedding[...] = trainer.encoder, trainer.state.table
+    return model
+
+
+def with_duplicate_scale(
+    engine: TwoStageEngine, pairs: Sequence[tuple[Words, Words]], same: Float[np.ndarray, " pairs"]
+) -> TwoStage:
+    """Fitted to pairs that the encoder has not learned. Both labels weigh the same."""
+    targets = np.stack([(1 - same) / (1 - same).sum(), same / same.sum()], axis=1, dtype=np.float32)
+    names = "duplicate", "duplicate_check"
+    return with_fitted_scales(engine.model, names, *engine.stages(pairs), {"duplicate": targets})
+
+
+def _own_vectors(engine: TwoStageEngine, texts: Sequence[Words]) -> Float[np.ndarray, "texts width"]:
+    """The text encoder's, without any transformer's share."""
+    alone = nnx.clone(engine.model)
+    alone.adapter, alone.config = None, replace(alone.config, encoder_width=0, encoder_share=0.0)
+    return FirstStage(alone, None, "float32")(tokenize_texts(engine.table, texts), np.arange(len(texts)))
+
+
+def _batches(
+    groups: Int[np.ndarray, " grouped"], count: int, rng: np.random.Generator
+) -> Iterator[tuple[Int[np.ndarray, " texts"], Int[np.ndarray, " in_groups"]]]:
+    """Without end: a batch's rows among `count`, and the groups of its first rows."""
+    members = np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1])
+    each, wanted = max(_FROM_A_GROUP, math.ceil(_GROUPED / len(members))), min(_GROUPED, len(groups))
+    while True:
+        drawn = np.concatenate([rng.permutation(members[x])[:each] for x in rng.permutation(len(members))[:wanted]])
+        drawn = drawn[:wanted]
+        labels = np.pad(groups[drawn], (0, wanted - len(drawn)), constant_values=-1)
+        yield np.append(drawn, rng.integers(len(groups), count, wanted - len(drawn) + _REHEARSED)), labels
