@@ -15,7 +15,13 @@ os.environ.setdefault(
 import jax
 import pytest
 from hypothesis import settings
+from jaxtyping import install_import_hook
 
+import tests.shapes  # noqa: F401  The hook finds it by name.
+
+# Every call into these has its arrays' shapes checked. The rest handles single words and cells, not arrays.
+CHECKED = "nn models graphs syntax features runtime training inference explain evaluation search ragged".split()
+install_import_hook([f"jaxgraph_sts.{name}" for name in CHECKED], "tests.shapes.checked")
 jax.config.update("jax_numpy_rank_promotion", "raise")
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
@@ -26,7 +32,10 @@ SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("JAXGRAPH_STS_CACHE", str(tmp_path_factory.mktemp("cache")))
+        base = tmp_path_factory.getbasetemp()  # Both of xdist's workers share what either has compiled.
+        patch.setenv(
+            "JAXGRAPH_STS_CACHE", str((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cache")
+        )
         yield
 
 

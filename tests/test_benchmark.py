@@ -5,9 +5,12 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose
+from scipy.stats import spearmanr
 
 from tests.test_devices import loopback
+from tools.benchmark import throughput
 from tools.benchmark.__main__ import ACCELERATOR_PARTS
 from tools.benchmark.stages import stage_rows
 from tools.benchmark.throughput import INT8
@@ -65,6 +68,16 @@ def test_a_gpus_parts_run_offline_with_few_packages(tmp_path):
     results = json.loads((tmp_path / "results.json").read_text())
     (name, figures), *others = results["throughput"]["written"]["systems"].items()
     assert (name, others) == ("fast", []) and f"{INT8} is left out" in done.stderr
-    assert f"| {figures['pairs_per_second']:,.0f} |" in done.stdout and figures["checked"] in (100, 200 / 3, 100 / 3)
+    assert f"| {figures['pairs_per_second']:,.0f} |" in done.stdout
+    assert figures["pairs_per_second"] > 0 and results["padding"]["both, %"] > 99  # Three pairs in a GPU's shapes.
     assert set(results) == {"machine", *ACCELERATOR_PARTS} and results["parity"]["float32, largest gap"] == 0
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG") and any(tmp_path.glob("trace/**/*.pb"))
+
+
+def test_a_systems_accuracy_is_that_of_its_scores_on_the_labelled_pairs(fast, monkeypatch):
+    own = workload("sample", None, 12)
+    monkeypatch.setitem(throughput._held, "system", fast)
+    _, scores = throughput._timed(own.pairs, own.task)
+    assert own.accuracy(scores) == pytest.approx(
+        100 * spearmanr(fast.predict(own.pairs), own.labels[:12]).statistic, abs=0.01
+    )

@@ -58,12 +58,15 @@ def test_an_index_is_added_to_and_removed_from(capsys):
     assert [main(["index", "a.txt", "--out", "i", *more]) for more in ([], [], ["--add", "--remove", "0"])] == [0, 1, 0]
     assert "give --add" in capsys.readouterr().err
     assert {hit.id for hit in Index.load("i").search("Is it on?")} == {1, 2, 3}
+    Path("a.txt").write_text("你 " * 3001)
+    assert main(["index", "a.txt", "--out", "i", "--add", "--truncate"]) == 0 and len(Index.load("i")) == 4
 
 
 @pytest.mark.parametrize(
     ("content", "command", "cause"),
     [
         ("a,b\nx,y\nx," + "y " * 3001, "score in.csv --output o.csv", "in.csv, line 3: the text has 3,001 words"),
+        ("text\n" + "y " * 3001, "index in.csv --out i", "give --truncate"),
         ("a,b\nx,y\n", "score in.csv --output o.xlsx", "name a .csv"),
         ("a,b\nx,y\n", "score in.csv --output no/o.csv", "folder is missing"),
         ("a,b,label\nx,y,yes\nx,z,maybe\n", "evaluate in.csv", "in.csv, line 3: the label 'maybe'"),

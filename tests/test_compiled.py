@@ -6,10 +6,13 @@ import time
 from functools import partial
 
 import numpy as np
+import pytest
 from flax import nnx
 from jax._src.compilation_cache import compress_executable
+from jaxtyping import TypeCheckError
 
 from jaxgraph_sts import progress
+from jaxgraph_sts.nn.layers import weighted_mean
 from jaxgraph_sts.runtime import compiled
 from jaxgraph_sts.runtime.compilation_cache import prune
 
@@ -68,3 +71,8 @@ def test_a_terminal_shows_that_something_is_compiling(monkeypatch):
         list(layer.map(slow_to_trace, [np.ones((2, 2), "f")]))
         shown.append(terminal.getvalue())
     assert "compiling" in shown[0] == shown[1]
+
+
+def test_the_tests_check_the_shape_annotations():
+    with pytest.raises(TypeCheckError, match="weights"):
+        weighted_mean(np.ones((2, 3, 4), "f"), np.ones((2, 1), "f"))

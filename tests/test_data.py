@@ -1,4 +1,5 @@
 import gzip
+import hashlib
 import json
 import logging
 import shutil
@@ -7,15 +8,18 @@ from dataclasses import replace
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
+import pyarrow.parquet
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from jaxgraph_sts.datasets import formats
 from jaxgraph_sts.datasets.catalog import SOURCES, load_dataset
+from jaxgraph_sts.datasets.download import fetch
 from jaxgraph_sts.datasets.pairs import Pair, Sentence
 from jaxgraph_sts.datasets.splits import drop_repeats, hold_out, sentence_key
 from jaxgraph_sts.errors import InputError
+from jaxgraph_sts.io.files import MAX_LINE
 
 HEADER = "pair_ID\tsentence_A\tsentence_B\trelatedness_score\tentailment_judgment\n"
 SICK = HEADER + "1\tA café, open\tNA\t4.5\tENTAILMENT\n2\t007\tIt rains\t1\tNEUTRAL\n"
@@ -96,18 +100,18 @@ def test_the_other_publishers_formats(read):
         (formats.read_sick, SICK.replace("\tIt rains", ""), "line 3: 4 fields, but the header has 5"),
         (formats.read_sick, SICK.replace("It rains", "It\trains"), "line 3: 6 fields"),
         (formats.read_sick, SICK.replace("It rains", " "), "line 3: the second sentence is empty"),
-        (formats.read_sick, SICK.replace("pair_ID", "sentence_a"), "line 1: .* twice"),
+        (formats.read_sick, SICK.replace("pair_ID", "sentence_a"), "line 1: two columns are named"),
         (formats.read_sick, SICK.removeprefix(HEADER), "no header with the columns sentence_A"),
         (formats.read_sick, SICK.encode("latin-1"), "line 2: not UTF-8"),
         (formats.read_sick, SICK.encode("utf-16"), "line 1: not UTF-8"),
-        (formats.read_sick, SICK + "a" * 1_000_001, "line 4: longer than the limit"),
+        (formats.read_sick, SICK + "a" * (MAX_LINE + 1), "line 4: longer than the limit"),
         (formats.read_stsb, "a\tb\tc\n", "line 1: expected 7"),
         (formats.read_stsb, "news\tx\t2012\t1\t5\tA\tcut\tB\n", "line 1: expected 7 fields, found 8"),
         (formats.read_stsb, "news,x,2012,1,5,A man, a dog, a cat,B\n", "line 1: expected 7 fields, found 9"),
         (formats.read_quora, 'question1\tquestion2\tis_duplicate\n"A\tB\t1\nC 5"\tD\t0\n', "line 2: a quote opens"),
         (formats.read_snli, "\n{", "line 2: not JSON"),
         (formats.read_snli, '{"gold_label": "neutral", "sentence1": 3}', "line 1: the field sentence1"),
-        (formats.read_quora, 'question1\tquestion2\tis_duplicate\n"A\tB\t1\nC\tD\t0\n', "line 2: malformed row"),
+        (formats.read_quora, 'question1\tquestion2\tis_duplicate\n"A\tB\t1\nC\tD\t0\n', "line 2: a quote opens"),
         (formats.read_quora_split, "A\tB\t2\n", "line 1: the label '2'"),
     ],
     ids=lambda value: value[-24:] if isinstance(value, str) else "",
@@ -194,7 +198,7 @@ def publisher(tmp_path, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     for name, source in SOURCES.items():
         local = [
-            replace(d, url=f"http://127.0.0.1:{server.server_port}/{d.url.rpartition('/')[2]}")
+            replace(d, url=f"http://127.0.0.1:{server.server_port}/{d.url.rpartition('/')[2]}", sha256=None)
             for d in source.downloads
         ]
         monkeypatch.setitem(SOURCES, name, replace(source, downloads=tuple(local)))
@@ -203,16 +207,19 @@ def publisher(tmp_path, monkeypatch):
     server.server_close()
 
 
-@pytest.mark.parametrize("name", ["paws", "snli", "qqp"])
+@pytest.mark.parametrize("name", ["paws", "snli", "qqp", "stsb"])
 def test_a_set_is_downloaded_once(publisher, tmp_path, name):
     inside = tmp_path / "archive" / "final"
     inside.mkdir(parents=True)
     for split in ("train", "dev", "test"):
-        (inside / f"{split}.tsv").write_text(paws_rows(split, 3))
+        (inside / f"sts-{split}.tsv").write_text(f"news\tMSRpar\t2012\t1\t5\t{split}\tB\n")
+        rows = [{"id": n, "sentence1": f'"{split}\t{n}', "sentence2": "B", "label": n % 2} for n in range(3)]
+        own = publisher / f"{split.replace('dev', 'validation')}-00000-of-00001.parquet"
+        pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), own)
         (inside / f"snli_1.0_{split}.jsonl").write_text(
             json.dumps({"gold_label": "neutral", "sentence1": split, "sentence2": "B"})
         )
-    shutil.make_archive(publisher / "paws_wiki_labeled_final", "gztar", inside.parent)
+    shutil.make_archive(publisher / "STS-B", "zip", inside.parent)
     shutil.make_archive(publisher / "snli_1.0", "zip", inside.parent)
     quora = paws_rows("question", 100).replace("sentence", "question").replace("label", "is_duplicate")
     (publisher / "quora_duplicate_questions.tsv").write_text(quora)
@@ -222,9 +229,13 @@ def test_a_set_is_downloaded_once(publisher, tmp_path, name):
     assert [len(pairs) for pairs in first.splits.values()] == {
         "paws": [3, 3, 3],
         "snli": [1, 1, 1],
+        "stsb": [1, 1, 1],
         "qqp": [81, 9, 10],
     }[name]
-    assert {path.name for path in (tmp_path / "cache/data" / name).iterdir()} == set(SOURCES[name].downloads[0].files)
+    assert {path.name for path in (tmp_path / "cache/data" / name).iterdir()} == {
+        x for own in SOURCES[name].downloads for x in own.files
+    }
+    assert name != "paws" or first.splits["dev"][2].a.text == '"dev\t2'
 
 
 @pytest.mark.parametrize("served", [None, "<html>Moved</html>"])
@@ -235,3 +246,19 @@ def test_a_failed_download_says_which_file_to_put_where(publisher, tmp_path, ser
         load_dataset("sick")
     assert f"Put SICK_train.txt in {tmp_path / 'cache/data/sick'}" in str(error.value)
     assert list((tmp_path / "cache/data/sick").iterdir()) == []
+
+
+def test_a_download_with_another_checksum_is_not_kept(publisher, tmp_path):
+    download = replace(SOURCES["mrpc"].downloads[0], sha256=hashlib.sha256(b"right").hexdigest())
+    (publisher / download.files[0]).write_bytes(b"wrong")
+    with pytest.raises(InputError, match="has the SHA-256"):
+        fetch(download, tmp_path / "mrpc")
+    assert list((tmp_path / "mrpc").iterdir()) == []
+    (publisher / download.files[0]).write_bytes(b"right")
+    fetch(download, tmp_path / "mrpc")
+    assert (tmp_path / "mrpc" / download.files[0]).read_bytes() == b"right"
+
+
+def test_every_address_is_encrypted_and_has_a_checksum_where_one_is_published():
+    assert all(x.url.startswith("https://") for source in SOURCES.values() for x in source.downloads)
+    assert {name for name, source in SOURCES.items() for x in source.downloads if not x.sha256} == {"sick", "qqp"}

@@ -106,13 +106,13 @@ def test_attachment_scores_ignore_subtypes_and_charge_for_other_tokens():
     assert (scores["words"], scores["las"]) == (40, 0)
 
 
-def test_the_parser_stays_near_a_million_multiply_adds_a_word():
-    assert 800_000 < multiply_adds_per_word(bundled_parser().network) < 1_100_000
+def test_the_parser_costs_what_its_page_says():
+    assert multiply_adds_per_word(bundled_parser().network) == 984_352
 
 
 def test_the_bundled_parser_keeps_its_accuracy(shared_data):
     ewt = [gold for _, gold in treebanks.dependencies(shared_data, "ewt", "test")]
     scores = attachment_scores(ewt, bundled_parser().parse_words([gold.words for gold in ewt]))
-    assert scores["upos"] >= 95 and scores["las"] >= 83
+    assert (scores["upos"], scores["uas"], scores["las"]) == pytest.approx((96.85, 91.28, 88.95), abs=0.1)
     snli = treebanks.nli_trees(shared_data, "snli/*_dev.jsonl*")[:2000]
-    assert bracket_f1(snli, bundled_parser().parse_words([gold.words for gold in snli])) >= 80
+    assert bracket_f1(snli, bundled_parser().parse_words([gold.words for gold in snli])) >= 93

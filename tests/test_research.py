@@ -88,9 +88,9 @@ def test_a_difference_within_the_spread_is_no_difference(tmp_path):
         value = {"ws": 0.80, "cp": 0.85, "npvp": 0.851, "bert": 0.9}.get(settings.variant, 0.5) + 0.01 * settings.seed
         results["runs"][run.name] = {
             "settings": run.settings,
-            "pairs": {"train": 10, "dev": 10, "test": 10_000},
+            "pairs": {"train": settings.data.limit or 70_000, "dev": 10, "test": 10_000},
             "coverage": 0.5,
-            "test": {"accuracy" if run.table in ("snli", "qqp") else "pearson": value},
+            "test": {"accuracy" if run.table.startswith(("snli", "qqp")) else "pearson": value},
             "histograms": [[1] * 20] * 2,
         }
     write_page(plan, results, tmp_path)
@@ -99,3 +99,5 @@ def test_a_difference_within_the_spread_is_no_difference(tmp_path):
     assert "| `cp` beats `ws` | SICK, MiniLM | +5.00 ± 1.41 | holds |" in page
     assert "| `npvp` (BERT-base, SNLI first) | 3 | 86.10 ± 1.00 [87.73] |" in page
     assert "-40.00 ± 1.17 | fails |" in page
+    assert "| SNLI | 5,000 pairs | 20,000 pairs | 70,000 pairs |" in page and (tmp_path / "sizes.png").exists()
+    assert "| `ws` (MiniLM) | 80.00 ± 0.80 | 80.00 ± 0.80 | 80.00 ± 0.80 |" in page

@@ -3,19 +3,24 @@ import datetime
 import gzip
 import io
 import json
+import re
+import subprocess
 import sys
+from pathlib import Path
 
 import openpyxl
+import pyarrow as pa
 import pyarrow.parquet
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.io.columns import label_column, pair_columns, text_column
+from jaxgraph_sts.io.files import MAX_LINE
 from jaxgraph_sts.io.labels import label_values, task_of
-from jaxgraph_sts.io.output import output_format, write_table
-from jaxgraph_sts.io.tables import ReadOptions, read_table
+from jaxgraph_sts.io.output import as_text, output_format, records_of, write_table
+from jaxgraph_sts.io.tables import ReadOptions, Row, Table, read_table
 
 HEADER = ["id", "text1", "text2"]
 ROWS = [["007", "NA", "null"], ["8", 'Say "hi", café;\n\nthen, go', "two, words"], ["9", "last", "row"]]
@@ -51,8 +56,9 @@ SAVED = {
     "capitals.csv": written([["ID", " Text 1", "TEXT_2", ""], *(row + [""] for row in ROWS)]),
     "tabs.tsv": written([HEADER, *ROWS], delimiter="\t"),
     "commas.txt": CLEAN,
-    "packed.csv.gz": gzip.compress(CLEAN.encode()),
+    "packed.csv.gz": gzip.compress(CLEAN.encode(), mtime=0),
     "lines.jsonl": "\n\n".join(json.dumps(dict(zip(HEADER, row, strict=True))) for row in ROWS),
+    "array.json": json.dumps([dict(zip(HEADER, row, strict=True)) for row in ROWS], indent=2),
     "book.xlsx": workbook([["My pairs"], [], HEADER, ROWS[0], [], *ROWS[1:]]),
     "book.xlsx.gz": gzip.compress(workbook([HEADER, *ROWS])),
     "columns.parquet": parquet([HEADER, *ROWS]),
@@ -128,14 +134,15 @@ def test_columns_by_flag_and_without_a_header(read):
         ("a.csv", "\n\n", " is empty"),
         ("a.csv", "foo,bar\nx,y\n", ", line 1: none of the columns 'foo', 'bar'.*--columns.*--no-header"),
         ("a.csv", "a,b,q1,q2\n", ", line 1: the pairs could be in"),
-        ("a.csv", "a,b,B\n", ": two columns are named"),
+        ("a.csv", "a,b,B\n", ", line 1: two columns are named"),
         ("a.csv", "a,b\nx,y\nx,y,z\n", ", line 3: 3 cells"),
         ("a.csv", "a,b\nx\n", ", line 2: 1 cells"),
         ("a.csv", 'a,b\nx,"y\nz,w\n', ", line 2: a quote opens here"),
-        ("a.csv", "a,b\nx," + "y" * 1_000_000, ", line 2: longer than the limit"),
+        ("a.csv", "a,b\nx," + "y" * MAX_LINE, ", line 2: longer than the limit"),
         ("a.jsonl", '{"a": "x", "b": "y"}\n{"a": "x"}', ", line 2: the key 'b' is missing"),
         ("a.jsonl", '{"a": "x", "b": "\\ud800"}', ", line 1: not one whole JSON object"),
-        ("a.json", "[1]", ", line 1: not a JSON object"),
+        ("a.json", "[1]", ", item 1: not a JSON object"),
+        ("a.json", '[{"a": "x", "b": "y"},', " is not one whole JSON array"),
         ("a.csv.gz", SAVED["packed.csv.gz"][:-20], ": Compressed file ended"),
         ("a.xlsx", SAVED["book.xlsx"][:-200], " is not a whole xlsx"),
         ("a.parquet", SAVED["columns.parquet"][:-20], " is not a whole Parquet"),
@@ -193,3 +200,146 @@ def test_a_failed_write_leaves_the_old_file(read, tmp_path):
     with pytest.raises(InputError):
         write(read("a.csv", "a,b\n" + "x,y\n" * 50 + "z\n"), tmp_path / "out.csv")
     assert (tmp_path / "out.csv").read_text() == "old" and len(list(tmp_path.iterdir())) == 2
+
+
+FEEDBACK = [
+    ["id", "feedback", "type"],
+    ["1", "How do I pay?", "Billing"],
+    ["2", "Where is my order?", "Question"],
+    ["3", "The app crashes on start.", "Bug"],
+    ["4", "Is the shop open?", "Question"],
+]
+
+
+@pytest.mark.parametrize("name", ["f.csv", "f.xlsx"])
+@pytest.mark.parametrize("above", [[], [["Our feedback"]]])
+def test_a_data_row_is_never_taken_for_the_header(read, name, above):
+    content = (workbook if name == "f.xlsx" else written)(above + FEEDBACK)
+    with pytest.raises(InputError, match="choose with --column"):
+        read(name, content, text_column())
+    assert needed(read(name, content, text_column("feedback"))) == [row[1:2] for row in FEEDBACK[1:]]
+    with pytest.raises(InputError, match="--column names 'question'"):
+        read(name, content, text_column("question"))
+
+
+@pytest.mark.parametrize("line", ["Question, how do I cancel?", "Question,help", "text;more"])
+@pytest.mark.parametrize("after", [[], ["Why?", "Well, why not?", "Who?"]])
+def test_no_text_of_one_column_is_taken_for_a_header(read, line, after):
+    texts = ["How do I pay?", line, *after]
+    assert needed(read("a.csv", "\n".join(["text", *texts]), text_column())) == [[text] for text in texts]
+    assert needed(read("a.txt", "\n".join(texts), text_column())) == [[text] for text in texts]
+    with pytest.raises(InputError, match="row 3: 2 cells"):
+        needed(read("a.xlsx", workbook([["text"], *(re.split("[,;]", text) for text in texts)]), text_column()))
+
+
+def test_a_header_under_a_wide_title_is_found_by_its_flag(read):
+    content = "Exported,by,Ana,today\nid,text\n1,Why?\n"
+    with pytest.raises(InputError, match="--header-line"):
+        read("a.csv", content, text_column())
+    assert needed(read("a.csv", content, text_column(), header_line=2)) == [["Why?"]]
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.tsv"])
+def test_line_breaks_in_quoted_cells_and_in_the_header(read, name):
+    rows = [["ticket\nnumber", "text"], ["1", "def f():\n\treturn 1"], ["2", "a\r\nb"]]
+    table = read(name, written(rows, delimiter="," if name == "a.csv" else "\t"), text_column())
+    assert [table.names, *(row.cells for row in table.rows)] == rows
+
+
+def test_quotes_that_could_be_either_are_named_and_a_flag_settles_them(read, caplog):
+    content = 'a\tb\nx\t"y\nz\tw"\n'
+    assert needed(read("a.tsv", content)) == [["x", '"y'], ["z", 'w"']] and "--quotes csv" in caplog.text
+    assert needed(read("a.tsv", content, quotes="csv")) == [["x", "y\nz\tw"]]
+    assert needed(read("a.csv", 'a,b\n"x" y,"z\n', quotes="text")) == [['"x" y', '"z']]
+
+
+cells = st.lists(st.sampled_from([*'a1 \t\n\r",;|é=-\ufeff\x0b\u2028', "text", "\r\n"]), max_size=5).map("".join)
+
+
+@settings(max_examples=300)
+@given(
+    st.sampled_from(["csv", "tsv", "jsonl", "csv.gz"]),
+    cells,
+    st.lists(st.lists(cells, min_size=2, max_size=2), min_size=1, max_size=4),
+)
+def test_whatever_is_written_is_read_back(tmp_path_factory, ending, name, rows):
+    path, names = tmp_path_factory.getbasetemp() / f"back.{ending}", [f"n{name}n", "text"]
+    write(Table(Path("in"), names, (1,), (Row(0, row) for row in rows)), path)
+    table = read_table(path, [text_column()], ReadOptions())
+    expected = [[*row, 0.5] if ending == "jsonl" else [*map(as_text, row), "0.5"] for row in rows]
+    assert (table.names, [row.cells for row in table.rows]) == ([*names, "score"], expected)
+
+
+def test_a_nul_is_not_written_where_it_could_not_be_read(read, tmp_path):
+    with pytest.raises(InputError, match="NUL.*--format jsonl"):
+        write(read("a.jsonl", '{"a": "x\\u0000", "b": "y"}'), tmp_path / "out.csv")
+
+
+def test_parquet_values_that_python_lacks_become_text_and_nan_null(tmp_path):
+    columns = {
+        "a": ["x"],
+        "b": ["y"],
+        "at": pa.array([1], pa.timestamp("ns")),
+        "far": pa.array([[{"day": 3_000_000}]], pa.list_(pa.struct([("day", pa.date32())]))),
+        "list": [[1.0, float("nan")]],
+    }
+    pyarrow.parquet.write_table(pa.table(columns), tmp_path / "a.parquet")
+    (tmp_path / "pandas.py").write_text("raise ImportError")
+    code = """
+import sys; sys.path.insert(0, sys.argv[2])
+from pathlib import Path
+from jaxgraph_sts.io import columns, output, tables
+table = tables.read_table(Path(sys.argv[1]), [columns.pair_columns()], tables.ReadOptions())
+output.write_table(table, [], ((row, []) for row in table.rows), "jsonl", None)"""
+    found = json.loads(
+        subprocess.check_output([sys.executable, "-c", code, tmp_path / "a.parquet", tmp_path]),
+        parse_constant=pytest.fail,
+    )
+    assert (found["at"], found["far"], found["list"]) == (
+        "1970-01-01 00:00:00.000000001",
+        [{"day": "10183-09-21"}],
+        [1, None],
+    )
+
+
+def test_a_workbook_as_excel_saves_it(read):
+    book = openpyxl.Workbook()
+    book.active.sheet_state, sheet = "hidden", book.create_sheet("shown")
+    book.worksheets[0].append(["text"])
+    for row in (["text", "sum"], ["One_x000D_\ntwo", "=1+1"], ['=UPPER("x")', 3]):
+        sheet.append(row)
+    book.active = sheet
+    book.save(content := io.BytesIO())
+    rows = read("a.xlsx", content.getvalue(), text_column()).rows
+    assert next(rows).cells == ["One\r\ntwo", "=1+1"]
+    with pytest.raises(InputError, match="row 3: 'text' holds a formula with no saved value"):
+        next(rows)
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.tsv", "a.jsonl"])
+def test_a_long_cell_in_an_unused_column_passes_through(read, name):
+    row = ["x", "y", "z,\n" * 700_000]
+    content = (
+        json.dumps(dict(zip("abc", row, strict=True)))
+        if name == "a.jsonl"
+        else written(["abc", row], delimiter="," if name == "a.csv" else "\t")
+    )
+    assert [x.cells for x in read(name, content).rows] == [row]
+
+
+def test_amounts_and_phone_numbers_pass_and_formulas_stay_text():
+    plain = ["+1 555 123 4567", "+44 (0)20 7946-0958", "-1,234.50", "-$5.00", "-1 234,5 €", "-5%", "-.5", "-3e-4"]
+    assert [*map(as_text, plain)] == plain
+    formulas = ["=1", "-2+3", "+1-2", "+A1", "-1+cmd|' /C calc'!A0", "+1234567+SUM(1)", "@x", "\t1", "-1E5X", "-$A$1"]
+    assert [*map(as_text, formulas)] == [f"'{x}" for x in formulas]
+
+
+def test_payloads_name_repeated_columns_apart():
+    table = Table(Path("in"), ["x", "x", "x_2", "x"], (0,), iter(()))
+    assert records_of(table, [Row(1, [1, 2, 3, [float("inf")]])]) == [{"x": 1, "x_3": 2, "x_2": 3, "x_4": [None]}]
+
+
+def test_csv_on_a_windows_console_has_single_line_endings(read, monkeypatch):
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(content := io.BytesIO(), newline="\r\n", write_through=True))
+    write(read("a.csv", "a,b\nx,y\n"), None)
+    assert content.getvalue() == b"a,b,score\r\nx,y,0.5\r\n"

@@ -7,6 +7,8 @@ import numpy as np
 from jaxtyping import Float, Int
 from tokenizers import Tokenizer
 
+from tools.revisions import REVISIONS
+
 
 class Embedder:
     """Scores by the cosine of mean-pooled vectors, in batches sorted by length. Each distinct text is encoded once."""
@@ -53,8 +55,12 @@ class Int8MiniLm(Embedder):
         from huggingface_hub import hf_hub_download
         from onnxruntime import InferenceSession
 
-        self._session = InferenceSession(hf_hub_download(self.NAME, "onnx/model_quantized.onnx"))
-        self.tokenizer = Tokenizer.from_file(hf_hub_download(self.NAME, "tokenizer.json"))
+        self._session = InferenceSession(
+            hf_hub_download(self.NAME, "onnx/model_quantized.onnx", revision=REVISIONS[self.NAME])
+        )
+        self.tokenizer = Tokenizer.from_file(
+            hf_hub_download(self.NAME, "tokenizer.json", revision=REVISIONS[self.NAME])
+        )
         self.tokenizer.no_padding()
         self.tokenizer.enable_truncation(256)
 
@@ -87,7 +93,7 @@ class NliCrossEncoder:
     def __init__(self) -> None:
         from sentence_transformers import CrossEncoder
 
-        self._model = CrossEncoder(self.NAME, device="cpu")
+        self._model = CrossEncoder(self.NAME, revision=REVISIONS[self.NAME], device="cpu")
 
     def predict(self, pairs: Sequence[tuple[str, str]], *, task: str) -> Float[np.ndarray, "pairs ..."]:
         """As `Matcher.predict`. The duplicate score is the mean probability of entailment in both directions."""

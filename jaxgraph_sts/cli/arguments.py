@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from jaxgraph_sts.io import output, tables
+from jaxgraph_sts.io.delimited import QUOTES
 
 TASKS = ("similarity", "duplicate", "nli", "conflict")
 Commands = argparse._SubParsersAction
@@ -23,22 +24,41 @@ def add_input(command: argparse.ArgumentParser, *, pairs: bool, optional: bool =
         type=Path,
         nargs="?" if optional else None,
         metavar="PAIRS" if pairs else "FILE",
-        help=f"CSV, TSV, JSON Lines, Parquet{' or xlsx' if pairs else ', xlsx or lines'}, plain or .gz; - for stdin",
+        help=f"CSV, TSV, JSON, Parquet{' or xlsx' if pairs else ', xlsx or lines'}, plain or .gz; - for stdin",
     )
     group = command.add_argument_group("input")
     if pairs:
         group.add_argument("--columns", nargs=2, metavar=("A", "B"), help="default: usual names, such as text1, text2")
     else:
         group.add_argument("--column", metavar="NAME", help="default: a usual name, such as text or question")
-    group.add_argument("--no-header", action="store_true", help="the first row is data, and columns are 1, 2, ...")
+    header = group.add_mutually_exclusive_group()
+    header.add_argument("--header-line", type=int, metavar="N", help="where the header is; all above it is left out")
+    header.add_argument("--no-header", action="store_true", help="the first row is data, and columns are 1, 2, ...")
     group.add_argument("--input-format", choices=tables.FORMATS, help="default: by the file's ending")
+    group.add_argument("--quotes", choices=QUOTES, help="whether they enclose cells, or are ordinary characters")
     group.add_argument("--encoding", default="utf-8", metavar="NAME", help="such as cp1252 or utf-16 (default: utf-8)")
-    group.add_argument("--sheet", metavar="NAME", help="of an xlsx file (default: the first)")
+    group.add_argument("--sheet", metavar="NAME", help="of an xlsx file (default: the first that is not hidden)")
     return group
 
 
 def read_options(options: argparse.Namespace) -> tables.ReadOptions:
-    return tables.ReadOptions(options.input_format, options.encoding, options.sheet, not options.no_header)
+    return tables.ReadOptions(
+        options.input_format,
+        options.encoding,
+        options.sheet,
+        not options.no_header,
+        options.header_line,
+        options.quotes,
+    )
+
+
+def add_truncate(group: argparse._ArgumentGroup) -> None:
+    """Adds --truncate to a command's input options."""
+    group.add_argument(
+        "--truncate",
+        action="store_true",
+        help="cut a text of more than 3,000 words, with a warning, where it would be an error",
+    )
 
 
 def add_output(command: argparse.ArgumentParser) -> None:

@@ -4,7 +4,16 @@ import argparse
 import logging
 from collections import deque
 
-from jaxgraph_sts.cli.arguments import TASKS, Commands, add_command, add_input, add_model, add_output, read_options
+from jaxgraph_sts.cli.arguments import (
+    TASKS,
+    Commands,
+    add_command,
+    add_input,
+    add_model,
+    add_output,
+    add_truncate,
+    read_options,
+)
 from jaxgraph_sts.cli.process import add_host_arguments, join_hosts
 from jaxgraph_sts.io.columns import pair_columns, text_column
 from jaxgraph_sts.io.output import output_format, write_table
@@ -12,8 +21,6 @@ from jaxgraph_sts.io.tables import read_table
 from jaxgraph_sts.tasks import NLI_CLASSES
 
 logger = logging.getLogger(__name__)
-
-_TRUNCATE = "cut a text of more than 3,000 words, with a warning, where it would be an error"
 
 
 def _score(options: argparse.Namespace) -> None:
@@ -51,7 +58,7 @@ def _dedupe(options: argparse.Namespace) -> None:
 
 def add_commands(commands: Commands) -> None:
     score = add_command(commands, "score", "score each pair in a file", "The rows come back with a column `score`.")
-    add_input(score, pairs=True).add_argument("--truncate", action="store_true", help=_TRUNCATE)
+    add_truncate(add_input(score, pairs=True))
     add_model(score)
     score.add_argument("--task", choices=TASKS, help="default: similarity, or the model's only one")
     add_output(score)
@@ -61,7 +68,7 @@ def add_commands(commands: Commands) -> None:
     dedupe = add_command(
         commands, "dedupe", "group the texts in a file that say the same", "The rows come back with a column `group`."
     )
-    add_input(dedupe, pairs=False).add_argument("--truncate", action="store_true", help=_TRUNCATE)
+    add_truncate(add_input(dedupe, pairs=False))
     add_model(dedupe)
     dedupe.add_argument("--threshold", type=float, metavar="T", help="from 0 to 1 (default: the model's own)")
     dedupe.add_argument("--unique", action="store_true", help="write only the first row of each group")

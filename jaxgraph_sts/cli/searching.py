@@ -8,10 +8,10 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from jaxgraph_sts.cli.arguments import TASKS, Commands, add_command, add_input, add_model, read_options
+from jaxgraph_sts.cli.arguments import TASKS, Commands, add_command, add_input, add_model, add_truncate, read_options
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.io.columns import id_column, text_column
-from jaxgraph_sts.io.output import aligned, cell_text, record_of
+from jaxgraph_sts.io.output import aligned, cell_text, records_of
 from jaxgraph_sts.io.tables import read_table
 
 if TYPE_CHECKING:
@@ -22,10 +22,11 @@ logger = logging.getLogger(__name__)
 
 def _index(options: argparse.Namespace) -> None:
     from jaxgraph_sts.inference.matcher import Matcher
-    from jaxgraph_sts.io.generations import check_destination, folder_lock
+    from jaxgraph_sts.io.generations import current_generation
+    from jaxgraph_sts.io.locks import folder_lock
     from jaxgraph_sts.search.index import DESCRIPTION, FORMAT_VERSION, Index
 
-    check_destination(options.out / DESCRIPTION, FORMAT_VERSION)
+    current_generation(options.out / DESCRIPTION, FORMAT_VERSION)
     exists = (options.out / DESCRIPTION).exists()
     if not (options.file or (exists and (options.remove or options.model))):
         raise InputError("give a FILE to index or, for an index that exists, --remove or --model")
@@ -54,7 +55,7 @@ def _add_file(index: "Index", options: argparse.Namespace) -> None:
         if not (id := cell_text(row.cells[table.places[1]])) or id in ids or id in index:
             raise InputError(f"{table.where(row)}: the id {id!r} is {'taken' if id else 'empty'}")
         ids[id] = None
-    texts, payloads = [text_in(table, row) for row in rows], [record_of(table, row) for row in rows]
+    texts, payloads = [text_in(table, row, truncate=options.truncate) for row in rows], records_of(table, rows)
     index.add(texts, ids=list(ids) if options.id_column else None, payloads=payloads)
 
 
@@ -79,6 +80,7 @@ def _search(options: argparse.Namespace) -> None:
 def add_commands(commands: Commands) -> None:
     index = add_command(commands, "index", "store a file's texts for search", "Each keeps its row as its payload.")
     group = add_input(index, pairs=False, optional=True)
+    add_truncate(group)
     group.add_argument("--id-column", metavar="NAME", help="default: rows are numbered from 0")
     index.add_argument("--out", type=Path, required=True, metavar="DIR", help="the index's folder")
     add_model(index, default=None)

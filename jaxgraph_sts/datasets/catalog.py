@@ -47,16 +47,36 @@ def _files(read: Callable[[Path], formats.Rows], *names: str) -> dict[str, Split
 
 _SICK_FILES = ("SICK_train.txt", "SICK_trial.txt", "SICK_test_annotated.txt")
 _SICK_URL = "https://alt.qcri.org/semeval2014/task1/data/uploads"
+# The checksums of STS Benchmark, SNLI and MRPC are those that TensorFlow Datasets publishes.
 _STSB = Download(
-    "http://ixa2.si.ehu.eus/stswiki/images/4/48/Stsbenchmark.tar.gz", ("sts-train.csv", "sts-dev.csv", "sts-test.csv")
+    "https://dl.fbaipublicfiles.com/glue/data/STS-B.zip",
+    tuple(f"sts-{split}.csv" for split in SPLITS),
+    "e60a6393de5a8b5b9bac5020a1554b54e3691f9d600b775bd131e613ac179c85",
+    {f"sts-{split}.csv": f"sts-{split}.tsv" for split in SPLITS},
 )
-_SNLI = Download("https://nlp.stanford.edu/projects/snli/snli_1.0.zip", tuple(f"snli_1.0_{s}.jsonl" for s in SPLITS))
+_SNLI = Download(
+    "https://nlp.stanford.edu/projects/snli/snli_1.0.zip",
+    tuple(f"snli_1.0_{split}.jsonl" for split in SPLITS),
+    "afb3d70a5af5d8de0d9d81e2637e0fb8c22d1235c2749d83125ca43dab0dbd3e",
+)
 _QUORA = "quora_duplicate_questions.tsv"
-_PAWS = Download(
-    "https://storage.googleapis.com/paws/english/paws_wiki_labeled_final.tar.gz", tuple(f"{s}.tsv" for s in SPLITS)
+_PAWS_URL = (
+    "https://huggingface.co/datasets/google-research-datasets/paws/resolve/161ece9501cf0a11f3e48bd356eaa82de46d6a09"
+)
+_PAWS = tuple(
+    Download(f"{_PAWS_URL}/labeled_final/{theirs}-00000-of-00001.parquet", (f"{ours}.tsv",), sha256)
+    for ours, theirs, sha256 in (
+        ("train", "train", "8dc9ad3e5f30ad9a86b290fe236d528ef23a5751fec9a35d99cbacf68ba277cf"),
+        ("dev", "validation", "7760d829453764ba342a6f562809a8ed21c2c3eec3fd9ffa544089f145d42f6d"),
+        ("test", "test", "ae342ff12bb84b84b95f468abf5db6cb7c7bd578271299fe9c99be75b8132f4d"),
+    )
 )
 _MRPC_FILES = {split: f"msr_paraphrase_{split}.txt" for split in ("train", "test")}
 _MRPC_URL = "https://dl.fbaipublicfiles.com/senteval/senteval_data"
+_MRPC_SHA256 = {
+    "train": "60a9b09084528f0673eedee2b69cb941920f0b8cd0eeccefc464a98768457f89",
+    "test": "a04e271090879aaba6423d65b94950c089298587d9c084bf9cd7439bd785f784",
+}
 
 SOURCES = {
     "sample": Source(
@@ -82,13 +102,13 @@ SOURCES = {
         DUPLICATE,
         "paws",
         {split: SplitFile(f"{split}.tsv", formats.read_paws, optional=split == "test") for split in SPLITS},
-        (_PAWS,),
+        _PAWS,
     ),
     "mrpc": Source(
         DUPLICATE,
         "mrpc",
         {split: SplitFile(name, formats.read_mrpc) for split, name in _MRPC_FILES.items()},
-        tuple(Download(f"{_MRPC_URL}/{name}", (name,)) for name in _MRPC_FILES.values()),
+        tuple(Download(f"{_MRPC_URL}/{name}", (name,), _MRPC_SHA256[split]) for split, name in _MRPC_FILES.items()),
     ),
 }
 

@@ -1,50 +1,59 @@
 """Fetches a publisher's files into a data folder."""
 
-import tarfile
+import csv
+import shutil
 import tempfile
 import zipfile
 import zlib
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from jaxgraph_sts.errors import InputError
+from jaxgraph_sts.io.parquet import parquet_rows
 
 
 @dataclass(frozen=True)
 class Download:
+    """A file or a zip archive at a public address."""
+
     url: str
     files: tuple[str, ...]
-    """The names of the files to keep, wherever they lie in an archive."""
+    """The names under which its files are kept. A Parquet file is kept as TSV."""
+    sha256: str | None = None
+    """Of what is at the address, where a trusted source publishes that."""
+    members: Mapping[str, str] = field(default_factory=dict)
+    """The archive's own names for those of `files` that it calls otherwise. Its folders do not count."""
 
 
 def fetch(download: Download, folder: Path) -> None:
+    """Puts the download's files into the folder, once their checksum is right."""
     import pooch
 
-    name = PurePosixPath(download.url).name
+    advice = (
+        f"Put {', '.join(download.files)} in {folder}, or give --data-dir a folder that holds them under {folder.name}/"
+    )
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
-            fetched = Path(scratch) / name
+            fetched = Path(scratch, f"fetched-{PurePosixPath(download.url).name}")
             pooch.HTTPDownloader(progressbar=True, timeout=30)(download.url, str(fetched), None)
-            if name.endswith((".zip", ".tar.gz")):
-                _unpack(fetched, download.files)
-            found = {path.name: path for path in Path(scratch).rglob("*")}
-            for path in [found[file] for file in download.files]:
-                path.replace(folder / path.name)
-    except (OSError, EOFError, KeyError, zipfile.BadZipFile, tarfile.TarError, zlib.error) as error:
-        raise InputError(
-            f"could not download {download.url} ({type(error).__name__}). Put {', '.join(download.files)} "
-            f"in {folder}, or give --data-dir a folder that holds them under {folder.name}/"
-        ) from None
+            if download.sha256 and (found := pooch.file_hash(str(fetched))) != download.sha256:
+                raise InputError(f"{download.url} has the SHA-256 {found}, and should have {download.sha256}. {advice}")
+            for name in download.files:
+                _extract(fetched, download.members.get(name, name), Path(scratch, name))
+            for name in download.files:
+                Path(scratch, name).replace(folder / name)
+    except (OSError, EOFError, KeyError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(f"could not download {download.url} ({type(error).__name__}). {advice}") from None
 
 
-def _unpack(archive: Path, files: tuple[str, ...]) -> None:
-    """Takes out the wanted members alone: SNLI's archive also holds names that Windows cannot create."""
-    if archive.suffix == ".zip":
-        with zipfile.ZipFile(archive) as zipped:
-            zipped.extractall(archive.parent, [name for name in zipped.namelist() if PurePosixPath(name).name in files])
+def _extract(fetched: Path, member: str, target: Path) -> None:
+    if fetched.suffix == ".zip":
+        with zipfile.ZipFile(fetched) as archive, target.open("wb") as file:
+            shutil.copyfileobj(archive.open({PurePosixPath(x).name: x for x in archive.namelist()}[member]), file)
+    elif fetched.suffix == ".parquet":
+        with target.open("w", encoding="utf-8", newline="") as text:
+            csv.writer(text, delimiter="\t", quoting=csv.QUOTE_ALL).writerows(parquet_rows(fetched))
     else:
-        with tarfile.open(archive) as tar:
-            tar.extractall(
-                archive.parent, [item for item in tar if PurePosixPath(item.name).name in files], filter="data"
-            )
+        fetched.replace(target)

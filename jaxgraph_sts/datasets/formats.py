@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from jaxgraph_sts.datasets.pairs import Pair, Sentence
+from jaxgraph_sts.datasets.rows import read_headerless_rows, read_rows
 from jaxgraph_sts.errors import InputError
-from jaxgraph_sts.io.files import read_headerless_rows, read_lines, read_rows
+from jaxgraph_sts.io.files import read_lines
 from jaxgraph_sts.tasks import NLI_CLASSES, ONE_TO_FIVE, ZERO_TO_FIVE, Task
 
 Rows = Iterator[Pair | None]

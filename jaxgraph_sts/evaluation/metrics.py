@@ -1,7 +1,7 @@
 """The figures of a run. One that is undefined, such as a correlation with constant scores, is None."""
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float, Int, Real
 
 from jaxgraph_sts.models.head import expected_score
 from jaxgraph_sts.tasks import Task
@@ -18,14 +18,14 @@ def selection_metric(task: Task) -> str:
     return "pearson" if task.graded else "accuracy"
 
 
-def metrics(probabilities: Float[np.ndarray, "pairs values"], gold: Float[np.ndarray, " pairs"], task: Task) -> Metrics:
+def metrics(probabilities: Float[np.ndarray, "pairs values"], gold: Real[np.ndarray, " pairs"], task: Task) -> Metrics:
     predicted = predictions(probabilities, task)
     if task.graded:
         return score_metrics(predicted.astype(np.float64), gold)
     return class_metrics(probabilities, predicted, gold.astype(int))
 
 
-def score_metrics(predicted: Float[np.ndarray, " pairs"], gold: Float[np.ndarray, " pairs"]) -> Metrics:
+def score_metrics(predicted: Float[np.ndarray, " pairs"], gold: Real[np.ndarray, " pairs"]) -> Metrics:
     from scipy import stats
 
     varies = np.ptp(predicted) > 0 and np.ptp(gold) > 0

@@ -16,8 +16,9 @@ from tokenizers import Tokenizer
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.features.bert import Bert, BertConfig, bert_from_hub_weights, renamed
 from jaxgraph_sts.features.quantized import QuantizedBert
-from jaxgraph_sts.features.spec import MINILM, EncoderSpec
+from jaxgraph_sts.features.spec import MINILM, REVISIONS, EncoderSpec
 from jaxgraph_sts.features.word2vec import Word2Vec
+from jaxgraph_sts.io.storage import absolute_if_local
 from jaxgraph_sts.io.weights import load_weights
 from jaxgraph_sts.runtime.buckets import Buckets, pad_rows
 from jaxgraph_sts.runtime.compiled import Compiled
@@ -26,17 +27,22 @@ from jaxgraph_sts.runtime.packing import Packing, Shape
 from jaxgraph_sts.text.pieces import Pieces, load_tokenizer, pieces_by_word
 
 PIECE_LENGTHS = (12, 16, 20, 24, 32, 48, 64, 128, 256)
+_FILES = ("config.json", "model.safetensors", "tokenizer.json")
 _TEXTS_A_ROW = 6
 _PACKED_SIZES = (1, 32), (8, 64), (2, 192)
 
 
 def model_folder(model: str) -> Path:
+    """The folder itself, or that of a hub model in the hub's cache. A model that is there needs no connection."""
     if Path(model).is_dir():
         return Path(model)
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import snapshot_download, try_to_load_from_cache
 
     try:
-        return Path(snapshot_download(model, allow_patterns=["config.json", "model.safetensors", "tokenizer*"]))
+        cached = [try_to_load_from_cache(model, name, revision=REVISIONS.get(model)) for name in _FILES]
+        if all(isinstance(path, str) for path in cached):
+            return Path(cached[0]).parent
+        return Path(snapshot_download(model, revision=REVISIONS.get(model), allow_patterns=[*_FILES, "tokenizer*"]))
     except Exception as error:  # The hub's client has no common base for its network and name errors.
         raise InputError(
             f"could not get {model} from the Hugging Face hub ({type(error).__name__}). Check the name and the "
@@ -181,4 +187,6 @@ WordVectors = Encoder | Word2Vec
 
 
 def open_encoder(spec: EncoderSpec, precision: Precision = "float32") -> WordVectors:
+    """The word vectors of a spec. A path in it is made absolute, so that a saved model opens from any folder."""
+    spec = replace(spec, model=absolute_if_local(spec.model))
     return Word2Vec(spec) if spec.kind == "word2vec" else Encoder(spec, precision)

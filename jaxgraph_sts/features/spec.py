@@ -9,11 +9,22 @@ GOOGLE_NEWS = "word2vec-google-news-300"
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 
 
+MINILM_L12 = "sentence-transformers/all-MiniLM-L12-v2"
 BERT_BASE = "google-bert/bert-base-uncased"
+
+
+REVISIONS = {
+    MINILM: "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
+    MINILM_L12: "a50ef00143b4d5391434df20ae11632588ac25be",
+    BERT_BASE: "86b5e0934494bd15c9632b12f734a8a67f723594",
+}
+"""The commit on the hub of each model that we name. A saved matcher refuses other weights than it was trained with."""
 
 
 @dataclass(frozen=True)
 class EncoderSpec:
+    """Which frozen word vectors to use."""
+
     model: str
     """A hub name or a folder. For word2vec, a name that gensim knows or a file."""
     layers: int | None = None

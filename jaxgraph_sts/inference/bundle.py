@@ -1,6 +1,5 @@
 """The bundle: all that a matcher consists of, and the one format in which it is saved."""
 
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
@@ -16,10 +15,12 @@ from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.features.encoder import WordVectors, open_encoder
 from jaxgraph_sts.features.spec import EncoderSpec
 from jaxgraph_sts.inference import migrations
-from jaxgraph_sts.io.storage import checksums, read_description, verify_checksums, write_json
+from jaxgraph_sts.io.locks import contents
+from jaxgraph_sts.io.storage import PARTIAL, check_writable, checksums, read_description, verify_checksums, write_json
 from jaxgraph_sts.io.weights import Weights, load_weights, quantize_weights, save_weights
 from jaxgraph_sts.models import two_stage
 from jaxgraph_sts.models.variants import Model, variant_named
+from jaxgraph_sts.runtime.forks import refuse_if_forked
 from jaxgraph_sts.runtime.hardware import Precision
 from jaxgraph_sts.runtime.weights import weights_of, with_weights
 from jaxgraph_sts.syntax.network import ParserConfig, ParserNetwork
@@ -75,6 +76,7 @@ class Bundle:
 
 def load_bundle(name: str | Path, precision: Precision | None = None) -> Bundle:
     """The bundled model of that name, or the one in a folder. Without a `precision`, it has its own."""
+    refuse_if_forked()
     bundled = isinstance(name, str) and name in BUNDLED_MATCHERS
     folder = BUNDLED_MATCHERS[str(name)] if bundled else Path(name)
     stored, shared = _description(folder), BUNDLED_MATCHERS["fast"] if bundled else folder
@@ -134,9 +136,10 @@ def _network(stored: dict[str, Any], weights: Weights) -> Model:
 
 
 def check_empty(folder: Path) -> None:
-    """Refuses a folder that holds anything."""
-    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+    """Refuses a folder that holds anything, or that cannot be written to."""
+    if folder.is_file() or contents(folder):
         raise InputError(f"{folder} is not empty: save the model to a new or empty folder")
+    check_writable(folder)
 
 
 def save_bundle(bundle: Bundle, folder: Path, *, bundled: bool = False) -> None:
@@ -147,12 +150,18 @@ def save_bundle(bundle: Bundle, folder: Path, *, bundled: bool = False) -> None:
     if not bundled:
         check_empty(folder)
     folder.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=folder.parent, prefix=".partial-") as scratch:
+    exists = folder.exists()
+    with TemporaryDirectory(dir=folder if exists else folder.parent, prefix=PARTIAL) as scratch:
         (draft := Path(scratch, "model")).mkdir()
         if not bundled:
             bundle.parser.save(draft / PARSER)
         write_bundle(bundle, draft, bundled=bundled)
-        shutil.copytree(draft, folder, dirs_exist_ok=True) if bundled else draft.replace(folder)
+        if not exists:
+            draft.rename(folder)
+            return
+        # The folder itself stays: Windows cannot replace one, and it may be a mount, or have permissions of its own.
+        for path in sorted(draft.iterdir(), key=lambda path: (path.name != PARSER, path.name == DESCRIPTION)):
+            path.replace(folder / path.name)
 
 
 def write_bundle(bundle: Bundle, folder: Path, *, bundled: bool = False) -> None:

@@ -11,6 +11,7 @@ from jaxtyping import Float
 
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.io.labels import label_values, task_of
+from jaxgraph_sts.io.sequences import listed
 from jaxgraph_sts.text.tokenizer import CHARACTERS_A_WORD, SURROGATES, check_unicode, split_words, tokenize
 from jaxgraph_sts.text.words import MAX_TEXT_WORDS
 
@@ -21,15 +22,17 @@ _CALLER = 4
 def checked_pairs(pairs: Any, *, truncate: bool) -> list[tuple[str, str]]:
     if hasattr(pairs, "itertuples"):
         pairs = pairs.itertuples(index=False, name=None)
+    elif hasattr(pairs, "itercolumns"):
+        pairs = zip(*map(listed, pairs.itercolumns()), strict=True)
     if not is_sequence(pairs):
         raise InputError(f"pairs is {_kind(pairs)}: give a list of pairs, as in [(a, b)]")
-    pairs, rows = list(pairs), []
+    pairs, rows = listed(pairs), []
     if {*map(type, pairs)} <= {tuple, list} and {*map(len, pairs)} == {2} and _are_plain([*chain.from_iterable(pairs)]):
         return list(map(tuple, pairs))
     for index, pair in enumerate(pairs):
         if not is_sequence(pair):
             raise InputError(f"pairs[{index}] is {_kind(pair)}, not two texts: give a list of pairs, as in [(a, b)]")
-        if len(row := tuple(pair)) != 2:
+        if len(row := tuple(listed(pair))) != 2:
             raise InputError(f"pairs[{index}] has {len(row)} items, not two texts")
         rows.append(row)
     places = (((index, side), text) for index, row in enumerate(rows) for side, text in enumerate(row))
@@ -40,7 +43,7 @@ def checked_pairs(pairs: Any, *, truncate: bool) -> list[tuple[str, str]]:
 def checked_texts(texts: Any, name: str, *, truncate: bool) -> list[str]:
     if not is_sequence(texts):
         raise InputError(f"{name} is {_kind(texts)}: give a list of texts, as in [text]")
-    rows = list(texts)
+    rows = listed(texts)
     if not _are_plain(rows):
         _check(name, (((index,), text) for index, text in enumerate(rows)), truncate)
     return rows
@@ -54,7 +57,7 @@ def checked_text(text: Any, name: str, *, truncate: bool = False, limit: int = M
 def checked_sequence(items: Any, name: str, count: int | None) -> list[Any]:
     if not is_sequence(items):
         raise InputError(f"{name} is {_kind(items)}: give a list")
-    rows = list(items)
+    rows = listed(items)
     if count is not None and len(rows) != count:
         raise InputError(f"{name} has {len(rows):,} items, where {count:,} are needed")
     return rows

@@ -1,7 +1,7 @@
 """The class that users hold."""
 
 from collections.abc import Iterable, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
@@ -14,11 +14,13 @@ from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.explain.explaining import explain
 from jaxgraph_sts.explain.explanation import MAX_EXPLAINED_WORDS, Explanation
 from jaxgraph_sts.features.texts import parse_texts
-from jaxgraph_sts.inference.bundle import Bundle, load_bundle, save_bundle
+from jaxgraph_sts.inference.bundle import BUNDLED_MATCHERS, Bundle, load_bundle, save_bundle
 from jaxgraph_sts.inference.engine import Engine, chunk_slices, ranking_scores
 from jaxgraph_sts.inference.inputs import checked_pairs, checked_text, checked_texts
 from jaxgraph_sts.inference.one_stage import OneStageEngine
+from jaxgraph_sts.inference.pickling import BundledName, Portable, restored, saved_files
 from jaxgraph_sts.inference.two_stage import TwoStageEngine
+from jaxgraph_sts.runtime.forks import refuse_if_forked
 from jaxgraph_sts.runtime.hardware import Precision, resolve_precision
 from jaxgraph_sts.runtime.hosts import map_across_hosts
 from jaxgraph_sts.text.tokenizer import Words
@@ -38,8 +40,25 @@ class Matcher:
     """
 
     def __init__(self, bundle: Bundle) -> None:
-        self.bundle = bundle
-        self.engine: Engine = OneStageEngine(bundle) if bundle.word_table is None else TwoStageEngine(bundle)
+        self._engine: Engine | None = _engine_for(bundle)
+        self._portable: Portable | None = None
+
+    @property
+    def engine(self) -> Engine:
+        """What scores and encodes for the package's own modules. It may change between releases."""
+        refuse_if_forked()
+        if self._engine is None:  # A pool whose worker fails while it unpickles a task would wait for good.
+            self._engine = _restored_engine(self._portable)
+        return self._engine
+
+    @property
+    def bundle(self) -> Bundle:
+        """The network, with its parser, vocabulary and calibration. It may change between releases."""
+        return self.engine.bundle
+
+    def __getstate__(self) -> dict[str, object]:
+        self._portable = self._portable or saved_files(self.bundle)
+        return vars(self) | {"_engine": None}
 
     @classmethod
     def from_pretrained(cls, name: str | PathLike[str] = "fast", *, precision: Precision | None = None) -> "Matcher":
@@ -49,7 +68,10 @@ class Matcher:
         """
         if not isinstance(name, str | PathLike):
             raise InputError(f"the model must be a name or a folder, not {name!r}")
-        return cls(load_bundle(name if isinstance(name, str) else Path(name), precision))
+        matcher = cls(load_bundle(name if isinstance(name, str) else Path(name), precision))
+        if isinstance(name, str) and name in BUNDLED_MATCHERS:
+            matcher._portable = BundledName(name, precision)
+        return matcher
 
     def save_pretrained(self, folder: str | PathLike[str]) -> None:
         """Saves the model with its parser and tokenizer, to a new or empty folder."""
@@ -149,3 +171,13 @@ def checked_matcher(matcher: object) -> Matcher:
     if not isinstance(matcher, Matcher):
         raise InputError(f"matcher must come from Matcher.from_pretrained, and is {matcher!r:.40}")
     return matcher
+
+
+def _engine_for(bundle: Bundle) -> Engine:
+    return OneStageEngine(bundle) if bundle.word_table is None else TwoStageEngine(bundle)
+
+
+@lru_cache(2)
+def _restored_engine(portable: Portable) -> Engine:
+    """Kept, since a worker unpickles the matcher anew for each task."""
+    return _engine_for(restored(portable))

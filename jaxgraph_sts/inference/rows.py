@@ -21,7 +21,8 @@ logger = logging.getLogger(__name__)
 _ROWS, _CHARACTERS = 8192, 4_000_000
 
 
-def text_in(table: Table, row: Row, side: int = 0, *, truncate: bool = False, limit: int = MAX_TEXT_WORDS) -> str:
+def text_in(table: Table, row: Row, side: int = 0, *, truncate: bool | None = None, limit: int = MAX_TEXT_WORDS) -> str:
+    """The text in a row's needed column number `side`. `truncate` is None for a command without that flag."""
     cell = row.cells[table.places[side]]
     if isinstance(cell, list | dict | bytes):
         raise InputError(f"{table.where(row)}: {table.names[table.places[side]]!r} holds no text")
@@ -31,8 +32,10 @@ def text_in(table: Table, row: Row, side: int = 0, *, truncate: bool = False, li
     try:
         return checked_text(text, table.where(row), limit=limit)
     except InputError as error:
-        if not truncate:
+        if truncate is None:
             raise
+        if not truncate:
+            raise InputError(f"{error}. To cut such texts, give --truncate") from None
         logger.warning("%s, so it is cut", error)
         return " ".join(words_of(text))
 

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from jaxgraph_sts.errors import InputError
-from jaxgraph_sts.io.files import column_key
 
 _TEXT = "text question sentence query prompt utterance message".split()
 _OTHER_TEXT = "content body title subject description".split()
@@ -44,6 +43,10 @@ class ColumnSpec:
                 return [tuple(map(keys.index, choice)) for choice in found]
         return []
 
+    def is_named_in(self, names: Sequence[str]) -> bool:
+        """Whether a header has such columns, be it more than once."""
+        return bool(self.choices([*{column_key(name) or name: name for name in names}.values()]))
+
     def places(self, names: Sequence[str]) -> tuple[int, ...]:
         choices = self.choices(names)
         if len(choices) == 1:
@@ -55,6 +58,11 @@ class ColumnSpec:
         if self.chosen:
             raise InputError(f"{self.flag} names {' and '.join(map(repr, self.chosen))}, but the columns are {listed}")
         raise InputError(f"none of the columns {listed} has a usual name for {self.what}: choose with {self.flag}")
+
+
+def column_key(name: str) -> str:
+    """A name without its letter case, spaces and marks."""
+    return "".join(filter(str.isalnum, name.lower()))
 
 
 def _singly(names: Sequence[str]) -> tuple[tuple[str, ...], ...]:
@@ -75,6 +83,11 @@ def label_column(chosen: str | None = None, task: str | None = None) -> ColumnSp
     every = ["label", "labels", "gold", *(x for own, names in _LABELS.items() if own != "conflict" for x in names)]
     usual = ([_singly([*every[:3], *_LABELS[task]])] if task else []) + [_singly(every)]
     return ColumnSpec("the labels", "--label-column", tuple(usual), (chosen,) if chosen else ())
+
+
+def named_columns(names: Sequence[str]) -> ColumnSpec:
+    """Columns whose names a file's format fixes."""
+    return ColumnSpec(f"the columns {', '.join(names)}", "", ((tuple(map(column_key, names)),),))
 
 
 def group_column(chosen: str) -> ColumnSpec:

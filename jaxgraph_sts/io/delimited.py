@@ -1,26 +1,46 @@
-"""Rows of CSV and TSV, as users' programs write them."""
+"""Rows of CSV and TSV, as users' and publishers' programs write them."""
 
 import csv
+import logging
+import re
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from jaxgraph_sts.errors import InputError
+from jaxgraph_sts.io.files import MAX_LINE
 
+logger = logging.getLogger(__name__)
+
+SEPARATORS = "\t,;|"
+QUOTES = ("csv", "text")
 Lines = Iterable[tuple[int, str]]
+NumberedRows = Iterator[tuple[int, list]]
+_TWO_WAYS = "%s: lines %d to %d are read as rows with stray quotes. If the quotes enclose one cell, give --quotes csv"
+_QUOTED_CELL = '"(?:[^"]|"")*+"'
+_ALL_QUOTED = re.compile(rf"{_QUOTED_CELL}(?:\t{_QUOTED_CELL})*+[\r\n]*")
 
 
-def line_cells(line: str, separator: str) -> list[str]:
-    """Of one line by itself, leniently, as when a header is sought."""
-    try:
-        return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-    except csv.Error:
-        return [line.rstrip("\n")]
+class MalformedRowError(InputError):
+    """A quote is out of place, or the separator is the wrong one."""
 
 
-def delimited_rows(path: Path, lines: Lines, separator: str, width: int) -> Iterator[tuple[int, list[str]]]:
-    """Each row with its first line. Between tabs, quotes that give no sound row of `width` cells are plain text."""
+def delimited_rows(
+    path: Path, lines: Lines, separator: str, width: int | None = None, quotes: str | None = None
+) -> NumberedRows:
+    """Each row's cells, with the number of its first line.
+
+    Args:
+        path: For messages.
+        lines: Numbered, and with their endings.
+        separator: One of `SEPARATORS`.
+        width: The number of columns, or None while the header is still sought.
+        quotes: "csv" if they enclose cells, and "text" if they are ordinary characters. Programs differ on that between
+            tabs, so there the default is whichever gives a whole row.
+    """
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
     source, again, taken = iter(lines), deque[tuple[int, str]](), list[tuple[int, str]]()
+    either_way, warned = separator == "\t" and not quotes, False
 
     def feed() -> Iterator[str]:
         while line := again.popleft() if again else next(source, None):
@@ -28,33 +48,49 @@ def delimited_rows(path: Path, lines: Lines, separator: str, width: int) -> Iter
             yield line[1]
 
     while first := next(feed(), None):
-        number, cells = taken[0][0], first.rstrip("\n").split(separator)
-        if '"' in first:
+        number, cells = taken[0][0], first.rstrip("\r\n").split(separator)
+        if '"' in first and quotes != "text":
             again.appendleft(taken.pop())
             try:
                 quoted = next(csv.reader(feed(), delimiter=separator, skipinitialspace=separator != "\t", strict=True))
             except csv.Error as error:
-                if separator != "\t" and (width > 1 or len(taken) > 1):
-                    raise InputError(f"{path}, line {number}: {_cause(error, len(taken))}") from None
+                if not either_way and (width != 1 or len(taken) > 1):
+                    raise MalformedRowError(f"{path}, line {number}: {_cause(error, len(taken))}") from None
                 quoted = []
-            if quoted and (separator != "\t" or _is_sound(quoted, width, len(taken))):
-                cells = quoted
-            else:
-                again.extendleft(reversed(taken[1:]))
+            own = [line for _, line in taken]
+            if (
+                quoted
+                and either_way
+                and not (len(quoted) >= max(width or 0, 2) and _ALL_QUOTED.fullmatch("".join(own)))
+            ):
+                if not _fits(quoted, len(own), width):
+                    quoted = []
+                elif len(own) > 1 and _are_rows(own, width):
+                    if not warned and width:
+                        logger.warning(_TWO_WAYS, path, number, taken[-1][0])
+                    quoted, warned = [], True
+            cells = quoted or cells
+            again.extendleft(() if quoted else reversed(taken[1:]))
         taken.clear()
-        if width == 1 and len(cells) > 1 and any(cells[1:]):
-            cells = [first.rstrip("\n")]  # With one column, a comma needs no quotes.
+        if width == 1 and any(cells[1:]):
+            cells = [first.rstrip("\r\n")]  # With one column, a comma needs no quotes.
         yield number, cells
 
 
-def _is_sound(cells: list[str], width: int, lines: int) -> bool:
-    """A cell that has swallowed rows holds their tabs."""
-    if lines == 1:
-        return len(cells) >= width or not any("\t" in cell for cell in cells)
-    return len(cells) == width > 1 and not any("\t" in cell for cell in cells if "\n" in cell)
+def _fits(cells: list[str], lines: int, width: int | None) -> bool:
+    """Whether the cells that quotes give make a row. Wrong ones swallow the tabs of other cells."""
+    if lines == 1 or width is None:
+        return len(cells) >= (width or MAX_LINE) or not any("\t" in cell for cell in cells)
+    return len(cells) >= width and not any(cells[width:])
+
+
+def _are_rows(lines: Sequence[str], width: int | None) -> bool:
+    """Whether each line would be a whole row. One that starts with a tab is rather an indented line of a cell."""
+    whole = all(line.count("\t") + 1 >= (width or MAX_LINE) for line in lines if line.strip())
+    return whole and not any(line.startswith("\t") and line.strip() for line in lines[1:])
 
 
 def _cause(error: csv.Error, lines: int) -> str:
     if "limit" in str(error):
-        return f"a quote is never closed, or its cell is past the limit of {csv.field_size_limit():,} characters"
+        return f"a quote is never closed, or its cell is past the limit of {MAX_LINE:,} characters"
     return "a quote opens here and is not closed" if lines > 1 else f"a stray quote ({error})"

@@ -1,52 +1,70 @@
 """A folder that is saved over in one step: its description names the subfolder that is current."""
 
+import re
 import shutil
 import uuid
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
-from filelock import BaseFileLock, FileLock
-
 from jaxgraph_sts.errors import InputError
+from jaxgraph_sts.io.locks import contents, folder_lock
 from jaxgraph_sts.io.storage import checksums, read_description, verify_checksums, write_json
 
 Content = TypeVar("Content")
-_PREFIX = "generation-"
+_NAME = re.compile("generation-[0-9a-f]{12}")
+# Each generation starts with this empty file, so that what a kill leaves can be told from a user's own folder.
+_MARK = ".jaxgraph-sts"
 
 
-def check_destination(description: Path, version: int) -> None:
-    folder, ours = description.parent, (_PREFIX, ".lock", ".partial-")
-    if description.exists():
-        read_description(description, version)
-    elif folder.exists() and (folder.is_file() or any(not path.name.startswith(ours) for path in folder.iterdir())):
-        raise InputError(f"{folder} holds other files: save to a new or empty folder")
-
-
-def folder_lock(folder: Path) -> BaseFileLock:
-    """Other writers wait for this lock, which one thread may take again."""
-    folder.mkdir(parents=True, exist_ok=True)
-    return FileLock(folder.resolve() / ".lock", is_singleton=True)
-
-
-def write_generation(description: Path, version: int, fields: dict[str, Any], fill: Callable[[Path], None]) -> None:
-    check_destination(description, version)
+def current_generation(description: Path, version: int) -> str | None:
+    """The name of the current subfolder, or None for a new or empty folder. Any other folder is refused."""
     folder = description.parent
+    if description.exists():
+        return Path(str(read_description(description, version).get("generation"))).name
+    if folder.is_file() or not all(map(_is_ours, contents(folder))):
+        raise InputError(f"{folder} holds other files: save to a new or empty folder")
+    return None
+
+
+def write_generation(
+    description: Path, version: int, fields: dict[str, Any], fill: Callable[[Path], None], expected: str | None = None
+) -> str:
+    """Has `fill` write a new subfolder, makes it the current one, and returns its name.
+
+    With `expected`, it refuses to replace any other generation than that.
+    """
+    folder = description.parent
+    current_generation(description, version)
     with folder_lock(folder):
-        (new := folder / f"{_PREFIX}{uuid.uuid4().hex[:12]}").mkdir()
+        current = current_generation(description, version)
+        if expected and current not in (None, expected):
+            raise InputError(
+                f"{folder} has been saved to since this index was read from it, and those changes would be lost: "
+                "load it again and repeat yours, or save to another folder"
+            )
+        previous = folder / current if current and _NAME.fullmatch(current) and (folder / current).is_dir() else None
+        (new := folder / f"generation-{uuid.uuid4().hex[:12]}").mkdir(0o700 if previous else 0o777)
         try:
+            (new / _MARK).touch()
             fill(new)
-            sums = checksums(new, new.rglob("*.*"))
+            sums = checksums(new, (path for path in new.rglob("*.*") if path.name != _MARK))
+            for path in (*new.rglob("*"), new) if previous else ():
+                if previous and (before := previous / path.relative_to(new)).exists():
+                    shutil.copymode(before, path)
+            write_json(description, {"format_version": version, **fields, "generation": new.name, "crc32": sums})
         except BaseException:
-            shutil.rmtree(new, ignore_errors=True)
+            if current_generation(description, version) != new.name:
+                shutil.rmtree(new, ignore_errors=True)
             raise
-        write_json(description, {"format_version": version, **fields, "generation": new.name, "crc32": sums})
-        for old in set(folder.glob(f"{_PREFIX}*")) - {new}:
-            shutil.rmtree(old, ignore_errors=True)
+        for old in contents(folder):
+            if old != new and (old == previous or _is_ours(old)):
+                shutil.rmtree(old, ignore_errors=True)
+    return new.name
 
 
 def read_generation(description: Path, version: int, read: Callable[[Path, dict[str, Any]], Content]) -> Content:
-    """Starts again if another process saves meanwhile."""
+    """What `read` makes of the current subfolder and the description. It starts again if another process saves."""
     while True:
         stored = read_description(description, version)
         try:
@@ -58,3 +76,7 @@ def read_generation(description: Path, version: int, read: Callable[[Path, dict[
         except (InputError, OSError):
             if read_description(description, version) == stored:
                 raise
+
+
+def _is_ours(path: Path) -> bool:
+    return bool(_NAME.fullmatch(path.name)) and path.is_dir() and ((path / _MARK).exists() or not any(path.iterdir()))

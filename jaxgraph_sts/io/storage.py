@@ -2,13 +2,20 @@
 
 import json
 import os
+import shutil
+import uuid
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryFile
+from typing import Any, BinaryIO
 
 from jaxgraph_sts.errors import InputError
+
+PARTIAL = ".partial-"
+"""How the name of an unfinished file or folder starts."""
+_OWNER_ONLY = 0o600
 
 
 def cache_folder() -> Path:
@@ -21,13 +28,52 @@ def cache_folder() -> Path:
 
 @contextmanager
 def atomic_write(path: Path) -> Iterator[Path]:
-    """Yields a path to write to, which becomes `path` in one step once the block ends without error."""
-    partial = path.with_name(f".partial-{os.getpid()}-{path.name}")
+    """Yields a path to write to, which becomes `path` in one step once the block ends without error.
+
+    A file that it replaces passes its permissions on.
+    """
+    partial = path.with_name(f"{PARTIAL}{uuid.uuid4().hex[:8]}-{path.name[-100:]}")
     try:
+        if replaces := path.exists():
+            partial.touch(_OWNER_ONLY)
         yield partial
+        if replaces:
+            shutil.copymode(path, partial)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def atomic_file(path: Path) -> Iterator[BinaryIO]:
+    """As `atomic_write`, with an open file. On Linux it has no name until it is whole, so even a kill leaves nothing."""
+    try:
+        nameless = os.open(path.parent, os.O_TMPFILE | os.O_WRONLY, _OWNER_ONLY if path.exists() else 0o666)
+    except (AttributeError, OSError):  # Other systems, and some file systems, have no such files.
+        with atomic_write(path) as partial, partial.open("wb") as file:
+            yield file
+        return
+    with os.fdopen(nameless, "wb") as file:
+        yield file
+        file.flush()
+        with atomic_write(path) as partial:
+            partial.unlink(missing_ok=True)
+            # Python follows the link only when it is given a descriptor, which an absolute path then ignores.
+            os.link(f"/proc/self/fd/{nameless}", partial, src_dir_fd=nameless)
+
+
+def absolute_if_local(name: str) -> str:
+    """The absolute path of a file or folder that exists. Any other name, such as a hub model's, stays as it is."""
+    return str(Path(name).absolute()) if name and os.path.lexists(name) else name
+
+
+def check_writable(folder: Path) -> None:
+    """Refuses a folder that could not be made or written to, so that no long job ends in that error."""
+    existing = next(path for path in (folder.absolute(), *folder.absolute().parents) if os.path.lexists(path))
+    try:
+        TemporaryFile(dir=existing).close()
+    except OSError as error:
+        raise InputError(f"cannot write to {folder}: {error.strerror}") from None
 
 
 def write_json(path: Path, content: dict[str, Any]) -> None:

@@ -1,47 +1,58 @@
-"""The one reader of users' files: delimited text, plain lines, JSON Lines, Parquet and xlsx."""
+"""The one reader of users' files: delimited text, plain lines, JSON, Parquet and xlsx."""
 
-import json
 import logging
-import zipfile
-import zlib
-from collections.abc import Iterable, Iterator, Sequence
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass
-from io import BytesIO
-from itertools import chain, dropwhile, islice
+from itertools import chain, dropwhile, islice, tee
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from jaxgraph_sts.errors import InputError, error_location
 from jaxgraph_sts.io.columns import ColumnSpec
-from jaxgraph_sts.io.delimited import delimited_rows, line_cells
-from jaxgraph_sts.io.files import HEADER_WITHIN, SEPARATORS, opened, read_lines
+from jaxgraph_sts.io.delimited import SEPARATORS, Lines, MalformedRowError, NumberedRows, delimited_rows
+from jaxgraph_sts.io.files import MAX_LINE, format_suffix, read_lines
+from jaxgraph_sts.io.headers import HEADER_WITHIN, filled, header_among, is_sentence, names_in
+from jaxgraph_sts.io.json_records import MAX_ARRAY, NumberedRecords, array_records, line_records
+from jaxgraph_sts.io.parquet import parquet_rows
+from jaxgraph_sts.io.spreadsheets import Formula, sheet_rows
 
 logger = logging.getLogger(__name__)
 
 FORMATS = ("csv", "tsv", "jsonl", "parquet", "xlsx", "lines")
 _BY_SUFFIX = {name: name for name in FORMATS} | {"tab": "tsv", "ndjson": "jsonl", "json": "jsonl", "xlsm": "xlsx"}
-_SENTENCE_WORDS = 4
-Numbered = Iterator[tuple[int, list[Any]]]
+_STARTS_JSON = re.compile(r'\s*(?:\[\s*\{\s*|\{)"')
+_RECORDS_FOR_NAMES = 1000
 
 
 class Row(NamedTuple):
+    """A table's row, with its number in the file."""
+
     line: int
     cells: list[Any]
     """One for each of the table's names. Text files give only text."""
     record: dict[str, Any] | None = None
-    """A line of JSON as it was, whose keys need not be the first line's."""
+    """A JSON object as it was, whose keys need not be the first object's."""
 
 
 @dataclass(frozen=True)
 class ReadOptions:
+    """What the flags say about a file. None leaves it to the reader."""
+
     format: str | None = None
     encoding: str = "utf-8"
     sheet: str | None = None
     header: bool = True
+    header_line: int | None = None
+    quotes: str | None = None
 
 
 @dataclass(frozen=True)
 class Table:
+    """An open file: its column names, and its rows."""
+
     path: Path
     names: list[str]
     places: tuple[int, ...]
@@ -51,81 +62,107 @@ class Table:
     unit: str = "line"
 
     def where(self, row: Row) -> str:
+        """The file and the row's place in it, for a message."""
         return f"{self.path}, {self.unit} {row.line}"
 
 
-def read_table(path: Path, needs: Sequence[ColumnSpec], reading: ReadOptions) -> Table:
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix[1:]
-    if suffix in ("xls", "ods", "numbers") and not reading.format:
+def read_table(path: Path, needs: Sequence[ColumnSpec], options: ReadOptions) -> Table:
+    """Opens a file that must have the columns `needs`, of which the first holds the texts."""
+    suffix = format_suffix(path)
+    if suffix in ("xls", "ods", "numbers") and not options.format:
         raise InputError(f"{path} is in a format that is not read: save it as xlsx or CSV")
-    kind = reading.format or _BY_SUFFIX.get(suffix)
-    if kind in ("parquet", "xlsx"):
-        return _parquet(path, needs) if kind == "parquet" else _workbook(path, needs, reading)
-    lines = dropwhile(lambda line: not line[1].strip(f"{SEPARATORS} \n"), read_lines(path, reading.encoding))
-    opening = list(islice(lines, HEADER_WITHIN))
-    if not opening:
+    kind = options.format or _BY_SUFFIX.get(suffix)
+    if kind == "parquet":
+        rows = parquet_rows(path)
+        return _under_header(path, str(path), next(rows), enumerate(rows, 1), needs, "row")
+    if kind == "xlsx":
+        return _workbook(path, needs, options)
+    lines = read_lines(path, options.encoding, keep_endings=True, limit=MAX_ARRAY if suffix == "json" else MAX_LINE)
+    lines = dropwhile(
+        lambda line: line[0] < (options.header_line or 0) or not line[1].strip(f"{SEPARATORS} \r\n"), lines
+    )
+    if not (opening := list(islice(lines, 3))):
         raise InputError(f"{path} is empty")
-    if kind == "jsonl" or (kind is None and opening[0][1].lstrip().startswith('{"')):
-        return _json_lines(path, chain(opening, lines), needs)
-    return _delimited(path, kind, opening, lines, needs, reading)
+    start, lines = "".join(line for _, line in opening), chain(opening, lines)
+    if kind == "jsonl" or (kind is None and _STARTS_JSON.match(start)):
+        if start.lstrip().startswith("["):
+            return _of_records(path, array_records(path, lines), needs, "item")
+        return _of_records(path, line_records(path, lines), needs, "line")
+    return _delimited(path, kind, lines, needs, options)
 
 
-def _places(names: Sequence[str], needs: Sequence[ColumnSpec]) -> tuple[int, ...]:
-    return tuple(place for need in needs for place in need.places(names))
-
-
-def _filled(cells: Iterable[Any]) -> int:
-    return sum(cell is not None and bool(str(cell).strip()) for cell in cells)
-
-
-def _names(cells: Iterable[Any]) -> list[str]:
-    return ["" if cell is None else str(cell).strip() for cell in cells]
-
-
-def _header(path: Path, rows: Sequence[list[Any]], need: ColumnSpec) -> int | None:
-    """The first row that names the texts. One that holds nothing else is a title if a fuller one follows."""
-    with error_location(str(path)):
-        naming = (place for place, cells in enumerate(rows) if need.choices(_names(cells)))
-        first = next(naming, None)
-        if first is None or _filled(rows[first]) > 1:
-            return first
-        return next((place for place in naming if _filled(rows[place]) > 1), first)
-
-
-def _delimited(
-    path: Path,
-    kind: str | None,
-    opening: list[tuple[int, str]],
-    rest: Iterator[tuple[int, str]],
-    needs: Sequence[ColumnSpec],
-    reading: ReadOptions,
-) -> Table:
-    wanted, first = sum(need.count for need in needs), opening[0][1]
-    separators = sorted(SEPARATORS, key=lambda mark: mark != ("," if kind == "csv" else "\t"))
-    readings = [(place, mark) for place in range(len(opening)) for mark in separators]
-    # A line counts as split by the mark that gives it most cells.
-    readings.sort(key=lambda way: (way[0], -len(line_cells(opening[way[0]][1], way[1]))))
-    split = [line_cells(opening[place][1], mark) for place, mark in readings]
-    found = _header(path, split, needs[0]) if reading.header and kind != "lines" else None
-    is_lines = kind is None and not needs[0].chosen and (found is None or len(split[found]) == 1)
-    if wanted == 1 and (kind == "lines" or is_lines):
-        texts = ((number, [line.rstrip("\n")]) for number, line in chain(opening, rest))
-        return Table(path, ["text"], (0,), _rows(path, texts, 1, (0,)))
-    if found is not None:
-        (place, mark), names = readings[found], _names(split[found])
-        _note_title(place, opening[place][0])
-        body = delimited_rows(path, chain(opening[place + 1 :], rest), mark, len(names))
-        return _under_header(path, opening[place][0], names, body, needs)
+def _delimited(path: Path, kind: str | None, source: Lines, needs: Sequence[ColumnSpec], options: ReadOptions) -> Table:
+    (lines,), wanted = tee(source, 1), sum(need.count for need in needs)
+    marks = sorted(SEPARATORS, key=lambda mark: mark != ("," if kind == "csv" else "\t"))
+    openings = {mark: _opening(path, copy(lines), mark, options) for mark in marks if kind != "lines" or wanted > 1}
+    headers = {
+        mark: (place, *rows[place])
+        for mark, rows in openings.items()
+        if kind != "lines" and (place := _header([cells for _, cells in rows], needs[0], options)) is not None
+    }
+    # Of the marks under which a header names the texts, the one that gives it most cells.
+    mark = max(headers, key=lambda mark: (filled(headers[mark][2]), len(headers[mark][2])), default="")
+    is_lines = (
+        kind is None and not (needs[0].chosen or options.header_line) and (not mark or len(headers[mark][2]) == 1)
+    )
+    if wanted == 1 and (kind == "lines" or (is_lines)):
+        texts = ((number, [line.rstrip("\r\n")]) for number, line in lines)
+        return Table(path, ["text"], (0,), _rows(path, texts, ["text"], (0,)))
+    if mark:
+        place, number, cells = headers[mark]
+        _note_title(place, number)
+        last = number + sum(len(re.findall(r"\r\n?|\n", cell)) for cell in cells)
+        body = _body(
+            path,
+            (x for x in lines if x[0] > last),
+            mark,
+            len(_trimmed(cells)) if filled(cells) > 1 else len(cells),
+            options.quotes,
+        )
+        return _under_header(path, f"{path}, line {number}", _trimmed(cells), body, needs)
 
     def fit(mark: str) -> tuple[bool, bool]:
-        widths = [len(line_cells(line, mark)) for _, line in opening if line.strip()]
-        return widths[0] >= max(wanted, 2) and widths.count(widths[0]) > len(
-            widths
-        ) // 2, mark == "\t" and mark in first
+        widths = [len(cells) for _, cells in openings[mark]] or [1]
+        return widths[0] >= max(wanted, 2) and 2 * widths.count(widths[0]) > len(widths), mark == "\t" and widths[0] > 1
 
-    mark = max(separators, key=fit)
-    width = len(line_cells(first, mark)) if any(fit(mark)) else 1
-    return _without_header(path, delimited_rows(path, chain(opening, rest), mark, width), needs, reading)
+    mark = max(marks, key=fit)
+    width = len(openings[mark][0][1]) if any(fit(mark)) else 1
+    return _without_header(path, _body(path, lines, mark, width, options.quotes), needs, options)
+
+
+def _body(path: Path, lines: Lines, mark: str, width: int, quotes: str | None) -> NumberedRows:
+    try:
+        yield from delimited_rows(path, lines, mark, width, quotes)
+    except MalformedRowError as error:
+        raise InputError(f"{error}. If quotes are ordinary characters in this file, give --quotes text") from None
+
+
+def _opening(path: Path, lines: Lines, mark: str, options: ReadOptions) -> list[tuple[int, list[str]]]:
+    """The first filled rows, as far as they are well formed under this separator."""
+    rows: list[tuple[int, list[str]]] = []
+    with suppress(MalformedRowError):
+        for row in islice(
+            (x for x in delimited_rows(path, lines, mark, None, options.quotes) if filled(x[1])), HEADER_WITHIN
+        ):
+            rows.append(row)
+    return rows
+
+
+def _header(rows: Sequence[list[Any]], texts: ColumnSpec, options: ReadOptions) -> int | None:
+    return header_among(rows[:1] if options.header_line else rows, texts) if options.header else None
+
+
+def _workbook(path: Path, needs: Sequence[ColumnSpec], options: ReadOptions) -> Table:
+    rows = (row for row in sheet_rows(path, options.sheet) if row[0] >= (options.header_line or 0) and filled(row[1]))
+    if not (opening := list(islice(rows, HEADER_WITHIN))):
+        raise InputError(f"{path} is empty")
+    if (place := _header([cells for _, cells in opening], needs[0], options)) is None:
+        return _without_header(path, chain(opening, rows), needs, options, "row")
+    number, cells = opening[place]
+    _note_title(place, number)
+    return _under_header(
+        path, f"{path}, row {number}", _trimmed(cells), chain(opening[place + 1 :], rows), needs, "row"
+    )
 
 
 def _note_title(above: int, line: int) -> None:
@@ -133,131 +170,72 @@ def _note_title(above: int, line: int) -> None:
         logger.warning("the header is on line %d, and what stands above it is left out", line)
 
 
+def _trimmed(cells: list[Any]) -> list[str]:
+    """A header's names, without the empty ones at its end."""
+    return [*dropwhile(lambda name: not name, names_in(cells)[::-1])][::-1]
+
+
+def _places(where: str, names: Sequence[str], needs: Sequence[ColumnSpec]) -> tuple[int, ...]:
+    with error_location(where):
+        return tuple(place for need in needs for place in need.places(names))
+
+
 def _under_header(
-    path: Path, line: int, names: list[str], body: Numbered, needs: Sequence[ColumnSpec], unit: str = "line"
+    path: Path, where: str, names: list[str], body: NumberedRows, needs: Sequence[ColumnSpec], unit: str = "line"
 ) -> Table:
-    while names and not names[-1]:
-        names = names[:-1]
-    with error_location(f"{path}, {unit} {line}"):
-        places = _places(names, needs)
-    return Table(path, names, places, _rows(path, body, len(names), places, unit), unit)
+    places = _places(where, names, needs)
+    return Table(path, names, places, _rows(path, body, names, places, unit), unit)
 
 
 def _without_header(
-    path: Path, rows: Numbered, needs: Sequence[ColumnSpec], reading: ReadOptions, unit: str = "line"
+    path: Path, rows: NumberedRows, needs: Sequence[ColumnSpec], options: ReadOptions, unit: str = "line"
 ) -> Table:
     """Columns go by their numbers. Unless the user has said so, only a first row of sentences shows that it is data."""
     first = next(rows)
-    cells, wanted = _names(first[1]), sum(need.count for need in needs)
-    is_data = any(len(cell.split()) >= _SENTENCE_WORDS or cell.endswith((".", "?", "!")) for cell in cells)
-    if reading.header and not (is_data and len(cells) == wanted and not any(need.chosen for need in needs)):
-        with error_location(f"{path}, {unit} {first[0]}"):
-            try:
-                _places(cells, needs)
-            except InputError as error:
-                raise InputError(f"{error}. If the file has no header, give --no-header") from None
+    cells, wanted = names_in(first[1]), sum(need.count for need in needs)
+    is_data = any(map(is_sentence, cells)) and len(cells) == wanted and not any(need.chosen for need in needs)
+    if options.header and (options.header_line or not is_data):
+        try:
+            _places(f"{path}, {unit} {first[0]}", cells, needs)
+        except InputError as error:
+            raise InputError(
+                f"{error}. If the header is further down, give --header-line; if there is none, --no-header"
+            ) from None
     names, places = [str(number + 1) for number in range(len(cells))], list[int]()
     with error_location(str(path)):
         for need in needs:
             places += need.places(names) if need.chosen else range(len(places), len(places) + need.count)
         if max(places) >= len(names):
             raise InputError(f"{wanted} columns are needed, and the first row has {len(names)}")
-    return Table(path, names, tuple(places), _rows(path, chain([first], rows), len(names), places, unit), unit)
+    return Table(path, names, tuple(places), _rows(path, chain([first], rows), names, places, unit), unit)
 
 
-def _rows(path: Path, rows: Numbered, width: int, places: Sequence[int], unit: str = "line") -> Iterator[Row]:
-    least = max(places) + 1
+def _rows(path: Path, rows: NumberedRows, names: list[str], places: Sequence[int], unit: str = "line") -> Iterator[Row]:
+    least, width = max(places) + 1, len(names)
     for number, cells in rows:
-        if not _filled(cells):
+        if not filled(cells):
             continue
-        if (len(cells) < least and unit == "line") or _filled(cells[width:]):
+        if (len(cells) < least and unit == "line") or filled(cells[width:]):
             raise InputError(f"{path}, {unit} {number}: {len(cells)} cells, but the table has {width} columns")
-        yield Row(number, cells[:width] + [None] * (width - len(cells)))
+        cells = cells[:width] + [None] * (width - len(cells))
+        if unsaved := [names[place] for place in places if isinstance(cells[place], Formula)]:
+            raise InputError(
+                f"{path}, {unit} {number}: {unsaved[0]!r} holds a formula with no saved value. "
+                "Open the file in a spreadsheet program, and save it there"
+            )
+        yield Row(number, cells)
 
 
-def _json_lines(path: Path, lines: Iterable[tuple[int, str]], needs: Sequence[ColumnSpec]) -> Table:
-    def records() -> Iterator[tuple[int, dict[str, Any]]]:
-        for number, line in (line for line in lines if line[1].strip()):
-            try:
-                record = json.loads(line)
-                json.dumps(record, ensure_ascii=False).encode() if "\\u" in line else None
-            except (ValueError, RecursionError) as error:
-                raise InputError(f"{path}, line {number}: not one whole JSON object ({str(error)[:80]})") from None
-            if not isinstance(record, dict):
-                raise InputError(f"{path}, line {number}: not a JSON object; JSON Lines has one on each line")
-            yield number, record
-
-    found = records()
-    opening = list(islice(found, 1000))
+def _of_records(path: Path, records: NumberedRecords, needs: Sequence[ColumnSpec], unit: str) -> Table:
+    if not (opening := list(islice(records, _RECORDS_FOR_NAMES))):
+        raise InputError(f"{path} is empty")
     names = list(dict.fromkeys(key for _, record in opening for key in record))
-    with error_location(f"{path}, line {opening[0][0]}"):
-        places = _places(names, needs)
+    places = _places(f"{path}, {unit} {opening[0][0]}", names, needs)
 
     def rows() -> Iterator[Row]:
-        for number, record in chain(opening, found):
+        for number, record in chain(opening, records):
             if missing := [names[place] for place in places if names[place] not in record]:
-                raise InputError(f"{path}, line {number}: the key {missing[0]!r} is missing")
+                raise InputError(f"{path}, {unit} {number}: the key {missing[0]!r} is missing")
             yield Row(number, [record.get(name) for name in names], record)
 
-    return Table(path, names, places, rows())
-
-
-def _seekable(path: Path) -> Any:
-    try:
-        if path.is_file() and path.suffix.lower() != ".gz":
-            return path.open("rb")
-        with opened(path) as file:
-            return BytesIO(file.read())
-    except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
-
-
-def _parquet(path: Path, needs: Sequence[ColumnSpec]) -> Table:
-    import pyarrow.parquet
-
-    def rows() -> Iterator[list[Any]]:
-        """The names first."""
-        try:
-            with _seekable(path) as source, pyarrow.parquet.ParquetFile(source) as file:
-                yield file.schema_arrow.names
-                for batch in file.iter_batches(4096):
-                    yield from map(list, zip(*(column.to_pylist() for column in batch.columns), strict=True))
-        except (pyarrow.ArrowException, OSError) as error:
-            raise InputError(f"{path} is not a whole Parquet file: {error}") from None
-
-    found = rows()
-    names = next(found)
-    with error_location(str(path)):
-        places = _places(names, needs)
-    return Table(path, names, places, _rows(path, enumerate(found, 1), len(names), places, "row"), "row")
-
-
-def _workbook(path: Path, needs: Sequence[ColumnSpec], reading: ReadOptions) -> Table:
-    rows = (row for row in _sheet_rows(path, reading.sheet) if _filled(row[1]))
-    if not (opening := list(islice(rows, HEADER_WITHIN))):
-        raise InputError(f"{path} is empty")
-    found = _header(path, [cells for _, cells in opening], needs[0]) if reading.header else None
-    if found is None:
-        return _without_header(path, chain(opening, rows), needs, reading, "row")
-    number, cells = opening[found]
-    _note_title(found, number)
-    return _under_header(path, number, _names(cells), chain(opening[found + 1 :], rows), needs, "row")
-
-
-def _sheet_rows(path: Path, name: str | None) -> Numbered:
-    import openpyxl
-
-    try:
-        with _seekable(path) as source:
-            sheets = {sheet.title: sheet for sheet in openpyxl.load_workbook(source, True, data_only=True).worksheets}
-            if name is not None and name not in sheets:
-                raise InputError(f"{path} has no sheet {name!r}: it has {', '.join(map(repr, sheets))}")
-            sheet = sheets[name or next(iter(sheets))]
-            if name is None and len(sheets) > 1:
-                logger.warning("reading the sheet %r alone; --sheet chooses another", sheet.title)
-            sheet.reset_dimensions()  # Many programs state the size wrongly.
-            yield from enumerate(map(list, sheet.iter_rows(values_only=True)), 1)
-    except InputError:
-        raise
-    except (zipfile.BadZipFile, zlib.error, KeyError, ValueError, SyntaxError, OSError) as error:
-        raise InputError(f"{path} is not a whole xlsx file: {error}") from None
+    return Table(path, names, places, rows(), unit)

@@ -12,6 +12,7 @@ from jaxgraph_sts.reproduction.claims import TITLES, claims
 from jaxgraph_sts.reproduction.figures import QUOTED, ResultsTable
 from jaxgraph_sts.reproduction.plan import BERT, PROTOCOL, WORD2VEC, Run
 from jaxgraph_sts.reproduction.runs import BINS, LONG, RESULTS, SHORT, Results
+from jaxgraph_sts.reproduction.sizes import size_section
 
 _METRICS = {
     "pearson": "Pearson",
@@ -52,6 +53,7 @@ def write_page(plan: Sequence[Run], results: Results, out: Path) -> None:
     if tables["qqp"].rows:
         _plot_distributions(tables["qqp"], out / "distributions.png")
         sections.append("![The scores of duplicates and of other pairs](distributions.png)\n")
+    sections += size_section(plan, results, out / "sizes.png")
     if results["significance"]:
         sections += _significance(results["significance"])
     (out / "README.md").write_text("\n".join(sections), encoding="utf-8")

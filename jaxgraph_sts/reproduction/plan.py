@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from jaxgraph_sts.features.spec import MINILM_L12
 from jaxgraph_sts.models.variants import VARIANTS
 
 HGAT = ("ws", "cp", "npvp")
@@ -69,12 +70,19 @@ def full_plan(word2vec: str, bert: str) -> list[Run]:
             yield run("npvp", PRUNED, MINILM, prune_phrases=3)
             yield run("npvp", FEEDBACK, MINILM, feedback=True)
         else:
-            yield run("align", "MiniLM-L12", MINILM, encoder="sentence-transformers/all-MiniLM-L12-v2")
+            yield run("align", "MiniLM-L12", MINILM, encoder=MINILM_L12)
 
     first, *others = ([*graded("sick", seed), *graded("stsb", seed)] for seed in SEEDS)
     capped_runs = [*snli.values(), *_duplicates(features)]
     later_seeds = (run for runs in others for run in runs)
-    return [*snli.values(), *first, *_duplicates(features), *later_seeds, *_other_sizes(capped_runs)]
+    return [
+        *snli.values(),
+        *first,
+        *_duplicates(features),
+        *later_seeds,
+        *_other_sizes(capped_runs),
+        *_departures(snli["npvp", MINILM]),
+    ]
 
 
 def _other_sizes(capped: list[Run]) -> Iterator[Run]:
@@ -82,6 +90,14 @@ def _other_sizes(capped: list[Run]) -> Iterator[Run]:
     chosen = [run for run in capped if run.setup in (MINILM, MATCHED_MINILM) and run.name != "snli-bert-minilm-0"]
     for place, limit in ((-1, 0), (0, SMALL_CAP)):
         yield from (Run(SIZE_TABLES[x.table][place], x.setup, x.settings | {"limit": limit}) for x in chosen)
+
+
+def _departures(capped: Run) -> Iterator[Run]:
+    """`npvp` with what sets `align` apart from it: attention between the sentences' words, and its optimiser."""
+    words, muon = {"compare_words": True}, {"optimizer": "muon", "learning_rate": 2e-3, "l2": 0.1, "dropout": 0.1}
+    yield Run("snli", f"{MINILM}, words compared", capped.settings | words)
+    yield Run("snli", f"{MINILM}, Muon", capped.settings | muon)
+    yield Run("snli", f"{MINILM}, words compared, Muon", capped.settings | words | muon)
 
 
 def _duplicates(features: dict[str, dict[str, Any]]) -> Iterator[Run]:

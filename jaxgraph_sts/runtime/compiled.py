@@ -17,7 +17,8 @@ from jax.tree_util import PyTreeDef
 from jaxgraph_sts.parallel import pipelined
 from jaxgraph_sts.progress import wait_with_progress
 from jaxgraph_sts.runtime.compilation_cache import keep_compilations
-from jaxgraph_sts.runtime.hardware import Precision, on_cpu, resolve_precision, shardings
+from jaxgraph_sts.runtime.forks import refuse_if_forked
+from jaxgraph_sts.runtime.hardware import Precision, on_cpu, release_freed_memory, resolve_precision, shardings
 
 Module = TypeVar("Module", bound=nnx.Module)
 Batch = TypeVar("Batch")
@@ -63,12 +64,24 @@ def _options_for_small_products(precision: Precision) -> dict[str, str]:
 
 
 def _baked_program(run: Callable[..., Any], weights: list[np.ndarray], precision: Precision) -> Callable[[Any], Any]:
-    def with_constants(tables: dict[int, jax.Array], batch: Any) -> Any:
-        return run([tables[place] if place in tables else jnp.asarray(x) for place, x in enumerate(weights)], batch)
+    """Only the executables are kept. A jitted function would also keep each one's lowering, with all its constants."""
+    tables = jax.device_put({place: x for place, x in enumerate(weights) if x.size > _LARGEST_CONSTANT}, may_alias=True)
+    executables, compiling = dict[tuple, Any](), Lock()
 
-    tables = {place: x for place, x in enumerate(weights) if x.size > _LARGEST_CONSTANT}
-    program = jax.jit(with_constants, compiler_options=_options_for_small_products(precision))
-    return partial(program, jax.device_put(tables, may_alias=True))
+    def compiled_for(batch: Any) -> Any:
+        def with_constants(tables: dict[int, jax.Array], batch: Any) -> Any:
+            return run([tables[place] if place in tables else jnp.asarray(x) for place, x in enumerate(weights)], batch)
+
+        program = jax.jit(with_constants, compiler_options=_options_for_small_products(precision))
+        return program.lower(tables, batch).compile()
+
+    def call(batch: Any) -> Any:
+        if (shapes := tuple(x.shape for x in jax.tree.leaves(batch))) not in executables:
+            with compiling:
+                executables[shapes] = executables.get(shapes) or compiled_for(batch)
+        return executables[shapes](tables, batch)
+
+    return call
 
 
 class Compiled(Generic[Module]):
@@ -108,17 +121,25 @@ class Compiled(Generic[Module]):
     def map(self, function: Callable[[Module, Batch], Result], batches: Iterable[Batch]) -> Iterator[Result]:
         """Results as NumPy arrays. The host prepares and unpacks batches while the devices work on others."""
 
+        refuse_if_forked()
+
         def key_of(batch: Batch) -> tuple:
             return function, *(x.shape for x in jax.tree.leaves(batch))
 
         def finished(batch: Batch) -> Result:
             return jax.tree.map(np.asarray, self(function, batch))
 
-        def submit(batch: Batch) -> Future[Result]:
-            future = thread_pool().submit(finished, batch)
+        def first_of_its_shape(batch: Batch) -> Result:
+            result = finished(batch)
             if (key := key_of(batch)) not in self._ready:
-                compiling.add(future)
-                future.add_done_callback(lambda _: self._ready.add(key))
+                self._ready.add(key)
+                release_freed_memory()
+            return result
+
+        def submit(batch: Batch) -> Future[Result]:
+            if key_of(batch) in self._ready:
+                return thread_pool().submit(finished, batch)
+            compiling.add(future := thread_pool().submit(first_of_its_shape, batch))
             return future
 
         def wait(future: Future[Result]) -> Result:

@@ -1,5 +1,7 @@
 """What the devices at hand can do, and how arrays are laid over them."""
 
+import ctypes
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, get_args
@@ -38,3 +40,9 @@ def shardings(devices: Sequence[jax.Device]) -> tuple[NamedSharding, NamedShardi
     """One that deals an array's rows out to the devices, and one that gives each of them all of it."""
     mesh = Mesh(np.array(devices), ("rows",))
     return NamedSharding(mesh, PartitionSpec("rows")), NamedSharding(mesh, PartitionSpec())
+
+
+def release_freed_memory() -> None:
+    """Has glibc hand back what is free in its heaps, where each compilation leaves tens of megabytes."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)

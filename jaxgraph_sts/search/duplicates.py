@@ -48,7 +48,7 @@ def deduplicate(
     rows = checked_texts(texts, "texts", truncate=truncate)
     matcher = Matcher.from_pretrained() if matcher is None else matcher
     engine, (least, least_cosine) = checked_matcher(matcher).engine, search_limits(matcher, threshold)
-    task, parts = engine.task(engine.bundle.calibration.task), OwnParts(engine)
+    task, parts = engine.task(engine.bundle.calibration.task), OwnParts(matcher)
     parts.add(enumerate(rows))
     firsts, encodings, (candidates, cosines) = candidate_rows(engine, rows, parts)
 

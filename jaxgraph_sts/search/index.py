@@ -2,8 +2,9 @@
 
 import copy
 import json
+import pickle
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from numbers import Integral
@@ -16,11 +17,12 @@ from jaxtyping import Float, Int
 
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.features.records import Records, empty_records
-from jaxgraph_sts.inference.engine import Encoding, chunk_slices, ranking_scores
+from jaxgraph_sts.inference.engine import Encoding, Engine, chunk_slices, ranking_scores
 from jaxgraph_sts.inference.inputs import checked_sequence, checked_text, checked_texts
 from jaxgraph_sts.inference.matcher import Matcher, checked_matcher
 from jaxgraph_sts.io.generations import read_generation, write_generation
 from jaxgraph_sts.io.weights import load_weights, save_weights
+from jaxgraph_sts.parallel import FairLock
 from jaxgraph_sts.progress import progress_bar
 from jaxgraph_sts.search.duplicates import CANDIDATES
 from jaxgraph_sts.search.neighbours import Neighbours
@@ -35,6 +37,7 @@ _PARSES = "parses.npz"
 _UNPARSED = empty_records(0, 0)
 _EXPANSION = 96
 _RERANKED = 20
+_CHANGED_AT_ONCE = 64
 Id = int | str
 
 
@@ -70,16 +73,29 @@ class Index:
     """Texts to search, by default with the bundled "fast" matcher. Several threads may share one."""
 
     def __init__(self, matcher: Matcher | None = None) -> None:
-        self._matcher = Matcher.from_pretrained() if matcher is None else matcher
-        self._engine = checked_matcher(self._matcher).engine
+        self._matcher = Matcher.from_pretrained() if matcher is None else checked_matcher(matcher)
         self._neighbours = Neighbours(self._engine.width, expansion=_EXPANSION)
-        self._parts = OwnParts(self._engine)
+        self._parts = OwnParts(self._matcher)
         self._entries: dict[int, _Entry] = {}
         self._key_of: dict[Id, int] = {}
         # The graph may miss a text, but one that is stored word for word must be found.
         self._keys_of_text: dict[str, list[int]] = {}
         self._next_key = self._next_id = 0
-        self._lock = threading.RLock()
+        self._generations: dict[Path, str] = {}
+        """For each folder that it was loaded from or saved to, the generation that was current then."""
+        # Only the holder of the first changes anything. It takes the second, as readers do, for moments at a time.
+        self._writing, self._lock = threading.RLock(), FairLock()
+
+    def __getstate__(self) -> bytes:
+        with self._writing:
+            return pickle.dumps({name: x for name, x in vars(self).items() if name not in ("_writing", "_lock")})
+
+    def __setstate__(self, state: bytes) -> None:
+        vars(self).update(pickle.loads(state), _writing=threading.RLock(), _lock=FairLock())
+
+    @property
+    def _engine(self) -> Engine:
+        return self._matcher.engine
 
     @property
     def matcher(self) -> Matcher:
@@ -100,35 +116,38 @@ class Index:
         """
         rows = checked_texts(texts, "texts", truncate=False)
         loads = [None] * len(rows) if payloads is None else _checked_payloads(payloads, len(rows))
-        with self._lock:
+        with self._writing:
             new = [*range(self._next_id, self._next_id + len(rows))] if ids is None else _checked_ids(ids, len(rows))
             if taken := [id for id in new if id in self]:
                 raise InputError(f"the index already has the id {taken[0]!r}: remove it first")
-            keys = [*range(self._next_key, self._next_key + len(rows))]
-            stale = sorted(self._parts.add(zip(keys, rows, strict=True)) & self._entries.keys())
+            keyed = [*enumerate(rows, self._next_key)]
             try:
+                stale = sorted(self._changed_parts(self._parts.add, keyed) & self._entries.keys())
                 encodings = self._encodings(rows + [self._entries[key].text for key in stale])
             except BaseException:
-                self._parts.remove(zip(keys, rows, strict=True))
+                self._changed_parts(self._parts.remove, keyed)
                 raise
-            self._neighbours.add(np.array(keys, np.int64), self._vectors(encodings[: len(rows)]))
-            self._enter(keys, map(_Entry, new, rows, loads, encodings))
+            keys, vectors = [key for key, _ in keyed], self._vectors(encodings[: len(rows)])
+            with self._lock:
+                self._neighbours.add(np.array(keys, np.int64), vectors)
+                self._enter(keys, map(_Entry, new, rows, loads, encodings))
             self._renew(stale, encodings[len(rows) :])
         return list(new)
 
     def remove(self, ids: Iterable[Id]) -> None:
         """Removes all or, if one is not there, none."""
         old = _checked_ids(ids)
-        with self._lock:
+        with self._writing:
             if unknown := [id for id in old if id not in self]:
                 raise InputError(f"the index has no id {unknown[0]!r}")
-            keys = [self._key_of.pop(id) for id in old]
-            self._neighbours.remove(np.array(keys, np.int64))
-            stale = sorted(self._parts.remove((key, self._entries[key].text) for key in keys).difference(keys))
-            for key in keys:
-                self._keys_of_text[text := self._entries.pop(key).text].remove(key)
-                if not self._keys_of_text[text]:
-                    del self._keys_of_text[text]
+            with self._lock:
+                keyed = [(key := self._key_of.pop(id), self._entries.pop(key).text) for id in old]
+                self._neighbours.remove(np.array([key for key, _ in keyed], np.int64))
+                for key, text in keyed:
+                    self._keys_of_text[text].remove(key)
+                    if not self._keys_of_text[text]:
+                        del self._keys_of_text[text]
+            stale = sorted(self._changed_parts(self._parts.remove, keyed) & self._entries.keys())
             self._renew(stale, self._encodings([self._entries[key].text for key in stale]))
 
     def search(self, query: str, *, top_k: int = 10, task: str | None = None) -> list[Hit]:
@@ -153,16 +172,20 @@ class Index:
 
     def reencoded(self, matcher: Matcher) -> "Index":
         """A new index with the same texts, ids and payloads, for another model."""
-        with self._lock:
+        with self._writing:
             entries, index = list(self._entries.values()), Index(matcher)
-            index._next_id = self._next_id
+            index._next_id, index._generations = self._next_id, dict(self._generations)
         index.add([x.text for x in entries], ids=[x.id for x in entries], payloads=[x.payload for x in entries])
         return index
 
     def save(self, folder: str | PathLike[str]) -> None:
         """To a new or empty folder, or over an index, which stays whole until the new one is."""
-        with self._lock:
-            write_generation(Path(folder) / DESCRIPTION, FORMAT_VERSION, {"next_id": self._next_id}, self._write)
+        place = Path(folder).resolve()
+        with self._writing:
+            self._link()
+            fields, expected = {"next_id": self._next_id}, self._generations.get(place)
+            description = Path(folder) / DESCRIPTION
+            self._generations[place] = write_generation(description, FORMAT_VERSION, fields, self._write, expected)
 
     @classmethod
     def load(cls, folder: str | PathLike[str]) -> "Index":
@@ -170,12 +193,12 @@ class Index:
         return read_generation(Path(folder) / DESCRIPTION, FORMAT_VERSION, cls._read)
 
     def _nearest(self, query: str, count: int) -> _Near:
-        checked_text(query, "query")
+        engine, _ = self._engine, checked_text(query, "query")
         with self._lock:
             words, own = self._parts.words(query)
-        known = self._engine.encode([own])
+        known = engine.encode([own])
         with self._lock:
-            keys, cosines = self._neighbours.search(self._vectors([known[own]]), count)
+            keys, cosines = self._neighbours.search(self._vectors([known[own]])[0], count)
         return _Near(words, known, keys[0], cosines[0])
 
     def _ranked(
@@ -210,13 +233,32 @@ class Index:
     def _vectors(self, encodings: Sequence[Encoding]) -> Float[np.ndarray, "texts width"]:
         return np.array([x.vector for x in encodings], np.float32).reshape(len(encodings), self._engine.width)
 
+    def _changed_parts(
+        self, change: Callable[[list[tuple[int, str]]], set[int]], keyed: list[tuple[int, str]]
+    ) -> set[int]:
+        """Adds texts to the boilerplate or removes them, a few at a time. It returns the keys that this touches."""
+        changed = set[int]()
+        for start in range(0, len(keyed), _CHANGED_AT_ONCE):
+            with self._lock:
+                changed |= change(keyed[start : start + _CHANGED_AT_ONCE])
+        return changed
+
     def _renew(self, keys: list[int], encodings: Sequence[Encoding]) -> None:
-        """For stored texts of which more, or less, has become boilerplate."""
+        """Gives new vectors to stored texts of which more, or less, has become boilerplate."""
         if keys:
-            self._neighbours.remove(np.array(keys))
-            self._neighbours.add(np.array(keys), self._vectors(encodings))
-        for key, encoding in zip(keys, encodings, strict=True):
-            self._entries[key] = replace(self._entries[key], encoding=encoding)
+            with self._lock:
+                self._neighbours.remove(np.array(keys))
+                self._neighbours.add(np.array(keys), self._vectors(encodings))
+                self._entries |= {
+                    key: replace(self._entries[key], encoding=x) for key, x in zip(keys, encodings, strict=True)
+                }
+        self._link()
+
+    def _link(self) -> None:
+        while True:
+            with self._lock:
+                if not self._neighbours.link_some():
+                    return
 
     def _enter(self, keys: list[int], entries: Iterable[_Entry]) -> None:
         for key, entry in zip(keys, entries, strict=True):
@@ -233,7 +275,8 @@ class Index:
         unreadable = np.flatnonzero([not x.readable for x in encodings])
         save_weights(folder / _VECTORS, {"vectors": vectors, "unreadable": unreadable})
         _save_parses(folder / _PARSES, [_UNPARSED if x.records is None else x.records for x in encodings])
-        self._neighbours.save_graph(folder / _GRAPH)
+        if graph := self._neighbours.graph_bytes():
+            (folder / _GRAPH).write_bytes(graph)
         self._matcher.save_pretrained(folder / _MATCHER)
 
     @classmethod
@@ -247,8 +290,10 @@ class Index:
         encodings = (Encoding(x, own if len(own) else None, row not in unreadable) for row, (x, own) in stored)
         index._enter(keys, (_Entry(row[1], row[2], row[3], x) for row, x in zip(rows, encodings, strict=True)))
         index._parts.add((row[0], row[2]) for row in rows)
-        if not index._neighbours.open_graph(folder / _GRAPH):
+        index._generations[folder.parent.resolve()] = folder.name
+        if not ((folder / _GRAPH).exists() and index._neighbours.open_graph(folder / _GRAPH)):
             index._neighbours.add(np.array(keys, np.int64), vectors.astype(np.float32))
+            index._link()
         return index
 
 

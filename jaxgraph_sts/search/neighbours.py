@@ -7,7 +7,8 @@ import numpy as np
 from jaxtyping import Float, Int
 
 EXACT_UP_TO = 20_000
-_QUERIES = 512
+# Readers wait while so many are linked.
+_LINKED_AT_ONCE = 64
 Found = tuple[Int[np.ndarray, "queries count"], Float[np.ndarray, "queries count"]]
 """Keys and cosines, nearest first. Where there are too few, the cosine is minus infinity."""
 
@@ -25,22 +26,38 @@ def nearest(keys: Int[np.ndarray, "#queries all"], cosines: Float[np.ndarray, "q
 
 
 class Neighbours:
+    """Vectors by key. New ones are searched exactly until `link_some` has moved them into the graph."""
+
     def __init__(self, width: int, *, expansion: int) -> None:
         """A greater `expansion` of the search in the graph misses fewer neighbours, and is slower."""
         self._keys, self._vectors = np.zeros(0, np.int64), np.zeros((0, width), np.float32)
         self._expansion = expansion
         self._graph: Any = None
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_graph": self.graph_bytes()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _graph=None)
+        if state["_graph"]:
+            self.open_graph(state["_graph"])
+
     def add(self, keys: Int[np.ndarray, " new"], vectors: Float[np.ndarray, "new width"]) -> None:
-        if self._graph is None:
-            self._keys, self._vectors = np.append(self._keys, keys), np.concatenate([self._vectors, vectors])
-            if len(self._keys) <= EXACT_UP_TO:
-                return
-            self._graph, keys, vectors = self._new_graph(), self._keys, self._vectors
-            self._keys, self._vectors = keys[:0].copy(), vectors[:0].copy()
-        if len(keys):
-            # With more threads the graph differs from run to run, and usearch can leave a vector unreachable.
-            self._graph.add(keys, _in_8_bits(vectors), threads=1)
+        self._keys, self._vectors = np.append(self._keys, keys), np.concatenate([self._vectors, vectors])
+
+    def link_some(self) -> bool:
+        """Moves a few vectors into the graph, if there are enough to need one. It returns whether it did."""
+        if len(self._keys) <= (EXACT_UP_TO if self._graph is None else 0):
+            return False
+        self._graph = self._new_graph() if self._graph is None else self._graph
+        keys, vectors = self._keys[:_LINKED_AT_ONCE], _quantized(self._vectors[:_LINKED_AT_ONCE])
+        # With more threads the graph differs from run to run, and usearch can leave a vector unreachable.
+        new = ~np.atleast_1d(self._graph.contains(keys))
+        self._graph.add(keys[new], vectors[new], threads=1) if new.any() else None
+        self._keys, self._vectors = self._keys[_LINKED_AT_ONCE:], self._vectors[_LINKED_AT_ONCE:]
+        if not len(self._keys):  # An empty view would keep all the vectors in memory.
+            self._vectors = self._vectors.copy()
+        return True
 
     def remove(self, keys: Int[np.ndarray, " old"]) -> None:
         if self._graph is not None:
@@ -48,27 +65,22 @@ class Neighbours:
         kept = ~np.isin(self._keys, keys)
         self._keys, self._vectors = self._keys[kept], self._vectors[kept]
 
-    def search(self, queries: Float[np.ndarray, "queries width"], count: int) -> Found:
-        if self._graph is None:
-            blocks = (queries[start : start + _QUERIES] for start in range(0, len(queries), _QUERIES))
-            keys, cosines = zip(*(nearest(self._keys[None], x @ self._vectors.T, count) for x in blocks), strict=True)
-            return np.concatenate(keys), np.concatenate(cosines)
-        found = self._graph.search(_in_8_bits(queries), count, threads=int(len(queries) == 1))
-        if len(queries) == 1:
-            return nearest(found.keys.astype(np.int64)[None], 1 - found.distances[None], count)
-        exists = np.arange(count)[None] < found.counts[:, None]
-        return np.where(exists, found.keys.astype(np.int64), 0), np.where(exists, 1 - found.distances, -np.inf)
-
-    def save_graph(self, path: Path) -> None:
+    def search(self, query: Float[np.ndarray, " width"], count: int) -> Found:
+        """The nearest vectors, as one row."""
+        keys, cosines = self._keys, self._vectors @ query
         if self._graph is not None:
-            self._graph.save(str(path))
+            found = self._graph.search(_quantized(query[None]), count, threads=1)
+            keys, cosines = np.append(keys, found.keys.astype(np.int64)), np.append(cosines, 1 - found.distances)
+        return nearest(keys[None], cosines[None], count)
 
-    def open_graph(self, path: Path) -> bool:
-        """False if there is none, or if this release of usearch cannot read it."""
-        if not path.exists():
-            return False
+    def graph_bytes(self) -> bytearray | None:
+        """The graph as usearch saves it. Written by usearch itself, a full disk would be no `OSError`."""
+        return None if self._graph is None else self._graph.save()
+
+    def open_graph(self, saved: Path | bytearray) -> bool:
+        """Takes a saved graph. It returns False if this release of usearch cannot read it."""
         try:
-            (graph := self._new_graph()).load(str(path))
+            (graph := self._new_graph()).load(str(saved) if isinstance(saved, Path) else saved)
         except (RuntimeError, ValueError):
             return False
         graph.expansion_add = graph.expansion_search = self._expansion
@@ -82,6 +94,6 @@ class Neighbours:
         return Index(ndim=self._vectors.shape[1], metric="cos", dtype="i8", connectivity=16, **expansions)
 
 
-def _in_8_bits(vectors: Float[np.ndarray, "rows width"]) -> Int[np.ndarray, "rows width"]:
+def _quantized(vectors: Float[np.ndarray, "rows width"]) -> Int[np.ndarray, "rows width"]:
     """Each is stretched to the whole range, which leaves its cosines as they are."""
     return np.round(vectors * (127 / np.abs(vectors).max(1, keepdims=True, initial=1e-6))).astype(np.int8)

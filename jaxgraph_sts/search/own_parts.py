@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-from jaxgraph_sts.inference.engine import Engine
+from jaxgraph_sts.inference.matcher import Matcher
 from jaxgraph_sts.text.shared import Boilerplate, may_have_segments
 from jaxgraph_sts.text.tokenizer import Words
 
@@ -10,8 +10,8 @@ from jaxgraph_sts.text.tokenizer import Words
 class OwnParts:
     """For a model that does not see past shared text, a text's own part is all of it."""
 
-    def __init__(self, engine: Engine) -> None:
-        self._engine, self._boilerplate = engine, Boilerplate()
+    def __init__(self, matcher: Matcher) -> None:
+        self._matcher, self._boilerplate = matcher, Boilerplate()
 
     def add(self, texts: Iterable[tuple[int, str]]) -> set[int]:
         """Takes keys with their texts, and returns the keys whose own part may have changed."""
@@ -23,11 +23,11 @@ class OwnParts:
 
     def words(self, text: str) -> tuple[Words, Words]:
         """All the words of a text, and those of its own part."""
-        words = self._engine.words(text)
+        words = self._matcher.engine.words(text)
         return words, self._boilerplate.own_part(words) if self._counts(text) else words
 
     def _counts(self, text: str) -> bool:
-        return self._engine.sees_past_shared_text and may_have_segments(text)
+        return self._matcher.engine.sees_past_shared_text and may_have_segments(text)
 
     def _each(self, change: Callable[[int, Words], set[int]], texts: Iterable[tuple[int, str]]) -> set[int]:
-        return {x for key, text in texts if self._counts(text) for x in change(key, self._engine.words(text))}
+        return {x for key, text in texts if self._counts(text) for x in change(key, self._matcher.engine.words(text))}

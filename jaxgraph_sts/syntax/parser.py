@@ -16,6 +16,7 @@ from tokenizers import Tokenizer
 
 from jaxgraph_sts.errors import InputError, error_location
 from jaxgraph_sts.io.files import read_lines
+from jaxgraph_sts.io.sequences import listed
 from jaxgraph_sts.io.storage import read_description, write_json
 from jaxgraph_sts.io.weights import load_weights, quantize_weights, save_weights
 from jaxgraph_sts.nn.layers import MASKED_LOGIT
@@ -64,7 +65,7 @@ def dependencies(
 
 def decode(network: ParserNetwork, x: Float[Array, "batch words width"], length: Int[Array, " batch"]) -> ParseArrays:
     """Tags and both trees from the network's word states, with one sentence a row."""
-    arrays = dependencies(network, x, jnp.arange(x.shape[1])[None, :] < length[:, None])
+    arrays = dependencies(network, x, (jnp.arange(x.shape[1])[None, :] < length[:, None]).astype(int))
     firsts, lasts, is_phrase = jax.vmap(decode_brackets)(network.brackets.scores(x), length)
     chains = [chain_ids(name.split("+")) for name in network.config.chains]
     labels = jnp.array(chains)[network.brackets.label_scores(x, firsts, lasts).argmax(-1)]
@@ -163,7 +164,7 @@ def parse(texts: Iterable[str], *, pretokenized: bool = False) -> list[Parse]:
     if isinstance(texts, str | bytes) or not isinstance(texts, Iterable):
         raise InputError(f"parse takes a list of texts, not {type(texts).__name__}: write parse([text])")
     sentences = []
-    for index, text in enumerate(texts):
+    for index, text in enumerate(listed(texts)):
         if not isinstance(text, str):
             raise InputError(f"texts[{index}] is {type(text).__name__}, not a string")
         with error_location(f"texts[{index}]"):

@@ -73,7 +73,7 @@ class Boilerplate:
 
     def remove(self, key: int, words: Words) -> set[int]:
         """Returns the keys whose own part may have changed."""
-        if words not in self._keys_of:
+        if key not in self._keys_of.get(words, ()):
             return set()
         self._keys_of[words].remove(key)
         if self._keys_of[words]:

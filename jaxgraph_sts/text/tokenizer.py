@@ -54,6 +54,7 @@ _TOKEN = regex.compile(
       (?:(?:(?<=\d)[.,](?=\d)|(?<=(?-i:\p{{Lu}}))&(?=(?-i:\p{{Lu}}))|(?!{_CLITIC})['’](?=\p{{L}})){_LETTER}+)*
     | [:;=]-?[()DP](?!\w|\))                                                    # an emoticon
     | [.!?]+ | `` | '' | {"|".join(f"{regex.escape(sign)}+" for sign in "-*=_+<>~#$/")}
+    | \p{{RI}}{{2}}[\p{{GCB=Extend}}\p{{GCB=ZWJ}}\p{{GCB=SpacingMark}}]*+          # a flag: \X would count all those before it
     | (?=\S)\X                                                                  # any other sign, emoji whole
     )""",
     regex.VERBOSE | regex.IGNORECASE,

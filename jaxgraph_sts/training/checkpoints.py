@@ -33,7 +33,8 @@ class Progress:
 
 
 def has_checkpoint(folder: Path) -> bool:
-    return folder.exists() and bool(ocp.utils.checkpoint_steps(folder.resolve()))
+    """Whether a save has finished there. Until then, Orbax has a suffix after the step's number."""
+    return any(path.name.isdecimal() for path in folder.glob("*"))
 
 
 class Checkpoints:

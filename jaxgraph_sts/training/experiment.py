@@ -20,6 +20,7 @@ from jaxgraph_sts.features.featurizer import Featurizer
 from jaxgraph_sts.graphs.batches import BucketedPairs
 from jaxgraph_sts.graphs.constituency import PhraseNodes
 from jaxgraph_sts.inference.bundle import PARSER, Bundle, Calibration, write_bundle
+from jaxgraph_sts.io.storage import absolute_if_local
 from jaxgraph_sts.io.weights import Weights, save_weights
 from jaxgraph_sts.models.variant import flag
 from jaxgraph_sts.models.variants import variant_named
@@ -39,6 +40,7 @@ from jaxgraph_sts.training.start import fitted_weights, inherited_weights, seen_
 
 logger = logging.getLogger(__name__)
 
+_PATHS = ("encoder", "conllu", "init_from")
 _DEMONSTRATION = (
     "This is a demonstration on 400 model-labelled sample pairs, and its figures are no benchmark. "
     "For the real figure, add --dataset sick (and --data-dir DIR if you have the files)."
@@ -69,6 +71,7 @@ def run_experiment(
 
 
 def _claim(held: ExitStack, chosen: dict[str, Any], out: Path | None, resume: bool) -> tuple[Path, Settings]:
+    chosen = _with_absolute_paths(chosen)
     folder = out or run.default_folder(Settings.of(chosen), resume=resume)
     stored = run.stored_settings(folder) if resume else None
     if resume and not stored:
@@ -76,6 +79,11 @@ def _claim(held: ExitStack, chosen: dict[str, Any], out: Path | None, resume: bo
     settings = _continued(stored, chosen, folder) if stored else Settings.of(chosen)
     held.enter_context(run.claimed(folder, settings, resume=resume))
     return folder, settings
+
+
+def _with_absolute_paths(flat: dict[str, Any]) -> dict[str, Any]:
+    """So that a run can be continued from any folder."""
+    return flat | {name: absolute_if_local(x) for name in _PATHS if isinstance(x := flat.get(name), str)}
 
 
 def _assist(data_dir: Path | None) -> dict[str, Metrics]:
@@ -181,7 +189,7 @@ def training_data(dataset: Dataset, featurizer: Featurizer, phrases: PhraseNodes
 
 
 def _continued(settings: Settings, chosen: dict[str, Any], folder: Path) -> Settings:
-    for name, stored in settings.flat().items():
+    for name, stored in _with_absolute_paths(settings.flat()).items():
         if chosen.get(name, stored) != stored:
             raise InputError(
                 f"the run in {folder} has {flag(name)} {stored!r}, not {chosen[name]!r}. "

@@ -27,6 +27,7 @@ from jaxgraph_sts.inference.matcher import Matcher, checked_matcher
 from jaxgraph_sts.inference.scoring import Scorer, task_scores
 from jaxgraph_sts.inference.two_stage import TwoStageEngine
 from jaxgraph_sts.io.labels import BINARY_TASKS
+from jaxgraph_sts.io.sequences import listed
 from jaxgraph_sts.models.variants import VARIANTS
 from jaxgraph_sts.tasks import Task
 from jaxgraph_sts.text.words import words_of
@@ -81,7 +82,7 @@ def finetune(
     """
     checked_matcher(matcher)
     options = {"epochs": epochs, "learning_rate": learning_rate, "seed": seed}
-    rows: Any = list(pairs) if is_sequence(pairs) else pairs
+    rows: Any = listed(pairs) if is_sequence(pairs) else pairs
     if isinstance(rows, list) and rows and isinstance(rows[0], str):
         if task not in (None, "duplicate") or scale is not None:
             raise InputError('texts with groups train the task "duplicate": any other needs pairs, as in [(a, b)]')

@@ -19,6 +19,7 @@ from tqdm import tqdm
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.evaluation.metrics import Metrics
 from jaxgraph_sts.runtime.compilation_cache import keep_compilations
+from jaxgraph_sts.runtime.forks import refuse_if_forked
 from jaxgraph_sts.runtime.hardware import shardings
 from jaxgraph_sts.runtime.hosts import all_gather_json, broadcast_from_first, compile_alike, shard
 from jaxgraph_sts.training.checkpoints import Checkpoints, Progress, TrainState
@@ -75,6 +76,7 @@ def fit(
     `averaging` is the decay of the moving average of the weights, which is what is evaluated and returned. Among
     several hosts, only the first has checkpoints, and all start as it does.
     """
+    refuse_if_forked()
     keep_compilations()
     compile_alike()
     graph, params, fixed = nnx.split(model, nnx.Param, ...)  # type: ignore[misc]

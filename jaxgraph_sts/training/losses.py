@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Float, Int, Real
 
 from jaxgraph_sts.datasets.pairs import Pair
 from jaxgraph_sts.models.outputs import Outputs
@@ -33,7 +33,7 @@ class Targets(NamedTuple):
     """1 where each sentence should find the other among the batch's, and else 0."""
 
 
-def sparse_targets(labels: Float[np.ndarray, " pairs"], task: Task) -> Float[np.ndarray, "pairs values"]:
+def sparse_targets(labels: Real[np.ndarray, " pairs"], task: Task) -> Float[np.ndarray, "pairs values"]:
     """Tai et al.'s target: mass on the two whole scores beside the label, which is its mean. One-hot for a class.
 
     A label that is NaN gives zeros.

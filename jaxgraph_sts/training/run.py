@@ -6,10 +6,9 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from jaxgraph_sts.errors import InputError, error_location
 from jaxgraph_sts.inference.bundle import PARSER
+from jaxgraph_sts.io.locks import contents, folder_lock
 from jaxgraph_sts.io.storage import read_description, write_json
 from jaxgraph_sts.models.variants import ModelConfig, variant_named
 from jaxgraph_sts.syntax.parser import BUNDLED
@@ -71,7 +70,7 @@ def default_folder(settings: Settings, *, resume: bool) -> Path:
 
 
 def _is_used(folder: Path) -> bool:
-    return folder.is_dir() and any(not path.name.startswith((".lock", ".partial-")) for path in folder.iterdir())
+    return folder.is_dir() and bool(contents(folder))
 
 
 @contextmanager
@@ -79,20 +78,16 @@ def claimed(folder: Path, settings: Settings, *, resume: bool) -> Iterator[None]
     """Holds the folder against other processes. One that holds a run is only ever continued."""
     if _is_used(folder) and not stored_settings(folder):
         raise InputError(f"{folder} holds other files: give --out a new or empty folder")
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        with FileLock(folder / ".lock", timeout=0):
-            if (folder / DESCRIPTION).exists() and not resume:
-                raise InputError(f"{folder} already holds a run: continue it with --resume, or give another --out")
-            if not (folder / DESCRIPTION).exists():
-                write_json(folder / _CLAIM, {"format_version": FORMAT_VERSION, **settings.flat()})
-            try:
-                yield
-            except InputError:
-                (folder / _CLAIM).unlink(missing_ok=True)  # A corrected command may have the folder.
-                raise
-    except Timeout:
-        raise InputError(f"another process is training in {folder}") from None
+    with folder_lock(folder, if_busy=f"another process is training in {folder}"):
+        if (folder / DESCRIPTION).exists() and not resume:
+            raise InputError(f"{folder} already holds a run: continue it with --resume, or give another --out")
+        if not (folder / DESCRIPTION).exists():
+            write_json(folder / _CLAIM, {"format_version": FORMAT_VERSION, **settings.flat()})
+        try:
+            yield
+        except InputError:
+            (folder / _CLAIM).unlink(missing_ok=True)  # A corrected command may have the folder.
+            raise
 
 
 def parser_for(folder: Path) -> Path:

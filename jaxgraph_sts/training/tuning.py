@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 import optuna
-from filelock import FileLock, Timeout
 from optuna.distributions import BaseDistribution, FloatDistribution, IntDistribution
 from optuna.trial import TrialState
 
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.evaluation.metrics import selection_metric
+from jaxgraph_sts.io.locks import contents, folder_lock
 from jaxgraph_sts.io.storage import read_description, write_json
 from jaxgraph_sts.models.variant import Range
 from jaxgraph_sts.models.variants import variant_named
@@ -48,14 +48,10 @@ def tune(chosen: dict[str, Any], *, out: Path, trials: int, data_dir: Path | Non
     space = search_space(chosen)
     if trials < 1 or not space:
         raise InputError("--trials must be at least 1" if space else "every setting that could be tuned is fixed")
-    if out.exists() and not (out / _DESCRIPTION).exists() and any(path.name != ".lock" for path in out.iterdir()):
+    if not (out / _DESCRIPTION).exists() and contents(out):
         raise InputError(f"{out} holds other files: give --out a new or empty folder")
-    out.mkdir(parents=True, exist_ok=True)
-    try:
-        with FileLock(out / ".lock", timeout=0):
-            return _search(chosen, space, out, trials, data_dir)
-    except Timeout:
-        raise InputError(f"another process is tuning in {out}") from None
+    with folder_lock(out, if_busy=f"another process is tuning in {out}"):
+        return _search(chosen, space, out, trials, data_dir)
 
 
 def _search(chosen: dict[str, Any], space: Space, out: Path, trials: int, data_dir: Path | None) -> dict[str, Any]:

@@ -17,12 +17,14 @@ from tools.benchmark.throughput import forget
 from tools.benchmark.timing import apart, checkouts, peak_megabytes, seconds_of, warm_seconds
 from tools.benchmark.transformer_peers import MINILM
 from tools.benchmark.workloads import Pairs, Workload, numbered
+from tools.revisions import REVISIONS
 
 _COMPARE = "from jaxgraph_sts.cli.main import main; raise SystemExit(main())"
 _SCRIPT = f"""
 import sys
 from sentence_transformers import SentenceTransformer
-a, b = SentenceTransformer({MINILM!r}, local_files_only=True).encode(sys.argv[1:], normalize_embeddings=True)
+model = SentenceTransformer({MINILM!r}, revision={REVISIONS[MINILM]!r}, local_files_only=True)
+a, b = model.encode(sys.argv[1:], normalize_embeddings=True)
 print(a @ b)
 """
 _CHUNK = 10_000

@@ -14,6 +14,7 @@ from tokenizers import Tokenizer
 from tools.benchmark.timing import warm_seconds
 from tools.benchmark.workloads import Pairs
 from tools.peers import Embedder
+from tools.revisions import REVISIONS
 
 BERT_BASE = "google-bert/bert-base-uncased"
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
@@ -41,7 +42,11 @@ class TorchBert(Embedder):
         import torch
         from transformers import BertConfig, BertModel
 
-        model = BertModel.from_pretrained(name) if trained else BertModel(BertConfig(**_SIZES[name]))
+        model = (
+            BertModel.from_pretrained(name, revision=REVISIONS.get(name))
+            if trained
+            else BertModel(BertConfig(**_SIZES[name]))
+        )
         self.model = model.eval().to("cuda" if torch.cuda.is_available() else "cpu")
         self.tokenizer, self.trained, self._reads_pairs = _bert_tokenizer(), trained, name in _CROSS_ENCODERS
 
@@ -62,7 +67,7 @@ class SentenceTransformers(Embedder):
         from sentence_transformers import CrossEncoder, SentenceTransformer
 
         self._reads_pairs = name in _CROSS_ENCODERS
-        self.model = (CrossEncoder if self._reads_pairs else SentenceTransformer)(name)
+        self.model = (CrossEncoder if self._reads_pairs else SentenceTransformer)(name, revision=REVISIONS.get(name))
 
     def encode(self, texts: Sequence[str]) -> Float[np.ndarray, "texts width"]:
         return self.model.encode(list(texts), batch_size=self.batch, normalize_embeddings=True)

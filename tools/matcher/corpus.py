@@ -7,8 +7,8 @@ from pathlib import Path
 from jaxgraph_sts.datasets import formats
 from jaxgraph_sts.datasets.catalog import load_dataset
 from jaxgraph_sts.datasets.pairs import Pair
+from jaxgraph_sts.datasets.rows import read_rows
 from jaxgraph_sts.datasets.written_groups import written_pairs
-from jaxgraph_sts.io.files import read_rows
 from jaxgraph_sts.tasks import NLI, Task
 from tools.matcher.broad import rows_of
 from tools.matcher.examples import CONTRADICTION, ENTAILMENT, LOOK_ALIKE, NEUTRAL, SAME, Example

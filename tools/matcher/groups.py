@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Int
 
+from jaxgraph_sts.datasets.rows import read_rows
 from jaxgraph_sts.datasets.written_groups import GROUP_COLUMNS, TRAINING_FILES
-from jaxgraph_sts.io.files import read_rows
 from tools.matcher.broad import intents, rows_of
 from tools.matcher.examples import ENTAILMENT, Example
 

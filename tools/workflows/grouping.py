@@ -24,7 +24,8 @@ def quality(options: Namespace) -> Figures:
     random.Random(0).shuffle(texts)
     places, gold = {text: place for place, text in enumerate(texts)}, np.array([pair[2] for pair in pairs])
     rows = np.array([[places[a], places[b]] for a, b, _ in pairs])
-    (parts := OwnParts(engine := matcher.engine)).add(enumerate(texts))
+    engine = matcher.engine
+    (parts := OwnParts(matcher)).add(enumerate(texts))
     firsts, _, (candidates, _) = candidate_rows(engine, texts, parts)
     early, late = np.sort(firsts[rows], axis=1).T
     found = (candidates[late] == early[:, None]).any(1) | (early == late)

@@ -1,0 +1,115 @@
+"""Feeds the tokenizer and the file readers hostile input, under caps on time and memory: python -m tools.fuzz
+
+Each input is a few random fragments, repeated until it is near the reader's limit, so that quadratic work shows. A
+reader may take it or raise `InputError`. Any other error, and any cap that is reached, is printed with the input.
+"""
+
+import argparse
+import logging
+import random
+import resource
+import signal
+import sys
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from jaxgraph_sts.errors import InputError
+from jaxgraph_sts.io.columns import text_column
+from jaxgraph_sts.io.output import records_of, write_table
+from jaxgraph_sts.io.tables import ReadOptions, read_table
+from jaxgraph_sts.syntax.conllu import read_conllu
+from jaxgraph_sts.syntax.penn import from_penn
+from jaxgraph_sts.text.tokenizer import tokenize
+from jaxgraph_sts.text.words import MAX_TEXT_WORDS, canonical_words_of
+
+CHARACTERS, MOST_SECONDS, MOST_BYTES = 119_000, 3, 2 << 30
+_TEXT = [
+    *"aA1 .,-'’\"()<>/\\@#$:_&*+=x\n",
+    *"🇫🇷 👨\u200d \u0301 ⭐ ᄀ क् n't www. http:// .com one of 1. 1,000 <a> a.m".split(),
+    " ",
+]
+_TABLE = [*'a1 \t\n\r",;|{}[]:\0é', '""', "text", '{"text":', '"x"', "\r\n", "\\ud800", "1e999"]
+_CONLLU = [
+    *"\t\n#_²",
+    "\n\n",
+    "# text =",
+    "1\ta\t_\tX\t_\t_\t0\troot\t_\t_\n",
+    "2\tb\t_\tX\t_\t_\t2\tdep\t_\t_\n",
+    "1-2",
+]
+_PENN = [*"() a", "(S ", "(NP ", "(NN a)", "(NP (NN a))", "(-NONE- *)", "((", "))"]
+
+
+def _text(content: str, folder: Path) -> None:
+    tokenize(content, limit=MAX_TEXT_WORDS)
+    canonical_words_of(content)
+
+
+def _table(ending: str) -> Callable[[str, Path], None]:
+    def read(content: str, folder: Path) -> None:
+        (path := folder / f"in.{ending}").write_text(content, encoding="utf-8", newline="")
+        table = read_table(path, [text_column()], ReadOptions())
+        records_of(table, rows := [*table.rows])
+        write_table(table, ["score"], ((row, [0]) for row in rows), "csv", folder / "out.csv")
+
+    return read
+
+
+READERS: dict[str, tuple[Callable[[str, Path], object], list[str]]] = {
+    "text": (_text, _TEXT),
+    **{ending: (_table(ending), _TABLE) for ending in ("csv", "tsv", "txt", "json")},
+    "conllu": (lambda content, _: deque(read_conllu(content.split("\n")), 0), _CONLLU),
+    "penn": (lambda content, _: from_penn(content), _PENN),
+}
+KNOWN = {
+    "text": [("", "🇫🇷", "", "")],
+    "csv": [("text", ",a", "\n", "b,")],
+    "penn": [("(S ", "(NP (NN a))", "", ""), ("", "(S ", "(NN a)", ")")],
+}
+"""Inputs that once broke a cap, as a start, a repeated part, a middle and another repeated part."""
+
+
+def _out_of_time(*_: object) -> None:
+    raise RuntimeError(f"over {MOST_SECONDS} s of processor time")
+
+
+def faults(name: str, cases: int, seed: int, folder: Path) -> int:
+    """How many of the known inputs and of `cases` random ones break the reader `name`."""
+    (read, fragments), rng, count = READERS[name], random.Random(seed), 0
+    drawn = [tuple("".join(rng.choices(fragments, k=rng.randint(0, 3))) for _ in range(4)) for _ in range(cases)]
+    for parts in [*KNOWN.get(name, ()), *drawn]:
+        start, first, middle, second = parts
+        for times in (1, 400, CHARACTERS // max(len(first + second), 1)):
+            signal.setitimer(signal.ITIMER_PROF, MOST_SECONDS)
+            try:
+                with suppress(InputError):
+                    read(
+                        start + first * times + middle + second * times + ")" * (name == "penn" and bool(start)), folder
+                    )
+            except Exception as error:
+                print(f"{name}: {parts!r} x {times}: {error!r:.200}", flush=True)
+                count += 1
+            finally:
+                signal.setitimer(signal.ITIMER_PROF, 0)
+    return count
+
+
+def main() -> int:
+    arguments = argparse.ArgumentParser(description=__doc__)
+    arguments.add_argument("--cases", type=int, default=300, help="random inputs for each reader")
+    arguments.add_argument("--seed", type=int, default=0)
+    arguments.add_argument("--readers", nargs="+", choices=READERS, default=[*READERS])
+    options = arguments.parse_args()
+    from_penn("(NN a)")  # Importing nltk would count towards the first input's time.
+    logging.disable(logging.WARNING)
+    signal.signal(signal.SIGPROF, _out_of_time)
+    resource.setrlimit(resource.RLIMIT_DATA, (MOST_BYTES, MOST_BYTES))
+    with TemporaryDirectory() as folder:
+        return int(sum(faults(name, options.cases, options.seed, Path(folder)) for name in options.readers) > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
