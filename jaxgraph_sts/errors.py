@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 
 class InputError(ValueError):
-    """A file, text or setting cannot be used. The message names the cause, and commands print it alone."""
+    """The error for a file, text or setting that cannot be used. Commands print its message, the cause, alone."""
 
 
 @contextmanager

@@ -10,6 +10,7 @@ _PATIENCE = 1.0
 
 
 def progress_bar(job: str, unit: str, total: int | None = None) -> tqdm:
+    """A progress bar that shows only on a terminal and after two seconds, and is erased at its end."""
     return tqdm(total=total, desc=job, unit=f" {unit}", delay=2, leave=False, disable=None)
 
 

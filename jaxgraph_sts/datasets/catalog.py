@@ -22,12 +22,16 @@ _HELD_OUT_SHARE = 0.1
 
 @dataclass(frozen=True)
 class Dataset:
+    """A data set's task, and its pairs by split."""
+
     task: Task
     splits: dict[str, list[Pair]]
 
 
 @dataclass(frozen=True)
 class SplitFile:
+    """The name of the file that holds a split, and the function that reads it."""
+
     name: str
     read: Callable[[Path], formats.Rows]
     optional: bool = False
@@ -35,6 +39,8 @@ class SplitFile:
 
 @dataclass(frozen=True)
 class Source:
+    """A named data set's task, its files by split, and where they are downloaded from."""
+
     task: Task
     folder: str
     files: dict[str, SplitFile]

@@ -21,7 +21,7 @@ class Download:
     files: tuple[str, ...]
     """The names under which its files are kept. A Parquet file is kept as TSV."""
     sha256: str | None = None
-    """Of what is at the address, where a trusted source publishes that."""
+    """The SHA-256 of what is at the address, where a trusted source publishes it."""
     members: Mapping[str, str] = field(default_factory=dict)
     """The archive's own names for those of `files` that it calls otherwise. Its folders do not count."""
 

@@ -14,6 +14,7 @@ Rows = Iterator[Pair | None]
 
 
 def read_sick(path: Path) -> Rows:
+    """SICK's pairs, each with its relatedness score and its entailment class."""
     for line, (a, b, score, judgment) in read_rows(
         path, ("sentence_A", "sentence_B", "relatedness_score", "entailment_judgment")
     ):
@@ -22,6 +23,7 @@ def read_sick(path: Path) -> Rows:
 
 
 def read_sample(path: Path, split: str) -> Rows:
+    """The pairs of one split of the bundled sample."""
     for line, (part, a, b, score, judgment) in read_rows(
         path, ("split", "sentence_a", "sentence_b", "score", "entailment")
     ):
@@ -31,7 +33,7 @@ def read_sample(path: Path, split: str) -> Rows:
 
 
 def read_stsb(path: Path, origin: str | None = None) -> Rows:
-    """All rows, or those that came from the corpus `origin`."""
+    """STS Benchmark's pairs: all of them, or those that came from the corpus `origin`."""
     for line, (_, corpus, _, _, score, a, b) in read_headerless_rows(path, (7, 9)):
         if origin is None or corpus.lower() == origin.lower():
             where = _where(path, line)
@@ -39,6 +41,7 @@ def read_stsb(path: Path, origin: str | None = None) -> Rows:
 
 
 def read_snli(path: Path) -> Rows:
+    """SNLI's pairs, with their Penn trees where the file has them."""
     for line, text in read_lines(path):
         if not text.strip():
             continue
@@ -59,6 +62,7 @@ def read_snli(path: Path) -> Rows:
 
 
 def read_quora(path: Path) -> Rows:
+    """The pairs of Quora's own file, which has a header."""
     for line, (a, b, label) in read_rows(path, ("question1", "question2", "is_duplicate"), quoted=True):
         where = _where(path, line)
         duplicate = _binary(label, where)
@@ -67,6 +71,7 @@ def read_quora(path: Path) -> Rows:
 
 
 def read_quora_split(path: Path) -> Rows:
+    """The pairs of a Quora dev or test file, which has three columns and no header."""
     for line, (a, b, label) in read_headerless_rows(path, (3,)):
         yield _pair(a, b, _binary(label, _where(path, line)), _where(path, line))
 

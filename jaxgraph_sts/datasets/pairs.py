@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, slots=True)
 class Sentence:
+    """One text of a labelled pair."""
+
     text: str
     tree: str | None = None
     """The publisher's Penn brackets, where there are any."""
@@ -12,6 +14,8 @@ class Sentence:
 
 @dataclass(frozen=True, slots=True)
 class Pair:
+    """Two sentences with their gold label."""
+
     a: Sentence
     b: Sentence
     label: float

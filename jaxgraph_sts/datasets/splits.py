@@ -15,12 +15,12 @@ _IGNORED = re.compile(r"-[lr][rsc]b-|[\W_]")
 
 
 def sentence_key(text: str) -> str:
-    """Equal for texts that differ only in case, punctuation or tokenisation."""
+    """A key that is equal for texts that differ only in case, punctuation or tokenisation."""
     return _IGNORED.sub("", text.casefold()) or text
 
 
 def pair_hashes(pairs: Iterable[Pair]) -> UInt64[np.ndarray, " pairs"]:
-    """Equal for pairs with the same sentence keys, in either order."""
+    """A hash of each pair, equal for pairs with the same sentence keys in either order."""
     keys = (json.dumps(sorted((sentence_key(pair.a.text), sentence_key(pair.b.text)))) for pair in pairs)
     return np.frombuffer(b"".join(hashlib.sha256(key.encode()).digest()[:8] for key in keys), "<u8")
 
@@ -31,7 +31,7 @@ def drop_repeats(pairs: Sequence[Pair], reserved: Iterable[Pair]) -> list[Pair]:
 
 
 def random_split(splits: dict[str, list[Pair]], seed: int) -> dict[str, list[Pair]]:
-    """All the distinct pairs dealt anew: 50% to train, 20% to dev and 30% to test. Single sentences may recur."""
+    """All the distinct pairs split anew: 50% to train, 20% to dev and 30% to test. Single sentences may recur."""
     pairs = [pair for split in splits.values() for pair in split]
     order = np.random.RandomState(seed).permutation(np.sort(np.unique(pair_hashes(pairs), return_index=True)[1]))
     parts = np.split(order, [len(order) // 2, len(order) * 7 // 10])
@@ -39,7 +39,7 @@ def random_split(splits: dict[str, list[Pair]], seed: int) -> dict[str, list[Pai
 
 
 def hold_out(pairs: Sequence[Pair], share: float) -> tuple[list[Pair], list[Pair]]:
-    """The rest, and at most `share` of the pairs. The two share no sentence, and the cut is always the same."""
+    """The pairs to keep, and at most `share` of them held out. The two share no sentence, and the cut never varies."""
     from scipy.cluster.hierarchy import DisjointSet
 
     keys = [(sentence_key(pair.a.text), sentence_key(pair.b.text)) for pair in pairs]

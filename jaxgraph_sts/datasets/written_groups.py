@@ -10,7 +10,10 @@ GROUP_COLUMNS = ("text", "same_near", "same_far", "other_near", "other_far")
 
 
 def written_pairs(path: Path) -> list[tuple[str, str, bool]]:
-    """With whether they say the same. Each row has three texts of one meaning and two of another: ten pairs."""
+    """A file's pairs of texts, each with whether they say the same.
+
+    Each row has three texts of one meaning and two of another, and so gives ten pairs.
+    """
     return [
         (texts[i], texts[j], (i < 3) == (j < 3))
         for _, texts in read_rows(path, GROUP_COLUMNS)

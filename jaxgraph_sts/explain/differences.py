@@ -36,10 +36,10 @@ class Difference:
     """One way in which the texts differ, or two that matter only together.
 
     Attributes:
-        description: Such as "tenant: object in A, subject in B".
+        description: The difference in words, such as "tenant: object in A, subject in B".
         effect: How much the score rises when this difference alone is undone.
-        in_a: The places of its words in `Explanation.a.words`.
-        in_b: The same for text B.
+        in_a: The indices of its words in `Explanation.a.words`.
+        in_b: The indices of its words in `Explanation.b.words`.
         undone: Text B without this difference, as the model scored it.
     """
 
@@ -59,6 +59,8 @@ class Link(NamedTuple):
 
 
 class Edit(NamedTuple):
+    """A change to text B that undoes one difference, with the places of the words that it concerns in each text."""
+
     description: str
     in_a: tuple[int, ...]
     in_b: tuple[int, ...]
@@ -70,7 +72,7 @@ class Edit(NamedTuple):
 
 
 def best_links(attention: Float[np.ndarray, "a b"]) -> tuple[Link, ...]:
-    """The strongest first, with at most one for each word."""
+    """One-to-one links between the texts' words, chosen strongest first and returned in the order of A."""
     links, taken_a, taken_b = [], set(), set()
     for a, b in sorted(np.argwhere(attention >= _WEAKEST_LINK).tolist(), key=lambda ends: -attention[*ends]):
         if a not in taken_a and b not in taken_b:
@@ -81,14 +83,14 @@ def best_links(attention: Float[np.ndarray, "a b"]) -> tuple[Link, ...]:
 
 
 def undoing_edits(a: Parse, b: Parse, links: Sequence[Link]) -> list[Edit]:
-    """Each undoes one difference. They may overlap, as there is often more than one way to read a difference."""
+    """Edits of B that each undo one difference. They may overlap, as a difference often has several readings."""
     pair = _AlignedPair(a, b, links)
     edits = [*pair.rearrangements(), *pair.substitutions(), *pair.gaps()]
     return list({edit.result: edit for edit in reversed(edits) if edit.result != b.words}.values())[::-1]
 
 
 def strongest_differences(tried: Sequence[tuple[Edit, float]]) -> tuple[Difference, ...]:
-    """Of the edits that raise the score, the strongest for each word."""
+    """The edits that raise the score as `Difference`s, strongest first, less any that overlaps a stronger one."""
     chosen: list[tuple[Edit, float]] = []
     for edit, effect in sorted(tried, key=lambda item: -item[1]):
         if effect > _NOISE and not any(edit.overlaps(other) for other, _ in chosen):
@@ -121,19 +123,21 @@ def _text(parse: Parse, places: Sequence[int]) -> str:
 
 
 class _AlignedPair:
+    """Two parses with the links between their words, from which the edits are made."""
+
     def __init__(self, a: Parse, b: Parse, links: Sequence[Link]) -> None:
         self.a, self.b = a, b
         self.in_a = {link.b: link.a for link in links}
         self.in_b = {link.a: link.b for link in links}
 
     def substitutions(self) -> Iterator[Edit]:
-        """Linked words that are not the same word."""
+        """Edits for linked words that are not the same word."""
         for i, j in self.in_b.items():
             if identity_of(self.a.words[i]) != identity_of(self.b.words[j]):
                 yield self._replacement([i], [j], j)
 
     def gaps(self) -> Iterator[Edit]:
-        """Words without a link. Two such runs beside linked words stand for each other."""
+        """Edits for runs of words without a link. Two such runs beside linked words stand for each other."""
         runs_a = _runs([i for i in range(len(self.a.words)) if i not in self.in_b])
         runs_b = _runs([j for j in range(len(self.b.words)) if j not in self.in_a])
         partners = self.in_b | {-1: -1, len(self.a.words): len(self.b.words)}
@@ -146,7 +150,7 @@ class _AlignedPair:
         yield from (self._replacement([], run, run[0]) for run in runs_b)
 
     def rearrangements(self) -> Iterator[Edit]:
-        """Linked words that stand in another place: each swapped with its like, or moved back alone."""
+        """Edits for linked words that stand in another place: each is swapped with its like, or moved back alone."""
         displaced, moves = self._displaced(), []
         for j in displaced:
             phrase = self._moved_with(j)

@@ -12,15 +12,17 @@ MAX_EXPLAINED_WORDS = 512
 
 @dataclass(frozen=True)
 class Explanation:
-    """`print` shows it in a terminal.
+    """Why a pair has its score: its parses, its aligned words, and the differences that lower the score.
+
+    `print` shows it in a terminal.
 
     Attributes:
         task: The task that was scored.
-        score: As `predict` gives it. For "nli", the probability of entailment.
+        score: The pair's score, as `predict` gives it. For "nli", the probability of entailment.
         a: The first text's parse, with one root for each sentence.
-        b: The second text's.
-        alignment: The linked words, as (place in A, place in B, weight).
-        differences: The largest effect first. No two share a word.
+        b: The second text's parse.
+        alignment: The linked words, as (index in A, index in B, weight).
+        differences: The differences that lower the score, the largest effect first. No two share a word.
         evidence: For "nli" with a bundled model, each sentence of B with the part of A that it was judged against.
     """
 
@@ -34,6 +36,7 @@ class Explanation:
 
     @property
     def heading(self) -> str:
+        """The task and the score, such as "duplicate 0.931". For "nli" it says "entailment"."""
         return f"{'entailment' if self.task == 'nli' else self.task} {self.score:.3f}"
 
     def __str__(self) -> str:
@@ -45,5 +48,9 @@ class Explanation:
         return "\n".join(lines + [f"  {item.effect:+.3f}  {item.description}" for item in self.differences])
 
     def to_html(self) -> str:
-        """One page with both dependency trees and the links between them. It has no script and loads nothing."""
+        """The explanation as one page, with both dependency trees and the links between them.
+
+        Returns:
+            A whole HTML document, which has no script and loads nothing.
+        """
         return page_of(self.heading, self.a, self.b, self.alignment, self.differences, self.evidence)

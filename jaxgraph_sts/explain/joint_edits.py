@@ -29,7 +29,7 @@ def with_joint_edits(words: Words, edits: Sequence[Edit], effects_of: Effects) -
 
 
 def joined(words: Words, first: Edit, second: Edit) -> Edit | None:
-    """None if they touch the same words."""
+    """Both edits of `words` as one, or None if they touch the same words."""
     if first.overlaps(second):
         return None
     changes = sorted(_changes(words, first.result) + _changes(words, second.result))

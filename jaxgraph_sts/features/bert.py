@@ -15,7 +15,7 @@ from jaxgraph_sts.runtime.weights import with_weights
 
 @dataclass(frozen=True)
 class BertConfig:
-    """Named as in the hub's `config.json`."""
+    """A BERT model's sizes, named as in the hub's `config.json`."""
 
     vocab_size: int
     hidden_size: int
@@ -37,6 +37,8 @@ def _layer_norm(config: BertConfig, rngs: nnx.Rngs) -> nnx.LayerNorm:
 
 
 class BertLayer(nnx.Module):
+    """One transformer layer, with LayerNorm after each residual sum."""
+
     def __init__(self, config: BertConfig, *, rngs: nnx.Rngs) -> None:
         self.attention = SelfAttention(config.hidden_size, config.num_attention_heads, rngs=rngs)
         self.attention_norm = _layer_norm(config, rngs)
@@ -51,7 +53,7 @@ class BertLayer(nnx.Module):
 
 
 class Bert(nnx.Module):
-    """Encodes single sentences, so every piece has token type 0."""
+    """The BERT encoder. It reads single sentences, so every piece has token type 0."""
 
     def __init__(self, config: BertConfig, *, rngs: nnx.Rngs) -> None:
         self.pieces = nnx.Embed(config.vocab_size, config.hidden_size, rngs=rngs)
@@ -68,7 +70,7 @@ class Bert(nnx.Module):
     def packed(
         self, ids: Int[Array, "rows pieces"], text_ids: Int[Array, "rows pieces"]
     ) -> Float[Array, "rows pieces width"]:
-        """A row holds several texts, which do not read each other."""
+        """The piece states of rows that each hold several texts, which do not attend to each other."""
         together = text_ids[:, :, None] == text_ids[:, None, :]
         positions = jnp.arange(ids.shape[1])[None, :] - together.argmax(2)
         return self._states(ids, self.positions(positions), together)
@@ -106,7 +108,7 @@ _HUB_NAMES = (
 
 
 def renamed(hub_weights: Weights) -> Weights:
-    """Under the names, and in the layout, of a `Bert`'s."""
+    """The hub's weights under the names, and in the layout, of a `Bert`'s."""
     weights = {}
     for name, value in hub_weights.items():
         for theirs, ours in _HUB_NAMES:

@@ -19,7 +19,7 @@ _INDEX = np.dtype([("key", "V16"), ("start", "<i8"), ("end", "<i8")])
 
 
 class SentenceCache:
-    """Records by 16-byte key. Several processes may add to one folder at once."""
+    """Sentences' records on disk, by 16-byte key. Several processes may add to one folder at once."""
 
     def __init__(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -31,7 +31,7 @@ class SentenceCache:
                 self._read_index(index.name.partition(".")[0])
 
     def __contains__(self, key: bytes) -> bool:
-        """False for the sentences of a damaged shard, so that they are computed again."""
+        """Whether the key's records can be read. Those of a damaged shard cannot, and so are computed again."""
         with suppress(KeyError, *_DAMAGE):
             return self[key] is not None
         return False

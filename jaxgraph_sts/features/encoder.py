@@ -51,21 +51,24 @@ def model_folder(model: str) -> Path:
 
 
 def piece_states(bert: Bert, ids: Int[Array | np.ndarray, "batch pieces"]) -> Float[Array, "batch pieces width"]:
-    """Padding is -1."""
+    """BERT's last states for a batch of piece ids, in which padding is -1."""
     return bert(jnp.maximum(ids, 0), jnp.greater_equal(ids, 0))
 
 
 def state_sums(
     bert: Bert, batch: tuple[Int[Array | np.ndarray, "rows pieces"], ...]
 ) -> Float[Array, "rows texts width"]:
-    """From packed piece ids and their texts' ids."""
+    """The sum of each text's piece states, from packed piece ids and their texts' ids."""
     ids, text_ids = map(jnp.asarray, batch)
     members = text_ids[:, None, :] == jnp.arange(1, _TEXTS_A_ROW + 1)[None, :, None]
     return members.astype(jnp.float32) @ bert.packed(ids, text_ids)
 
 
 class Encoder:
-    """Weights and tokenizer load on first use, so a run whose sentences are all cached never pays for them."""
+    """A frozen BERT model with its tokenizer, which gives vectors for words and for texts.
+
+    Weights and tokenizer load on first use, so a run whose sentences are all cached never pays for them.
+    """
 
     def __init__(self, spec: EncoderSpec, precision: Precision = "float32") -> None:
         self.spec = spec
@@ -88,7 +91,7 @@ class Encoder:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Changes with the weights, the vocabulary or the depth, and not with where they are kept."""
+        """A hash that changes with the weights, the vocabulary or the depth, and not with where they are kept."""
         digest = hashlib.sha256(repr(self.config).encode())
         for name in ("model.safetensors", "tokenizer.json"):
             with (self.folder / name).open("rb") as file:
@@ -155,7 +158,7 @@ class Encoder:
         return sums
 
     def _windows(self, texts: Sequence[Sequence[str]], pieces: Pieces) -> list[list[Int[np.ndarray, " _"]]]:
-        """A text with more pieces than the encoder has positions is read a window at a time."""
+        """Each text's piece ids, cut into windows that fit the encoder's positions, each with its special pieces."""
         opening, closing = self.tokenizer.encode("").ids
         room = self.config.max_position_embeddings - 2
         return [

@@ -28,14 +28,15 @@ from jaxgraph_sts.text.tokenizer import check_length, tokenize
 logger = logging.getLogger(__name__)
 
 CACHE_VERSION = 1
-"""Goes up when the same text and models would give other records, as after a change to the tokenizer."""
+"""The cache's version. It goes up when the same text and models would give other records, as with a new tokenizer."""
 _SHARD = 4096
 
 
 class Featurizer:
-    """With `given_trees`, a sentence that has Penn brackets keeps their words, tags and phrases.
+    """Parses and encodes the sentences of labelled pairs, through a cache on disk.
 
-    One whose text is in `dependencies` keeps the words, tags and dependencies there.
+    With `given_trees`, a sentence that has Penn brackets keeps their words, tags and phrases. One whose text is in
+    `dependencies` keeps the words, tags and dependencies there.
     """
 
     def __init__(

@@ -51,7 +51,7 @@ class _Graph:
         return self.node("LayerNormalization", x, *own, epsilon=self._config.layer_norm_eps)
 
     def layer(self, x: str, name: str) -> str:
-        """As `BertLayer`."""
+        """The output of one transformer layer, as `BertLayer` computes it."""
         heads = self.products(x, *(f"{name}.attention.{part}" for part in ("query", "key", "value")))
         mixed = self.node("MultiHeadAttention", *heads, num_heads=self._config.num_attention_heads, domain=_CONTRIB)
         x = self.node("Add", x, *self.products(mixed, f"{name}.attention.output"))
@@ -62,7 +62,10 @@ class _Graph:
 
 
 class QuantizedBert:
-    """Each piece is scaled by itself, so that no other text changes its rounding. A batch has texts of one length."""
+    """A BERT encoder that runs in ONNX Runtime with 8-bit products.
+
+    Each piece is scaled by itself, so that no other text changes its rounding. A batch has texts of one length.
+    """
 
     def __init__(self, config: BertConfig, weights: Weights) -> None:
         from onnx import TensorProto, helper, numpy_helper

@@ -12,7 +12,7 @@ SPAN_FIELDS = ("span_starts", "span_ends", "span_labels")
 
 
 def empty_records(count: int, encoder_width: int) -> Records:
-    """Each word carries two span slots."""
+    """Zeroed records for `count` words, each of which carries two span slots."""
     fields: list[tuple] = [(name, "<i2") for name in WORD_FIELDS]
     fields += [("span_starts", "<i2", 2), ("span_ends", "<i2", 2), ("span_labels", "<i2", (2, CHAIN))]
     fields += [("pieces", "<u2", PIECES), ("identities", "<i4"), ("vectors", "<f2", (encoder_width,))]
@@ -20,6 +20,7 @@ def empty_records(count: int, encoder_width: int) -> Records:
 
 
 def put_parse(records: Records, parse: ParseArrays, names: tuple[str, ...] = WORD_FIELDS + SPAN_FIELDS) -> None:
+    """Writes the parse's fields `names` into the records."""
     for name in names:
         records[name] = getattr(parse, name).reshape(records[name].shape)
 
@@ -35,4 +36,5 @@ def parse_of(records: Records) -> ParseArrays:
 
 
 def lexemes_in(records: Records) -> Lexemes:
+    """The piece ids and identities that the records hold."""
     return Lexemes(records["pieces"].astype(np.int32), records["identities"].astype(np.int32))

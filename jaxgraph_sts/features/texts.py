@@ -21,7 +21,7 @@ from jaxgraph_sts.text.spelling import spelt_out
 def featurize_texts(
     texts: Sequence[tuple[str, ...]], parser: Parser, encoder: WordVectors | None, spacy: SpacyParser | None = None
 ) -> list[Records]:
-    """Each sentence is parsed and encoded alone, and a text's trees stand side by side.
+    """The records of each text. Each sentence is parsed and encoded alone, and a text's trees stand side by side.
 
     With `spacy`, the tags and dependencies are its own, and there are no phrases.
     """

@@ -17,6 +17,7 @@ from jaxgraph_sts.io.storage import atomic_write, cache_folder
 
 
 def vectors_file(name: str) -> Path:
+    """The path of a file of word vectors. A name that gensim knows is downloaded first."""
     if Path(name).is_file():
         return Path(name)
     if not name.startswith(("word2vec-", "glove-", "fasttext-", "conceptnet-")) or Path(name).suffix:
@@ -33,7 +34,10 @@ def vectors_file(name: str) -> Path:
 
 
 def read_vectors(path: Path) -> tuple[list[str], Float[np.ndarray, "words width"]]:
-    """A first line of two numbers marks word2vec's formats, in which a text file has a word and numbers next."""
+    """The words and vectors of a word2vec or GloVe file.
+
+    A first line of two numbers marks word2vec's formats, in which a text file has a word and numbers next.
+    """
     from gensim.models import KeyedVectors
 
     try:
@@ -50,7 +54,7 @@ def read_vectors(path: Path) -> tuple[list[str], Float[np.ndarray, "words width"
 
 
 class Word2Vec:
-    """Stands in for an `Encoder`. The file is read once, and then memory-mapped from the cache."""
+    """Static word vectors that stand in for an `Encoder`. The file is read once, then memory-mapped from the cache."""
 
     precision = "float32"
 
@@ -75,7 +79,10 @@ class Word2Vec:
         return {word: row for row, word in enumerate(json.loads(self._words.read_text()))}
 
     def word_vectors(self, sentences: Sequence[Sequence[str]]) -> list[Float[np.ndarray, "_ width"]]:
-        """A word is looked up as it is, in lower case, then with a capital. One that is not there gets zeros."""
+        """The vectors of each sentence's words.
+
+        A word is looked up as it is, in lower case, then with a capital. One that is not there gets zeros.
+        """
         words, known = list(chain.from_iterable(sentences)), self._rows
         found = {word: known.get(word, known.get(word.lower(), known.get(word.title(), -1))) for word in set(words)}
         rows = np.fromiter(map(found.__getitem__, words), np.intp)

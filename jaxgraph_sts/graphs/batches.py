@@ -24,7 +24,16 @@ _QUANTILES_BY_PAIRS = (
 
 
 class PairBatch(NamedTuple):
-    """All that a model sees. Its batch axes are [pairs, 2], and rows past the real pairs have length 0."""
+    """A padded batch of pairs: all that a model sees.
+
+    Its batch axes are [pairs, 2], and rows past the real pairs have length 0.
+
+    Attributes:
+        parses: Each text's length, tags, dependencies and phrases, as integer arrays.
+        lexemes: Each word's piece ids, and a hash that says which word it is.
+        vectors: Each word's frozen vector, of shape [pairs, 2, words, width].
+        layout: The number of word slots and of phrase slots that each text has.
+    """
 
     parses: ParseArrays
     lexemes: Lexemes
@@ -33,18 +42,22 @@ class PairBatch(NamedTuple):
 
 
 def by_text(x: Shaped[Array | np.ndarray, "pairs 2 ..."]) -> Shaped[Array, "texts ..."]:
+    """`x` with its axes [pairs, 2] merged, so that rows 2k and 2k + 1 are a pair."""
     return jnp.reshape(x, (2 * x.shape[0], *x.shape[2:]))
 
 
 def by_pair(x: Shaped[Array, "texts ..."]) -> Shaped[Array, "pairs 2 ..."]:
+    """`x` with its first axis split into [pairs, 2]: the inverse of `by_text`."""
     return x.reshape(len(x) // 2, 2, *x.shape[1:])
 
 
 def slots_needed(records: Records, phrases: PhraseNodes) -> tuple[int, int]:
+    """How many word slots and phrase slots a text needs."""
     return len(records), phrase_slots_needed(parse_of(records), phrases) if phrases.layers else 0
 
 
 def padded_batch(pairs: Sequence[tuple[Records, Records]], layout: Layout, rows: int) -> PairBatch:
+    """The pairs' records as one batch, padded to `rows` pairs and to the layout's word slots."""
     records = np.zeros((rows, 2, layout.word_slots), pairs[0][0].dtype)
     # Copied as plain bytes, since NumPy would otherwise go field by field.
     raw = np.dtype((np.void, records.itemsize))
@@ -58,7 +71,7 @@ def padded_batch(pairs: Sequence[tuple[Records, Records]], layout: Layout, rows:
 
 
 class BucketedPairs:
-    """Each pair goes in the smallest bucket that holds all its words and phrases."""
+    """Pairs grouped by size for batching. Each goes in the smallest bucket that holds all its words and phrases."""
 
     def __init__(self, pairs: Sequence[tuple[Records, Records]], phrases: PhraseNodes) -> None:
         self.pairs = pairs

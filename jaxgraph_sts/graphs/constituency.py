@@ -18,14 +18,19 @@ _NP, _VP = PHRASE_LABELS.index("NP"), PHRASE_LABELS.index("VP")
 
 
 class PhraseNodes(NamedTuple):
-    """Which phrases become nodes."""
+    """The rule for which phrases of a constituency tree become nodes.
+
+    Attributes:
+        layers: How many layers of phrases under the sentence become nodes.
+        pruned_up_to: A phrase of up to this many words is left out, unless it is an NP or a VP of the top layer.
+    """
 
     layers: int
     pruned_up_to: int = 0
-    """A phrase of so few words is left out, unless it is an NP or a VP of the top layer."""
 
 
 NO_PHRASES = PhraseNodes(0)
+"""The `PhraseNodes` under which no phrase becomes a node."""
 
 
 class _Phrases(NamedTuple):
@@ -69,7 +74,7 @@ def _phrases(parse: ParseArrays, layout: Layout, rule: PhraseNodes) -> _Phrases:
 
 
 def _nodes(phrases: _Phrases, is_word: Bool[Array, " words"], vectors: Float[Array, "words width"]) -> Nodes:
-    """The sentence and each phrase start as the mean of their words."""
+    """One sentence's nodes. The sentence and each phrase start as the mean of their words."""
     vectors = jnp.where(is_word[:, None], vectors.astype(jnp.float32), 0)
     covers = jnp.concatenate([is_word[None], phrases.covers])
     pooled = (covers / jnp.maximum(covers.sum(1, keepdims=True), 1)) @ vectors
@@ -130,9 +135,16 @@ def _pair_graph(
 def constituency_graphs(
     parses: ParseArrays, vectors: Float[Array | np.ndarray, "pairs 2 words width"], layout: Layout, rule: PhraseNodes
 ) -> jraph.GraphsTuple:
-    """One graph for each pair, from parse arrays whose batch axes are [pairs, 2].
+    """HGAT-CP's graphs: one for each pair, with nodes for its sentences, phrases and words.
 
-    `layout.phrase_slots` must be at least `phrase_slots_needed` of every sentence.
+    Args:
+        parses: A `PairBatch`'s parses, whose batch axes are [pairs, 2].
+        vectors: The words' vectors, such as a `PairBatch`'s. A sentence or a phrase gets the mean of its words'.
+        layout: A `PairBatch`'s layout. Its `phrase_slots` must be at least `phrase_slots_needed` of every sentence.
+        rule: Which phrases become nodes.
+
+    Returns:
+        The batch of graphs, with `Nodes`, `Edges`, and the layout as its globals.
     """
     nodes, edges = jax.vmap(partial(_pair_graph, layout=layout, rule=rule))(parses, jnp.asarray(vectors))
     types, tags, senders, receivers = edges.swapaxes(0, 1)

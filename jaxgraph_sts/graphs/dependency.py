@@ -21,14 +21,17 @@ STOP_WORD_SLOTS = 512
 
 
 class WordEdges(NamedTuple):
-    """Dependency graphs as dense blocks. A word that is left out, like padding, has the tag and the edge types `PADDING`."""
+    """Dependency graphs as dense blocks. Padding, and a word that is left out, has `PADDING` as tag and edge types."""
 
     tags: Int[Array, "*texts words"]
     types: Int[Array, "*texts receivers senders"]
 
 
 def stop_word_identities() -> Int[np.ndarray, " slots"]:
-    """scikit-learn's English list, less its numbers, which share their identities with the digits."""
+    """The identities of scikit-learn's English stop words, padded to `STOP_WORD_SLOTS`.
+
+    Its numbers are left out, since they share their identities with the digits.
+    """
     from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
     numbers = {identity_of(str(number)) for number in range(101)}
@@ -41,14 +44,17 @@ def dependency_graphs(
     vectors: Float[Array | np.ndarray, "pairs 2 words width"],
     dropped: Bool[Array | np.ndarray, "pairs 2 words"] | None = None,
 ) -> jraph.GraphsTuple:
-    """One graph for each text, so that graphs 2k and 2k + 1 are a pair.
+    """Dependency graphs: one for each text, so that graphs 2k and 2k + 1 are a pair.
 
     Each word has an edge to its head, one from it, and a loop. A node's type is its part of speech.
 
     Args:
-        parses: A `PairBatch`'s.
+        parses: A `PairBatch`'s parses, whose batch axes are [pairs, 2].
         vectors: The nodes' vectors, such as a `PairBatch`'s.
         dropped: Words to leave out. Their dependents go to the nearest ancestor that stays, and a root always stays.
+
+    Returns:
+        The batch of graphs, with `Nodes` and `Edges`.
     """
     dropped = jnp.zeros(vectors.shape[:3], bool) if dropped is None else dropped
     tags, types, senders, receivers = jax.vmap(_text_graph)(*jax.tree.map(by_text, (parses, dropped)))

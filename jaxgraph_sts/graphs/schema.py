@@ -19,6 +19,16 @@ PADDING = -1
 
 
 class NodeType(IntEnum):
+    """The types of node in a constituency graph.
+
+    Attributes:
+        SENTENCE: A whole text.
+        NP: Its first noun phrase in the top layer.
+        VP: Its first verb phrase in the top layer.
+        PHRASE: Any other phrase.
+        WORD: A word.
+    """
+
     SENTENCE = 0
     NP = 1
     VP = 2
@@ -27,6 +37,18 @@ class NodeType(IntEnum):
 
 
 class EdgeType(IntEnum):
+    """The types of edge in a constituency graph, each named for its sender and then its receiver.
+
+    Attributes:
+        WORD_PHRASE: From a word to each phrase that holds it.
+        PHRASE_PHRASE: From a phrase to its parent phrase.
+        NP_NP: From each text's NP to the other's.
+        VP_VP: From each text's VP to the other's.
+        PHRASE_SENTENCE: From a phrase of the top layer to its sentence.
+        WORD_SENTENCE: From a word to its sentence.
+        SENTENCE_SENTENCE: From each sentence to the other.
+    """
+
     WORD_PHRASE = 0
     PHRASE_PHRASE = 1
     NP_NP = 2
@@ -43,22 +65,29 @@ NPVP: MetaPaths = CP | {EdgeType.NP_NP, EdgeType.VP_VP}
 
 
 class Nodes(NamedTuple):
-    """A graph's `nodes`."""
+    """The `nodes` of our `jraph.GraphsTuple`s. An unused slot has the type `PADDING`.
+
+    Attributes:
+        types: A `NodeType` in a constituency graph, and an index into `UNIVERSAL_TAGS` in a dependency graph.
+        vectors: Each node's vector.
+        depths: In a constituency graph, a phrase's layer, from 1 under the sentence. Other nodes have 0.
+    """
 
     types: Int[Array, " nodes"]
-    """A `NodeType` in a constituency graph, and an index into `UNIVERSAL_TAGS` in a dependency graph."""
     vectors: Float[Array, "nodes width"]
     depths: Int[Array, " nodes"] | None = None
-    """In a constituency graph, a phrase's layer, from 1 under the sentence. Other nodes have 0."""
 
 
 class Edges(NamedTuple):
-    """A graph's `edges`."""
+    """The `edges` of our `jraph.GraphsTuple`s. An unused slot has the type `PADDING`.
+
+    Attributes:
+        types: An `EdgeType` in a constituency graph, and a relation with its direction in a dependency graph.
+        tags: In a constituency graph, the sender's Penn tag or phrase label, as an index into `EDGE_TAGS`.
+    """
 
     types: Int[Array, "*edges"]
-    """An `EdgeType` in a constituency graph, and a relation with its direction in a dependency graph."""
     tags: Int[Array, "*edges"] | None = None
-    """In a constituency graph, the sender's Penn tag or phrase label, as an index into `EDGE_TAGS`."""
 
 
 @jax.tree_util.register_static
@@ -72,7 +101,7 @@ class Layout:
 
     word_slots: int
     phrase_slots: int
-    """Not counting the NP and the VP."""
+    """The slots for phrases other than the NP and the VP."""
 
     @property
     def size(self) -> int:
@@ -119,14 +148,14 @@ def batched_graphs(
 
 
 def keep_edges(graphs: jraph.GraphsTuple, kept: Bool[Array, " edges"]) -> jraph.GraphsTuple:
-    """The graphs with every other edge turned into padding."""
+    """The graphs with every edge that is not `kept` turned into padding."""
     senders, receivers = (jnp.where(kept, x, len(graphs.nodes.types)) for x in (graphs.senders, graphs.receivers))
     edges = graphs.edges._replace(types=jnp.where(kept, graphs.edges.types, PADDING))
     return graphs._replace(edges=edges, senders=senders, receivers=receivers)
 
 
 def keep_paths(graphs: jraph.GraphsTuple, paths: MetaPaths) -> jraph.GraphsTuple:
-    """The meta-path mask: every edge off the paths becomes padding."""
+    """The graphs under a meta-path mask: every edge off the paths becomes padding."""
     return keep_edges(graphs, jnp.isin(graphs.edges.types, jnp.array(sorted(paths), jnp.int32)))
 
 

@@ -23,26 +23,29 @@ _CONJUNCT, _CASE, _MARK = (RELATIONS.index(name) for name in ("conj", "case", "m
 
 
 class WordGraph(NamedTuple):
-    """Every word has one edge of each kind, so an edge is the place of its other end. A missing one is a loop."""
+    """A text's graph as arrays with one entry for each word.
+
+    Every word has one edge of each kind, so an edge is the place of its other end. A missing one is a loop.
+    """
 
     is_word: Bool[Array, " *words"]
     tags: Int[Array, " *words"]
     heads: Int[Array, " *words"]
     relations: Int[Array, " *words"]
     governors: Int[Array, " *words"]
-    """Heads, but a conjunct shares the head of the first conjunct."""
+    """Each word's head, except that a conjunct shares the head of the first conjunct."""
     roles: Int[Array, " *words"]
     """Relations to the governors, the same in the active and the passive."""
     markers: Int[Array, " *words"]
-    """The word's preposition or subordinator."""
+    """The place of the word's preposition or subordinator."""
     phrase_labels: Int[Array, " *words"]
-    """With the next two fields, the phrase node: the smallest phrase that holds the word and another."""
+    """The label of the smallest phrase that holds the word and another. The next two fields give its span."""
     phrase_starts: Int[Array, " *words"]
     phrase_ends: Int[Array, " *words"]
 
 
 def syntax_graph(parse: ParseArrays) -> WordGraph:
-    """One text."""
+    """One text's `WordGraph`, from its parse."""
     heads, relations, starts, ends = map(
         jnp.asarray, (parse.heads, parse.relations, parse.span_starts, parse.span_ends)
     )
@@ -73,7 +76,7 @@ def syntax_graph(parse: ParseArrays) -> WordGraph:
 
 
 def order_graph(parse: ParseArrays) -> WordGraph:
-    """The control for what the parse is worth: the same edges, drawn from word order alone."""
+    """One text's `WordGraph` from word order alone: the control for what the parse is worth."""
     words = jnp.arange(parse.heads.shape[0])
     nothing, second_left = jnp.zeros_like(words), jnp.maximum(words - 2, 0)
     return WordGraph(

@@ -15,7 +15,7 @@ from jaxgraph_sts.nn.layers import MASKED_LOGIT, Dense
 
 Matrix = Float[Array, "texts words words"]
 PLACES = ("governor and role", "governor", "left neighbour", "right neighbour", "marker", "role")
-"""What two words can have in common, so that each stands in the other's place."""
+"""The kinds of position that two words can have in common, so that each stands in the other's place."""
 FEATURES = (
     *(f"partner's {x}" for x in ("meaning", "polarity", "identity", "role", "relation", "tag", "other marker")),
     *(f"best {x}" for x in ("meaning", "synonym", "antonym", "inverted dependency")),
@@ -28,25 +28,28 @@ _GAIN = 5.0
 
 
 class Similarities(NamedTuple):
-    """Of words out of context."""
+    """How alike each word is to each word of the other text, out of context."""
 
     meaning: Matrix
     polarity: Matrix
-    """Near 1 for synonyms, and near -1 for antonyms."""
+    """A cosine that is near 1 for synonyms, and near -1 for antonyms."""
     identity: Matrix
 
 
 def twin(x: Shaped[Array, "texts ..."]) -> Shaped[Array, "texts ..."]:
+    """`x` with the two texts of each pair swapped."""
     return x.reshape(-1, 2, *x.shape[1:])[:, ::-1].reshape(x.shape)
 
 
 def products(x: Float[Array, "texts words width"]) -> Matrix:
+    """The dot product of each word's vector with that of each word of the other text."""
     pairs = x.reshape(len(x) // 2, 2, *x.shape[1:])
     one_way = jnp.einsum("pid,pjd->pij", pairs[:, 0], pairs[:, 1])
     return jnp.stack([one_way, one_way.swapaxes(1, 2)], axis=1).reshape(len(x), *one_way.shape[1:])
 
 
 def equal(labels: Int[Array, "texts words"]) -> Matrix:
+    """A matrix that is 1 where a word has the same label as a word of the other text, and else 0."""
     return (labels[:, :, None] == twin(labels)[:, None, :]).astype(jnp.float32)
 
 
@@ -62,7 +65,7 @@ def _neighbourhoods(links: Matrix, graph: WordGraph) -> tuple[Matrix, Matrix, Ma
 
 
 class CrossAttention(nnx.Module):
-    """Each word attends to the other text's words, or to nothing. Their neighbourhoods settle ties between repeats."""
+    """Attention from each word to the other text's words, or to nothing. Neighbours settle ties between repeats."""
 
     def __init__(self, width: int, *, rngs: nnx.Rngs) -> None:
         self.context = Dense(width, width // 2, use_bias=False, rngs=rngs)
@@ -71,7 +74,7 @@ class CrossAttention(nnx.Module):
         self.nothing = nnx.Param(jnp.array(0.8))
 
     def __call__(self, x: Float[Array, "texts words width"], similarities: Similarities, graph: WordGraph) -> Matrix:
-        """Rows sum to at most 1."""
+        """The attention weights, whose rows sum to at most 1."""
         real = graph.is_word[:, :, None] & twin(graph.is_word)[:, None, :]
         terms = similarities.meaning, similarities.identity, jnp.abs(similarities.polarity), similarities.polarity
         scores = _GAIN * (sum(self.likeness_weights[k] * term for k, term in enumerate(terms)) - self.nothing[...])
@@ -86,6 +89,7 @@ class CrossAttention(nnx.Module):
 
 
 def best_match(similarities: Matrix, graph: WordGraph) -> Float[Array, "texts words"]:
+    """Each word's highest similarity to a word of the other text, and at least 0."""
     return jnp.where(twin(graph.is_word)[:, None, :], similarities, 0).max(2, initial=0)
 
 

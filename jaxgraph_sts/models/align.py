@@ -51,9 +51,11 @@ _LONG = 48
 
 @dataclass(frozen=True)
 class AlignConfig:
+    """The tasks and sizes of an `Align` network."""
+
     tasks: tuple[Task, ...]
     encoder_width: int
-    """0 for a model that has its own table of word-piece meanings."""
+    """The width of the frozen word vectors, or 0 for a model that has its own table of word-piece meanings."""
     width: int
     dropout: float
     syntax: bool = True
@@ -68,7 +70,7 @@ class AlignConfig:
 
     @property
     def phrase_nodes(self) -> PhraseNodes:
-        """Its phrase nodes need no slots of their own."""
+        """`NO_PHRASES`, since its phrase nodes need no slots of their own."""
         return NO_PHRASES
 
     @property
@@ -84,7 +86,7 @@ class FixedTable(nnx.Module):
 
 
 class _Encoded(NamedTuple):
-    """Each text by itself."""
+    """What the network makes of each text by itself, before the two are compared."""
 
     graph: WordGraph
     states: Float[Array, "texts words width"]
@@ -98,6 +100,7 @@ class _Encoded(NamedTuple):
 def sum_of_pieces(
     table: Float[Array, "all width"], pieces: Int[Array, "*words pieces"]
 ) -> Float[Array, "*words width"]:
+    """The sum of the table's rows for each word's pieces. Id 0 is padding, and adds nothing."""
     # One gather for each place, which XLA fuses into the sum. A single one would be written out in full.
     rows = (jnp.where((ids > 0)[..., None], table.at[ids].get(mode="clip"), 0) for ids in jnp.unstack(pieces, axis=-1))
     return reduce(jnp.add, rows)
@@ -105,12 +108,14 @@ def sum_of_pieces(
 
 @sum_of_pieces.defjvp
 def _as_one_gather(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
-    """So that the gradient takes one scatter into the table, and not one for each place."""
+    """The JVP as one gather, so that the gradient takes one scatter into the table, and not one for each place."""
     pieces = primals[1]
     return sum_of_pieces(*primals), jnp.where((pieces > 0)[..., None], tangents[0][pieces], 0).sum(-2)
 
 
 class Align(nnx.Module):
+    """The `align` network, which encodes each text's graph, aligns the two texts' words, and pools what differs."""
+
     def __init__(self, config: AlignConfig, *, rngs: nnx.Rngs) -> None:
         width, zeros = config.width, nnx.initializers.zeros
         self.projection = Projection(config.encoder_width, config.meaning_width) if config.encoder_width else None
@@ -138,7 +143,7 @@ class Align(nnx.Module):
         self.config = config
 
     def __call__(self, batch: PairBatch, key: PRNGKeyArray | None = None) -> Outputs:
-        """Dropout is on when there is a key."""
+        """The outputs for a batch. Dropout is on when there is a key."""
         reading_key, head_key, *layer_keys = split_key(key, 2 + len(self.after))
         with jax.named_scope("read"):
             reading = self._read(batch, reading_key)
@@ -204,7 +209,7 @@ class Align(nnx.Module):
         return _Encoded(graph, h, l2_normalize(meanings), polarities, importance, l2_normalize(sentences))
 
     def _likeness(self, batch: PairBatch, reading: _Encoded) -> Similarities:
-        """An unknown word is like itself and nothing else."""
+        """The `Similarities` of the pair's words. An unknown word is like itself and nothing else."""
         identity = equal(by_text(batch.lexemes.identities))
         known = by_text(batch.lexemes.pieces)[..., 0] > 0
         comparable = known[:, :, None] & twin(known)[:, None, :]

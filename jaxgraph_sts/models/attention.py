@@ -59,7 +59,10 @@ class GraphAttention(nnx.Module):
         e_ij: Float[Array, "pairs senders edge_width"],
         linked: Bool[Array, "pairs receivers senders"],
     ) -> Float[Array, "pairs receivers width"]:
-        """The same messages. Within a step, an edge's type and tag follow from its sender, so E_ij has no receiver."""
+        """The same messages as `__call__`, from adjacency matrices.
+
+        Within a step, an edge's type and tag follow from its sender, so E_ij has no receiver axis.
+        """
         from_senders = (_scores(self.a_j, self.w_j, h_j) + jnp.tensordot(e_ij, self.a_e[...].T, 1)).swapaxes(1, 2)
         f = _scores(self.a_i, self.w_i, h_i).swapaxes(1, 2)[..., None] + from_senders[:, :, None]
         f = jnp.where(linked[:, None], jax.nn.leaky_relu(f, LEAKY_SLOPE), MASKED_LOGIT)

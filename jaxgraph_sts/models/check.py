@@ -45,6 +45,8 @@ RIVAL_FEATURES = ("in the other text", "rival of its kind", "closest rival in me
 
 @dataclass(frozen=True)
 class CheckConfig:
+    """The sizes of a `Check` network."""
+
     width: int = 96
     hidden: int = 128
     polarity_width: int = 64
@@ -70,7 +72,7 @@ def rival_features(
 
 
 class Check(nnx.Module):
-    """Messages inside each tree, attention across the pair, and more messages about what differs."""
+    """The check: messages inside each tree, attention across the pair, and more messages about what differs."""
 
     def __init__(
         self, config: CheckConfig, tasks: tuple[Task, ...], pieces: int, meaning_width: int, *, rngs: nnx.Rngs

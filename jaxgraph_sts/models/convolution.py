@@ -43,7 +43,10 @@ class GraphConvolution(nnx.Module):
 
 
 class RelationalConvolution(nnx.Module):
-    """W follows the sender's part of speech, and the attention vectors the edge's relation and direction."""
+    """The paper's R-GCN layer, with attention over each word's incoming edges.
+
+    W follows the sender's part of speech, and the attention vectors the edge's relation and direction.
+    """
 
     def __init__(self, inputs: int, outputs: int, bases: int, temperature: float, *, rngs: nnx.Rngs) -> None:
         sizes = len(UNIVERSAL_TAGS), inputs, outputs

@@ -19,7 +19,7 @@ def cosine(a: Float[Array, "*batch width"], b: Float[Array, "*batch width"]) -> 
 
 
 class PairHead(nnx.Module):
-    """The paper's head. `extended` adds the one term that it lacks for the task.
+    """HGAT-CP's head, which gives logits from two vectors. `extended` adds the one term that it lacks for the task.
 
     Entailment has a direction, which equations 6 and 7 cannot see, so NLI gets a term in h_L - h_R. The other tasks
     stay symmetric, and get the cosine added to their logits, so that they start from the encoder's own ranking.

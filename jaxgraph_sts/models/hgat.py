@@ -49,7 +49,7 @@ FEEDBACK_STEPS = {
     "phrase_to_sentence_again": (EdgeType.PHRASE_SENTENCE,),
     "word_to_sentence_again": (EdgeType.WORD_SENTENCE,),
 }
-"""The first two go against their edges, and the others bring what they changed back to the sentence."""
+"""The steps that `feedback` adds. Two go against their edges, and two bring the changes back to the sentence."""
 _EDGES = STEPS | FEEDBACK_STEPS
 _States = Float[Array, "pairs _ width"]
 _Mask = Bool[Array, "pairs receivers"]
@@ -57,8 +57,10 @@ _Mask = Bool[Array, "pairs receivers"]
 
 @dataclass(frozen=True)
 class HgatConfig:
+    """The task, sizes and options of an `Hgat` network."""
+
     tasks: tuple[Task, ...]
-    """It has one."""
+    """The model's one task, as a tuple."""
     encoder_width: int
     width: int
     heads: int
@@ -83,7 +85,7 @@ class HgatConfig:
 
 
 class Hgat(nnx.Module):
-    """The network. With `dense` turned off, it passes its messages over edges, which is slower and gives the same."""
+    """The HGAT-CP network. With `dense` off, it passes its messages over edges, which is slower and gives the same."""
 
     def __init__(self, config: HgatConfig, paths: MetaPaths, *, rngs: nnx.Rngs) -> None:
         self.projection = Projection(config.encoder_width, config.width)
@@ -101,7 +103,7 @@ class Hgat(nnx.Module):
         self.config, self.paths, self.dense = config, paths, True
 
     def __call__(self, batch: PairBatch, key: PRNGKeyArray | None = None) -> Outputs:
-        """Dropout is on when there is a key."""
+        """The outputs for a batch. Dropout is on when there is a key."""
         return self.propagate(self._graphs(batch), key)
 
     def encode(self, batch: PairBatch) -> Float[Array, "pairs 2 width"]:

@@ -6,12 +6,18 @@ from jaxtyping import Array, Bool, Float
 
 
 class Outputs(NamedTuple):
+    """What a model returns for a batch of pairs.
+
+    Attributes:
+        logits: Each task's logits, of shape [pairs, values], by the task's name.
+        sentences: Each text's vector, of shape [pairs, 2, width].
+        phrase_logits: The entailment logits of the NP pair and of the VP pair, if the model has them.
+        phrase_links: Whether the pair has the NP link and the VP link.
+        alignment: The attention of each text's words to the other's, if the model has any.
+    """
+
     logits: dict[str, Float[Array, "pairs _"]]
-    """By the task's name."""
     sentences: Float[Array, "pairs 2 width"]
     phrase_logits: Float[Array, "pairs 2 classes"] | None = None
-    """Entailment classes for the NP pair and the VP pair."""
     phrase_links: Bool[Array, "pairs 2"] | None = None
-    """Whether the pair has the NP link and the VP link."""
     alignment: Float[Array, "pairs 2 words words"] | None = None
-    """The attention of each text's words to the other's."""

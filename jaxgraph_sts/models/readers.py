@@ -21,7 +21,7 @@ TAG_GAIN = 10.0
 
 
 class MeanReader(nnx.Module):
-    """With `weighted`, each part of speech has its own weight in the mean."""
+    """The mean of a text's word vectors. With `weighted`, each part of speech has its own weight in it."""
 
     def __init__(self, *, weighted: bool) -> None:
         self.log_weights = nnx.Param(jnp.zeros((len(UNIVERSAL_TAGS), 1))) if weighted else None
@@ -34,6 +34,8 @@ class MeanReader(nnx.Module):
 
 
 class Lstm(nnx.Module):
+    """One direction of an LSTM, which passes over padding."""
+
     def __init__(self, inputs: int, width: int, *, rngs: nnx.Rngs) -> None:
         self.from_input = Dense(inputs, 4 * width, rngs=rngs)
         self.from_state = Dense(width, 4 * width, use_bias=False, kernel_init=nnx.initializers.orthogonal(), rngs=rngs)
@@ -53,7 +55,7 @@ class Lstm(nnx.Module):
 
 
 class LstmReader(nnx.Module):
-    """Two directions share the width."""
+    """The last states of an LSTM in one or two directions, side by side. The directions share the width."""
 
     def __init__(self, width: int, *, directions: int, rngs: nnx.Rngs) -> None:
         self.directions = nnx.List([Lstm(width, width // directions, rngs=rngs) for _ in range(directions)])

@@ -39,7 +39,7 @@ class ContextLayer(nnx.Module):
 
 
 class ResidualMlp(nnx.Module):
-    """Starts as the identity, and keeps unit vectors at unit length."""
+    """A residual MLP whose output has unit length. On unit vectors, it starts as the identity."""
 
     def __init__(self, width: int, hidden: int, *, rngs: nnx.Rngs) -> None:
         self.expand = Dense(width, hidden, rngs=rngs)
@@ -64,7 +64,7 @@ class TextEncoder(nnx.Module):
     def __call__(
         self, meanings: Float[Array, "rows words meaning_width"], text_ids: Int[Array, "rows words"], texts: int = 1
     ) -> Float[Array, "rows texts meaning_width"]:
-        """A row packs up to `texts` texts, numbered from 1 in `text_ids`. Padding is 0."""
+        """Each text's unit vector. A row packs up to `texts` texts, numbered from 1 in `text_ids`. Padding is 0."""
         members = (text_ids[:, None, :] == jnp.arange(1, texts + 1)[None, :, None]).astype(jnp.float32)
         # Common words have short vectors, and would go unheard in the context at their own length.
         size = jnp.sqrt((meanings**2).sum(2, keepdims=True) + 0.01)

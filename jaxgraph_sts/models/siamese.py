@@ -27,8 +27,10 @@ HEADS = ("auto", "cosine", "pair", "matching")
 
 @dataclass(frozen=True)
 class SiameseConfig:
+    """The task, sizes and options of a `Siamese` network."""
+
     tasks: tuple[Task, ...]
-    """It has one."""
+    """The model's one task, as a tuple."""
     encoder_width: int
     width: int
     dropout: float
@@ -81,6 +83,8 @@ def _head(config: SiameseConfig, rngs: nnx.Rngs) -> nnx.Module:
 
 
 class Siamese(nnx.Module):
+    """A network that reads each text alone into one vector, and compares the two vectors with a head."""
+
     def __init__(
         self, config: SiameseConfig, reader: Callable[[SiameseConfig, nnx.Rngs], nnx.Module], *, rngs: nnx.Rngs
     ) -> None:
@@ -91,7 +95,7 @@ class Siamese(nnx.Module):
         self.config = config
 
     def __call__(self, batch: PairBatch, key: PRNGKeyArray | None = None) -> Outputs:
-        """Dropout is on when there is a key."""
+        """The outputs for a batch. Dropout is on when there is a key."""
         reading_key, head_key = split_key(key, 2)
         sentences = self.encode(batch, reading_key)
         arguments = (head_key,) if isinstance(self.head, MatchingHead) else ()
@@ -126,9 +130,13 @@ def siamese_variant(reader: Callable[[SiameseConfig, nnx.Rngs], nnx.Module], **s
     """A variant that reads each text alone into one vector, and compares the two with a built-in head.
 
     Args:
-        reader: Makes the module that reads. It is called as `module(x, edges, key)`, with word vectors of shape
-            [texts, words, width], and returns [texts, width]. `edges.tags` is `PADDING` where there is no word.
+        reader: Makes the module that reads, as `reader(config, rngs)`. The module is called as
+            `module(x, edges, key)`, with word vectors of shape [texts, words, width], and returns [texts, width].
+            `edges.tags` is `PADDING` where there is no word.
         **settings: The defaults in which the variant departs from the usual ones.
+
+    Returns:
+        The `Variant`, to pass to `register_variant`.
     """
     build = partial(Siamese, reader=reader)
     return Variant(build, SiameseConfig, settings, _OPTIONS, needs_phrases=False, strict_prefixes=("reader.",))

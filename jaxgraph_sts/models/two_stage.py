@@ -29,9 +29,11 @@ _TINY = 1e-30
 
 @dataclass(frozen=True)
 class TwoStageConfig:
+    """The sizes of a `TwoStage` network, and the cosines at which its check applies."""
+
     pieces: int
     encoder_width: int = 0
-    """Of the frozen transformer's sentence vectors, or 0 without one."""
+    """The width of the frozen transformer's sentence vectors, or 0 without one."""
     encoder_share: float = 0.0
     """The transformer's share of a text's vector, beside the text encoder's."""
     sentence_width: int = 256
@@ -41,9 +43,9 @@ class TwoStageConfig:
     """The cosine up to which the check changes no score but NLI's, and so is skipped."""
     check_fully_from: float = 0.5
     similarity_delay: float = 0.35
-    """For similarity, the gate opens at a cosine that is higher by this."""
+    """How much higher the cosine must be for the check to change similarity than to change the other scores."""
     odds_bound: float = 4.0
-    """Of the check's log-odds of a duplicate. From it follows the highest score that a cosine allows."""
+    """The bound on the check's log-odds of a duplicate. From it follows the highest score that a cosine allows."""
     check: CheckConfig = field(default_factory=CheckConfig)
 
     @classmethod
@@ -73,12 +75,15 @@ class Scales(nnx.Module):
         self.similarity_check = nnx.Param(jnp.array(0.05))
 
     def assign(self, weights: Mapping[str, Any]) -> None:
-        """Takes values as `weights` gives them."""
+        """Sets the weights from values as `weights` gives them."""
         for name, value in weights.items():
             setattr(self, name, nnx.Param(jnp.asarray(value, jnp.float32) / COSINE_GAIN))
 
     def weights(self, xp: ModuleType = jnp) -> dict[str, Values]:
-        """Adam moves every weight at about one pace, which without the gain would be too slow for these."""
+        """The weights by name, times `COSINE_GAIN`.
+
+        Adam moves every weight at about one pace, which without the gain would be too slow for these.
+        """
         return {name: COSINE_GAIN * xp.asarray(x[...]) for name, x in vars(self).items() if isinstance(x, nnx.Param)}
 
 
@@ -101,7 +106,7 @@ def corrected_logits(
         return checked[name][:, 1] - checked[name][:, 0]
 
     def sigmoids(x: Values) -> tuple[Values, Values]:
-        """Of -x and x, since 1 - sigmoid(x) rounds to zero early."""
+        """sigmoid(-x) and sigmoid(x), each by itself, since 1 - sigmoid(x) rounds to zero early."""
         return xp.exp(-xp.logaddexp(0, x)), xp.exp(-xp.logaddexp(0, -x))
 
     def logits(no: Values, yes: Values) -> Values:
@@ -129,6 +134,8 @@ def corrected_logits(
 
 
 class TwoStage(nnx.Module):
+    """A text encoder whose cosine scores a pair, and the check that corrects that score."""
+
     def __init__(self, config: TwoStageConfig, *, rngs: nnx.Rngs) -> None:
         width = config.sentence_width
         self.meanings = FixedTable(config.pieces, width)
@@ -139,7 +146,7 @@ class TwoStage(nnx.Module):
         self.config = config
 
     def __call__(self, batch: PairBatch, key: PRNGKeyArray | None = None) -> Outputs:
-        """Both stages for every pair. With a transformer, each word's record carries the whole text's vector."""
+        """The outputs after both stages for every pair. With a transformer, each word carries its text's vector."""
         sentences = self.encode(batch)
         # Vectors are kept in 16 bits, and a pair's score must be the same whether they were kept or not.
         kept = l2_normalize(sentences + jax.lax.stop_gradient(jax.lax.reduce_precision(sentences, 5, 10) - sentences))
@@ -158,7 +165,10 @@ class TwoStage(nnx.Module):
         text_ids: Int[Values, "rows words"],
         given: Float[Values, "rows texts encoder_width"],
     ) -> Float[Array, "rows texts width"]:
-        """A row packs texts that are numbered from 1. `given` is the frozen transformer's vector of each."""
+        """Each text's unit vector.
+
+        A row packs texts that are numbered from 1. `given` is the frozen transformer's vector of each.
+        """
         meanings = sum_of_pieces(self.meanings.embedding[...], jnp.asarray(pieces))
         own = self.encoder(meanings, jnp.asarray(text_ids), given.shape[1])
         if self.adapter is None:
@@ -167,7 +177,7 @@ class TwoStage(nnx.Module):
         return l2_normalize((1 - share) * own + share * self.adapter(jnp.asarray(given, jnp.float32)))
 
     def without_check(self) -> "TwoStage":
-        """For `vectors`, since each weight that a program is handed adds to the time of a call."""
+        """A copy that serves only `vectors`, since each weight that a program is handed slows its calls."""
         alone = nnx.merge(*nnx.split(self))
         del alone.check, alone.scales
         return alone

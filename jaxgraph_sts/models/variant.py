@@ -38,7 +38,15 @@ class Option:
     choices: Sequence[str] = ()
 
     def check(self, name: str, value: Any) -> None:
-        """Raises `ValueError` if the setting `name` cannot have that value."""
+        """Checks a value against the option's type, choices and bounds.
+
+        Args:
+            name: The setting's name, for the message.
+            value: The value to check.
+
+        Raises:
+            ValueError: If the setting cannot have that value.
+        """
         kind = type(self.default)
         if type(value) is not kind and (type(value), kind) != (int, float):
             raise InputError(f"{flag(name)} must be of type {kind.__name__}, not {value!r}")
@@ -50,7 +58,14 @@ class Option:
 
 
 class Range(NamedTuple):
-    """The values that tuning tries for a setting. With a `step` they are whole numbers."""
+    """The values that tuning tries for a setting.
+
+    Attributes:
+        low: The lowest value.
+        high: The highest value.
+        step: The distance between values. With one, they are whole numbers.
+        log: Whether values are drawn on a log scale. It is ignored with a `step`.
+    """
 
     low: float
     high: float
@@ -94,10 +109,28 @@ class Variant:
     strict_prefixes: tuple[str, ...] = ()
 
     def stored_config(self, stored: dict[str, Any]) -> Any:
-        """The config, from its fields as JSON holds them."""
+        """The variant's config, rebuilt from a saved model.
+
+        Args:
+            stored: The config's fields, as JSON holds them.
+
+        Returns:
+            An instance of `config`.
+        """
         tasks = tuple(Task(task["name"], tuple(task["values"])) for task in stored["tasks"])
         return self.config(**stored | {"tasks": tasks})
 
     def restore(self, config: Any, weights: Weights) -> Any:
-        """The model, holding these weights."""
+        """The variant's model, holding saved weights.
+
+        Args:
+            config: The model's config.
+            weights: Its arrays, by name.
+
+        Returns:
+            The module that `build` makes.
+
+        Raises:
+            ValueError: If a weight is missing or has the wrong shape.
+        """
         return with_weights(lambda: self.build(config, rngs=nnx.Rngs(0)), weights)

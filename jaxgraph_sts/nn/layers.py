@@ -14,7 +14,7 @@ MASKED_LOGIT = -1e9
 def dropout(
     x: Float[Array, "*shape"], rate: float, key: PRNGKeyArray | None, shared_axis: int | None = None
 ) -> Float[Array, "*shape"]:
-    """Does nothing without a key. One mask serves all of `shared_axis`, which saves drawing random bits."""
+    """Dropout, or `x` itself without a key. One mask serves all of `shared_axis`, which saves drawing random bits."""
     if key is None or rate == 0:
         return x
     shape = tuple(1 if axis == shared_axis else size for axis, size in enumerate(x.shape))
@@ -24,7 +24,7 @@ def dropout(
 def pair_dropout(
     x: Float[Array, "texts words width"], rate: float, key: PRNGKeyArray | None
 ) -> Float[Array, "texts words width"]:
-    """Texts 2k and 2k + 1 share a mask, so that noise is not read as a difference between them."""
+    """Dropout with one mask for all words of texts 2k and 2k + 1, so that noise is not read as a difference."""
     return dropout(x.reshape(len(x) // 2, -1, x.shape[2]), rate, key, shared_axis=1).reshape(x.shape)
 
 
@@ -35,6 +35,7 @@ def weighted_mean(
 
 
 def split_key(key: PRNGKeyArray | None, count: int) -> list[PRNGKeyArray | None]:
+    """`count` new keys, or as many Nones if there is no key."""
     return [None] * count if key is None else list(jax.random.split(key, count))
 
 
@@ -58,19 +59,19 @@ def _rows(table: Float[Array, "rows width"], ids: Int[Array, "*shape"]) -> Float
 
 @_rows.defjvp
 def _rows_as_product(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
-    """The gradient of a product is far quicker on the CPU than that of a gather."""
+    """The JVP of `_rows` as a one-hot product, whose gradient is far quicker on the CPU than that of a gather."""
     table, ids = primals
     chosen = jax.nn.one_hot(ids.ravel(), len(table))
     return _rows(table, ids), (chosen @ tangents[0]).reshape(*ids.shape, -1)
 
 
 def l2_normalize(x: Float[Array, "*batch width"]) -> Float[Array, "*batch width"]:
-    """Zero stays zero."""
+    """`x` scaled to unit length along its last axis. A zero vector stays zero."""
     return x * jax.lax.rsqrt((x * x).sum(-1, keepdims=True) + 1e-9)
 
 
 class Projection(nnx.Module):
-    """Set once from the training words, and never trained."""
+    """A fixed linear map of centred vectors. It is set once from the training words, and never trained."""
 
     def __init__(self, inputs: int, width: int) -> None:
         self.mean = nnx.Variable(jnp.zeros(inputs))
@@ -93,6 +94,8 @@ class Dense(nnx.Linear):
 
 
 class FeedForward(nnx.Module):
+    """Two linear layers with an activation between them."""
+
     def __init__(self, width: int, hidden: int, activation: Callable[[Array], Array], *, rngs: nnx.Rngs) -> None:
         self.expand = Dense(width, hidden, rngs=rngs)
         self.contract = Dense(hidden, width, rngs=rngs)

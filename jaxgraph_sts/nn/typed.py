@@ -16,15 +16,15 @@ class Tiles(NamedTuple):
     """Nodes sorted into tiles of one type each, so that a node costs one product however many types there are."""
 
     nodes: Int[Array, "tiles size"]
-    """An unused place names a node past the last."""
+    """The node at each place of each tile. An unused place names a node past the last."""
     places: Int[Array, " nodes"]
-    """In the flattened tiles. Padding has a place past the last."""
+    """Each node's place in the flattened tiles. Padding has a place past the last."""
     types: Int[Array, " tiles"]
     used: Int[Array, ""]
 
 
 def tiles_of(types: Int[Array, " nodes"], count: int) -> Tiles:
-    """A negative type marks padding."""
+    """The `Tiles` for nodes of `count` types. A negative type marks padding."""
     size = max(_SMALLEST_TILE, len(types) // _FULL_TILES)
     most = len(types) // size + count
     members = jax.nn.one_hot(types, count, dtype=jnp.int32)
@@ -43,7 +43,10 @@ def _rows(x: Float[Array, "all width"], rows: Int[Array, "*chosen"]) -> Float[Ar
 def all_tile_products(
     tiled: Float[Array, "tiles size inputs"], kernels: Float[Array, "types inputs outputs"], tiles: Tiles
 ) -> Float[Array, "tiles size outputs"]:
-    """Unused tiles too. A CPU is quicker looping over the used ones, but a GPU would wait for the host at each."""
+    """Every tile times its type's matrix in one batched product, unused tiles included.
+
+    A CPU is quicker looping over the used ones, but a GPU would wait for the host at each.
+    """
     chosen = kernels.at[tiles.types].get(mode="clip")
     return jnp.einsum("tni,tio->tno", tiled, chosen, preferred_element_type=jnp.float32)
 
@@ -51,6 +54,7 @@ def all_tile_products(
 def all_tile_gradients(
     inputs: Float[Array, "tiles size inputs"], outputs: Float[Array, "tiles size outputs"], tiles: Tiles, types: int
 ) -> Float[Array, "types inputs outputs"]:
+    """The gradient of each type's matrix, from every tile's inputs and output cotangents at once."""
     return jnp.einsum("tk,tio->kio", jax.nn.one_hot(tiles.types, types), jnp.einsum("tni,tno->tio", inputs, outputs))
 
 
@@ -76,7 +80,7 @@ def _forward(x: Array, kernels: Array, tiles: Tiles) -> tuple[Array, tuple[Array
 
 
 def _backward(kept: tuple[Array, Array, Tiles], dy: Array) -> tuple[Array, Array, None]:
-    """Written out, since the automatic one would add up a gradient for all the matrices at every tile."""
+    """The VJP of `typed_product`. The automatic one would add up a gradient for all the matrices at every tile."""
     x, kernels, tiles = kept
     inputs, outputs = _rows(x, tiles.nodes), _rows(dy, tiles.nodes)
 
@@ -95,7 +99,7 @@ typed_product.defvjp(_forward, _backward)
 
 
 class TypedDense(nnx.Module):
-    """A whole matrix for each type. They start alike, so that a rare type starts in the others' space."""
+    """A linear layer with a matrix for each type. They start alike, so a rare type starts in the others' space."""
 
     def __init__(self, types: int, inputs: int, outputs: int, *, rngs: nnx.Rngs) -> None:
         self.kernel = nnx.Param(
@@ -108,7 +112,7 @@ class TypedDense(nnx.Module):
 
 
 class BasisDense(nnx.Module):
-    """W_type = sum_b c_type,b V_b (Schlichtkrull et al. 2018)."""
+    """A linear layer whose types mix shared bases: W_type = sum_b c_type,b V_b (Schlichtkrull et al. 2018)."""
 
     def __init__(self, types: int, inputs: int, outputs: int, bases: int, *, rngs: nnx.Rngs) -> None:
         self.bases = Dense(inputs, bases * outputs, use_bias=False, rngs=rngs)

@@ -41,7 +41,10 @@ def _judged(claim: str, where: str, gap: Estimate | None, verdicts: dict[int, st
 
 
 def claims(tables: Mapping[str, ResultsTable]) -> Iterator[list[str]]:
-    """The claim, where it was tried, the difference and the verdict. Those without all their runs are left out."""
+    """A table row for each claim: its wording, where it was tried, the difference and the verdict.
+
+    Those without all their runs are left out.
+    """
     setups = [(name, setup, "pearson") for name in ("sick", "stsb") for setup in (PROTOCOL, MINILM)]
     for better, worse in (("npvp", "cp"), ("cp", "ws")):
         for name, setup, metric in [*setups, ("snli", BERT, "accuracy"), ("snli", MINILM, "accuracy")]:

@@ -25,6 +25,8 @@ QUOTED = {key: dict(zip(_ROWS, column, strict=True)) for key, column in _COLUMNS
 
 
 class Estimate(NamedTuple):
+    """A metric's mean over the seeds, and its spread."""
+
     mean: float
     spread: float
     """The standard deviation over the seeds. For one seed's accuracy, two standard errors over the test pairs."""
@@ -44,7 +46,7 @@ class ResultsTable:
                 self.rows.setdefault(run.row, []).append(results["runs"][run.name])
 
     def figure(self, row: str, metric: str) -> Estimate | None:
-        """Times 100, but for the mean squared error."""
+        """A row's test metric over its seeds, times 100 but for the mean squared error. None if it was not measured."""
         runs = self.rows.get(row, [])
         values = [run["test"].get(metric) for run in runs]
         if not values or None in values:

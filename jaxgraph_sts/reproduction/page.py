@@ -38,6 +38,7 @@ Pearson's correlation on those pairs, whose count is in the heading. A short pai
 
 
 def write_page(plan: Sequence[Run], results: Results, out: Path) -> None:
+    """Writes `README.md` and its plots into the folder `out`."""
     tables = {name: ResultsTable(name, plan, results) for name in TITLES}
     filled, sections = [own for own in tables.values() if own.rows], [_OPENING]
     if missing := sum(run.name not in results["runs"] for run in plan):

@@ -23,6 +23,8 @@ MATCHED_BERT, MATCHED_MINILM = "BERT-base, GMN's head", "MiniLM, GMN's head"
 
 @dataclass(frozen=True)
 class Run:
+    """One training run: the table that it belongs to, its settings, and any run whose weights it starts from."""
+
     table: str
     setup: str
     """The features, and whatever else sets the run apart from others of its variant."""
@@ -40,11 +42,15 @@ class Run:
 
 
 def row_name(variant: str, setup: str) -> str:
+    """The label of a variant's row in a results table."""
     return f"`{variant}` ({setup})"
 
 
 def full_plan(word2vec: str, bert: str) -> list[Run]:
-    """Paths stand in for the Google News vectors and BERT-base, unless they are empty."""
+    """All the reproduction's runs, in the order of training.
+
+    `word2vec` and `bert` are paths that stand in for the Google News vectors and BERT-base, unless they are empty.
+    """
     features = {
         WORD2VEC: {"features": "word2vec", "encoder": word2vec},
         BERT: {"features": "bert", "encoder": bert, "encoder_precision": "auto"},
@@ -115,7 +121,7 @@ def _duplicates(features: dict[str, dict[str, Any]]) -> Iterator[Run]:
 
 
 def quick_plan(bert: str) -> list[Run]:
-    """Every step of the full plan, in seconds and with no data: the sample's pairs stand in for all sets."""
+    """A few runs that take every step of the full plan in seconds, with the sample's pairs in place of all sets."""
     brief = {"dataset": "sample", "features": "static", "encoder": bert, "epochs": 1, "width": 20}
     first = Run("sample", "static", brief | {"variant": "mean"})
     others = [Run("sample", "static", brief | {"variant": variant}) for variant in ("weighted", "gcn")]

@@ -32,7 +32,10 @@ Results = dict[str, Any]
 
 
 def run_plan(plan: Sequence[Run], data_dir: Path | None, work: Path, out: Path) -> Iterator[Results]:
-    """The results so far, at the start and after each run. What `out` has is not repeated, even without `work`."""
+    """Trains the plan's runs, and yields the results so far at the start and after each.
+
+    A run whose results are in `out` is not repeated, even if its folder in `work` is gone.
+    """
     out.mkdir(parents=True, exist_ok=True)
     path = out / RESULTS
     results = read_description(path, FORMAT_VERSION) if path.exists() else {"runs": {}, "significance": {}}
@@ -68,7 +71,7 @@ def _trained(run: Run, data_dir: Path | None, work: Path) -> Path:
 
 
 def _gold_and_scores(folder: Path) -> Float[np.ndarray, "2 pairs"]:
-    """The predicted similarity, or the probability of a duplicate."""
+    """A run's gold labels on test, and its scores: the predicted similarity, or the probability of a duplicate."""
     with (folder / "predictions-test.csv").open(encoding="utf-8-sig", newline="") as file:
         rows = list(csv.DictReader(file))
     if "p_duplicate" in rows[0]:
@@ -78,7 +81,10 @@ def _gold_and_scores(folder: Path) -> Float[np.ndarray, "2 pairs"]:
 
 @cache
 def _groups(dataset: str, data_dir: Path | None) -> dict[str, Bool[np.ndarray, " pairs"]]:
-    """A pair's length is the mean of its two sentences', in words between spaces."""
+    """Masks of the short and the long test pairs, and for STS Benchmark of those from MSRvid.
+
+    A pair's length is the mean of its two sentences', in words between spaces.
+    """
     test = load_dataset(dataset, data_dir).splits["test"]
     lengths = np.array([len(f"{pair.a.text} {pair.b.text}".split()) / 2 for pair in test])
     groups = {"short": lengths < SHORT, "long": lengths > LONG}

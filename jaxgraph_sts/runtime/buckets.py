@@ -25,7 +25,7 @@ class Batch(NamedTuple):
 
     members: Int[np.ndarray, " members"]
     shape: tuple[int, ...]
-    """The rows and then the slots of each row, with padding."""
+    """The padded shape: the number of rows, and then the slots of each row."""
 
 
 def batches_by_bucket(
@@ -50,13 +50,16 @@ def batches_by_bucket(
 
 @dataclass(frozen=True)
 class Buckets:
-    """A text's padded length follows from its own alone, so that no neighbour changes how its sums are rounded."""
+    """The lengths to which texts are padded, and the batch shapes for each.
+
+    A text's padded length follows from its own alone, so that no neighbour changes how its sums are rounded.
+    """
 
     lengths: tuple[int, ...]
     texts_a_row: int = 1
 
     def row_counts(self, length: int) -> tuple[int, int]:
-        """Of the large and of the small batch."""
+        """The number of rows in the large and in the small batch of this length."""
         sizes = _CPU_WORDS if on_cpu() else _ACCELERATOR_WORDS
         texts = (max(2, words * min(length, _SHORT) // length**2) for words in sizes)
         large, small = (count // self.texts_a_row * jax.local_device_count() for count in texts)
@@ -68,7 +71,7 @@ class Buckets:
         return [(rows, length) for length in lengths for rows in dict.fromkeys(self.row_counts(length))]
 
     def batches(self, lengths: Sequence[int] | Int[np.ndarray, " rows"], *, bulk: bool = False) -> list[Batch]:
-        """Batches of the rows, longest first. A CPU's `bulk` work takes only large ones, which repay their compiling."""
+        """Batches of the rows, longest first. On a CPU, `bulk` work takes only large ones, which repay compiling."""
         bulk = on_cpu() and (bulk or len(lengths) > _BULK_FROM)
 
         def rows_for(length: int, waiting: int) -> int:
@@ -94,6 +97,7 @@ def gather_rows(
 def pad_rows(
     rows: Sequence[Shaped[np.ndarray, "_ ..."]], shape: tuple[int, ...]
 ) -> Shaped[np.ndarray, "rows length ..."]:
+    """The rows stacked into one array of `shape`, padded with zeros."""
     padded = np.zeros(shape + rows[0].shape[1:], rows[0].dtype)
     for target, row in zip(padded, rows, strict=False):
         target[: len(row)] = row

@@ -31,12 +31,15 @@ _MAKING = Lock()
 
 @cache
 def thread_pool() -> ThreadPoolExecutor:
-    """JAX runs one thread's programs in turn, and a batch is too small to keep several cores busy."""
+    """The shared pool of threads that run batches side by side.
+
+    JAX runs one thread's programs in turn, and a batch is too small to keep several cores busy.
+    """
     return ThreadPoolExecutor(min(os.cpu_count() or 1, _IN_FLIGHT), "jaxgraph-sts")
 
 
 def _applied(function: Callable[..., Any], graph: nnx.GraphDef, structure: PyTreeDef, precision: Precision) -> Any:
-    """It takes the weights as a list, which is quickest to pass."""
+    """`function` as a pure function of the weights and a batch. The weights come as a list, the quickest to pass."""
 
     def run(weights: list[jax.Array], batch: Any) -> Any:
         # A GPU would otherwise round the factors of float32 products to TF32.
@@ -58,13 +61,19 @@ def _shared_program(*architecture: Any) -> Any:
 
 
 def _options_for_small_products(precision: Precision) -> dict[str, str]:
-    """XLA's own float32 kernels start sooner than YNNPACK's. The switch is experimental, so later JAX may refuse it."""
+    """Compiler options that choose XLA's own float32 kernels on a CPU, which start sooner than YNNPACK's.
+
+    The switch is experimental, so later JAX may refuse it.
+    """
     applies = on_cpu() and precision == "float32" and jax.__version_info__ <= (0, 12, 2)
     return {"xla_cpu_experimental_ynn_fusion_type": ""} if applies else {}
 
 
 def _baked_program(run: Callable[..., Any], weights: list[np.ndarray], precision: Precision) -> Callable[[Any], Any]:
-    """Only the executables are kept. A jitted function would also keep each one's lowering, with all its constants."""
+    """`run` as a function of the batch alone, compiled for each shape with the small weights as constants.
+
+    Only the executables are kept. A jitted function would also keep each one's lowering, with all its constants.
+    """
     tables = jax.device_put({place: x for place, x in enumerate(weights) if x.size > _LARGEST_CONSTANT}, may_alias=True)
     executables, compiling = dict[tuple, Any](), Lock()
 
@@ -85,7 +94,9 @@ def _baked_program(run: Callable[..., Any], weights: list[np.ndarray], precision
 
 
 class Compiled(Generic[Module]):
-    """Several threads may call it at once, and modules of one architecture share their programs.
+    """A frozen module's weights, with the jitted program of each function that is run on them.
+
+    Several threads may call it at once, and modules of one architecture share their programs.
 
     A `baked` one has programs of its own, for one device, which hold the small weights and so are quicker to call.
     """
@@ -119,7 +130,10 @@ class Compiled(Generic[Module]):
         return self._programs[function](batch)
 
     def map(self, function: Callable[[Module, Batch], Result], batches: Iterable[Batch]) -> Iterator[Result]:
-        """Results as NumPy arrays. The host prepares and unpacks batches while the devices work on others."""
+        """`function(module, batch)` for each batch in order, as NumPy arrays.
+
+        The host prepares and unpacks batches while the devices work on others.
+        """
 
         refuse_if_forked()
 

@@ -13,9 +13,10 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxgraph_sts.errors import InputError
 
 Precision = Literal["auto", "float32", "bfloat16"]
-"""Of the factors in the layers' products. Sums, and everything else, are always in float32.
+"""The type of the factors in the layers' products. Sums, and everything else, are always in float32.
 
-On a CPU, "auto" also gives a two-stage model's frozen transformer 8-bit factors."""
+On a CPU, "auto" also gives a two-stage model's frozen transformer 8-bit factors.
+"""
 
 
 def on_cpu() -> bool:
@@ -37,7 +38,7 @@ def _has_bfloat16() -> bool:
 
 
 def shardings(devices: Sequence[jax.Device]) -> tuple[NamedSharding, NamedSharding]:
-    """One that deals an array's rows out to the devices, and one that gives each of them all of it."""
+    """Two shardings: one that splits an array's rows over the devices, and one that replicates it on each."""
     mesh = Mesh(np.array(devices), ("rows",))
     return NamedSharding(mesh, PartitionSpec("rows")), NamedSharding(mesh, PartitionSpec())
 

@@ -23,13 +23,14 @@ def compile_alike() -> None:
 
 
 def shard(tree: Tree, sharding: Sharding) -> Tree:
-    """Arrays that every host has whole, of which each gives its own devices their part."""
+    """Puts arrays that every host has whole on the devices. Each host gives its own devices their part."""
     if jax.process_count() == 1:
         return jax.device_put(tree, sharding)
     return jax.tree.map(lambda x: jax.make_array_from_callback(x.shape, sharding, np.asarray(x).__getitem__), tree)
 
 
 def broadcast_from_first(tree: Tree) -> Tree:
+    """Process 0's arrays, on every process."""
     return tree if jax.process_count() == 1 else multihost_utils.broadcast_one_to_all(tree)
 
 
@@ -45,7 +46,7 @@ def all_gather_json(own: Any) -> list[Any]:
 
 @contextmanager
 def failing_together() -> Iterator[None]:
-    """Bad input on one host ends the block with an error on all, so that none is left waiting."""
+    """Ends the block with an error on every host if one has bad input, so that none is left waiting."""
     try:
         yield
     except (InputError, OSError) as error:
@@ -57,7 +58,7 @@ def failing_together() -> Iterator[None]:
 
 
 def map_across_hosts(function: Callable[[Sequence[Row]], Tree], rows: Sequence[Row]) -> Tree:
-    """Each process computes the results of every nth row, and all get all of them."""
+    """`function(rows)` on every process, of which each of the n processes computes every nth row."""
     count = jax.process_count()
     own = function(rows[jax.process_index() :: count])
     if count == 1 or not len(rows):

@@ -18,13 +18,17 @@ _ACCELERATOR_FACTOR = 16
 
 
 class Shape(NamedTuple):
+    """The size of a packed batch."""
+
     rows: int
     length: int
     texts: int
-    """The most that a row holds."""
+    """The most texts that a row holds."""
 
 
 class Packed(NamedTuple):
+    """One packed batch: the texts that it holds, with the row and the offset of each."""
+
     members: Int[np.ndarray, " members"]
     rows: Int[np.ndarray, " members"]
     numbers: Int[np.ndarray, " members"]
@@ -46,7 +50,10 @@ class Packed(NamedTuple):
 
 @dataclass(frozen=True)
 class Packing:
-    """The shapes on one CPU device. A text takes the first of `large` that it fits, unless the call is `small`."""
+    """The shapes of packed batches on one CPU device.
+
+    A text takes the first of `large` that it fits, unless the whole call fits a few batches of `small`.
+    """
 
     small: Shape
     large: tuple[Shape, ...]
@@ -71,7 +78,10 @@ class Packing:
 
 
 def _packed(members: Int[np.ndarray, " members"], lengths: Int[np.ndarray, " members"], shape: Shape) -> list[Packed]:
-    """Rows of one pattern take all the texts that they can, and the next pattern is made of those that are left."""
+    """The members packed into batches of one shape.
+
+    Rows of one pattern take all the texts that they can, and the next pattern is made of those that are left.
+    """
     if len(members) <= shape.texts and lengths.sum() <= shape.length:
         return [Packed(members, 0 * members, np.arange(len(members)), lengths.cumsum() - lengths, shape)]
     left, order = np.bincount(lengths, minlength=1).tolist(), np.argsort(lengths, kind="stable")

@@ -15,6 +15,7 @@ Module = TypeVar("Module", bound=nnx.Module)
 
 
 def weights_of(module: nnx.Module, *prefix: str) -> Weights:
+    """The module's weights, each named by `prefix` and its path, joined with dots."""
     return {_name(prefix + path): np.asarray(value[...]) for path, value in nnx.to_flat_state(nnx.state(module))}
 
 

@@ -23,7 +23,7 @@ CHAIN = 3
 
 
 class ParseArrays(NamedTuple):
-    """There are two span slots for each word slot, in no set order.
+    """A parse, or a batch of them, as integer arrays. Each word slot has two span slots, in no set order.
 
     A span covers `words[start:end]`, and has the labels of up to `CHAIN` nested phrases, outermost first, then zeros.
     A span whose labels are all zero is unused. Heads count from 0, and the root is its own head.
@@ -40,17 +40,18 @@ class ParseArrays(NamedTuple):
 
 
 def chain_ids(labels: Iterable[str]) -> list[int]:
-    """Padded to `CHAIN`. A longer chain keeps its outermost phrases."""
+    """The ids of nested phrases' labels, padded to `CHAIN`. A longer chain keeps its outermost phrases."""
     return ([phrase_label_id(label) for label in labels] + [0] * CHAIN)[:CHAIN]
 
 
 def chains_of(phrases: tuple[Phrase, ...]) -> dict[tuple[int, int], list[int]]:
+    """The `chain_ids` of the phrases over each (start, end) span."""
     by_span = groupby(phrases, key=lambda phrase: (phrase.start, phrase.end))
     return {span: chain_ids(phrase.label for phrase in chain) for span, chain in by_span}
 
 
 def to_arrays(parse: Parse) -> ParseArrays:
-    """One sentence, without padding or a batch axis."""
+    """One sentence's parse as arrays, without padding or a batch axis."""
     spans = np.zeros((2 * len(parse.words), 2 + CHAIN), np.int32)
     for slot, (span, labels) in enumerate(chains_of(parse.phrases).items()):
         spans[slot] = (*span, *labels)
@@ -67,7 +68,7 @@ def to_arrays(parse: Parse) -> ParseArrays:
 
 
 def to_parses(sentences: list[tuple[str, ...]], arrays: ParseArrays) -> list[Parse]:
-    """The first rows of a batch, one for each sentence."""
+    """A `Parse` for each sentence, from the first rows of a batch."""
     parses = []
     for words, *row in zip(sentences, *(np.asarray(field).tolist() for field in arrays), strict=False):
         length, tags, penn_tags, heads, relations, starts, ends, labels = row

@@ -45,18 +45,19 @@ def _parse_of(rows: list[list[str]]) -> Parse:
 
 
 def spacing_key(text: str) -> str:
+    """The text without white space, so that texts which differ only in spacing match."""
     return "".join(text.split())
 
 
 def read_conllu_file(path: Path) -> dict[str, Parse]:
-    """By the `spacing_key` of each sentence's text."""
+    """The file's parses, by the `spacing_key` of each sentence's text."""
     lines = [line for _, line in read_lines(path)]
     with error_location(str(path)):
         return {spacing_key(text): parse for text, parse in read_conllu(lines)}
 
 
 def to_conllu(text: str, parse: Parse) -> str:
-    """One sentence, without the blank line that follows it."""
+    """One sentence in CoNLL-U, without the blank line that follows it."""
     columns = zip(parse.words, parse.tags, parse.penn_tags, parse.heads, parse.relations, strict=True)
     rows = [
         f"{number}\t{word}\t_\t{tag}\t{penn_tag}\t_\t{head}\t{relation}\t_\t_"

@@ -20,7 +20,7 @@ def decode_heads(scores: Float[Array, "words words"], sentence_ids: Int[Array, "
     scores = jnp.where(together & (positions[:, None] != positions[None, :]), scores, -jnp.inf)
 
     def far_ancestors(heads: Array) -> Array:
-        """After as many steps as there are words, a walk has reached the root or goes round a cycle."""
+        """Each word's ancestor after at least as many steps as there are words: the root, or a word on a cycle."""
         for _ in range((len(heads) - 1).bit_length()):
             heads = heads[heads]
         return heads
@@ -87,7 +87,7 @@ def _best_splits(gains: Float[Array, "words words"]) -> Int[Array, "extent first
 def _binary_spans(
     splits: Int[Array, "extent first"], length: Int[Array, ""]
 ) -> tuple[Int[Array, " words"], Int[Array, " words"]]:
-    """The gap after each word walks down from the whole sentence to the span that splits there."""
+    """The first and last word of the span that splits after each word, found by walking down from the root."""
     gaps = jnp.arange(len(splits))
 
     def split_of(span: tuple[Array, Array]) -> Array:

@@ -18,6 +18,8 @@ _NEIGHBOURS = (-2, -1, 1, 2)
 
 @dataclass(frozen=True)
 class ParserConfig:
+    """The sizes and bracket labels of a `ParserNetwork`."""
+
     chains: tuple[str, ...]
     """What a bracket can be labelled: one phrase label, or several over the same words, as in "S+VP".
 
@@ -37,6 +39,7 @@ def _offset_ids(length: int) -> Int[Array, "words words"]:
 
 
 def same_sentence(sentence_ids: Int[Array, "batch words"]) -> Bool[Array, "batch words words"]:
+    """The mask of the pairs of words that have the same sentence id."""
     return sentence_ids[:, :, None] == sentence_ids[:, None, :]
 
 
@@ -82,7 +85,7 @@ class Links(nnx.Module):
         self.label = Dense(config.link_width, labels, rngs=rngs)
 
     def scores(self, x: Float[Array, "batch words width"]) -> Float[Array, "batch words words"]:
-        """The diagonal scores a word as the root, or as a phrase by itself."""
+        """A score for every ordered pair of words. The diagonal scores a word as the root, or as a phrase by itself."""
         pairs = jnp.einsum("bid,bjd->bij", self.source(x) * self.source.out_features**-0.5, self.target(x))
         pairs += self.offset_bias[...][None, _offset_ids(x.shape[1])]
         return jnp.where(jnp.eye(x.shape[1], dtype=bool)[None], self.alone(x), pairs)
@@ -107,6 +110,8 @@ class ParserInputs(NamedTuple):
 
 
 class ParserNetwork(nnx.Module):
+    """A small transformer that gives each word a state, with heads for tags, arcs and brackets."""
+
     def __init__(self, config: ParserConfig, *, rngs: nnx.Rngs) -> None:
         self.pieces = nnx.Embed(config.pieces, config.width, rngs=rngs)
         self.last_piece = Dense(config.width, config.width, rngs=rngs)

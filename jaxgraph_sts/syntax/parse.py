@@ -36,7 +36,11 @@ class Parse:
     phrases: tuple[Phrase, ...] = ()
 
     def constituency_tree(self) -> "Tree":
-        """The phrases and Penn tags as an `nltk.Tree` under a ROOT node."""
+        """The constituency tree, with the Penn tags over the words.
+
+        Returns:
+            An `nltk.Tree` under a ROOT node.
+        """
         from nltk import Tree
 
         root = Tree("ROOT", [])
@@ -54,7 +58,11 @@ class Parse:
         return root
 
     def dependency_tree(self) -> "Tree":
-        """An `nltk.Tree` under a ROOT node, in which each word is a node over its dependents."""
+        """The dependency tree, in which each word is a node over its dependents.
+
+        Returns:
+            An `nltk.Tree` under a ROOT node.
+        """
         from nltk import Tree
 
         nodes = [Tree(label, []) for label in ("ROOT", *self.words)]

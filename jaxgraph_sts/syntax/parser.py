@@ -73,6 +73,7 @@ def decode(network: ParserNetwork, x: Float[Array, "batch words width"], length:
 
 
 def parse_arrays(network: ParserNetwork, inputs: Int[Array | np.ndarray, "batch words 4"]) -> ParseArrays:
+    """Tags and both trees for a padded batch of `word_inputs`, with one sentence a row."""
     words = ParserInputs(*jnp.moveaxis(inputs, -1, 0))
     with jax.named_scope("network"):
         states = network(words)
@@ -81,7 +82,10 @@ def parse_arrays(network: ParserNetwork, inputs: Int[Array | np.ndarray, "batch 
 
 
 def dependency_arrays(network: ParserNetwork, inputs: Int[Array | np.ndarray, "batch words 4"]) -> ParseArrays:
-    """What the graph check reads. A network that knows no phrases was made for it, and its arcs need form no tree."""
+    """Tags and dependencies for a padded batch of `word_inputs`, as the check reads them.
+
+    A network that knows no phrases was made for the check, and its arcs need not form a tree.
+    """
     words = ParserInputs(*jnp.moveaxis(inputs, -1, 0))
     with jax.named_scope("parse"):
         heads_of = decode_heads if network.config.chains else greedy_heads
@@ -95,11 +99,14 @@ def word_inputs(pieces: Pieces, words: Iterable[str]) -> Int[np.ndarray, "words 
 
 
 def sentence_inputs(tokenizer: Tokenizer, sentences: Sequence[Sequence[str]]) -> list[Int[np.ndarray, "_ 4"]]:
+    """The `word_inputs` of each sentence."""
     words = list(chain.from_iterable(sentences))
     return np.split(word_inputs(pieces_by_word(tokenizer, words), words), np.cumsum([*map(len, sentences)]))[:-1]
 
 
 class Parser:
+    """A parser network with its tokenizer, compiled to run on batches."""
+
     def __init__(self, network: ParserNetwork, tokenizer: Tokenizer, precision: Precision = "float32") -> None:
         self.network = network
         self.tokenizer = tokenizer
@@ -129,7 +136,7 @@ class Parser:
         return zip((batch.members for batch in batches), parsed, strict=True)
 
     def parse_words(self, sentences: Sequence[tuple[str, ...]]) -> list[Parse]:
-        """Each has up to `MAX_WORDS` words."""
+        """A `Parse` for each sentence, which may have up to `MAX_WORDS` words."""
         words, lengths = list(chain.from_iterable(sentences)), np.array([*map(len, sentences)], int)
         parses: dict[int, Parse] = {}
         for members, arrays in self.parse_batches(word_inputs(pieces_by_word(self.tokenizer, words), words), lengths):
@@ -143,11 +150,13 @@ class Parser:
 
 
 def parser_fingerprint(folder: Path) -> str:
+    """The SHA-256 of a saved parser's files."""
     return hashlib.sha256(b"".join((folder / name).read_bytes() for name in FILES)).hexdigest()
 
 
 @cache
 def bundled_parser(precision: Precision = "auto") -> Parser:
+    """The parser that ships with the package, loaded once for each precision."""
     return Parser.load(BUNDLED, precision)
 
 
@@ -156,10 +165,21 @@ def parse(texts: Iterable[str], *, pretokenized: bool = False) -> list[Parse]:
 
     Args:
         texts: Strings of at most 512 words each. An empty one gives a parse without words.
-        pretokenized: Split at white space alone.
+        pretokenized: Whether to split at white space alone.
+
+    Returns:
+        One `Parse` for each text, in the same order.
 
     Raises:
-        ValueError: If an item is not a string or is too long. The message gives its index.
+        ValueError: If `texts` is a single string or is not iterable, or if an item is not a string or is too long.
+            The message gives the item's index.
+
+    Examples:
+        >>> (sentence,) = parse(["the dog chased a cat."])
+        >>> sentence.heads
+        (2, 3, 0, 5, 3, 3)
+        >>> sentence.relations
+        ('det', 'nsubj', 'root', 'det', 'obj', 'punct')
     """
     if isinstance(texts, str | bytes) or not isinstance(texts, Iterable):
         raise InputError(f"parse takes a list of texts, not {type(texts).__name__}: write parse([text])")

@@ -34,6 +34,8 @@ _RELATIONS = {
 
 
 class SpacyParser:
+    """spaCy's tagger and dependency parser, with its labels mapped to universal relations."""
+
     def __init__(self) -> None:
         try:
             import spacy
@@ -46,7 +48,10 @@ class SpacyParser:
         self.version = self._pipeline.meta["version"]
 
     def parse_words(self, sentences: Sequence[tuple[str, ...]]) -> list[Parse]:
-        """It is given our words and sentences, so that each word keeps its vector and each sentence has one root."""
+        """A `Parse` without phrases for each sentence.
+
+        spaCy is given our words and sentences, so that each word keeps its vector and each sentence has one root.
+        """
         from spacy.tokens import Doc
 
         vocabulary = self._pipeline.vocab

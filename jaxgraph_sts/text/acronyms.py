@@ -39,7 +39,10 @@ def _expanded(words: Words, own: set[str], other: Words, others: set[str]) -> Wo
 
 
 def acronym_letters(word: str, words: Words) -> str | None:
-    """Of what may be an acronym. Where case says nothing, only what is no word may be one."""
+    """The lower-case letters of a word that may be an acronym in the text `words`, or else None.
+
+    Where case says nothing, only what is no ordinary word may be one.
+    """
     if len(word) < 2 or (word.istitle() and word.isalpha()):
         return None
     if word.islower() and "." not in word:

@@ -10,6 +10,8 @@ _SOUNDS_ALIKE = "cs sz ck kq gj dt st ct bp fv"
 
 
 class EditKind(Enum):
+    """The kinds of single edit that turn a word into a typo."""
+
     SWAP = auto()
     DOUBLING = auto()
     """A letter doubled, or a double letter typed once."""
@@ -18,12 +20,15 @@ class EditKind(Enum):
     VOWEL = auto()
     """One vowel for another."""
     NEAR_LETTER = auto()
-    """A letter for one that sounds alike or has the next key."""
+    """One letter for another that sounds alike or is beside it on the keyboard."""
     OTHER_LETTER = auto()
 
 
 def one_edit_away(word: str, head: int | None = None, tail: int | None = None) -> list[str]:
-    """With repeats, and the word itself among them. A new letter has at most `head` before it and `tail` after it."""
+    """The strings that are one edit from `word`, with repeats and the word itself among them.
+
+    A new letter has at most `head` letters before it and `tail` after it.
+    """
     halves = [(word[:place], word[place:]) for place in range(len(word) + 1)]
     # An insertion, a substitution, a deletion and a swap.
     gaps = halves + [(start, end[1:]) for start, end in halves[:-1]]
@@ -34,6 +39,7 @@ def one_edit_away(word: str, head: int | None = None, tail: int | None = None) -
 
 
 def within_edits(a: str, b: str, edits: int) -> bool:
+    """Whether at most `edits` insertions, deletions, substitutions and swaps of neighbours turn `a` into `b`."""
     if abs(len(a) - len(b)) > edits:
         return False
     if not edits or a == b:

@@ -27,6 +27,13 @@ class Evidence:
     """One sentence of the hypothesis, the part of the premise that it was judged against, and the verdict.
 
     Both texts are as the model read them. The three probabilities sum to 1.
+
+    Attributes:
+        claim: The sentence of the hypothesis.
+        text: The part of the premise that it was judged against.
+        contradiction: The probability that `text` contradicts the claim.
+        entailment: The probability that `text` entails the claim.
+        neutral: The probability that it does neither.
     """
 
     claim: str
@@ -43,7 +50,7 @@ class Evidence:
 
 
 def evidence_for(premise: Words, hypothesis: Words, cosines_of: Cosines) -> list[tuple[Words, Words]]:
-    """For each claim, the one or two sentences of the premise that bear most on it, and the claim."""
+    """An (evidence, claim) pair for each claim: the one or two sentences of the premise that bear most on it."""
     claims = [words for words in split_sentences(hypothesis) if any(map(str.isalnum, "".join(words)))] or [hypothesis]
     if premise == hypothesis:
         return [(premise, hypothesis)]
@@ -65,7 +72,7 @@ def evidence_for(premise: Words, hypothesis: Words, cosines_of: Cosines) -> list
 
 
 def excerpts(a: Words, b: Words) -> tuple[Words, Words]:
-    """Both texts, but of one that is far longer only the sentences that have most of the other's terms."""
+    """Both texts, with one that is far longer cut to the sentences that have most of the other's terms."""
     return _excerpt(a, b), _excerpt(b, a)
 
 
@@ -80,7 +87,7 @@ def _excerpt(words: Words, other: Words) -> Words:
 
 
 def doubted(verdict: Float[np.ndarray, " 3"], evidence: Words, claim: Words) -> Float[np.ndarray, " 3"]:
-    """With entailment moved to neutral, the more of the claim's terms the evidence lacks."""
+    """The verdict with probability moved from entailment to neutral, the more the evidence lacks the claim's terms."""
     wanted, (contradiction, entailment, neutral) = _terms(claim), verdict.tolist()
     factor = np.exp(-_NEW_TERMS_PENALTY * len(wanted.keys() - _terms(evidence).keys()) / max(len(wanted), 1))
     kept = factor * entailment / (factor * entailment + contradiction + neutral)
@@ -88,7 +95,10 @@ def doubted(verdict: Float[np.ndarray, " 3"], evidence: Words, claim: Words) -> 
 
 
 def overall_verdict(verdicts: Float[np.ndarray, "claims 3"]) -> tuple[float, float, float]:
-    """A text is as contradicted as its most contradicted claim, and as entailed as its least entailed."""
+    """The whole hypothesis's contradiction, entailment and neutral probabilities, from those of its claims.
+
+    A text is as contradicted as its most contradicted claim, and as entailed as its least entailed.
+    """
     contradiction, entailment = float(verdicts[:, 0].max()), float(verdicts[:, 1].min())
     return contradiction, entailment, max(0.0, 1 - contradiction - entailment)
 

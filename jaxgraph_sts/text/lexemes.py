@@ -19,7 +19,7 @@ if TYPE_CHECKING:  # The processes that read text must not load JAX.
     from jaxtyping import Array
 
 PIECES = 4
-"""A longer word keeps its first pieces and its last."""
+"""How many word pieces are kept for each word. A longer word keeps its first pieces and its last."""
 
 _SMALL = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen
     seventeen eighteen nineteen""".split()
@@ -36,13 +36,15 @@ _OTHER_SCRIPT = regex.compile(r"[\p{L}--[\p{Latin}\p{Common}]]", regex.VERSION1)
 
 
 class Lexemes(NamedTuple):
+    """Each word's piece ids, and its `identity_of`."""
+
     pieces: Int[Array | np.ndarray, "*words pieces"]
-    """Padded with zeros. An unknown word has only zeros."""
+    """The piece ids, padded with zeros. An unknown word has only zeros."""
     identities: Int[Array | np.ndarray, "*words"]
 
 
 def identity_of(word: str) -> int:
-    """The same for spellings that differ in case or in how a number is written."""
+    """A 31-bit hash of the word, the same for spellings that differ in case or in how a number is written."""
     plain = plain_spelling(word)
     plain = plain.lower() if plain.isascii() else unicodedata.normalize("NFKC", plain).casefold()
     plain = _DIGITS.get(plain, plain) if plain.isalpha() else _NUMBER_TRIMMINGS.sub("", plain)
@@ -50,18 +52,19 @@ def identity_of(word: str) -> int:
 
 
 def in_other_script(word: str) -> bool:
+    """Whether the word has a letter of another script than Latin."""
     return not word.isascii() and _OTHER_SCRIPT.search(word) is not None
 
 
 def kept_pieces(word: str, ids: list[int], unknown: int | None) -> list[int]:
-    """Always `PIECES` of them, and all zeros for a word that the vocabulary cannot spell."""
+    """The word's piece ids, cut or padded to `PIECES`. They are all zero if the vocabulary cannot spell it."""
     if unknown in ids or in_other_script(word):
         ids = []
     return [*ids[: PIECES - 1], ids[-1]] if len(ids) > PIECES else ids + [0] * (PIECES - len(ids))
 
 
 def lexemes_of(tokenizer: Tokenizer, words: Sequence[str], known: Pieces | None = None) -> Lexemes:
-    """`known` spares tokenising those words again."""
+    """The `Lexemes` of the words. Those in `known` are not tokenised again."""
     distinct, unknown = set(words), tokenizer.token_to_id(tokenizer.model.unk_token)
     pieces = (known or {}) | pieces_by_word(tokenizer, distinct.difference(known or ()))
     rows = {word: (*kept_pieces(word, pieces[word], unknown), identity_of(word)) for word in distinct}

@@ -14,16 +14,19 @@ LEXICON_PATH = Path(__file__).parent.parent / "assets" / "lexicon.txt.gz"
 
 @dataclass(frozen=True)
 class Lexicon:
+    """The known English words in lower case, and how common each is."""
+
     words: frozenset[str]
     """Every word, names included."""
     names: frozenset[str]
     """The words that are nearly always written with a capital."""
     levels: dict[str, int]
-    """The levels above 0."""
+    """Each word's frequency level, if that is above 0."""
 
 
 @cache
 def lexicon() -> Lexicon:
+    """The bundled lexicon, which is read once."""
     words, names, levels = [], [], {}
     for line in gzip.decompress(LEXICON_PATH.read_bytes()).decode().splitlines():
         level, kind, *members = line.split()

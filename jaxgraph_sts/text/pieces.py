@@ -47,7 +47,7 @@ def pieces_by_word(tokenizer: Tokenizer, words: Iterable[str]) -> Pieces:
 
 
 def word_table(rows: Mapping[str, tuple[int, ...]], words: Iterable[str], width: int) -> Int[np.ndarray, "words width"]:
-    """Each word's row, with no Python code run for a word that has come before."""
+    """The words' rows as one array. No Python code runs for a repeated word."""
     places = dict(zip(rows, range(len(rows)), strict=True))
     table = np.array(list(rows.values()), np.int32).reshape(-1, width)
     return table[np.fromiter(map(places.__getitem__, words), np.intp)]

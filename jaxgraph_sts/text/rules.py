@@ -58,7 +58,10 @@ def word_after(match: Match) -> str:
 
 
 class Rules:
-    """Rules in their order, with an index from each cue to those that wait for it. A set has a bit for each."""
+    """An ordered list of rules, indexed by their cues so that a line tries only those that can match.
+
+    A set of rules is an integer with a bit for each.
+    """
 
     def __init__(self, rules: Sequence[Rule]) -> None:
         self.rules, self._by_cue = rules, defaultdict[str, int](int)

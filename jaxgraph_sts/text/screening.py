@@ -28,7 +28,7 @@ def may_change(
 
 
 def _screened(words: Traits, lengths: Int[np.ndarray, " texts"]) -> Bool[np.ndarray, "pairs 2"]:
-    """Texts 2k and 2k + 1 are a pair, and none is empty."""
+    """`may_change` for texts that stand end to end. Texts 2k and 2k + 1 are a pair, and none is empty."""
     texts, starts = np.repeat(np.arange(len(lengths)), lengths), np.cumsum(lengths) - lengths
     present = np.sort(texts << _HASH_BITS | words.spelling)
 

@@ -10,7 +10,7 @@ _MARK = re.compile("[.!?]")
 
 
 def split_sentences(words: tuple[str, ...]) -> list[tuple[str, ...]]:
-    """A sentence ends at a full stop, question mark or exclamation mark, with any closing quote or bracket.
+    """The sentences of a text. Each ends at ".", "?" or "!", with any closing quote or bracket.
 
     Only the words decide, so text that arrives tokenised is cut as raw text is. A sentence of more than
     `LONGEST_SENTENCE` words is cut into equal parts.

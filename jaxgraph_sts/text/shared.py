@@ -26,7 +26,7 @@ _TAG = re.compile(r"(?:^| )< (/ )?([A-Za-z]\w*) >(?= |$)")
 
 
 def may_have_segments(text: str) -> bool:
-    """A quick test that most single sentences fail."""
+    """Whether `segments` may split the text. It is a quick test that most single sentences fail."""
     return _INNER_BREAK.search(text) is not None
 
 
@@ -61,7 +61,7 @@ class Boilerplate:
         self._keys_of: dict[Words, set[int]] = {}
 
     def add(self, key: int, words: Words) -> set[int]:
-        """Returns the keys whose own part may have changed."""
+        """Adds a text under `key`, and returns the keys whose `own_part` may have changed."""
         if len(parts := segments(words)) < 2:
             return set()
         keys, changed = self._keys_of.setdefault(words, set()), set[Words]()
@@ -72,7 +72,7 @@ class Boilerplate:
         return {key for text in changed for key in self._keys_of[text]}
 
     def remove(self, key: int, words: Words) -> set[int]:
-        """Returns the keys whose own part may have changed."""
+        """Removes the text under `key`, and returns the keys whose `own_part` may have changed."""
         if key not in self._keys_of.get(words, ()):
             return set()
         self._keys_of[words].remove(key)
@@ -153,7 +153,7 @@ def _is_substantial(shared: Iterable[Words]) -> bool:
 
 
 def _dropped(first: Sequence[Words], second: Sequence[Words]) -> Counter[Words]:
-    """The segments of both texts, but for those that the rest needs."""
+    """The segments to cut: those that both texts have, but for any that the rest needs."""
     keys = [*map(_key, first)], [*map(_key, second)]
     if set(keys[0]).isdisjoint(keys[1]):
         return Counter()
@@ -184,7 +184,7 @@ def _joined(parts: Sequence[Words]) -> Words:
 
 
 def _unlabelled(a: Words, b: Words) -> tuple[Words, Words]:
-    """Without a first label that both have, unless they have others that it must be told from."""
+    """Both texts without a first label that they share, unless they have others that it must be told from."""
     if a.count(":") == b.count(":") == 1 and (end := a.index(":") + 1) <= _LONGEST_LABEL + 1 and a[:end] == b[:end]:
         return (a[end:], b[end:]) if a[end:] and b[end:] else (a, b)
     return a, b

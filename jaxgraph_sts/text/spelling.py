@@ -18,13 +18,14 @@ SHAPE_COUNT = _SHAPES.groups
 
 
 def plain_spelling(word: str) -> str:
+    """The word in NFC with plain quotes and dashes, a Penn escape as its bracket, and "n't" as "not"."""
     if not word.isascii() or "`" in word:
         word = unicodedata.normalize("NFC", word).translate(_STRAIGHT_QUOTES)
     return _PLAIN.get(word, word)
 
 
 def spelt_out(words: Sequence[str]) -> list[str]:
-    """Negations as whole words: an encoder has never seen the "ca" of "ca n't"."""
+    """The words in plain spelling, with negations as whole words: an encoder has never seen the "ca" of "ca n't"."""
     if (joined := " ".join(words)).isascii() and not _RESPELT.search(joined):
         return list(words)
     plain = [plain_spelling(word) for word in words]
@@ -51,7 +52,7 @@ _ASCII_KINDS = {code: _kind(chr(code)) for code in range(128)}
 
 
 def shape_of(word: str) -> int:
-    """The word's pattern of capitals, digits and marks, which uncased word pieces do not show."""
+    """The id of the word's pattern of capitals, digits and marks, which uncased word pieces do not show."""
     match = _SHAPES.fullmatch(word.translate(_ASCII_KINDS) if word.isascii() else "".join(map(_kind, word)))
     assert match and match.lastindex  # The last alternative takes anything.
     return match.lastindex - 1

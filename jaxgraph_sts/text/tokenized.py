@@ -24,37 +24,38 @@ _FEWEST_SCREENED = 12
 
 
 class TokenizedTexts(NamedTuple):
-    """Texts whose words stand end to end."""
+    """Texts as one array with a row for each word, in which they stand end to end."""
 
     words: Sequence[Words]
     rows: Int[np.ndarray, "words fields"]
-    """As a `WordTable` lays them out, with each text's sentences numbered from 1."""
+    """Each word's `WordTable` row, with each text's sentences numbered from 1."""
     starts: Int[np.ndarray, " texts"]
     lengths: Int[np.ndarray, " texts"]
     readable: Bool[np.ndarray, " texts"]
-    """Whether it has words or emoji, and the vocabulary can spell at least half of them."""
+    """Whether the text has words or emoji, and the vocabulary can spell at least half of them."""
 
 
 class TokenizedPairs(NamedTuple):
-    """Pairs without the text that they share, and spelt alike."""
+    """Pairs as indices into `texts`, without the text that they share, and spelt alike."""
 
     texts: TokenizedTexts
     places: Int[np.ndarray, "pairs 2"]
     checked: Int[np.ndarray, "pairs 2"]
-    """What the check reads. It is the same, but for an excerpt of a text that is far longer than the other."""
+    """The texts that the check reads: `places`, but with an excerpt of a text that is far longer than its twin."""
     identical: Bool[np.ndarray, " pairs"]
     shared: Float[np.ndarray, " pairs"]
-    """The share of the words that was cut."""
+    """The share of the pair's words that was cut because both texts have it."""
     gibberish: Bool[np.ndarray, " pairs"]
-    """Whether they differ, and neither has a known word."""
+    """Whether the two texts differ, and neither has a known word."""
 
 
 def tokenize_texts(table: WordTable, texts: Sequence[Words]) -> TokenizedTexts:
+    """The `TokenizedTexts` of texts that are already split into words."""
     return _with_traits(table, texts)[0]
 
 
 def tokenize_strings(table: WordTable, pairs: Sequence[tuple[str, str]], *, keep_words: bool = True) -> TokenizedPairs:
-    """Without its words, the result is quick to send to another process."""
+    """`tokenize_pairs` for raw strings. Without `keep_words`, the result is quick to send to another process."""
     distinct = dict.fromkeys(chain.from_iterable(pairs))
     words = dict(zip(distinct, map(canonical_words_of, distinct), strict=True))
     read = tokenize_pairs(table, [(words[a], words[b]) for a, b in pairs])
@@ -62,7 +63,10 @@ def tokenize_strings(table: WordTable, pairs: Sequence[tuple[str, str]], *, keep
 
 
 def tokenize_pairs(table: WordTable, pairs: Sequence[tuple[Words, Words]]) -> TokenizedPairs:
-    """Each pair's texts are put in one order, so that theirs cannot even change the rounding."""
+    """The `TokenizedPairs` of pairs that are already split into words.
+
+    Each pair's texts are sorted, so that the order in which they came cannot even change the rounding.
+    """
     numbers: dict[Words, int] = {}
 
     def places_of(*texts: Words) -> list[int]:

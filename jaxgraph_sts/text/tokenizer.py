@@ -54,7 +54,7 @@ _TOKEN = regex.compile(
       (?:(?:(?<=\d)[.,](?=\d)|(?<=(?-i:\p{{Lu}}))&(?=(?-i:\p{{Lu}}))|(?!{_CLITIC})['’](?=\p{{L}})){_LETTER}+)*
     | [:;=]-?[()DP](?!\w|\))                                                    # an emoticon
     | [.!?]+ | `` | '' | {"|".join(f"{regex.escape(sign)}+" for sign in "-*=_+<>~#$/")}
-    | \p{{RI}}{{2}}[\p{{GCB=Extend}}\p{{GCB=ZWJ}}\p{{GCB=SpacingMark}}]*+          # a flag: \X would count all those before it
+    | \p{{RI}}{{2}}[\p{{GCB=Extend}}\p{{GCB=ZWJ}}\p{{GCB=SpacingMark}}]*+     # a flag, for which \X is quadratic
     | (?=\S)\X                                                                  # any other sign, emoji whole
     )""",
     regex.VERBOSE | regex.IGNORECASE,
@@ -71,7 +71,7 @@ _MOST_CHUNKS = 100_000
 
 
 def tokenize(text: str, *, pretokenized: bool = False, limit: int = MAX_WORDS) -> tuple[str, ...]:
-    """Refuses more than `limit` words, and before any work, more characters than they could need."""
+    """The text's words. It refuses more than `limit`, and before any work, more characters than they could need."""
     if len(text) > CHARACTERS_A_WORD * limit:
         raise InputError(f"the text has {len(text):,} characters, and the limit is {CHARACTERS_A_WORD * limit:,}")
     words = split_words(text, pretokenized=pretokenized)
@@ -80,6 +80,7 @@ def tokenize(text: str, *, pretokenized: bool = False, limit: int = MAX_WORDS) -
 
 
 def split_words(text: str, *, pretokenized: bool = False) -> tuple[str, ...]:
+    """The text's words, however many there are. A `pretokenized` text is split at white space alone."""
     if not (text.isascii() and text.isprintable()) or "  " in text:
         check_unicode(text)
         text = _SEPARATORS.sub(" ", _DECORATIONS.sub("", text))
@@ -101,7 +102,7 @@ def plain_words(text: str) -> tuple[str, ...] | None:
 
 
 def matched_words(text: str) -> tuple[str, ...]:
-    """Of a text with single spaces, by the rules alone."""
+    """The words of a text with single spaces, by the tokenizer's pattern alone, with no cache or shortcut."""
     # Letting go of the interpreter's lock for each match would take longer than the match.
     return tuple(_TOKEN.findall(text, concurrent=False))
 
@@ -139,10 +140,12 @@ def forget_chunks() -> None:
 
 
 def check_unicode(text: str) -> None:
+    """Raises `InputError` if the text holds a lone surrogate."""
     if SURROGATES.search(text):
         raise InputError("the text holds a lone surrogate, so it is not valid Unicode")
 
 
 def check_length(words: tuple[str, ...], limit: int = MAX_WORDS) -> None:
+    """Raises `InputError` if there are more than `limit` words."""
     if len(words) > limit:
         raise InputError(f"the text has {len(words):,} words, and the limit is {limit:,}")

@@ -11,7 +11,7 @@ from jaxgraph_sts.text.shared import may_have_segments
 from jaxgraph_sts.text.typos import american_spelling
 
 PRIME = 2**31 - 19
-"""With hashes modulo this, that of two words run together follows from their own."""
+"""The modulus of `hash_of`. The hash of two words run together follows from their own."""
 KNOWN, PLAIN, STOP, BREAK_INSIDE, STRUCTURE = (1 << bit for bit in range(5))
 """A word's flags. It is in the lexicon or not all letters; is all ASCII letters; holds a mark that may end a segment;
 holds such a mark before more letters; holds a mark of labels, JSON or tags."""
@@ -21,13 +21,13 @@ _STOP, _STRUCTURE = re.compile("[.!?#]"), re.compile(r"[:<\[\]{}]")
 
 
 class Traits(NamedTuple):
-    """Of one word in lower case, or arrays of those of many. A set of letters has a bit for each.
+    """Numbers that describe one word in lower case, or arrays of them for many words.
 
-    All other characters than a to z share one.
+    A set of letters has a bit for each of a to z, and one for all other characters.
     """
 
     spelling: Any
-    """Its hash."""
+    """The word's `hash_of`."""
     length: Any
     shift: Any
     """The factor of a word's hash when this one is appended to it."""
@@ -37,16 +37,17 @@ class Traits(NamedTuple):
     first: Any
     last: Any
     acronym: Any
-    """The letters that it would stand for."""
+    """The set of its letters if it may be an acronym, and else 0."""
     flags: Any
 
 
 def hash_of(text: str) -> int:
+    """The text's UTF-8 bytes as one integer, modulo `PRIME`."""
     return int.from_bytes(text.encode()) % PRIME
 
 
 def traits_of(word: str) -> tuple[int, ...]:
-    """The fields of its `Traits`."""
+    """The fields of the word's `Traits`, as a plain tuple."""
     lower, initials = word.lower(), acronym_letters(word, ())
     if word.isalpha():
         flags = KNOWN * (lower in lexicon().words) | PLAIN * lower.isascii()

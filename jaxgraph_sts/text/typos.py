@@ -27,7 +27,7 @@ _COSTS = {
 }
 _FIRST_LETTER_COST = 4
 _MOST_SCANNED = 32
-"""Beyond this many candidates, trying every edit of a word is faster than comparing it with each."""
+"""The most candidates that a word is compared with one by one. Beyond it, trying its every edit is faster."""
 
 _OPPOSING_PREFIXES = ("a", "an", "ab", "un", "in", "im", "il", "ir", "non", "de", "dis", "mis", "re")
 # These seldom mean the same when they start a real word: "not able", "a part", "may be".
@@ -175,7 +175,10 @@ def _meant(word: str, starts_sentence: bool, candidates: set[str]) -> str | None
 
 
 def _is_misspelling(typed: str, meant: str, name_like: bool, starts_sentence: bool) -> bool:
-    """The rarer the word and the more it looks like a name, the fewer the kinds of edit that count as a slip."""
+    """Whether `typed` counts as a typo for `meant`.
+
+    The rarer the word and the more it looks like a name, the fewer the kinds of edit that count as a slip.
+    """
     known = lexicon()
     common = known.levels.get(meant, 0) >= _COMMON_LEVEL
     if not within_edits(typed, meant, 1):

@@ -16,10 +16,10 @@ from jaxgraph_sts.text.traits import Traits, traits_of
 from jaxgraph_sts.text.typos import intended_word
 
 KINDS = 16
-"""A word's identity holds its kind as the remainder by this."""
+"""How many kinds of word an identity has room for: `identity % KINDS` is the word's `Kind`."""
 FIELDS = 4 + PIECES + 1
 PARSER_INPUTS, SENTENCE, MEANING_PIECES, IDENTITY = slice(0, 4), 3, slice(4, 4 + PIECES), FIELDS - 1
-"""Where each is in a word's row. The fields of its `Traits` follow them."""
+"""The columns of a word's row. The fields of its `Traits` follow them."""
 _ROW = struct.Struct(f"={FIELDS + len(Traits._fields)}i")
 _MOST_WORDS = 200_000
 _LONGEST_KEPT = 40
@@ -33,7 +33,7 @@ def spelling_of(word: str) -> str:
 
 
 def _pieces(tokenizer: Tokenizer, word: str) -> list[int]:
-    """Both vocabularies are uncased, and a plain word needs none of the tokenizer's slow first steps."""
+    """The word's piece ids. Both vocabularies are uncased, so a plain word skips the tokenizer's slow first steps."""
     if word.isascii() and word.isalnum():
         whole = tokenizer.token_to_id(lower := word.lower())
         return [piece.id for piece in tokenizer.model.tokenize(lower)] if whole is None else [whole]
@@ -48,7 +48,7 @@ class WordTable(dict[str, bytes]):
         self._unknown = tokenizer.token_to_id(tokenizer.model.unk_token)
 
     def __reduce__(self) -> tuple[type, tuple[Tokenizer, Tokenizer]]:
-        """A copy starts empty."""
+        """Pickles the tokenizers alone, so that a copy starts empty."""
         return WordTable, (self._parser_tokenizer, self.tokenizer)
 
     def rows(self, words: Iterable[str]) -> Int[np.ndarray, "words fields"]:

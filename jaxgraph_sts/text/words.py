@@ -4,11 +4,11 @@ from jaxgraph_sts.text.tokenizer import CHARACTERS_A_WORD, split_words
 from jaxgraph_sts.text.values import canonical_words
 
 MAX_TEXT_WORDS = 3000
-"""Punctuation marks count as words."""
+"""The most words that a text may have. Punctuation marks count as words."""
 
 
 def words_of(text: str) -> tuple[str, ...]:
-    """Of a checked text, which is past the limit only if its user asked for the cut."""
+    """The text's words, cut at `MAX_TEXT_WORDS`. A checked text is longer only if its user asked for the cut."""
     return split_words(text[: CHARACTERS_A_WORD * MAX_TEXT_WORDS])[:MAX_TEXT_WORDS]
 
 

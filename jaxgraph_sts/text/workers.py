@@ -24,11 +24,14 @@ _BEFORE_QUEUES_CLOSE = 100
 # Tokenising makes many tuples and no cycles.
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 _own: dict[str, WordTable] = {}
-"""In a worker, its table."""
+"""A worker process's own `WordTable`."""
 
 
 def worker_count(*, networks_on_cpu: bool) -> int:
-    """What the environment asks for, or else the cores that the networks leave, and at least two. Zero is none."""
+    """How many worker processes to start, or 0 for none.
+
+    It is what the environment asks for, or else the cores that the networks leave: at least two, but none on one core.
+    """
     if asked := os.environ.get(VARIABLE):
         if not asked.isdecimal():
             raise InputError(f"{VARIABLE} must be a whole number from 0, not {asked!r}")
@@ -49,7 +52,10 @@ def _with_own_table(function: Callable[[WordTable, Chunk], Result], chunk: Chunk
 
 
 class Workers:
-    """They start when first needed and end when idle. They run no part of the caller's script."""
+    """A pool of tokenising processes, which start when first needed and end when idle.
+
+    They run no part of the caller's script.
+    """
 
     def __init__(self, table: WordTable, *, networks_on_cpu: bool) -> None:
         self._table, self._on_cpu, self._lock = table, networks_on_cpu, Lock()
