@@ -1,5 +1,7 @@
 """Small inputs that several test files share."""
 
+import doctest
+import sys
 import zlib
 from dataclasses import replace
 
@@ -72,6 +74,15 @@ def assert_same_in_both_forms(model, part, batch):
         found.append(jax.tree.leaves(nnx.jit(both)(model)))
     for dense, over_edges in zip(*found, strict=True):
         np.testing.assert_allclose(dense, over_edges, atol=1e-5 + 1e-3 * np.abs(dense).max(), equal_nan=False)
+
+
+def run_examples(documented):
+    """Runs the examples in an object's own docstring, and returns how many there were."""
+    names = dict(vars(sys.modules[documented.__module__]))
+    examples = doctest.DocTestParser().get_doctest(documented.__doc__, names, documented.__name__, None, 0)
+    failed, attempted = doctest.DocTestRunner().run(examples)
+    assert not failed
+    return attempted
 
 
 def model_of(variant, **changes):

@@ -19,9 +19,14 @@ from jaxtyping import install_import_hook
 
 import tests.shapes  # noqa: F401  The hook finds it by name.
 
-# Every call into these has its arrays' shapes checked. The rest handles single words and cells, not arrays.
-CHECKED = "nn models graphs syntax features runtime training inference explain evaluation search ragged".split()
-install_import_hook([f"jaxgraph_sts.{name}" for name in CHECKED], "tests.shapes.checked")
+# Every module with shape annotations has them checked on each call. A checker's frames would misdirect these warnings.
+WARNING_MODULES = ("inputs", "matcher", "calibration")
+ROOT = Path(__file__).parents[1]
+ANNOTATED = [path for path in ROOT.glob("jaxgraph_sts/**/*.py") if b"from jaxtyping" in path.read_bytes()]
+CHECKED = [".".join(x.relative_to(ROOT).with_suffix("").parts) for x in ANNOTATED if x.stem not in WARNING_MODULES]
+install_import_hook(
+    [name for name in CHECKED if ".text." not in name], "tests.shapes.checked"
+)  # Those run for each word.
 jax.config.update("jax_numpy_rank_promotion", "raise")
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")

@@ -16,7 +16,7 @@ def _predicate(annotation):
         return lambda value: all(part(x) for part, x in zip(parts, value, strict=True))
     options = get_args(annotation) if "Union" in repr(get_origin(annotation)) else (annotation,)
     arrays = [x.dtype[Any, x.dim_str] for x in options if inspect.isclass(x) and issubclass(x, AbstractArray)]
-    if not arrays:
+    if not arrays or len(arrays) + (type(None) in options) < len(options):
         return None
     return lambda value: isinstance(value, arrays[0]) or (value is None and type(None) in options)
 

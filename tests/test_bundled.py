@@ -27,6 +27,4 @@ def test_accuracy_has_not_dropped(name, fast):
 
 
 def test_the_bundled_weights_stay_under_40_megabytes():
-    package = BUNDLED_MATCHERS["fast"].parents[1]
-    files = [*(package / "assets").rglob("*"), *(package / "syntax" / "english").iterdir()]
-    assert sum(path.stat().st_size for path in files) < 40e6
+    assert sum(path.stat().st_size for path in BUNDLED_MATCHERS["fast"].parent.rglob("*")) < 40e6

@@ -11,9 +11,10 @@ from pathlib import Path
 
 import pytest
 
-from jaxgraph_sts import Index
+from jaxgraph_sts import Index, finetune
 from jaxgraph_sts.cli.main import main
 from jaxgraph_sts.inference import rows
+from tests.builders import run_examples
 
 WALKTHROUGH = Path(__file__).parents[1] / "docs" / "walkthrough.md"
 COMMAND = [sys.executable, "-c", "from jaxgraph_sts.cli.main import main; raise SystemExit(main())"]
@@ -37,6 +38,7 @@ def test_the_walkthrough(capsys):
         for line in re.findall(r"(?m)^jaxgraph-sts (.*)", block):  # In this process, which has compiled the model.
             assert main(shlex.split(line)) == 0, capsys.readouterr().err
     out = capsys.readouterr().out
+    assert run_examples(finetune) == 4
     assert column("grouped.csv", "group") == ["0", "1", "0", "2"]
     assert column("unique.csv", "ticket") == ["001", "002", "004"]
     assert json.loads(out.splitlines()[0])["payload"]["ticket"] == "004"

@@ -34,7 +34,7 @@ def test_threads_that_start_together_make_one_program(monkeypatch):
 def test_a_truncated_cache_entry_is_written_again(tmp_path):
     code = """
 import jax, numpy
-from jaxgraph_sts.nn.compilation_cache import keep_compilations
+from jaxgraph_sts.runtime.compilation_cache import keep_compilations
 keep_compilations()
 jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 jax.jit(jax.numpy.cumsum)(numpy.ones(3))

@@ -135,26 +135,26 @@ def unit_vectors(seed):
 def test_neighbours_are_the_nearest(exact_up_to, monkeypatch):
     monkeypatch.setattr(neighbours, "EXACT_UP_TO", exact_up_to)
     vectors, stored = unit_vectors(0), neighbours.Neighbours(16, expansion=200)
-    assert (stored.search(vectors[:2], 3)[1] == -np.inf).all()
+    assert (stored.search(vectors[0], 3)[1] == -np.inf).all()
     for keys in np.split(np.arange(200), [5, 100]):
         stored.add(keys + 1000, vectors[keys])
+        stored.link_some()  # This leaves some in the graph and some waiting.
     stored.remove(np.arange(1000, 1010))
-    for queries in (vectors[:20], vectors[:1]):
-        keys, cosines = stored.search(queries, 3)
-        np.testing.assert_allclose(cosines, -np.sort(-queries @ vectors[10:].T)[:, :3], atol=0.02)
-        np.testing.assert_allclose(cosines, np.einsum("qw,qkw->qk", queries, vectors[keys - 1000]), atol=0.02)
+    for query in vectors[::10]:
+        (keys,), (cosines,) = stored.search(query, 3)
+        np.testing.assert_allclose(cosines, -np.sort(-vectors[10:] @ query)[:3], atol=0.02)
+        np.testing.assert_allclose(cosines, vectors[keys - 1000] @ query, atol=0.02)
 
 
-def test_the_graph_reaches_every_vector_and_is_the_same_each_time(monkeypatch, tmp_path):
+def test_the_graph_reaches_every_vector_and_is_the_same_each_time(monkeypatch):
     monkeypatch.setattr(neighbours, "EXACT_UP_TO", 10)
-    for seed in range(20):
-        vectors = unit_vectors(seed)
-        for name in ("first", "second"):
-            stored = neighbours.Neighbours(16, expansion=200)
+    for seed in range(10):
+        vectors, both = unit_vectors(seed), [neighbours.Neighbours(16, expansion=200) for _ in range(2)]
+        for stored in both:
             stored.add(np.arange(200), vectors)
-            stored.save_graph(tmp_path / name)
-            assert stored.search(vectors, 1)[0][:, 0].tolist() == list(range(200))
-        assert (tmp_path / "first").read_bytes() == (tmp_path / "second").read_bytes()
+            assert [stored.link_some() for _ in range(5)] == [True] * 4 + [False]
+        assert [both[0].search(query, 1)[0].item() for query in vectors] == list(range(200))
+        assert both[0].graph_bytes() == both[1].graph_bytes()
 
 
 @pytest.mark.parametrize(

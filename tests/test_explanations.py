@@ -5,7 +5,7 @@ import pytest
 
 from jaxgraph_sts import parse
 from jaxgraph_sts.explain.differences import Edit, Link, best_links, undoing_edits
-from jaxgraph_sts.explain.joint_edits import joined
+from jaxgraph_sts.explain.joint_edits import joint_edit
 from tools.matcher.faithfulness import score_changes
 
 LEASE = "The landlord owes the tenant money.", "The tenant owes the landlord money."
@@ -84,8 +84,8 @@ def test_two_differences_that_hide_each_other_are_given_as_one(fast):
 
 def test_edits_of_the_same_words_are_not_joined():
     words, swap = tuple("abcd"), Edit("swap", (0, 2), (2, 0), tuple("cbad"))
-    assert joined(words, swap, Edit("add", (4,), (), tuple("abcde"))).result == tuple("cbade")
-    assert joined(words, swap, Edit("replace", (2,), (0,), tuple("xbcd"))) is None
+    assert joint_edit(words, swap, Edit("add", (4,), (), tuple("abcde"))).result == tuple("cbade")
+    assert joint_edit(words, swap, Edit("replace", (2,), (0,), tuple("xbcd"))) is None
 
 
 def test_undoing_the_top_difference_beats_a_random_edit(fast):

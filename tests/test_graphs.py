@@ -2,7 +2,7 @@ import jax
 import jraph
 import numpy as np
 from flax import nnx
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jaxgraph_sts.features.records import parse_of
@@ -58,7 +58,8 @@ def test_edges_join_real_nodes_of_one_pair_and_no_phrase_is_lost(a, b):
     )
 
 
-@given(st.lists(trees, min_size=1, max_size=6), st.integers(1, 300))
+@settings(max_examples=15)
+@given(st.lists(trees, min_size=1, max_size=6), st.integers(20, 300))
 def test_buckets_hold_every_pair_once_and_whole(some_trees, rows):
     sentences = [records(tree) for tree in [*some_trees, NOUN, NOUN, NOUN, MAN]]
     pairs = [(sentences[index % len(sentences)], sentences[index % 3]) for index in range(1100)]

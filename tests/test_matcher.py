@@ -10,8 +10,13 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit, logit
 
+import jaxgraph_sts
 from jaxgraph_sts import Matcher
 from jaxgraph_sts.inference import engine, inputs
+from jaxgraph_sts.text.kinds import gloss_of
+from jaxgraph_sts.text.typos import intended_word
+from jaxgraph_sts.text.values import canonical_words
+from tests.builders import run_examples
 
 TOLERANCE = 1e-4
 TASKS = ("similarity", "duplicate", "nli")
@@ -218,3 +223,18 @@ def test_the_stored_calibration_is_applied(saved, tmp_path):
 def test_a_model_that_cannot_be_opened_says_why(saved, tmp_path, fields, cause):
     with pytest.raises(ValueError, match=cause):
         changed(saved, tmp_path, **fields)
+
+
+def test_the_examples_in_the_docstrings(fast, monkeypatch):
+    """But for that of `finetune`, which trains, and so runs with the walk-through."""
+    monkeypatch.setattr(Matcher, "from_pretrained", lambda: fast)
+    names = sorted(set(jaxgraph_sts.__all__) - {"finetune"})
+    assert (
+        sum(
+            map(
+                run_examples,
+                [*(getattr(jaxgraph_sts, name) for name in names), canonical_words, intended_word, gloss_of],
+            )
+        )
+        > 25
+    )

@@ -76,12 +76,13 @@ def test_a_folder_that_is_not_ours_is_never_removed(saved, tmp_path, name):
 @pytest.mark.parametrize("nameless", [True, False])
 def test_what_is_replaced_keeps_its_permissions(saved, tiny, tmp_path, monkeypatch, nameless):
     if not nameless:
-        monkeypatch.delattr(os, "O_TMPFILE", raising=False)
+        monkeypatch.setattr(os, "O_TMPFILE", 0, raising=False)
     (tmp_path / "model").mkdir(0o700)
     (path := tmp_path / "out.csv").touch(0o600)
     next(saved.glob("*/rows.jsonl")).chmod(0o600)
     with atomic_file(path) as file:
         file.write(b"new")
+    monkeypatch.undo()
     Index.load(saved).save(saved)
     inode = (tmp_path / "model").stat().st_ino
     tiny.save_pretrained(tmp_path / "model")

@@ -28,7 +28,7 @@ def _shown(value: Any) -> str:
 
 
 def _shown_interval(low: float, high: float) -> str:
-    """Rounded outwards, so that a narrow interval does not look like certainty."""
+    """An interval as text, rounded outwards so that a narrow one does not look like certainty."""
     return f"{math.floor(1000 * low) / 1000:.3f} to {math.ceil(1000 * high) / 1000:.3f}"
 
 

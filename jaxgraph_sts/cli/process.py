@@ -14,18 +14,18 @@ _TRIM_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -4, -8
 
 
 def collect_garbage_rarely() -> None:
-    """Searching the objects that JAX makes on import, again and again and then at exit, takes over a second."""
+    """Spares the second that the collector would spend on the objects that JAX makes on import."""
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
 
 
 def take_gpu_memory_as_needed() -> None:
-    """JAX would otherwise take three quarters of the card at once."""
+    """Keeps JAX from taking three quarters of the card at once."""
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 
 def keep_freed_memory() -> None:
-    """Otherwise each training step gets its buffers anew from the kernel, which takes as long as its arithmetic."""
+    """Has glibc keep freed buffers. Getting them anew from the kernel takes as long as a training step's sums."""
     if platform.system() == "Linux" and platform.libc_ver()[0] == "glibc":
         for setting, value in ((_TRIM_THRESHOLD, 2**30), (_MMAP_MAX, 0), (_ARENA_MAX, 1)):
             ctypes.CDLL(None).mallopt(setting, value)

@@ -17,7 +17,7 @@ def _show_warning(message: Warning | str, *where: object, **more: object) -> Non
 
 
 def run_command(command: Callable[[], None]) -> int:
-    """Returns the exit status."""
+    """Runs a command with its logging set up, and returns the exit status."""
     take_gpu_memory_as_needed()
     logger = logging.getLogger("jaxgraph_sts")
     handler = logging.StreamHandler()

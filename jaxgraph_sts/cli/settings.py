@@ -31,7 +31,7 @@ def add_setting_arguments(arguments: argparse.ArgumentParser) -> None:
 
 
 def chosen_settings(options: dict[str, Any]) -> dict[str, Any]:
-    """From the options that `add_setting_arguments` defines. Flags override the file, and that the preset."""
+    """The settings that the parsed options choose. Flags override the file, and that overrides the preset."""
     flags = dict(options)
     preset, path = flags.pop("preset"), flags.pop("settings")
     chosen = (_read(path) if path else {}) | flags

@@ -33,7 +33,7 @@ class SplitFile:
     """The name of the file that holds a split, and the function that reads it."""
 
     name: str
-    read: Callable[[Path], formats.Rows]
+    read: Callable[[Path], formats.PairRows]
     optional: bool = False
 
 
@@ -47,7 +47,7 @@ class Source:
     downloads: tuple[Download, ...] = ()
 
 
-def _files(read: Callable[[Path], formats.Rows], *names: str) -> dict[str, SplitFile]:
+def _files(read: Callable[[Path], formats.PairRows], *names: str) -> dict[str, SplitFile]:
     return {split: SplitFile(name, read) for split, name in zip(SPLITS, names, strict=True)}
 
 

@@ -10,10 +10,10 @@ from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.io.files import read_lines
 from jaxgraph_sts.tasks import NLI_CLASSES, ONE_TO_FIVE, ZERO_TO_FIVE, Task
 
-Rows = Iterator[Pair | None]
+PairRows = Iterator[Pair | None]
 
 
-def read_sick(path: Path) -> Rows:
+def read_sick(path: Path) -> PairRows:
     """SICK's pairs, each with its relatedness score and its entailment class."""
     for line, (a, b, score, judgment) in read_rows(
         path, ("sentence_A", "sentence_B", "relatedness_score", "entailment_judgment")
@@ -22,7 +22,7 @@ def read_sick(path: Path) -> Rows:
         yield _pair(a, b, _score(score, ONE_TO_FIVE, where), where, _nli_class(judgment, where))
 
 
-def read_sample(path: Path, split: str) -> Rows:
+def read_sample(path: Path, split: str) -> PairRows:
     """The pairs of one split of the bundled sample."""
     for line, (part, a, b, score, judgment) in read_rows(
         path, ("split", "sentence_a", "sentence_b", "score", "entailment")
@@ -32,7 +32,7 @@ def read_sample(path: Path, split: str) -> Rows:
             yield _pair(a, b, _score(score, ONE_TO_FIVE, where), where, _nli_class(judgment, where))
 
 
-def read_stsb(path: Path, origin: str | None = None) -> Rows:
+def read_stsb(path: Path, origin: str | None = None) -> PairRows:
     """STS Benchmark's pairs: all of them, or those that came from the corpus `origin`."""
     for line, (_, corpus, _, _, score, a, b) in read_headerless_rows(path, (7, 9)):
         if origin is None or corpus.lower() == origin.lower():
@@ -40,7 +40,7 @@ def read_stsb(path: Path, origin: str | None = None) -> Rows:
             yield _pair(a, b, _score(score, ZERO_TO_FIVE, where), where)
 
 
-def read_snli(path: Path) -> Rows:
+def read_snli(path: Path) -> PairRows:
     """SNLI's pairs, with their Penn trees where the file has them."""
     for line, text in read_lines(path):
         if not text.strip():
@@ -61,7 +61,7 @@ def read_snli(path: Path) -> Rows:
         yield _pair(a, b, entailment, where, entailment, *trees)
 
 
-def read_quora(path: Path) -> Rows:
+def read_quora(path: Path) -> PairRows:
     """The pairs of Quora's own file, which has a header."""
     for line, (a, b, label) in read_rows(path, ("question1", "question2", "is_duplicate"), quoted=True):
         where = _where(path, line)
@@ -70,21 +70,21 @@ def read_quora(path: Path) -> Rows:
         yield _pair(a, b, duplicate, where) if a and b else None
 
 
-def read_quora_split(path: Path) -> Rows:
+def read_quora_split(path: Path) -> PairRows:
     """The pairs of a Quora dev or test file, which has three columns and no header."""
     for line, (a, b, label) in read_headerless_rows(path, (3,)):
         yield _pair(a, b, _binary(label, _where(path, line)), _where(path, line))
 
 
-def read_paws(path: Path) -> Rows:
+def read_paws(path: Path) -> PairRows:
     return _read_paraphrases(path, ("sentence1", "sentence2", "label"))
 
 
-def read_mrpc(path: Path) -> Rows:
+def read_mrpc(path: Path) -> PairRows:
     return _read_paraphrases(path, ("#1 String", "#2 String", "Quality"))
 
 
-def _read_paraphrases(path: Path, columns: tuple[str, str, str]) -> Rows:
+def _read_paraphrases(path: Path, columns: tuple[str, str, str]) -> PairRows:
     for line, (a, b, label) in read_rows(path, columns):
         yield _pair(a, b, _binary(label, _where(path, line)), _where(path, line))
 

@@ -66,7 +66,7 @@ def score_intervals(predicted: Float[np.ndarray, " pairs"], gold: Float[np.ndarr
 
 
 def _f1_interval(both: int, either: int) -> Interval:
-    """F1 is 2J / (1 + J), where J is the share of true positives among the pairs predicted or labelled positive."""
+    """F1's interval. F1 is 2J / (1 + J), where J is the true positives' share of all predicted or real ones."""
     low, high = proportion_interval(both, either)
     return 2 * low / (1 + low), 2 * high / (1 + high)
 

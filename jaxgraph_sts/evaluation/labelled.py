@@ -28,13 +28,26 @@ def evaluate(
     scale: tuple[float, float] | None = None,
     worst: int = 10,
 ) -> dict[str, Any]:
-    """The task's figures by name, then their 95% "intervals" and the "worst" errors. An undefined figure is None.
+    """A matcher's metrics on labelled pairs, by name, with their 95% "intervals" and the "worst" errors.
+
+    A metric that is undefined, such as the precision when nothing is accepted, is None.
 
     Args:
+        matcher: The model to measure.
+        pairs: Rows of two texts.
         labels: Numbers; 0 and 1, no and yes, or false and true; or the names of the NLI classes.
         task: By default it follows from the labels. "conflict" must be named, and counts from a score of 0.5 on.
         scale: The lowest and highest similarity. Without it, "mse" is given only for labels from 0 to 1.
         worst: How many errors to list.
+
+    Raises:
+        ValueError: If a pair or a label cannot be used, or the model lacks the task.
+
+    Examples:
+        >>> from jaxgraph_sts import Matcher, evaluate
+        >>> pairs = [("Is the shop open?", "is the shop open"), ("Is the shop open?", "Is the shop closed?")]
+        >>> evaluate(Matcher.from_pretrained(), pairs, ["yes", "no"])["accuracy"]
+        1.0
     """
     engine = checked_matcher(matcher).engine
     rows, gold, task = checked_labelled(pairs, labels, task, scale)
@@ -71,6 +84,7 @@ def evaluate(
 def task_metrics(
     task: str, scores: Float[np.ndarray, "pairs ..."], gold: Float[np.ndarray, " pairs"], threshold: float
 ) -> Metrics:
+    """The metrics of a task's scores against the labels. `threshold` is for the tasks with two classes."""
     if task == "nli":
         return class_metrics(scores, scores.argmax(1), gold.astype(int))
     if task == "similarity":
@@ -98,6 +112,7 @@ def _is_unit(gold: Float[np.ndarray, " pairs"]) -> bool:
 
 
 def scores_with_progress(engine: Engine, task: str, rows: Sequence[tuple[str, str]]) -> Float[np.ndarray, "pairs ..."]:
+    """The task's score for each pair, with a progress bar."""
     head, parts = engine.task(task), []
     with progress_bar("scoring", "pairs", len(rows)) as bar:
         for chunk in chunk_slices([len(a) + len(b) for a, b in rows]):

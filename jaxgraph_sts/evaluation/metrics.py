@@ -1,4 +1,4 @@
-"""The figures of a run. One that is undefined, such as a correlation with constant scores, is None."""
+"""The metrics of a run. One that is undefined, such as a correlation with constant scores, is None."""
 
 import numpy as np
 from jaxtyping import Float, Int, Real
@@ -9,7 +9,7 @@ from jaxgraph_sts.tasks import Task
 Metrics = dict[str, float | None]
 
 
-def predictions(probabilities: Float[np.ndarray, "pairs values"], task: Task) -> Float[np.ndarray, " pairs"]:
+def predictions(probabilities: Float[np.ndarray, "pairs values"], task: Task) -> Real[np.ndarray, " pairs"]:
     """A score on the task's scale, or the likeliest class."""
     return expected_score(probabilities, task) if task.graded else probabilities.argmax(1)
 
@@ -39,7 +39,7 @@ def score_metrics(predicted: Float[np.ndarray, " pairs"], gold: Real[np.ndarray,
 def class_metrics(
     probabilities: Float[np.ndarray, "pairs classes"], predicted: np.ndarray, gold: np.ndarray
 ) -> Metrics:
-    """F1 and AUC are those of class 1 when there are two classes, and the mean over the classes otherwise."""
+    """Accuracy, F1 and AUC. The last two are those of class 1 among two classes, and else the mean over all."""
     from sklearn.metrics import f1_score
 
     classes = scored_classes(probabilities.shape[1])

@@ -22,13 +22,13 @@ def with_joint_edits(words: Words, edits: Sequence[Edit], effects_of: Effects) -
     least = {
         edit: max(2 * (max(first_effect, 0) + max(second_effect, 0)), _LEAST_EFFECT)
         for (first, first_effect), (second, second_effect) in combinations(strongest, 2)
-        if (edit := joined(words, first, second))
+        if (edit := joint_edit(words, first, second))
     }
     found = zip(least, effects_of([*least]).tolist(), strict=True)
     return singles + [(edit, effect) for edit, effect in found if effect > least[edit]]
 
 
-def joined(words: Words, first: Edit, second: Edit) -> Edit | None:
+def joint_edit(words: Words, first: Edit, second: Edit) -> Edit | None:
     """Both edits of `words` as one, or None if they touch the same words."""
     if first.overlaps(second):
         return None

@@ -107,7 +107,7 @@ _HUB_NAMES = (
 )
 
 
-def renamed(hub_weights: Weights) -> Weights:
+def with_our_names(hub_weights: Weights) -> Weights:
     """The hub's weights under the names, and in the layout, of a `Bert`'s."""
     weights = {}
     for name, value in hub_weights.items():
@@ -118,4 +118,4 @@ def renamed(hub_weights: Weights) -> Weights:
 
 
 def bert_from_hub_weights(config: BertConfig, hub_weights: Weights) -> Bert:
-    return with_weights(lambda: Bert(config, rngs=nnx.Rngs(0)), renamed(hub_weights))
+    return with_weights(lambda: Bert(config, rngs=nnx.Rngs(0)), with_our_names(hub_weights))

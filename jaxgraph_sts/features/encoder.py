@@ -14,7 +14,7 @@ from jaxtyping import Array, Float, Int
 from tokenizers import Tokenizer
 
 from jaxgraph_sts.errors import InputError
-from jaxgraph_sts.features.bert import Bert, BertConfig, bert_from_hub_weights, renamed
+from jaxgraph_sts.features.bert import Bert, BertConfig, bert_from_hub_weights, with_our_names
 from jaxgraph_sts.features.quantized import QuantizedBert
 from jaxgraph_sts.features.spec import MINILM, REVISIONS, EncoderSpec
 from jaxgraph_sts.features.word2vec import Word2Vec
@@ -85,7 +85,7 @@ class Encoder:
         self.config = config if spec.layers is None else replace(config, num_hidden_layers=spec.layers)
         self.width = config.hidden_size
         limit = config.max_position_embeddings
-        self.shapes = Buckets((*(length for length in PIECE_LENGTHS if length < limit), limit))
+        self.buckets = Buckets((*(length for length in PIECE_LENGTHS if length < limit), limit))
         small, *large = (Shape(rows, min(size, limit), _TEXTS_A_ROW) for rows, size in _PACKED_SIZES)
         self.packing = Packing(small, (*large, Shape(1, limit, _TEXTS_A_ROW)))
 
@@ -108,7 +108,7 @@ class Encoder:
 
     @cached_property
     def quantized(self) -> QuantizedBert:
-        weights = renamed(load_weights(self.folder / "model.safetensors"))
+        weights = with_our_names(load_weights(self.folder / "model.safetensors"))
         return QuantizedBert(self.config, {name: np.asarray(x, np.float32) for name, x in weights.items()})
 
     @cached_property
@@ -171,14 +171,14 @@ class Encoder:
             table = np.asarray(self.bert.pieces.embedding[...])
             yield from ((index, table[row]) for index, row in enumerate(rows))
             return
-        batches = self.shapes.batches([len(row) for row in rows])
+        batches = self.buckets.batches([len(row) for row in rows])
         padded = (pad_rows([rows[index] + 1 for index in members], shape) - 1 for members, shape in batches)
         for (members, _), states in zip(batches, self.compiled.map(piece_states, padded), strict=True):
             yield from ((index, np.asarray(states[row, : len(rows[index])])) for row, index in enumerate(members))
 
     def warmup(self, longest: int) -> None:
         if self.config.num_hidden_layers:
-            list(self.compiled.map(piece_states, (np.zeros(shape, np.int32) for shape in self.shapes.up_to(longest))))
+            list(self.compiled.map(piece_states, (np.zeros(shape, np.int32) for shape in self.buckets.up_to(longest))))
 
     def warmup_text_vectors(self, longest: int) -> None:
         self.text_vectors([["a"]])

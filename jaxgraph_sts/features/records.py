@@ -6,7 +6,7 @@ from jaxtyping import Shaped
 from jaxgraph_sts.syntax.arrays import CHAIN, ParseArrays
 from jaxgraph_sts.text.lexemes import PIECES, Lexemes
 
-Records = Shaped[np.ndarray, "*words"]
+Records = Shaped[np.ndarray, "..."]
 WORD_FIELDS = ("tags", "penn_tags", "heads", "relations")
 SPAN_FIELDS = ("span_starts", "span_ends", "span_labels")
 

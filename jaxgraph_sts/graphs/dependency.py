@@ -16,7 +16,7 @@ from jaxgraph_sts.text.lexemes import identity_of
 
 LOOP = 2 * len(RELATIONS)
 """The type of a word's edge to itself. Below it come each relation towards the head, then each away from it."""
-EDGE_TYPES = LOOP + 1
+EDGE_TYPE_COUNT = LOOP + 1
 STOP_WORD_SLOTS = 512
 
 
@@ -58,7 +58,7 @@ def dependency_graphs(
     """
     dropped = jnp.zeros(vectors.shape[:3], bool) if dropped is None else dropped
     tags, types, senders, receivers = jax.vmap(_text_graph)(*jax.tree.map(by_text, (parses, dropped)))
-    return batched_graphs(Nodes(tags, by_text(vectors).astype(jnp.float32)), Edges(types), senders, receivers)
+    return batched_graphs(Nodes(tags, jnp.asarray(by_text(vectors), jnp.float32)), Edges(types), senders, receivers)
 
 
 def word_edges(graphs: jraph.GraphsTuple) -> WordEdges:

@@ -42,9 +42,10 @@ _OWN_WEIGHTS = ("adapter.", "scales.")
 
 @dataclass(frozen=True)
 class Calibration:
-    """The duplicate probability is sigmoid(slope * logit + shift).
+    """What turns a model's logits into a verdict on duplicates.
 
-    A pair is a duplicate when the score of `task` reaches `threshold`.
+    The duplicate probability is sigmoid(slope * logit + shift). A pair is a duplicate when the score of `task` reaches
+    `threshold`.
     """
 
     slope: float = 1.0

@@ -42,12 +42,12 @@ def _outputs(both: nnx.List, words: WordRows) -> Outputs:
 
 
 def second_stage(both: nnx.List, words: WordRows) -> Float[Array, "pairs logits"]:
-    """All tasks' logits side by side, which takes one copy from the device."""
+    """The check's logits for all tasks side by side, which takes one copy from the device."""
     logits = _outputs(both, words).logits
     return jnp.concatenate([logits[task.name] for task in TASKS], axis=1)
 
 
-def one_pair(both: nnx.List, batch: _OnePair) -> Float[Array, " 1+logits"]:
+def one_pair(both: nnx.List, batch: _OnePair) -> Float[Array, " results"]:
     """The cosine and the logits in one call, since on a CPU each call costs as much as a pair's sums.
 
     The check runs only if the cosine is above the gate. A gate of minus infinity asks for the check alone.
@@ -70,13 +70,13 @@ def _alignment(both: nnx.List, words: WordRows) -> Float[Array, "pairs 2 words w
     return _outputs(both, words).alignment
 
 
-def _parses(both: nnx.List, words: WordRows) -> Int[Array, "pairs 2 words fields"]:
+def _parses(both: nnx.List, words: WordRows) -> Int[Array, "pairs 2 words parse_fields"]:
     arrays = dependency_arrays(both[0], by_text(words)[..., PARSER_INPUTS])
     return by_pair(jnp.stack([getattr(arrays, name) for name in WORD_FIELDS], axis=2))
 
 
 def silent_logits(count: int) -> Logits:
-    """In place of the check's."""
+    """Logits of zero for each task, which stand in for the check's where it does not run."""
     return {task.name: np.zeros((count, len(task.values)), np.float32) for task in TASKS}
 
 
@@ -85,6 +85,8 @@ def _by_task(logits: Float[np.ndarray, "pairs logits"]) -> Logits:
 
 
 class Checker:
+    """Runs the small parser and the graph check on pairs of tokenized texts."""
+
     def __init__(self, model: TwoStage, parser: ParserNetwork, precision: Precision) -> None:
         self._model, self._parser, self._precision = model, parser, precision
         self.takes_one_pair = on_cpu() and jax.local_device_count() == 1
@@ -98,7 +100,7 @@ class Checker:
         return Compiled(nnx.List([self._parser, self._model]), self._precision, baked=True)
 
     def logits(self, texts: TokenizedTexts, places: Int[np.ndarray, "pairs 2"], *, bulk: bool = False) -> Logits:
-        """The check's own, for every task. For `bulk`, see `Shapes.batches`."""
+        """The check's own logits for every task. For `bulk`, see `Buckets.batches`."""
         logits, batches = np.zeros((len(places), _EDGES[-1]), np.float32), _batches(texts, places, bulk)
         for alone in (False, True):
             own = [batch for batch in batches if self._is_one_pair(batch.shape) == alone]
@@ -149,7 +151,7 @@ class Checker:
         return self.takes_one_pair and shape[0] == 1
 
     def _second_stage(self, batches: Iterable[WordRows], alone: bool) -> Iterator[Float[np.ndarray, "pairs logits"]]:
-        """Single pairs share the programs of `both_stages`, so that no more are compiled."""
+        """Each batch's logits. Pairs that go `alone` share the programs of `both_stages`, to compile less."""
         if not alone:
             return map(np.asarray, self._compiled.map(second_stage, batches))
         rest = np.zeros((2, 1, self._model.config.encoder_width), np.float32), np.full(1, -np.inf, "f")
@@ -166,7 +168,7 @@ def _batches(texts: TokenizedTexts, places: Int[np.ndarray, "pairs 2"], bulk: bo
     return BUCKETS.batches(texts.lengths[places].max(1), bulk=bulk) if len(places) else []
 
 
-def _padded(texts: TokenizedTexts, places: Int[np.ndarray, "pairs 2"], batch: Batch) -> WordRows:
+def _padded(texts: TokenizedTexts, places: Int[np.ndarray, "all 2"], batch: Batch) -> WordRows:
     own, (rows, length) = places[batch.members].ravel(), batch.shape
     words = gather_rows(texts.rows, texts.starts[own], texts.lengths[own], (2 * rows, length))
     return words.reshape(rows, 2, length, FIELDS)

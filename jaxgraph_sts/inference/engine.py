@@ -36,6 +36,8 @@ class Encoding:
 
 
 class Engine(ABC):
+    """What a `Matcher` delegates to: it turns checked texts into words, vectors and scores."""
+
     least_cosine = -1.0
     """Under the model's own threshold, texts that are further apart than this are no candidates."""
     sees_past_shared_text = False
@@ -47,15 +49,15 @@ class Engine(ABC):
 
     @abstractmethod
     def words(self, text: str) -> Words:
-        """Of a checked text."""
+        """The words of a text that has been checked against the limits."""
 
     @abstractmethod
     def read(self, texts: Iterable[Words]) -> dict[Words, Records]:
-        """Parses the texts."""
+        """Each distinct text's records, with its parse."""
 
     @abstractmethod
     def encode(self, texts: Iterable[Words]) -> dict[Words, Encoding]:
-        """Gives the texts their vectors."""
+        """Each distinct text's encoding."""
 
     @abstractmethod
     def word_scores(
@@ -68,9 +70,10 @@ class Engine(ABC):
         *,
         bulk: bool = False,
     ) -> Float[np.ndarray, "pairs ..."]:
-        """The `known` texts are not encoded again. `bulk` says that the call is one of many, and no one waits for it.
+        """The score of each pair of texts that are already split into words.
 
-        A score that is under `at_least`, or under the `top_k` best, may be given as any other that is.
+        The `known` texts are not encoded again. A score that is under `at_least`, or under the `top_k` best, may be
+        given as any other that is. `bulk` says that the call is one of many, and that no one waits for it.
         """
 
     @abstractmethod
@@ -91,11 +94,13 @@ class Engine(ABC):
         return ()
 
     def task(self, name: str) -> Task:
+        """The model's task of that name."""
         if not isinstance(name, str) or name not in self.tasks:
             raise InputError(f"this model has no {name!r} task: it has {', '.join(map(repr, self.tasks))}")
         return self.tasks[name]
 
     def predict(self, task: Task, pairs: Sequence[tuple[str, str]]) -> Float[np.ndarray, "pairs ..."]:
+        """The score of each pair of checked strings, a chunk at a time."""
         scores = [default_scores(task, np.zeros(0, bool))]
         for chunk in chunk_slices([len(a) + len(b) for a, b in pairs]):
             words = {text: self.words(text) for text in set(chain.from_iterable(pairs[chunk]))}
@@ -103,6 +108,7 @@ class Engine(ABC):
         return np.concatenate(scores)
 
     def scores_of(self, task: Task, logits: Float[np.ndarray, "pairs values"]) -> Float[np.ndarray, "pairs ..."]:
+        """The calibrated scores that a task's logits give."""
         if task.name == "duplicate":
             logits = self.bundle.calibration.applied(logits)
         odds = np.exp(logits - logits.max(1, keepdims=True))
@@ -110,6 +116,7 @@ class Engine(ABC):
         return found if task.name == "nli" else self.below_one(found)
 
     def below_one(self, scores: Float[np.ndarray, " pairs"]) -> Float[np.ndarray, " pairs"]:
+        """The scores, kept under the 1 that only identical texts get."""
         return np.minimum(scores, HIGHEST)
 
 
@@ -123,6 +130,7 @@ def chunk_slices(characters: Sequence[int]) -> list[slice]:
 
 
 def ranking_scores(scores: Float[np.ndarray, "pairs ..."]) -> Float[np.ndarray, " pairs"]:
+    """One score for each pair. For NLI it is the probability of entailment."""
     return scores[:, _ENTAILMENT] if scores.ndim == 2 else scores
 
 
@@ -134,6 +142,6 @@ def default_scores(task: Task, identical: Bool[np.ndarray, " pairs"]) -> Float[n
 
 
 def unreadable_encoding(words: Words, width: int) -> Encoding:
-    """Its vector is drawn from its spelling, so that it finds only itself."""
+    """An unreadable text's encoding. Its vector is drawn from its spelling, so that it finds only itself."""
     signs = np.frombuffer(hashlib.shake_256(" ".join(spelt_out(words)).encode()).digest(width), np.uint8) % 2
     return Encoding((2.0 * signs - 1) / np.sqrt(width), readable=False)

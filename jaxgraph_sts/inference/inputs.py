@@ -20,6 +20,7 @@ _CALLER = 4
 
 
 def checked_pairs(pairs: Any, *, truncate: bool) -> list[tuple[str, str]]:
+    """The user's pairs as a list of tuples, once each text is known to be usable."""
     if hasattr(pairs, "itertuples"):
         pairs = pairs.itertuples(index=False, name=None)
     elif hasattr(pairs, "itercolumns"):
@@ -41,6 +42,7 @@ def checked_pairs(pairs: Any, *, truncate: bool) -> list[tuple[str, str]]:
 
 
 def checked_texts(texts: Any, name: str, *, truncate: bool) -> list[str]:
+    """The user's texts as a list, once each is known to be usable. Errors call the argument `name`."""
     if not is_sequence(texts):
         raise InputError(f"{name} is {_kind(texts)}: give a list of texts, as in [text]")
     rows = listed(texts)
@@ -55,6 +57,7 @@ def checked_text(text: Any, name: str, *, truncate: bool = False, limit: int = M
 
 
 def checked_sequence(items: Any, name: str, count: int | None) -> list[Any]:
+    """The items as a list, which must have `count` of them unless that is None."""
     if not is_sequence(items):
         raise InputError(f"{name} is {_kind(items)}: give a list")
     rows = listed(items)
@@ -112,7 +115,7 @@ def _check(
 
 
 def is_sequence(value: Any) -> bool:
-    """Sets have no order, and a mapping or a data frame would give its keys."""
+    """Whether it has items in an order. A mapping or a data frame would give only its keys."""
     return isinstance(value, Iterable) and not (
         isinstance(value, str | bytes | Mapping | Set) or hasattr(value, "columns")
     )

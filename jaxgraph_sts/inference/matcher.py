@@ -28,19 +28,36 @@ from jaxgraph_sts.text.words import MAX_TEXT_WORDS
 
 
 class Ranked(TypedDict):
+    """One result of `Matcher.rank`."""
+
     corpus_id: int
     score: float
 
 
 class Matcher:
-    """Scores, encodes and explains English texts of up to 3,000 words. Get one from `from_pretrained`.
+    """A model that scores, encodes and explains English texts of up to 3,000 words. Get one from `from_pretrained`.
 
-    Every method raises `ValueError` for input that it cannot use, and names the row. With `truncate=True`, a longer
-    text is cut, and a warning names it.
+    Threads may share it, and it can be pickled. Every method raises `ValueError` for input that it cannot use, and
+    names the row.
+
+    Examples:
+        >>> from jaxgraph_sts import Matcher
+        >>> matcher = Matcher.from_pretrained()
+        >>> matcher.tasks
+        ('similarity', 'duplicate', 'nli', 'conflict')
+        >>> pairs = [("The dog chased the cat.", "The cat chased the dog."), ("Is the shop open?", "is the shop open")]
+        >>> (matcher.predict(pairs, task="duplicate") >= matcher.threshold).tolist()
+        [False, True]
+        >>> matcher.encode(["The dog chased the cat."]).shape
+        (1, 256)
+        >>> matcher.rank("Is the shop open?", ["Dogs bark.", "Is the store open?"], top_k=1)[0]["corpus_id"]
+        1
+        >>> matcher.explain(*pairs[0], task="duplicate").differences[0].undone
+        'The dog chased the cat .'
     """
 
-    def __init__(self, bundle: Bundle) -> None:
-        self._engine: Engine | None = _engine_for(bundle)
+    def __init__(self, parts: Bundle) -> None:
+        self._engine: Engine | None = _engine_for(parts)
         self._portable: Portable | None = None
 
     @property
@@ -62,9 +79,15 @@ class Matcher:
 
     @classmethod
     def from_pretrained(cls, name: str | PathLike[str] = "fast", *, precision: Precision | None = None) -> "Matcher":
-        """Opens "fast", "accurate", a folder from `save_pretrained`, or a training run's folder.
+        """Opens a model.
 
-        The bundled models multiply in bfloat16 where the hardware can, and runs in float32. `precision` overrides it.
+        Args:
+            name: "fast", "accurate", a folder from `save_pretrained`, or a finished training run's folder.
+            precision: "float32", "bfloat16" or "auto". By default the bundled models multiply in bfloat16 where the
+                hardware can, and runs in float32.
+
+        Raises:
+            ValueError: If the folder holds no model, a damaged one, or one from a later release.
         """
         if not isinstance(name, str | PathLike):
             raise InputError(f"the model must be a name or a folder, not {name!r}")
@@ -74,26 +97,34 @@ class Matcher:
         return matcher
 
     def save_pretrained(self, folder: str | PathLike[str]) -> None:
-        """Saves the model with its parser and tokenizer, to a new or empty folder."""
+        """Saves the model with its parser, vocabulary and calibration.
+
+        Args:
+            folder: A new or empty one.
+
+        Raises:
+            ValueError: If the folder holds anything, or cannot be written to.
+        """
         save_bundle(self.bundle, Path(folder))
 
     @property
     def tasks(self) -> tuple[str, ...]:
+        """The names that `task` can take. A training run has only the one that it was trained on."""
         return tuple(self.engine.tasks)
 
     @property
     def precision(self) -> str:
-        """Of the layers' products on this machine: "float32" or "bfloat16"."""
+        """The precision of the layers' products on this machine: "float32" or "bfloat16"."""
         return resolve_precision(self.bundle.precision)
 
     @property
     def threshold(self) -> float:
-        """From which a pair counts as a duplicate. It is of the "duplicate" score, unless `calibrate` chose another."""
+        """The "duplicate" score from which a pair counts as one, unless `calibrate` chose another task's score."""
         return self.bundle.calibration.threshold
 
     @property
     def search_threshold(self) -> float:
-        """The default of `Index.lookup` and `deduplicate`, which meet the best of many texts and so need more proof."""
+        """The default threshold of `Index.lookup` and `deduplicate`. The best of many texts needs more proof."""
         calibration = self.bundle.calibration
         return calibration.threshold if calibration.search_threshold is None else calibration.search_threshold
 
@@ -105,17 +136,27 @@ class Matcher:
         truncate: bool = False,
         across_hosts: bool = False,
     ) -> Float[np.ndarray, "pairs ..."]:
-        """For each pair, its "similarity" from 0 to 1, or the probability that it is a "duplicate".
+        """The score of each pair, as float32.
 
-        For "conflict", the probability that the two disagree on a role, a direction, a negation, a value or a name.
-        For "nli", the probabilities of contradiction, entailment and neutral, with the first text as the premise.
-        With `across_hosts`, all processes of a `jax.distributed` group must pass the same pairs, and share the work.
+        Args:
+            pairs: Rows of two texts, such as a list of tuples or a data frame with two columns.
+            task: "similarity" gives a score from 0 to 1, and "duplicate" a probability. "conflict" gives the
+                probability that the two disagree on a role, a direction, a negation, a value or a name. "nli" gives
+                three columns: the probabilities of contradiction, entailment and neutral, with the first text as the
+                premise.
+            truncate: Cut a text that is past the limit, with a warning, where it would be an error.
+            across_hosts: Share the work among the processes of a `jax.distributed` group. All pass the same pairs.
         """
         score, rows = partial(self.engine.predict, self.engine.task(task)), checked_pairs(pairs, truncate=truncate)
         return map_across_hosts(score, rows) if across_hosts else score(rows)
 
     def encode(self, texts: Iterable[str], *, truncate: bool = False) -> Float[np.ndarray, "texts width"]:
-        """Vectors of unit length, whose cosine finds candidates for `predict`."""
+        """A float32 vector of unit length for each text. Their cosine finds candidates for `predict`.
+
+        Args:
+            texts: Any ordered container of strings.
+            truncate: As for `predict`.
+        """
         rows = checked_texts(texts, "texts", truncate=truncate)
         vectors = np.zeros((len(rows), self.engine.width), np.float32)
         for chunk in chunk_slices([len(text) for text in rows]):
@@ -135,7 +176,15 @@ class Matcher:
         task: str = "similarity",
         truncate: bool = False,
     ) -> list[Ranked]:
-        """The best `top_k` candidates first; None gives all. For "nli", by the probability of entailment."""
+        """The best candidates for a query, best first, each with its place as "corpus_id" and its "score".
+
+        Args:
+            query: The text to compare with. For "nli" it is the premise, and entailment ranks.
+            candidates: Any ordered container of strings.
+            top_k: How many to give. None gives all.
+            task: As for `predict`.
+            truncate: As for `predict`.
+        """
         if top_k is not None and not (isinstance(top_k, Integral) and top_k >= 0):
             raise InputError(f"top_k must be a whole number from 0, or None, not {top_k!r}")
         checked_text(query, "query", truncate=truncate)
@@ -145,7 +194,13 @@ class Matcher:
         return [{"corpus_id": int(index), "score": float(scores[index])} for index in order]
 
     def explain(self, a: str, b: str, *, task: str = "similarity") -> Explanation:
-        """The model's word alignment, and the differences whose undoing raises its score. At most 512 words a text."""
+        """The model's word alignment for a pair, and the differences whose undoing raises its score.
+
+        Args:
+            a: A text of at most 512 words.
+            b: Another, which is the one that is edited.
+            task: As for `predict`. For "nli", the score is the probability of entailment.
+        """
         engine, head, bundle = self.engine, self.engine.task(task), self.bundle
         first, second = (
             engine.words(checked_text(x, name, limit=MAX_EXPLAINED_WORDS)) for name, x in (("a", a), ("b", b))
@@ -160,7 +215,12 @@ class Matcher:
         return explain(task, parses[0], parses[1], attention, scores, evidence)
 
     def warmup(self, *, max_words: int = 200, encode: bool = False) -> None:
-        """Compiles now what `predict` and `rank`, and with `encode` that too, need for texts of up to `max_words`."""
+        """Compiles now what `predict` and `rank` need, so that no later call waits for the compiler.
+
+        Args:
+            max_words: The length of the longest text to prepare for.
+            encode: Prepare `encode` too.
+        """
         if not (isinstance(max_words, Integral) and 0 < max_words <= MAX_TEXT_WORDS):
             raise InputError(f"max_words must be a whole number from 1 to {MAX_TEXT_WORDS:,}, not {max_words!r}")
         self.engine.warmup(max_words, vectors=encode)

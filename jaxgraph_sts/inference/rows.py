@@ -43,7 +43,7 @@ def text_in(table: Table, row: Row, side: int = 0, *, truncate: bool | None = No
 def scored_rows(
     matcher: Matcher, table: Table, task: str, *, truncate: bool, across_hosts: bool
 ) -> Iterator[tuple[Row, Float[np.ndarray, "..."]]]:
-    """A chunk at a time, so a table may be of any length."""
+    """Each row of a table with its score. It reads a chunk at a time, so a table may be of any length."""
 
     def next_chunk() -> Iterator[tuple[Row, tuple[str, str]]]:
         size = 0

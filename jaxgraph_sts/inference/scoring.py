@@ -44,6 +44,8 @@ def text_vectors(model: Model, batch: PairBatch) -> Float[Array, "pairs 2 width"
 
 
 class Scorer:
+    """Runs any model on pairs of records. Matching, training and evaluation all score through it."""
+
     def __init__(self, model: Model, precision: Precision) -> None:
         self.config = model.config
         self.compiled = Compiled(model, precision)
@@ -60,7 +62,7 @@ class Scorer:
         return logits
 
     def vectors(self, texts: Sequence[Records]) -> Float[np.ndarray, "texts width"]:
-        """Two texts of one padded length share a row, though neither reads the other."""
+        """Each text's unit vector. Two texts of one padded length share a row, though neither reads the other."""
         buckets = np.searchsorted(BUCKETS.lengths, [len(text) for text in texts])
         groups = [np.flatnonzero(buckets == bucket) for bucket in np.unique(buckets)]
         twos = np.array([two for own in groups for two in np.resize(own, (-(-len(own) // 2), 2))])

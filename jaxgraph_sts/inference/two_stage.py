@@ -19,7 +19,7 @@ from jaxgraph_sts.models.two_stage import TwoStage, corrected_logits
 from jaxgraph_sts.parallel import pipelined
 from jaxgraph_sts.runtime.hardware import on_cpu
 from jaxgraph_sts.tasks import CONFLICT, DUPLICATE, NLI, Task
-from jaxgraph_sts.text.evidence import Evidence, doubted, evidence_for, overall_verdict
+from jaxgraph_sts.text.evidence import Evidence, discounted_verdict, evidence_for, overall_verdict
 from jaxgraph_sts.text.places import typed_attention
 from jaxgraph_sts.text.reconciling import reconciled, spelt_alike
 from jaxgraph_sts.text.tokenized import TokenizedPairs, TokenizedTexts, tokenize_pairs, tokenize_strings, tokenize_texts
@@ -114,7 +114,7 @@ class TwoStageEngine(Engine):
         self.checker.warmup(longest)
 
     def below_one(self, scores: Float[np.ndarray, " pairs"]) -> Float[np.ndarray, " pairs"]:
-        """Scaled and not cut, since ties among the surest pairs would spoil their ranking."""
+        """The scores scaled to stay under 1. Cutting them would make ties among the surest pairs."""
         return HIGHEST * scores
 
     def highest_scores(self, cosines: Float[np.ndarray, " pairs"]) -> Float[np.ndarray, " pairs"]:
@@ -172,7 +172,7 @@ class TwoStageEngine(Engine):
         top_k: int | None,
         bulk: bool,
     ) -> Logits:
-        """The check's, where it can change an answer."""
+        """The check's logits for the pairs in which they can change an answer, and zeros for the rest."""
         logits = silent_logits(len(rows))
 
         def check(chosen: Int[np.ndarray, " chosen"]) -> None:
@@ -226,7 +226,7 @@ class TwoStageEngine(Engine):
         premises = [premise for (premise, _), own in zip(pairs, claims, strict=True) for _ in own]
         for row in rows.tolist():
             if asked[row][0] != premises[row]:
-                verdicts[row] = doubted(verdicts[row], *read[row])
+                verdicts[row] = discounted_verdict(verdicts[row], *read[row])
         edges = pairwise(np.cumsum([0, *map(len, claims)]))
         return [(own, verdicts[start:end]) for own, (start, end) in zip(claims, edges, strict=True)]
 

@@ -23,17 +23,19 @@ _Batch = tuple[Int[Values, "rows words pieces"], Int[Values, "rows words"], Floa
 
 
 def first_stage(model: TwoStage, batch: _Batch) -> Float[Array, "rows texts width"]:
-    """Rounded to 16 bits, as an index keeps them."""
+    """The texts' vectors, rounded to 16 bits as an index keeps them."""
     return jax.lax.reduce_precision(model.vectors(*batch), 5, 10)
 
 
 class FirstStage:
+    """Runs the text encoder, and any frozen transformer, on tokenized texts."""
+
     def __init__(self, model: TwoStage, encoder: Encoder | None, precision: Precision) -> None:
         self._config, self._encoder = model.config, encoder
         self._compiled = Compiled(model.without_check(), precision)
 
     def __call__(self, texts: TokenizedTexts, chosen: Int[np.ndarray, " chosen"]) -> Float[np.ndarray, "texts width"]:
-        """Zeros for the texts that are not chosen."""
+        """The vectors of the chosen texts, and zeros for the others."""
         given = np.zeros((len(texts.lengths), self._config.encoder_width), np.float32)
         given[chosen] = self.given_of(texts, chosen)
 

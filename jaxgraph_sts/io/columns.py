@@ -20,7 +20,7 @@ _LABELS = {
 
 @dataclass(frozen=True)
 class ColumnSpec:
-    """One column, or two that belong together."""
+    """A column that a command needs, or two that belong together, and the names that they may have."""
 
     what: str
     flag: str
@@ -33,6 +33,7 @@ class ColumnSpec:
         return len(self.usual[0][0])
 
     def choices(self, names: Sequence[str]) -> list[tuple[int, ...]]:
+        """The places at which a header could have these columns."""
         if self.chosen and all(names.count(name) == 1 for name in self.chosen):
             return [tuple(map(names.index, self.chosen))]
         keys = [column_key(name) or name for name in names]
@@ -48,6 +49,7 @@ class ColumnSpec:
         return bool(self.choices([*{column_key(name) or name: name for name in names}.values()]))
 
     def places(self, names: Sequence[str]) -> tuple[int, ...]:
+        """The one place at which a header has these columns. None, or several, is an error."""
         choices = self.choices(names)
         if len(choices) == 1:
             return choices[0]

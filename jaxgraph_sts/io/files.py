@@ -18,7 +18,7 @@ MAX_LINE = 1 << 24
 def read_lines(
     path: Path, encoding: str | None = None, *, keep_endings: bool = False, limit: int = MAX_LINE
 ) -> Iterator[tuple[int, str]]:
-    """Each line with its number. It ends in a line feed or, with `keep_endings`, as in the file. `-` is standard input."""
+    """Each line with its number. It ends in a line feed or, with `keep_endings`, as it did. `-` is standard input."""
     number = 0
     try:
         codec = codecs.lookup(encoding or "utf-8").name.removesuffix("-sig")

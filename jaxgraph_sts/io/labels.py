@@ -16,7 +16,7 @@ _ANSWERS = {"no": 0, "false": 0, "n": 0, "yes": 1, "true": 1, "y": 1}
 
 
 def _number(label: Any) -> float:
-    """NaN for what is none."""
+    """The number that a label spells, or NaN."""
     if isinstance(label, Real | np.bool_):
         return float(label)
     text = str(label).strip().lower()
@@ -27,6 +27,7 @@ def _number(label: Any) -> float:
 
 
 def task_of(labels: Sequence[Any]) -> str:
+    """The task that the labels suggest."""
     if any(str(label).strip().lower() in NLI_CLASSES for label in labels):
         return "nli"
     return "duplicate" if all(x in (0, 1) or math.isnan(x) for x in map(_number, labels)) else "similarity"
@@ -35,7 +36,7 @@ def task_of(labels: Sequence[Any]) -> str:
 def label_values(
     labels: Sequence[Any], task: str, scale: tuple[float, float] | None, where: Callable[[int], str]
 ) -> Float[np.ndarray, " labels"]:
-    """Similarities stay as they are without a `scale`. NLI classes may be numbers, but not written as text."""
+    """The labels as numbers. Similarities stay as they are without a `scale`. `where` names a row for an error."""
     if scale is not None and not (
         task == "similarity" and len(scale) == 2 and -math.inf < scale[0] < scale[1] < math.inf
     ):

@@ -51,12 +51,12 @@ def cell_text(cell: Any) -> str:
 
 
 def printable(cell: Any) -> str:
-    """On one line, and with nothing that a terminal would obey."""
+    """The cell on one line, with nothing that a terminal would obey."""
     return _CONTROL.sub(lambda match: repr(match[0])[1:-1], cell_text(cell))
 
 
 def output_format(chosen: str | None, path: Path | None) -> str:
-    """Checks the path too, so that no long job ends in an error that was known at its start."""
+    """The format to write. It checks the path too, so that no long job ends in an error that was known before."""
     if path is None:
         return chosen or ("table" if sys.stdout.isatty() else "csv")
     suffix = format_suffix(path)
@@ -72,7 +72,7 @@ def output_format(chosen: str | None, path: Path | None) -> str:
 
 
 def write_table(table: Table, added: Sequence[str], results: Results, kind: str, path: Path | None) -> None:
-    """To standard output as the rows come, or to a file whole or not at all."""
+    """Writes the rows with their added columns: to standard output as they come, or to a file whole or not at all."""
     names = _distinct([*table.names, *added])
     if (ours := names[len(table.names) :]) != list(added):
         logger.warning("the input has such a column already, so the new ones are %s", ", ".join(ours))
@@ -94,7 +94,7 @@ def records_of(table: Table, rows: Iterable[Row]) -> list[dict[str, Any]]:
 
 
 def aligned(rows: Iterable[Sequence[Any]]) -> Iterator[str]:
-    """The first rows set the widths. A longer cell is never cut."""
+    """The rows as lines of aligned text. The first rows set the widths, and a longer cell is never cut."""
     texts = ([printable(cell) for cell in row] for row in rows)
     opening = list(islice(texts, 100))
     widths = [min(_WIDEST, max(map(len, column))) for column in zip(*opening, strict=True)]
@@ -149,7 +149,7 @@ def _flat(table: Table, results: Results) -> Iterator[list[Any]]:
 
 @contextmanager
 def _destination(path: Path | None, *, marked: bool) -> Iterator[TextIO]:
-    """A `marked` file that is not all ASCII gets a byte-order mark, without which spreadsheets misread it."""
+    """The file to write to. A `marked` one that is not all ASCII gets the byte-order mark that spreadsheets need."""
     if path is None:
         if marked and isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(newline="")  # The rows have their own endings, which Windows would double.
@@ -164,8 +164,6 @@ def _destination(path: Path | None, *, marked: bool) -> Iterator[TextIO]:
             is_ascii = all(line.isascii() for line in draft)
             draft.seek(0)
             encoding = "utf-8-sig" if marked and not is_ascii else "utf-8"
-            with atomic_file(path.resolve()) as file:
-                with (
-                    gzip.GzipFile("", "wb", fileobj=file) if path.suffix.lower() == ".gz" else nullcontext(file) as sink
-                ):
-                    sink.writelines(codecs.iterencode(draft, encoding))
+            packed = path.suffix.lower() == ".gz"
+            with atomic_file(path.resolve()) as file, gzip.open(file, "wb") if packed else nullcontext(file) as sink:
+                sink.writelines(codecs.iterencode(draft, encoding))

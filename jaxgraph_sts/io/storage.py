@@ -19,6 +19,7 @@ _OWNER_ONLY = 0o600
 
 
 def cache_folder() -> Path:
+    """The folder for compiled programs, features and downloads."""
     if chosen := os.environ.get("JAXGRAPH_STS_CACHE"):
         return Path(chosen)
     import platformdirs
@@ -46,7 +47,7 @@ def atomic_write(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def atomic_file(path: Path) -> Iterator[BinaryIO]:
-    """As `atomic_write`, with an open file. On Linux it has no name until it is whole, so even a kill leaves nothing."""
+    """As `atomic_write`, with an open file. On Linux it has no name until it is whole, so a kill leaves nothing."""
     try:
         nameless = os.open(path.parent, os.O_TMPFILE | os.O_WRONLY, _OWNER_ONLY if path.exists() else 0o666)
     except (AttributeError, OSError):  # Other systems, and some file systems, have no such files.

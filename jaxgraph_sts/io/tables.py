@@ -190,7 +190,7 @@ def _under_header(
 def _without_header(
     path: Path, rows: NumberedRows, needs: Sequence[ColumnSpec], options: ReadOptions, unit: str = "line"
 ) -> Table:
-    """Columns go by their numbers. Unless the user has said so, only a first row of sentences shows that it is data."""
+    """A table whose columns go by number. Unless a flag says so, only a first row of sentences shows it is data."""
     first = next(rows)
     cells, wanted = names_in(first[1]), sum(need.count for need in needs)
     is_data = any(map(is_sentence, cells)) and len(cells) == wanted and not any(need.chosen for need in needs)

@@ -15,7 +15,7 @@ _SMALL_TABLE = 1000
 
 
 def quantize_weights(weights: Weights) -> Weights:
-    """Piece tables in 8 bits with a scale for each row, and the rest in 16. `load_weights` expands them."""
+    """The weights with piece tables in 8 bits and a scale for each row, and the rest in 16 bits."""
     compact: Weights = {}
     for name, value in weights.items():
         if name.endswith(".embedding") and len(value) > _SMALL_TABLE:
@@ -32,6 +32,7 @@ def save_weights(path: Path, weights: Weights) -> None:
 
 
 def load_weights(path: Path) -> Weights:
+    """The arrays in a file, with 8-bit tables expanded."""
     try:
         weights = safetensors.numpy.load_file(path)
         for name in [name for name, value in weights.items() if value.dtype == np.int8]:

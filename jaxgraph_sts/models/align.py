@@ -149,7 +149,7 @@ class Align(nnx.Module):
             reading = self._read(batch, reading_key)
         graph, x = reading.graph, reading.states
         with jax.named_scope("align"):
-            similarities = self._likeness(batch, reading)
+            similarities = self._similarities(batch, reading)
             links = self.across(x, similarities, graph)
             partners = links @ twin(x)
             h = COMPARISON_GAIN * self.compare(jnp.concatenate([x, x - partners, x * partners], axis=2))
@@ -208,7 +208,7 @@ class Align(nnx.Module):
         )
         return _Encoded(graph, h, l2_normalize(meanings), polarities, importance, l2_normalize(sentences))
 
-    def _likeness(self, batch: PairBatch, reading: _Encoded) -> Similarities:
+    def _similarities(self, batch: PairBatch, reading: _Encoded) -> Similarities:
         """The `Similarities` of the pair's words. An unknown word is like itself and nothing else."""
         identity = equal(by_text(batch.lexemes.identities))
         known = by_text(batch.lexemes.pieces)[..., 0] > 0

@@ -9,7 +9,7 @@ import jraph
 from flax import nnx
 from jaxtyping import Array, Float
 
-from jaxgraph_sts.graphs.dependency import EDGE_TYPES, WordEdges
+from jaxgraph_sts.graphs.dependency import EDGE_TYPE_COUNT, WordEdges
 from jaxgraph_sts.graphs.schema import PADDING
 from jaxgraph_sts.nn.layers import MASKED_LOGIT, Dense
 from jaxgraph_sts.nn.typed import BasisDense, TypedDense
@@ -51,8 +51,8 @@ class RelationalConvolution(nnx.Module):
     def __init__(self, inputs: int, outputs: int, bases: int, temperature: float, *, rngs: nnx.Rngs) -> None:
         sizes = len(UNIVERSAL_TAGS), inputs, outputs
         self.w = BasisDense(*sizes, bases, rngs=rngs) if bases else TypedDense(*sizes, rngs=rngs)
-        self.a_src = Dense(outputs, EDGE_TYPES, use_bias=False, kernel_init=nnx.initializers.zeros, rngs=rngs)
-        self.a_dst = Dense(inputs, EDGE_TYPES, use_bias=False, kernel_init=nnx.initializers.zeros, rngs=rngs)
+        self.a_src = Dense(outputs, EDGE_TYPE_COUNT, use_bias=False, kernel_init=nnx.initializers.zeros, rngs=rngs)
+        self.a_dst = Dense(inputs, EDGE_TYPE_COUNT, use_bias=False, kernel_init=nnx.initializers.zeros, rngs=rngs)
         self.temperature = temperature
 
     def attention(self, graphs: jraph.GraphsTuple, sent: Float[Array, "nodes outputs"]) -> Float[Array, " edges"]:

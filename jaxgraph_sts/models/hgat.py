@@ -188,7 +188,8 @@ class Hgat(nnx.Module):
             jnp.where(used, receiver, receives.size),
             embed_ids(self.edge_types, types) + embed_ids(self.edge_tags, tags),
         )
-        messages = self.steps[name].attention(*(x.reshape(-1, x.shape[2]) for x in (h_i, h_j)), e_ij, sender, receiver)
+        flat_i, flat_j = (x.reshape(-1, x.shape[2]) for x in (h_i, h_j))
+        messages = self.steps[name].attention(flat_i, flat_j, e_ij, sender, receiver)
         has_edge = jraph.segment_sum(used.astype(int), receiver, receives.size) > 0
         return messages.reshape(h_i.shape), has_edge.reshape(receives.shape)
 

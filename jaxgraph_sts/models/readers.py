@@ -11,6 +11,7 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from jaxgraph_sts.graphs.dependency import WordEdges, word_edges
 from jaxgraph_sts.graphs.schema import PADDING, with_vectors
+from jaxgraph_sts.models.convolution import GraphConvolution, RelationalConvolution
 from jaxgraph_sts.nn.layers import Dense, embed_ids, pair_dropout, split_key, weighted_mean
 from jaxgraph_sts.syntax.labels import UNIVERSAL_TAGS
 
@@ -68,7 +69,12 @@ class LstmReader(nnx.Module):
 class GraphReader(nnx.Module):
     """Graph layers with Leaky ReLU between them, then the mean of the words. It takes `dependency_graphs`."""
 
-    def __init__(self, widths: Sequence[int], layer: Callable[[int, int], nnx.Module], dropout: float) -> None:
+    def __init__(
+        self,
+        widths: Sequence[int],
+        layer: Callable[[int, int], GraphConvolution | RelationalConvolution],
+        dropout: float,
+    ) -> None:
         self.layers = nnx.List([layer(*sizes) for sizes in pairwise(widths)])
         self.dropout = dropout
         self.dense = True

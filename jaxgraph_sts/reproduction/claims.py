@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 
-from jaxgraph_sts.reproduction.figures import Estimate, ResultsTable
+from jaxgraph_sts.reproduction.estimates import Estimate, ResultsTable
 from jaxgraph_sts.reproduction.plan import (
     BERT,
     FEEDBACK,
@@ -30,7 +30,7 @@ _CHANGE = {1: "a gain", 0: "no difference", -1: "a loss"}
 
 
 def _gap(table: ResultsTable, first: str, second: str, metric: str) -> Estimate | None:
-    one, other = table.figure(first, metric), table.figure(second, metric)
+    one, other = table.estimate(first, metric), table.estimate(second, metric)
     return one - other if one and other else None
 
 

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure as Picture
 
 from jaxgraph_sts.io.markdown import table
 from jaxgraph_sts.reproduction.claims import TITLES, claims
-from jaxgraph_sts.reproduction.figures import QUOTED, ResultsTable
+from jaxgraph_sts.reproduction.estimates import QUOTED, ResultsTable
 from jaxgraph_sts.reproduction.plan import BERT, PROTOCOL, WORD2VEC, Run
 from jaxgraph_sts.reproduction.runs import BINS, LONG, RESULTS, SHORT, Results
 from jaxgraph_sts.reproduction.sizes import size_section
@@ -74,7 +74,7 @@ def _section(own: ResultsTable) -> Iterator[str]:
 
 
 def _cell(own: ResultsTable, row: str, metric: str) -> str:
-    if not (figure := own.figure(row, metric)):
+    if not (figure := own.estimate(row, metric)):
         return "undefined"
     digits = 4 if metric == "mse" else 2
     text = f"{figure.mean:.{digits}f}" + ("" if math.isnan(figure.spread) else f" ± {figure.spread:.{digits}f}")
@@ -102,7 +102,7 @@ def _plot_figures(tables: Sequence[ResultsTable], path: Path) -> None:
     picture = Picture(figsize=(12, 4.2 * -(-len(tables) // 2)), layout="constrained")
     for place, own in enumerate(tables, 1):
         metric = "accuracy" if own.name in ("snli", "qqp") else "pearson"
-        figures = {row.replace("`", ""): figure for row in own.rows if (figure := own.figure(row, metric))}
+        figures = {row.replace("`", ""): figure for row in own.rows if (figure := own.estimate(row, metric))}
         axes = picture.add_subplot(-(-len(tables) // 2), 2, place, title=TITLES[own.name], xlabel=_METRICS[metric])
         means, spreads = np.array(list(figures.values())).reshape(-1, 2).T
         axes.errorbar(means, list(figures), xerr=np.nan_to_num(spreads), fmt="o", markersize=4)

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from jaxgraph_sts.io.markdown import table
 from jaxgraph_sts.reproduction.claims import TITLES
-from jaxgraph_sts.reproduction.figures import QUOTED, Estimate, ResultsTable
+from jaxgraph_sts.reproduction.estimates import QUOTED, Estimate, ResultsTable
 from jaxgraph_sts.reproduction.plan import SIZE_TABLES, Run
 from jaxgraph_sts.reproduction.runs import Results
 
@@ -36,7 +36,7 @@ def size_section(plan: Sequence[Run], results: Results, plot: Path) -> Iterator[
 def _curves(name: str, plan: Sequence[Run], results: Results) -> Curves:
     tables = [ResultsTable(own, plan, results) for own in SIZE_TABLES[name]]
     return {
-        row: {own.rows[row][0]["pairs"]["train"]: x for own in tables if (x := own.figure(row, "accuracy"))}
+        row: {own.rows[row][0]["pairs"]["train"]: x for own in tables if (x := own.estimate(row, "accuracy"))}
         for row in tables[-1].rows
     }
 

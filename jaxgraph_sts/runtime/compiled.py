@@ -21,7 +21,7 @@ from jaxgraph_sts.runtime.forks import refuse_if_forked
 from jaxgraph_sts.runtime.hardware import Precision, on_cpu, release_freed_memory, resolve_precision, shardings
 
 Module = TypeVar("Module", bound=nnx.Module)
-Batch = TypeVar("Batch")
+Inputs = TypeVar("Inputs")
 Result = TypeVar("Result")
 _IN_FLIGHT = 8
 _LARGEST_CONSTANT = 500_000
@@ -117,7 +117,7 @@ class Compiled(Generic[Module]):
         self._ready: set[tuple] = set()
         self._programs: dict[Callable[..., Any], Any] = {}
 
-    def __call__(self, function: Callable[[Module, Batch], Result], batch: Batch) -> Result:
+    def __call__(self, function: Callable[[Module, Inputs], Result], batch: Inputs) -> Result:
         """Starts `function(module, batch)` on the devices."""
         with _MAKING:
             if function not in self._programs:  # Hashing the graph takes longer than scoring a pair.
@@ -129,7 +129,7 @@ class Compiled(Generic[Module]):
                 )
         return self._programs[function](batch)
 
-    def map(self, function: Callable[[Module, Batch], Result], batches: Iterable[Batch]) -> Iterator[Result]:
+    def map(self, function: Callable[[Module, Inputs], Result], batches: Iterable[Inputs]) -> Iterator[Result]:
         """`function(module, batch)` for each batch in order, as NumPy arrays.
 
         The host prepares and unpacks batches while the devices work on others.
@@ -137,20 +137,20 @@ class Compiled(Generic[Module]):
 
         refuse_if_forked()
 
-        def key_of(batch: Batch) -> tuple:
+        def key_of(batch: Inputs) -> tuple:
             return function, *(x.shape for x in jax.tree.leaves(batch))
 
-        def finished(batch: Batch) -> Result:
+        def finished(batch: Inputs) -> Result:
             return jax.tree.map(np.asarray, self(function, batch))
 
-        def first_of_its_shape(batch: Batch) -> Result:
+        def first_of_its_shape(batch: Inputs) -> Result:
             result = finished(batch)
             if (key := key_of(batch)) not in self._ready:
                 self._ready.add(key)
                 release_freed_memory()
             return result
 
-        def submit(batch: Batch) -> Future[Result]:
+        def submit(batch: Inputs) -> Future[Result]:
             if key_of(batch) in self._ready:
                 return thread_pool().submit(finished, batch)
             compiling.add(future := thread_pool().submit(first_of_its_shape, batch))

@@ -15,11 +15,11 @@ PROBES = 10
 """How many of its nearest cells a vector searches."""
 _SAMPLED_A_CELL, _ROUNDS = 40, 6
 _BLOCK = 1024
-Rows = Int[np.ndarray, " rows"]
+Rows = Int[np.ndarray, " _"]
 
 
 def nearest_earlier(vectors: Float[np.ndarray, "rows width"], count: int) -> Found:
-    """Where a row has too few, the key is `NONE`. The same vectors always give the same result."""
+    """Each row's nearest earlier rows, or `NONE` where it has too few. The same vectors always give the same."""
     keys, cosines = np.full((len(vectors), count), NONE, np.int32), np.full((len(vectors), count), -np.inf, np.float32)
     cells = list(_cells(vectors))
     with progress_bar("finding candidates", "cells", len(cells)) as bar:

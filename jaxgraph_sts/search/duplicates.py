@@ -37,13 +37,24 @@ class Duplicates:
 def deduplicate(
     texts: Iterable[str], matcher: Matcher | None = None, threshold: float | None = None, *, truncate: bool = False
 ) -> Duplicates:
-    """Groups the texts. Each is confirmed against its group's first row, so no chain of near matches joins two.
+    """The groups of texts that say the same.
+
+    Each text is confirmed against its group's first row, so no chain of near matches joins two groups.
 
     Args:
-        texts: An empty one is a group by itself.
+        texts: Any ordered container of strings. An empty one is a group by itself.
         matcher: By default the bundled "fast".
         threshold: The score from which two texts are duplicates; by default the matcher's `search_threshold`.
         truncate: Cut texts past the limit, with a warning.
+
+    Raises:
+        ValueError: If a text or the threshold cannot be used.
+
+    Examples:
+        >>> from jaxgraph_sts import deduplicate
+        >>> found = deduplicate(["Is the shop open?", "Is the shop closed?", "is the shop open"])
+        >>> found.groups.tolist(), found.kept.tolist()
+        ([0, 1, 0], [0, 1])
     """
     rows = checked_texts(texts, "texts", truncate=truncate)
     matcher = Matcher.from_pretrained() if matcher is None else matcher

@@ -21,7 +21,7 @@ def leaders_of(
     scores: Scores,
     threshold: float,
 ) -> Int[np.ndarray, " rows"]:
-    """The closest links go first, band by band, so that a loose match does not take a row from its close one."""
+    """Each row's leader. The closest links go first, so that a loose match does not take a row from its close one."""
     leaders = np.arange(len(candidates), dtype=np.int32)
     for number, (low, high, asked) in enumerate(_BANDS, 1):
         rows, places = np.nonzero((candidates != NONE) & (cosines >= low) & (cosines < high))

@@ -43,7 +43,14 @@ Id = int | str
 
 @dataclass(frozen=True)
 class Hit:
-    """A stored text, with its id, its payload, and its score against the query."""
+    """A stored text that was found.
+
+    Attributes:
+        id: Its id in the index.
+        text: The text as it was added.
+        score: Its score against the query.
+        payload: A copy of what was stored with it, or None.
+    """
 
     id: Id
     text: str
@@ -70,7 +77,25 @@ class _Near(NamedTuple):
 
 
 class Index:
-    """Texts to search, by default with the bundled "fast" matcher. Several threads may share one."""
+    """Stored texts in which to look up new ones. Threads may share it, and it can be pickled.
+
+    Every method raises `ValueError` for input that it cannot use, and then changes nothing.
+
+    Args:
+        matcher: By default the bundled "fast".
+
+    Examples:
+        >>> from jaxgraph_sts import Index
+        >>> index = Index()
+        >>> index.add(["Is the shop open?", "The dog chased the cat."], payloads=[{"answer": "Yes."}, None])
+        [0, 1]
+        >>> index.lookup("is the shop open").payload
+        {'answer': 'Yes.'}
+        >>> index.lookup("The cat chased the dog.") is None
+        True
+        >>> index.search("The cat chased the dog.", top_k=1)[0].id
+        1
+    """
 
     def __init__(self, matcher: Matcher | None = None) -> None:
         self._matcher = Matcher.from_pretrained() if matcher is None else checked_matcher(matcher)
@@ -99,6 +124,7 @@ class Index:
 
     @property
     def matcher(self) -> Matcher:
+        """The model that encodes and scores its texts."""
         return self._matcher
 
     def __len__(self) -> int:
@@ -110,9 +136,12 @@ class Index:
     def add(
         self, texts: Iterable[str], *, ids: Iterable[Id] | None = None, payloads: Iterable[Any] | None = None
     ) -> list[Id]:
-        """Adds all the texts or, on an error, none, and returns their ids.
+        """Adds texts, and returns their ids.
 
-        Ids are strings or whole numbers, and by default count up from 0. Payloads must be fit for JSON.
+        Args:
+            texts: Any ordered container of strings.
+            ids: A new string or whole number for each. By default they count up from 0.
+            payloads: Anything for each that JSON can hold unchanged.
         """
         rows = checked_texts(texts, "texts", truncate=False)
         loads = [None] * len(rows) if payloads is None else _checked_payloads(payloads, len(rows))
@@ -135,7 +164,11 @@ class Index:
         return list(new)
 
     def remove(self, ids: Iterable[Id]) -> None:
-        """Removes all or, if one is not there, none."""
+        """Removes texts.
+
+        Args:
+            ids: Their ids, which must all be in the index.
+        """
         old = _checked_ids(ids)
         with self._writing:
             if unknown := [id for id in old if id not in self]:
@@ -151,17 +184,26 @@ class Index:
             self._renew(stale, self._encodings([self._entries[key].text for key in stale]))
 
     def search(self, query: str, *, top_k: int = 10, task: str | None = None) -> list[Hit]:
-        """The best of the nearest texts by the score of `task`, which is by default the model's first."""
+        """The stored texts that score best against a query, best first, from among the nearest by cosine.
+
+        Args:
+            query: An English text.
+            top_k: How many to give.
+            task: Whose score ranks them. By default it is the model's first.
+        """
         if not (isinstance(top_k, Integral) and top_k >= 0):
             raise InputError(f"top_k must be a whole number from 0, not {top_k!r}")
         count = max(_RERANKED, min(2 * top_k, len(self)))
         return self._ranked(query, self._nearest(query, count), count, top_k, task or self._matcher.tasks[0])
 
     def lookup(self, query: str, *, threshold: float | None = None) -> Hit | None:
-        """The stored text that the matcher confirms as a duplicate, if there is one.
+        """The stored text that the matcher confirms as a duplicate of the query, or None.
 
-        By default the threshold is the matcher's `search_threshold`. Until it is calibrated, a bundled matcher raises
-        that where many stored texts are near the query, and lowers it where few are.
+        Args:
+            query: An English text.
+            threshold: The least score, from 0 to 1. By default it is the matcher's `search_threshold`. Until it is
+                calibrated, a bundled matcher raises that where many stored texts are near the query, and lowers it
+                where few are.
         """
         calibration, (least, least_cosine) = self._engine.bundle.calibration, search_limits(self._matcher, threshold)
         near = self._nearest(query, CROWD)
@@ -179,7 +221,14 @@ class Index:
         return index
 
     def save(self, folder: str | PathLike[str]) -> None:
-        """To a new or empty folder, or over an index, which stays whole until the new one is."""
+        """Saves the index with its matcher.
+
+        Args:
+            folder: A new or empty one, or one that holds an index, which stays whole until the new one is.
+
+        Raises:
+            ValueError: If the folder holds other files, or has been saved to since this index was loaded from it.
+        """
         place = Path(folder).resolve()
         with self._writing:
             self._link()
@@ -189,7 +238,14 @@ class Index:
 
     @classmethod
     def load(cls, folder: str | PathLike[str]) -> "Index":
-        """Opens it with the matcher that it was saved with."""
+        """Opens a saved index, with the matcher that it was saved with.
+
+        Args:
+            folder: One that `save` has written.
+
+        Raises:
+            ValueError: If a file is missing or damaged, or is from a later release.
+        """
         return read_generation(Path(folder) / DESCRIPTION, FORMAT_VERSION, cls._read)
 
     def _nearest(self, query: str, count: int) -> _Near:
@@ -304,7 +360,7 @@ def _save_parses(path: Path, texts: list[Records]) -> None:
 
 
 def _load_parses(path: Path, count: int) -> list[Records]:
-    """They only save time, so an index opens without them, or with those of another layout."""
+    """Each row's stored parse. Parses only save time, so missing ones, or those of another layout, are empty."""
     if path.exists():
         with np.load(path) as stored:
             if (words := stored["words"]).dtype == _UNPARSED.dtype:
@@ -324,7 +380,7 @@ def _checked_ids(ids: Any, count: int | None = None) -> list[Id]:
 
 
 def _checked_payloads(payloads: Any, count: int) -> list[Any]:
-    """Copies, which are as they will be after saving and loading."""
+    """Copies of the payloads, as they will be after saving and loading."""
     copies = []
     for place, payload in enumerate(checked_sequence(payloads, "payloads", count)):
         try:

@@ -14,6 +14,7 @@ Found = tuple[Int[np.ndarray, "queries count"], Float[np.ndarray, "queries count
 
 
 def nearest(keys: Int[np.ndarray, "#queries all"], cosines: Float[np.ndarray, "queries all"], count: int) -> Found:
+    """For each query, the `count` keys with the highest cosines."""
     keys, missing = np.broadcast_to(keys, cosines.shape), max(0, count - cosines.shape[1])
     if missing:
         keys, cosines = (
@@ -95,5 +96,5 @@ class Neighbours:
 
 
 def _quantized(vectors: Float[np.ndarray, "rows width"]) -> Int[np.ndarray, "rows width"]:
-    """Each is stretched to the whole range, which leaves its cosines as they are."""
+    """The vectors in 8 bits, each stretched to the whole range, which leaves its cosines as they are."""
     return np.round(vectors * (127 / np.abs(vectors).max(1, keepdims=True, initial=1e-6))).astype(np.int8)

@@ -8,7 +8,7 @@ from jaxgraph_sts.text.tokenizer import Words
 
 
 class OwnParts:
-    """For a model that does not see past shared text, a text's own part is all of it."""
+    """A collection's texts without their boilerplate. For a model that cannot see past it, they stay whole."""
 
     def __init__(self, matcher: Matcher) -> None:
         self._matcher, self._boilerplate = matcher, Boilerplate()
@@ -18,7 +18,7 @@ class OwnParts:
         return self._each(self._boilerplate.add, texts)
 
     def remove(self, texts: Iterable[tuple[int, str]]) -> set[int]:
-        """As `add`."""
+        """Forgets keys with their texts, and returns the keys whose own part may have changed."""
         return self._each(self._boilerplate.remove, texts)
 
     def words(self, text: str) -> tuple[Words, Words]:

@@ -21,5 +21,5 @@ def search_limits(matcher: Matcher, threshold: float | None) -> tuple[float, flo
 
 
 def crowded_threshold(threshold: float, crowd_cosine: float) -> float:
-    """Among many texts on one topic, a wrong one scores high by chance more often."""
+    """The threshold, raised in a crowded part of an index, where a wrong text more often scores high by chance."""
     return float(expit(logit(threshold) + _LOG_ODDS_A_COSINE * (np.clip(crowd_cosine, _SPARSE, _DENSE) - _USUAL)))

@@ -29,7 +29,7 @@ from jaxgraph_sts.syntax.decoding import decode_brackets, decode_heads, greedy_h
 from jaxgraph_sts.syntax.labels import RELATIONS
 from jaxgraph_sts.syntax.network import ParserConfig, ParserInputs, ParserNetwork
 from jaxgraph_sts.syntax.parse import Parse
-from jaxgraph_sts.text.pieces import Pieces, load_tokenizer, pieces_by_word, save_tokenizer, word_table
+from jaxgraph_sts.text.pieces import Pieces, load_tokenizer, pieces_by_word, rows_by_word, save_tokenizer
 from jaxgraph_sts.text.spelling import plain_spelling, shape_of
 from jaxgraph_sts.text.tokenizer import MAX_WORDS, tokenize
 
@@ -95,7 +95,7 @@ def dependency_arrays(network: ParserNetwork, inputs: Int[Array | np.ndarray, "b
 def word_inputs(pieces: Pieces, words: Iterable[str]) -> Int[np.ndarray, "words 4"]:
     """For each word, a row with the fields of `ParserInputs`."""
     rows = {word: (ids[0], ids[-1], shape_of(plain_spelling(word)), 1) for word, ids in pieces.items()}
-    return word_table(rows, words, 4)
+    return rows_by_word(rows, words, 4)
 
 
 def sentence_inputs(tokenizer: Tokenizer, sentences: Sequence[Sequence[str]]) -> list[Int[np.ndarray, "_ 4"]]:

@@ -86,7 +86,7 @@ def _excerpt(words: Words, other: Words) -> Words:
     return tuple(chain.from_iterable(sentences[place] for place in np.sort(order[:count])))
 
 
-def doubted(verdict: Float[np.ndarray, " 3"], evidence: Words, claim: Words) -> Float[np.ndarray, " 3"]:
+def discounted_verdict(verdict: Float[np.ndarray, " 3"], evidence: Words, claim: Words) -> Float[np.ndarray, " 3"]:
     """The verdict with probability moved from entailment to neutral, the more the evidence lacks the claim's terms."""
     wanted, (contradiction, entailment, neutral) = _terms(claim), verdict.tolist()
     factor = np.exp(-_NEW_TERMS_PENALTY * len(wanted.keys() - _terms(evidence).keys()) / max(len(wanted), 1))

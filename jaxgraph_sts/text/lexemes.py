@@ -12,7 +12,7 @@ import regex
 from jaxtyping import Int
 from tokenizers import Tokenizer
 
-from jaxgraph_sts.text.pieces import Pieces, pieces_by_word, word_table
+from jaxgraph_sts.text.pieces import Pieces, pieces_by_word, rows_by_word
 from jaxgraph_sts.text.spelling import plain_spelling
 
 if TYPE_CHECKING:  # The processes that read text must not load JAX.
@@ -68,7 +68,7 @@ def lexemes_of(tokenizer: Tokenizer, words: Sequence[str], known: Pieces | None 
     distinct, unknown = set(words), tokenizer.token_to_id(tokenizer.model.unk_token)
     pieces = (known or {}) | pieces_by_word(tokenizer, distinct.difference(known or ()))
     rows = {word: (*kept_pieces(word, pieces[word], unknown), identity_of(word)) for word in distinct}
-    table = word_table(rows, words, PIECES + 1)
+    table = rows_by_word(rows, words, PIECES + 1)
     return Lexemes(table[:, :PIECES], table[:, PIECES])
 
 

@@ -46,7 +46,9 @@ def pieces_by_word(tokenizer: Tokenizer, words: Iterable[str]) -> Pieces:
     return pieces | {word: [unknown] for word in others if word not in pieces}
 
 
-def word_table(rows: Mapping[str, tuple[int, ...]], words: Iterable[str], width: int) -> Int[np.ndarray, "words width"]:
+def rows_by_word(
+    rows: Mapping[str, tuple[int, ...]], words: Iterable[str], width: int
+) -> Int[np.ndarray, "words width"]:
     """The words' rows as one array. No Python code runs for a repeated word."""
     places = dict(zip(rows, range(len(rows)), strict=True))
     table = np.array(list(rows.values()), np.int32).reshape(-1, width)

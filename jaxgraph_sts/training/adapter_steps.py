@@ -18,7 +18,7 @@ def trained_adapter(
     rate: optax.Schedule,
     anchor: float,
 ) -> Adapter:
-    """A batch's first texts are in groups. All are held, with the weight `anchor`, to where they were at the start."""
+    """The adapter after training. A batch's first texts are in groups, and `anchor` holds all of them in place."""
 
     def loss(own: Adapter, batch: tuple[Array, Array], key: PRNGKeyArray) -> Float[Array, ""]:
         inputs, groups = batch

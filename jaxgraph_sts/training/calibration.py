@@ -37,8 +37,21 @@ def calibrate(
     It warns when that recall is under 20%, and when too few pairs reach the threshold to show such a precision.
 
     Args:
+        matcher: The model, which stays as it is.
+        pairs: Rows of two texts, which the model has not trained on.
         labels: Whether each pair is a duplicate.
+        precision: The share of accepted pairs that must be duplicates.
         task: Whose score the threshold is for: "duplicate" if the model has it, or "similarity".
+
+    Raises:
+        ValueError: If the labels are all alike, or no threshold reaches the precision.
+
+    Examples:
+        >>> from jaxgraph_sts import Matcher, calibrate
+        >>> pairs = [("Is the shop open?", "is the shop open"), ("Is the shop open?", "Is the shop closed?")]
+        >>> calibrated = calibrate(Matcher.from_pretrained(), pairs * 4, [1, 0] * 4, precision=0.3)
+        >>> (calibrated.predict(pairs, task="duplicate") >= calibrated.threshold).tolist()
+        [True, False]
     """
     from sklearn.metrics import precision_recall_curve
 

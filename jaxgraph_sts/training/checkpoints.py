@@ -17,6 +17,8 @@ SECONDS_BETWEEN = 60
 
 
 class TrainState(NamedTuple):
+    """The weights, the optimiser's state, and the moving average of the weights."""
+
     params: nnx.State
     moments: optax.OptState
     average: nnx.State
@@ -24,7 +26,7 @@ class TrainState(NamedTuple):
 
 @dataclass
 class Progress:
-    """The order of the pairs and the dropout masks follow from the seed and `step`, so neither is stored."""
+    """How far a run has come. The order of the pairs and the dropout masks follow from the seed and `step`."""
 
     step: int = 0
     epoch_loss: float = 0.0
@@ -38,7 +40,7 @@ def has_checkpoint(folder: Path) -> bool:
 
 
 class Checkpoints:
-    """Keeps the latest one. Orbax writes under a temporary name, so a kill leaves the one before it whole."""
+    """A run's latest checkpoint. Orbax writes under a temporary name, so a kill leaves the one before it whole."""
 
     def __init__(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -87,5 +89,5 @@ def _name(path: tuple) -> str:
 
 
 def _packed(arrays: Any) -> dict[str, np.ndarray]:
-    """On the host, so that a checkpoint says nothing of the devices that it came from."""
+    """The arrays by name and on the host, so that a checkpoint says nothing of the devices that it came from."""
     return {_name(path): np.asarray(leaf) for path, leaf in jax.tree.leaves_with_path(arrays)}

@@ -30,7 +30,7 @@ class PackedTexts(NamedTuple):
 
 
 def pack_texts(texts: Sequence[Int[np.ndarray, "_ pieces"]], rows: int, length: int) -> PackedTexts:
-    """Each text goes to the emptiest row, so the last ones may be left out."""
+    """The texts' pieces in rows. Each text goes to the emptiest row, so the last ones may be left out."""
     pieces, text_ids = np.zeros((rows, length, PIECES), np.int32), np.zeros((rows, length), np.int32)
     filled, counts, slots = np.zeros(rows, int), [0] * rows, np.full(len(texts), -1, np.int32)
     for number, text in enumerate(texts):
@@ -53,9 +53,10 @@ class EncoderState(NamedTuple):
 
 
 class EncoderTrainer:
-    """Adam for the layers, and Adagrad for the rows of the table that a batch reads.
+    """Trains the text encoder: `updater` for its layers, and Adagrad for the rows of the table that a batch reads.
 
-    `loss(vectors, present, targets)` gives a batch's loss, where `present` marks the texts that found room.
+    It is apart from `fit`, whose updates would touch the whole table at every step. `loss(vectors, present, targets)`
+    gives a batch's loss, where `present` marks the texts that found room.
     """
 
     def __init__(

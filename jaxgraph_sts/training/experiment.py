@@ -23,7 +23,7 @@ from jaxgraph_sts.inference.bundle import PARSER, Bundle, Calibration, write_bun
 from jaxgraph_sts.io.storage import absolute_if_local
 from jaxgraph_sts.io.weights import Weights, save_weights
 from jaxgraph_sts.models.variant import flag
-from jaxgraph_sts.models.variants import variant_named
+from jaxgraph_sts.models.variants import Model, variant_named
 from jaxgraph_sts.runtime.hardware import Precision
 from jaxgraph_sts.runtime.hosts import all_gather_json, failing_together
 from jaxgraph_sts.syntax.conllu import read_conllu_file
@@ -31,7 +31,7 @@ from jaxgraph_sts.syntax.parser import BUNDLED, Parser
 from jaxgraph_sts.syntax.spacy_parser import SpacyParser
 from jaxgraph_sts.tasks import Task
 from jaxgraph_sts.training import run
-from jaxgraph_sts.training.checkpoints import Checkpoints, has_checkpoint
+from jaxgraph_sts.training.checkpoints import Checkpoints, Progress, has_checkpoint
 from jaxgraph_sts.training.losses import targets_of
 from jaxgraph_sts.training.pairs import Evaluator, TrainingData, fit_pairs
 from jaxgraph_sts.training.report import report
@@ -50,7 +50,17 @@ _DEMONSTRATION = (
 def run_experiment(
     chosen: dict[str, Any], *, out: Path | None = None, data_dir: Path | None = None, resume: bool = False
 ) -> dict[str, Metrics]:
-    """Trains and evaluates with the `chosen` settings. A continued run keeps its own, and `chosen` must agree."""
+    """Trains a model as `experiments/train.py` does, and returns its "dev" and "test" metrics.
+
+    Args:
+        chosen: Settings by name, such as `{"variant": "gcn", "batch_size": 64}`. The rest have their defaults.
+        out: The run's folder. By default it is a new one under `runs`.
+        data_dir: A folder with a subfolder for each data set. Without it, the set is downloaded.
+        resume: Continue the run in `out`. It keeps its own settings, and `chosen` must agree with them.
+
+    Raises:
+        ValueError: If a setting, the data or the folder cannot be used, or the loss diverges.
+    """
     if jax.process_index():
         return _assist(data_dir)
     with ExitStack() as held:
@@ -123,6 +133,7 @@ def _train(settings: Settings, folder: Path, data_dir: Path | None) -> dict[str,
 
 
 def without_test(settings: Settings, data_dir: Path | None) -> tuple[run.RunDescription, TrainingData]:
+    """A run's description and its data, with no test split, for tuning."""
     dataset, encoder, description = _inputs(settings, data_dir)
     dataset = replace(dataset, splits={split: dataset.splits[split] for split in ("train", "dev")})
     return description, _featurized(description, dataset, BUNDLED, encoder)
@@ -163,7 +174,7 @@ def _featurized(description: run.RunDescription, dataset: Dataset, parser: Path,
 
 def _fit(
     description: run.RunDescription, data: TrainingData, weights: Weights, folder: Path | None
-) -> dict[str, Metrics]:
+) -> tuple[Model, Progress]:
     inputs = all_gather_json(
         [description.data_fingerprint, description.encoder_fingerprint, data.buckets.slots.tolist()]
     )
@@ -174,10 +185,11 @@ def _fit(
     with closing(Checkpoints(folder / "checkpoints")) if folder else nullcontext() as checkpoints:
         model, progress = fit_pairs(model, data, dev_evaluator(data, task), settings, checkpoints)
     logger.info("epoch %d did best on dev", progress.best_epoch)
-    return report(folder, model, data, progress)
+    return model, progress
 
 
 def training_data(dataset: Dataset, featurizer: Featurizer, phrases: PhraseNodes) -> TrainingData:
+    """All of a data set's splits with their features and targets."""
     pairs = [pair for split in dataset.splits.values() for pair in split]
     if featurizer.given_trees:
         logger.info(

@@ -49,6 +49,8 @@ _MOST_EVALUATED = 2000
 
 @dataclass(frozen=True)
 class Finetuned:
+    """A fine-tuned matcher, with its metrics on the held-out data before and after."""
+
     matcher: Matcher
     task: str
     trained: int
@@ -69,16 +71,28 @@ def finetune(
     learning_rate: float = LEARNING_RATE,
     seed: int = 0,
 ) -> Matcher:
-    """A new matcher, trained further on at least 20 pairs. A fifth of them is held out, and chooses the epoch.
-
-    In place of pairs and labels it takes at least 20 texts and the group of each, such as its intent. One group is
-    one meaning, and the task is "duplicate".
+    """A new matcher, trained further on labelled pairs or on texts in groups. A fifth of them is held out.
 
     Args:
-        labels: Numbers; 0 and 1, no and yes, or false and true; or the names of the NLI classes. For texts, the
-            names or numbers of their groups.
+        matcher: The model to start from, which stays as it is.
+        pairs: At least 20 rows of two texts. Or at least 20 single texts, which train the task "duplicate".
+        labels: Numbers; 0 and 1, no and yes, or false and true; or the names of the NLI classes. For single texts, the
+            name or number of each one's group, such as its intent. One group is one meaning.
         task: By default it follows from the labels.
         scale: The lowest and highest similarity, unless they are 0 and 1.
+        epochs: Passes over the data. With pairs, the epoch that does best on the held-out ones is kept.
+        learning_rate: The highest rate.
+        seed: Of the order of the data, and of dropout.
+
+    Raises:
+        ValueError: If there is too little data, a text has over 256 words, or a label cannot be used.
+
+    Examples:
+        >>> from jaxgraph_sts import Matcher, finetune
+        >>> pairs = [(f"Where is order {n}?", f"{verb} order {n}.") for n in range(15) for verb in ("Track", "Cancel")]
+        >>> tuned = finetune(Matcher.from_pretrained(), pairs, ["yes", "no"] * 15, epochs=1)
+        >>> tuned.predict(pairs, task="duplicate").shape
+        (30,)
     """
     checked_matcher(matcher)
     options = {"epochs": epochs, "learning_rate": learning_rate, "seed": seed}
@@ -98,6 +112,7 @@ def finetune_on_pairs(
     name: str,
     options: dict[str, Any],
 ) -> Finetuned:
+    """`finetune` for checked pairs, their labels as numbers, and the name of their task."""
     engine = matcher.engine
     task, bundle = engine.task(name), engine.bundle
     settings = _settings(engine, options)
@@ -126,7 +141,10 @@ def finetune_on_pairs(
 def finetune_on_groups(
     matcher: Matcher, texts: Sequence[str], groups: Int[np.ndarray, " texts"], options: dict[str, Any]
 ) -> Finetuned:
-    """A first run without the held-out texts gives the figures and the score's scale. The result learns from all."""
+    """`finetune` for checked texts and the numbers of their groups.
+
+    A first run without the held-out texts gives the metrics and the score's scale. The result learns from all.
+    """
     engine = matcher.engine
     name, settings = engine.task("duplicate").name, _settings(engine, options)
     for place, text in enumerate(texts):
@@ -171,7 +189,7 @@ def _settings(engine: Engine, options: dict[str, Any]) -> Settings:
 
 
 def _calibration_after(before: Calibration, trained: str) -> Calibration:
-    """A threshold lapses when its score is trained, and when a user's duplicates are. So does a learned scaling."""
+    """The calibration that holds once a task is trained. A threshold lapses with its score, or with duplicates."""
     if trained not in ("duplicate", before.task):
         return before
     if (before.task, before.threshold) != (Calibration.task, Calibration.threshold):

@@ -37,7 +37,7 @@ _ROW_LENGTH = 64
 def with_adapted_encoder(
     engine: TwoStageEngine, texts: Sequence[Words], groups: Int[np.ndarray, " texts"], settings: Settings
 ) -> TwoStage:
-    """Trains the table of meanings, the text encoder and any adapter. Groups are numbered from 0."""
+    """The model with its word table, text encoder and any adapter trained on groups, which count from 0."""
     rng, model = np.random.default_rng(settings.seed), nnx.clone(engine.model)
     others = sorted({a for path in TRAINING_FILES for a, _, _ in written_pairs(path)})
     texts = [*texts, *(engine.words(others[row]) for row in rng.permutation(len(others))[:_MOST_REHEARSED])]
@@ -71,14 +71,14 @@ def with_adapted_encoder(
 def with_duplicate_scale(
     engine: TwoStageEngine, pairs: Sequence[tuple[Words, Words]], same: Float[np.ndarray, " pairs"]
 ) -> TwoStage:
-    """Fitted to pairs that the encoder has not learned. Both labels weigh the same."""
+    """The model with its duplicate score fitted to pairs that the encoder has not learned. Both labels weigh alike."""
     targets = np.stack([(1 - same) / (1 - same).sum(), same / same.sum()], axis=1, dtype=np.float32)
     names = "duplicate", "duplicate_check"
     return with_fitted_scales(engine.model, names, *engine.stages(pairs), {"duplicate": targets})
 
 
 def _own_vectors(engine: TwoStageEngine, texts: Sequence[Words]) -> Float[np.ndarray, "texts width"]:
-    """The text encoder's, without any transformer's share."""
+    """The text encoder's vectors, without any transformer's share."""
     alone = nnx.clone(engine.model)
     alone.adapter, alone.config = None, replace(alone.config, encoder_width=0, encoder_share=0.0)
     return FirstStage(alone, None, "float32")(tokenize_texts(engine.table, texts), np.arange(len(texts)))
@@ -87,7 +87,7 @@ def _own_vectors(engine: TwoStageEngine, texts: Sequence[Words]) -> Float[np.nda
 def _batches(
     groups: Int[np.ndarray, " grouped"], count: int, rng: np.random.Generator
 ) -> Iterator[tuple[Int[np.ndarray, " texts"], Int[np.ndarray, " in_groups"]]]:
-    """Without end: a batch's rows among `count`, and the groups of its first rows."""
+    """An endless stream of batches: the rows among `count`, and the groups of the first of them."""
     members = np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1])
     each, wanted = max(_FROM_A_GROUP, math.ceil(_GROUPED / len(members))), min(_GROUPED, len(groups))
     while True:

@@ -15,7 +15,7 @@ _BLOCK = 512
 
 
 def group_numbers(groups: Any, texts: Sequence[str]) -> Int[np.ndarray, " texts"]:
-    """From 0, in the order of their first texts."""
+    """Each text's group as a number from 0, in the order of the groups' first texts."""
     numbers: dict[Any, int] = {}
     given = checked_sequence(groups, "groups", len(texts))
     for place, group in enumerate(given):
@@ -38,7 +38,7 @@ def distinct_rows(texts: Sequence[str], groups: Int[np.ndarray, " texts"]) -> li
 
 
 def held_out(groups: Int[np.ndarray, " texts"], share: float, seed: int) -> Bool[np.ndarray, " texts"]:
-    """About that share of the texts, and never a group's last."""
+    """A mask of about that share of the texts, which never takes a group's last."""
     order, held = np.random.default_rng(seed).permutation(len(groups)), np.zeros(len(groups), bool)
     spare = np.delete(order, np.unique(groups[order], return_index=True)[1])
     held[spare[: max(2, int(share * len(groups)))]] = True

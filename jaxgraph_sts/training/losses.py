@@ -42,6 +42,7 @@ def sparse_targets(labels: Real[np.ndarray, " pairs"], task: Task) -> Float[np.n
 
 
 def entailment_of(pair: Pair, task: Task) -> int:
+    """The pair's NLI class: its own, or one that stands in for its score."""
     if pair.entailment is not None:
         return pair.entailment
     place = (pair.label - task.values[0]) / (task.values[-1] - task.values[0])
@@ -49,7 +50,7 @@ def entailment_of(pair: Pair, task: Task) -> int:
 
 
 def targets_of(pairs: Sequence[Pair], task: Task) -> Targets:
-    """Entailment trains the NP pair and the VP pair, contradiction the VP pair, and neutral neither."""
+    """The pairs' targets. Entailment trains the NP pair and the VP pair, contradiction the VP pair, neutral neither."""
     entailments = np.array([entailment_of(pair, task) for pair in pairs])
     trained = np.stack([entailments == ENTAILMENT, entailments != NEUTRAL], axis=1)
     return Targets(
@@ -65,6 +66,7 @@ def kl_loss(logits: Float[Array, "*pairs values"], targets: Float[Array, "*pairs
 
 
 def phrase_loss(outputs: Outputs, targets: Targets) -> Float[Array, "pairs 2"]:
+    """The loss on each pair's NP pair and VP pair. It is zero for a model or a pair without them."""
     if outputs.phrase_logits is None or outputs.phrase_links is None:
         return jnp.zeros(outputs.sentences.shape[:2])
     return kl_loss(outputs.phrase_logits, jnp.asarray(targets.phrases)) * outputs.phrase_links
@@ -80,7 +82,7 @@ def contrastive_loss(
 
 
 def batch_loss(outputs: Outputs, targets: Targets, settings: LossSettings) -> Float[Array, ""]:
-    """Divided by all the rows, so that a pair in a part-filled batch weighs as much as any other."""
+    """The sum of a batch's losses over all its rows' count, so that a pair weighs the same in a part-filled batch."""
     losses = settings.phrase_weight * phrase_loss(outputs, targets).sum(1)
     for name, target in targets.pair.items():
         losses += kl_loss(outputs.logits[name], jnp.asarray(target))

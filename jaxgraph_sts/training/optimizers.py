@@ -28,6 +28,7 @@ def _penalized_adam(settings: OptimizerSettings, steps_per_epoch: int) -> optax.
 
 
 def warmup_linear_decay(steps: int, peak: float) -> optax.Schedule:
+    """A learning rate that rises to `peak` in up to 100 steps, and falls in a straight line to zero."""
     warmup = min(100, steps // 2)
     return optax.join_schedules(
         [optax.linear_schedule(0, peak, warmup), optax.linear_schedule(peak, 0, steps - warmup)], [warmup]

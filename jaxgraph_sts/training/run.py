@@ -95,7 +95,7 @@ def parser_for(folder: Path) -> Path:
 
 
 def keep_parser(folder: Path) -> None:
-    """A run has its own parser, so that it does not change when the bundled one does."""
+    """Copies the bundled parser into the run, so that the run does not change when that one does."""
     if not (folder / PARSER).exists():
         partial = folder / f".partial-{PARSER}"
         shutil.copytree(BUNDLED, partial, dirs_exist_ok=True, copy_function=shutil.copyfile)

@@ -78,7 +78,7 @@ def _search(chosen: dict[str, Any], space: Space, out: Path, trials: int, data_d
 
 
 def _next(space: Space, done: list[dict[str, Any]], seed: int) -> dict[str, Any]:
-    """From the finished trials and the seed alone, so that a stop changes nothing."""
+    """The next trial's settings. They follow from the finished trials and the seed, so a stop changes nothing."""
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     sampler = optuna.samplers.TPESampler(n_startup_trials=_RANDOM_TRIALS, seed=(1000 * seed + len(done)) % 2**32)
     study = optuna.create_study(direction="maximize", sampler=sampler)

@@ -32,7 +32,7 @@ _SIZES = {
 
 def _bert_tokenizer() -> Tokenizer:
     """The parser has BERT's vocabulary, so nothing need be downloaded."""
-    return Tokenizer.from_file(str(files("jaxgraph_sts") / "syntax" / "english" / "tokenizer.json"))
+    return Tokenizer.from_file(str(files("jaxgraph_sts") / "assets" / "parser" / "tokenizer.json"))
 
 
 class TorchBert(Embedder):

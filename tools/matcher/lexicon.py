@@ -15,7 +15,7 @@ from jaxgraph_sts.text.edits import one_edit_away, within_edits
 from jaxgraph_sts.text.lexicon import LEXICON_PATH
 from tools.matcher.broad import Row, rows_of
 
-VOCABULARY = LEXICON_PATH.parent.parent / "syntax" / "english" / "tokenizer.json"
+VOCABULARY = LEXICON_PATH.parent / "parser" / "tokenizer.json"
 # Not bitext, whose typos are made on purpose, nor typos_toefl, which is kept for measuring.
 COUNTED = {
     "unlabelled/*": ("text",),

@@ -45,7 +45,7 @@ class ResultsTable:
             if run.table == name and run.name in results["runs"]:
                 self.rows.setdefault(run.row, []).append(results["runs"][run.name])
 
-    def figure(self, row: str, metric: str) -> Estimate | None:
+    def estimate(self, row: str, metric: str) -> Estimate | None:
         """A row's test metric over its seeds, times 100 but for the mean squared error. None if it was not measured."""
         runs = self.rows.get(row, [])
         values = [run["test"].get(metric) for run in runs]
