@@ -97,6 +97,7 @@ def test_a_run_continues_from_its_checkpoint():
     assert main(["--out", "rgcn", "--resume", "--data-dir", "data"]) == 0
     assert_same_weights("rgcn/model.safetensors", FIXTURES / "rgcn" / "model.safetensors")
     assert read("rgcn/history.json") == read(FIXTURES / "rgcn" / "history.json")
+    assert read("rgcn/matcher.json")["variant"] == "rgcn"
 
 
 def test_a_search_keeps_its_trials(capsys):

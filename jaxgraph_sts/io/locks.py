@@ -35,13 +35,13 @@ def folder_lock(folder: Path, *, if_busy: str | None = None) -> Iterator[None]:
         lock = FileLock(folder / LOCK).acquire(timeout=0 if if_busy else -1)
     except Timeout:
         raise InputError(if_busy) from None
-    try:
-        with lock:
-            _held.add(holder)
+    with lock:
+        _held.add(holder)
+        try:
             yield
-    finally:
-        _held.discard(holder)
-        with suppress(OSError):
-            if not contents(folder):
-                (folder / LOCK).unlink(missing_ok=True)
-                folder.rmdir() if is_new else None
+        finally:
+            _held.discard(holder)
+            with suppress(OSError):  # While it is still held, so that no other process has begun to use it.
+                if not contents(folder):
+                    (folder / LOCK).unlink(missing_ok=True)
+                    folder.rmdir() if is_new else None
