@@ -193,3 +193,15 @@ main(sys.argv[1:])"""
     assert not (tmp_path / "out").exists() and main(command) == 0
     assert (source / "model.safetensors").read_bytes() == (FIXTURES / "matcher/model.safetensors").read_bytes()
     assert np.isfinite(Matcher.from_pretrained(tmp_path / "out").predict([("dog 1", "cat 2")])).all()
+
+
+def test_one_who_waits_for_a_lock_goes_on_when_its_holder_fails(tmp_path):
+    def write():
+        with folder_lock(tmp_path / "new"):
+            (tmp_path / "new" / "file").touch()
+
+    with ThreadPoolExecutor() as pool:
+        with pytest.raises(TimeoutError), folder_lock(tmp_path / "new"):
+            (waiting := pool.submit(write)).result(0.2)
+        waiting.result(60)
+    assert (tmp_path / "new" / "file").exists()

@@ -236,6 +236,7 @@ def test_a_header_under_a_wide_title_is_found_by_its_flag(read):
     content = "Exported,by,Ana,today\nid,text\n1,Why?\n"
     with pytest.raises(InputError, match="--header-line"):
         read("a.csv", content, text_column())
+    assert needed(read("a.csv", content, text_column("text"))) == [["Why?"]]
     assert needed(read("a.csv", content, text_column(), header_line=2)) == [["Why?"]]
 
 
@@ -343,3 +344,42 @@ def test_csv_on_a_windows_console_has_single_line_endings(read, monkeypatch):
     monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(content := io.BytesIO(), newline="\r\n", write_through=True))
     write(read("a.csv", "a,b\nx,y\n"), None)
     assert content.getvalue() == b"a,b,score\r\nx,y,0.5\r\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "texts"),
+    [
+        ("a.csv", "Questions from our support desk\nNo.,Question\n1,Why?", ["Why?"]),
+        ("a.txt", "Our export\nquestion\tAnswered?\nWhy?\tno", ["Why?"]),
+        ("a.csv", "Export of all our tickets\nquestion,notes\nWhy?,\nWho?,", ["Why?", "Who?"]),
+        ("a.csv", "Export of all our tickets\nid,question\n", []),
+        ("a.csv", "Export of all our tickets\nquestion\nWhy?", ["Why?"]),
+        ("a.csv", "Questions\nid,question,What is the answer?\n1,Why?,So", ["Why?"]),
+        ("a.csv", "Export\nid, question, 2024\n1,Why?,3", ["Why?"]),
+        ("a.xlsx", workbook([["Our export"], ["question", "notes"], ["Why?"], ["Who?"]]), ["Why?", "Who?"]),
+        ("a.tsv", "text\nHow?\nQuestion, urgent\nHi, where?", ["How?", "Question, urgent", "Hi, where?"]),
+        ("a.csv", "text\nQuestion, urgent\nHi, where?", ["Question, urgent", "Hi, where?"]),
+        ("a.txt", "Where is it?\nHi, question\nThanks, good.", ["Where is it?", "Hi, question", "Thanks, good."]),
+        ("a.txt", "Question, how do I cancel?\nHi, where?", ["Question, how do I cancel?", "Hi, where?"]),
+        ("a.tsv", 'id\ttext\tnote\n1\t"A dog\n2\tHe is 6"\tn', ['"A dog', 'He is 6"']),
+        ("a.tsv", 'id\ttext\tnote\n1\t"def f():\n\treturn 1"', ["def f():\n\treturn 1"]),
+        ("a.tsv", 'id\ttext\tnote\n1\t"a\nb"\tn', ["a\nb"]),
+        ("a.xlsx", workbook([["text"], ["img_x1080_final"]]), ["img_x1080_final"]),
+    ],
+    ids=lambda value: value[:25] if isinstance(value, str) else "",
+)
+def test_titles_and_texts_are_told_apart(read, name, content, texts):
+    assert needed(read(name, content, text_column())) == [[text] for text in texts]
+
+
+@pytest.mark.parametrize(
+    ("content", "need"),
+    [
+        (",feedback,type\nT-1,Refund status,Question\nT-2,It crashes.,Bug", text_column()),
+        ("1,Where is my order?,Question\n2,The app crashes.,Bug", text_column()),
+        ("Support tickets of last May, exported today\ntext1,text2\nA dog runs.,A cat runs.", pair_columns()),
+    ],
+)
+def test_a_header_in_doubt_is_refused_with_the_flags_that_settle_it(read, content, need):
+    with pytest.raises(InputError, match=f"{need.flag}.*--header-line"):
+        read("a.csv", content, need)

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Real
 
 from jaxgraph_sts.evaluation.metrics import selection_metric
 from jaxgraph_sts.tasks import Task
@@ -17,8 +17,8 @@ def plot_run(
     path: Path,
     history: list[dict[str, Any]],
     best_epoch: int,
-    predicted: Float[np.ndarray, " pairs"],
-    gold: Float[np.ndarray, " pairs"],
+    predicted: Real[np.ndarray, " pairs"],
+    gold: Real[np.ndarray, " pairs"],
     task: Task,
 ) -> None:
     from matplotlib.figure import Figure

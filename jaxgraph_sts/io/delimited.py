@@ -4,7 +4,7 @@ import csv
 import logging
 import re
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from jaxgraph_sts.errors import InputError
@@ -16,7 +16,8 @@ SEPARATORS = "\t,;|"
 QUOTES = ("csv", "text")
 Lines = Iterable[tuple[int, str]]
 NumberedRows = Iterator[tuple[int, list]]
-_TWO_WAYS = "%s: lines %d to %d are read as rows with stray quotes. If the quotes enclose one cell, give --quotes csv"
+_TWO_WAYS = "%s: lines %d to %d are read as with --quotes %s, and could be read as with --quotes %s"
+_READINGS = ("text", "csv")
 _QUOTED_CELL = '"(?:[^"]|"")*+"'
 _ALL_QUOTED = re.compile(rf"{_QUOTED_CELL}(?:\t{_QUOTED_CELL})*+[\r\n]*")
 
@@ -26,7 +27,7 @@ class MalformedRowError(InputError):
 
 
 def delimited_rows(
-    path: Path, lines: Lines, separator: str, width: int | None = None, quotes: str | None = None
+    path: Path, lines: Lines, separator: str, widths: tuple[int, int] | None = None, quotes: str | None = None
 ) -> NumberedRows:
     """Each row's cells, with the number of its first line.
 
@@ -34,12 +35,13 @@ def delimited_rows(
         path: For messages.
         lines: Numbered, and with their endings.
         separator: One of `SEPARATORS`.
-        width: The number of columns, or None while the header is still sought.
+        widths: The fewest cells that a row may have and the number of columns, or None while the header is sought.
         quotes: "csv" if they enclose cells, and "text" if they are ordinary characters. Programs differ on that between
             tabs, so there the default is whichever gives a whole row.
     """
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
     source, again, taken = iter(lines), deque[tuple[int, str]](), list[tuple[int, str]]()
+    least, width = widths or (MAX_LINE, 0)
     either_way, warned = separator == "\t" and not quotes, False
 
     def feed() -> Iterator[str]:
@@ -58,36 +60,24 @@ def delimited_rows(
                     raise MalformedRowError(f"{path}, line {number}: {_cause(error, len(taken))}") from None
                 quoted = []
             own = [line for _, line in taken]
-            if (
-                quoted
-                and either_way
-                and not (len(quoted) >= max(width or 0, 2) and _ALL_QUOTED.fullmatch("".join(own)))
-            ):
-                if not _fits(quoted, len(own), width):
+            if quoted and either_way and not (len(quoted) >= max(width, 2) and _ALL_QUOTED.fullmatch("".join(own))):
+                # Wrong quotes swallow the tabs of other cells.
+                swallows = any("\t" in cell for cell in quoted if len(own) == 1 or "\n" in cell or "\r" in cell)
+                if len(own) == 1 or not width:
+                    quoted = [] if swallows and not 0 < width <= len(quoted) else quoted
+                elif len(quoted) < least or any(quoted[width:]):
                     quoted = []
-                elif len(own) > 1 and _are_rows(own, width):
-                    if not warned and width:
-                        logger.warning(_TWO_WAYS, path, number, taken[-1][0])
-                    quoted, warned = [], True
+                elif (swallows or width == 1) and all(x.count("\t") + 1 >= least for x in own if x.strip()):
+                    indented = any(line.startswith("\t") and line.strip() for line in own[1:])
+                    if not warned:
+                        logger.warning(_TWO_WAYS, path, number, taken[-1][0], *_READINGS[:: -1 if indented else 1])
+                    quoted, warned = quoted if indented else [], True
             cells = quoted or cells
             again.extendleft(() if quoted else reversed(taken[1:]))
         taken.clear()
         if width == 1 and any(cells[1:]):
             cells = [first.rstrip("\r\n")]  # With one column, a comma needs no quotes.
         yield number, cells
-
-
-def _fits(cells: list[str], lines: int, width: int | None) -> bool:
-    """Whether the cells that quotes give make a row. Wrong ones swallow the tabs of other cells."""
-    if lines == 1 or width is None:
-        return len(cells) >= (width or MAX_LINE) or not any("\t" in cell for cell in cells)
-    return len(cells) >= width and not any(cells[width:])
-
-
-def _are_rows(lines: Sequence[str], width: int | None) -> bool:
-    """Whether each line would be a whole row. One that starts with a tab is rather an indented line of a cell."""
-    whole = all(line.count("\t") + 1 >= (width or MAX_LINE) for line in lines if line.strip())
-    return whole and not any(line.startswith("\t") and line.strip() for line in lines[1:])
 
 
 def _cause(error: csv.Error, lines: int) -> str:

@@ -1,6 +1,7 @@
 """Which row of a table is its header, and which mark separates its cells."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
+from itertools import dropwhile
 from typing import Any
 
 from jaxgraph_sts.io.columns import ColumnSpec
@@ -8,6 +9,7 @@ from jaxgraph_sts.io.columns import ColumnSpec
 HEADER_WITHIN = 20
 """The filled rows that are looked at."""
 _SENTENCE_WORDS = 4
+_STOPS = (".", "?", "!")
 
 
 def filled(cells: Iterable[Any]) -> int:
@@ -22,26 +24,47 @@ def names_in(cells: Iterable[Any]) -> list[str]:
 
 def is_sentence(cell: str) -> bool:
     """Whether a cell reads more like a text than like a column's name."""
-    return len(cell.split()) >= _SENTENCE_WORDS or cell.endswith((".", "?", "!"))
+    return len(cell.split()) >= _SENTENCE_WORDS or cell.endswith(_STOPS)
 
 
-def header_among(rows: Sequence[list[Any]], texts: ColumnSpec) -> int | None:
-    """The place of the header among a table's first filled rows, or None if none names the column of the texts.
+def trimmed(cells: list[Any]) -> list[str]:
+    """A row's cells as names, without the empty ones at its end."""
+    return [*dropwhile(lambda name: not name, names_in(cells)[::-1])][::-1]
 
-    It is the first row, unless that is a title. Rows are a title when each fills fewer cells than a row below them
-    which names the texts, and most rows under that one fill several cells too. Unless a flag named the column, such a
-    header must also hold no sentence and no number, which would show that it is data.
+
+def header_among(rows: Sequence[list[Any]], texts: ColumnSpec, prose: Container[int] = ()) -> int | None:
+    """The place of the header among a table's first filled rows, or None if they show none.
+
+    It is the first row that names the texts, if only a title stands above it. `prose` has the places of the rows in
+    which a space follows a separator, as it follows a sentence's comma.
     """
-    counts = [*map(filled, rows)]
-    for place in range(1, len(rows)):
-        below, names = counts[place + 1 :], names_in(rows[place])
-        if counts[place] <= max(counts[:place]) or 2 * sum(count > 1 for count in below) < max(len(below), 1):
-            continue
-        is_data = not texts.chosen and any(is_sentence(name) or name.replace(".", "").isdigit() for name in names)
-        if (
-            not is_data
-            and (max(counts[:place]) == 1 or not texts.is_named_in(names_in(rows[0])))
-            and texts.is_named_in(names)
-        ):
+    naming = [place for place, row in enumerate(rows) if texts.is_named_in(names_in(row))]
+    naming = [place for place in naming if not _is_data(names_in(rows[place]), texts, place in prose)]
+    first_names = 0 in naming
+    for place in naming[first_names:]:
+        if _is_under_title(rows, place, first_names, place in prose):
             return place
-    return 0 if rows and texts.is_named_in(names_in(rows[0])) else None
+        if texts.chosen and not first_names and not any(_is_value(name) for name in names_in(rows[place])):
+            return place
+    return 0 if first_names else None
+
+
+def _is_value(cell: str) -> bool:
+    return is_sentence(cell) or cell.isdigit()
+
+
+def _is_data(names: list[str], texts: ColumnSpec, is_prose: bool) -> bool:
+    """Whether a row that holds a usual name is data all the same."""
+    return not texts.chosen and any(map(is_sentence, names)) and (is_prose or any(map(str.isdigit, names)))
+
+
+def _is_under_title(rows: Sequence[list[Any]], place: int, first_names: bool, is_prose: bool) -> bool:
+    """Whether the rows above `place` are a title, and not the start of a column of texts."""
+    above, names, below = [*map(trimmed, rows[:place])], trimmed(rows[place]), rows[place + 1 :]
+    ends_sentence = any(row[-1].endswith(_STOPS) for row in above)
+    if len(names) == 1:
+        return place == 1 == len(above[0]) and " " in above[0][0] and not (first_names or ends_sentence)
+    if max(map(len, above)) >= len(names) or (first_names and (place > 1 or len(above[0]) > 1)):
+        return False
+    doubts, wide = first_names + ends_sentence + is_prose, sum(len(row) > 1 for row in below)
+    return 2 * wide >= len(below) if doubts == 0 else doubts == 1 and 0 < wide == len(below)

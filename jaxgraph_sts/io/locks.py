@@ -30,11 +30,14 @@ def folder_lock(folder: Path, *, if_busy: str | None = None) -> Iterator[None]:
         return
     check_writable(folder)
     is_new = not folder.exists()
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(folder / LOCK).acquire(timeout=0 if if_busy else -1)
-    except Timeout:
-        raise InputError(if_busy) from None
+    lock = None
+    while lock is None:
+        try:
+            with suppress(FileNotFoundError):  # The holder before has failed, and removed the folder.
+                folder.mkdir(parents=True, exist_ok=True)
+                lock = FileLock(folder / LOCK).acquire(timeout=0 if if_busy else -1)
+        except Timeout:
+            raise InputError(if_busy) from None
     with lock:
         _held.add(holder)
         try:

@@ -1,6 +1,7 @@
 """The rows of an xlsx file."""
 
 import logging
+import re
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -12,6 +13,8 @@ from jaxgraph_sts.io.delimited import NumberedRows
 from jaxgraph_sts.io.files import seekable
 
 logger = logging.getLogger(__name__)
+
+_CONTROL_ESCAPE = re.compile("(?<!_x005F)_x(00[01][0-9A-Fa-f])_")
 
 
 class Formula(str):
@@ -67,9 +70,8 @@ def _rows(sheet: Any, with_formulas: Any) -> NumberedRows:
 
 
 def _unescaped(value: Any) -> Any:
-    """Excel writes a carriage return, for one, as _x000D_."""
-    from openpyxl.utils.escape import unescape
+    """The cell with its control characters, which Excel writes as _x000D_ and the like.
 
-    if isinstance(value, str) and "_x" in value:
-        return unescape(value).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-    return value
+    Any other such run was typed, since openpyxl has already removed the escape in front of it.
+    """
+    return _CONTROL_ESCAPE.sub(lambda match: chr(int(match[1], 16)), value) if isinstance(value, str) else value

@@ -2,11 +2,11 @@
 
 import logging
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass
-from itertools import chain, dropwhile, islice, tee
+from itertools import chain, dropwhile, islice, takewhile, tee
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,7 +14,7 @@ from jaxgraph_sts.errors import InputError, error_location
 from jaxgraph_sts.io.columns import ColumnSpec
 from jaxgraph_sts.io.delimited import SEPARATORS, Lines, MalformedRowError, NumberedRows, delimited_rows
 from jaxgraph_sts.io.files import MAX_LINE, format_suffix, read_lines
-from jaxgraph_sts.io.headers import HEADER_WITHIN, filled, header_among, is_sentence, names_in
+from jaxgraph_sts.io.headers import HEADER_WITHIN, filled, header_among, is_sentence, names_in, trimmed
 from jaxgraph_sts.io.json_records import MAX_ARRAY, NumberedRecords, array_records, line_records
 from jaxgraph_sts.io.parquet import parquet_rows
 from jaxgraph_sts.io.spreadsheets import Formula, sheet_rows
@@ -25,6 +25,9 @@ FORMATS = ("csv", "tsv", "jsonl", "parquet", "xlsx", "lines")
 _BY_SUFFIX = {name: name for name in FORMATS} | {"tab": "tsv", "ndjson": "jsonl", "json": "jsonl", "xlsm": "xlsx"}
 _STARTS_JSON = re.compile(r'\s*(?:\[\s*\{\s*|\{)"')
 _RECORDS_FOR_NAMES = 1000
+_HEADER_FLAGS = "If the header is further down, give --header-line; if there is none, --no-header"
+Opening = list[tuple[int, list[Any]]]
+"""A table's first filled rows, with their numbers."""
 
 
 class Row(NamedTuple):
@@ -98,10 +101,21 @@ def _delimited(path: Path, kind: str | None, source: Lines, needs: Sequence[Colu
     headers = {
         mark: (place, *rows[place])
         for mark, rows in openings.items()
-        if kind != "lines" and (place := _header([cells for _, cells in rows], needs[0], options)) is not None
+        if kind != "lines" and (place := _header(rows, needs[0], options, _prose(copy(lines), mark, rows))) is not None
     }
-    # Of the marks under which a header names the texts, the one that gives it most cells.
-    mark = max(headers, key=lambda mark: (filled(headers[mark][2]), len(headers[mark][2])), default="")
+
+    def merit(mark: str) -> tuple[bool, int, bool, int, int]:
+        """A header of several cells is best, then an early one, then one that the file's ending suggests."""
+        _, number, cells = headers[mark]
+        return (
+            filled(cells) > 1,
+            -number,
+            filled(cells) > 1 and bool(kind) and mark == marks[0],
+            filled(cells),
+            len(cells),
+        )
+
+    mark = max(headers, key=merit, default="")
     is_lines = (
         kind is None and not (needs[0].chosen or options.header_line) and (not mark or len(headers[mark][2]) == 1)
     )
@@ -112,14 +126,11 @@ def _delimited(path: Path, kind: str | None, source: Lines, needs: Sequence[Colu
         place, number, cells = headers[mark]
         _note_title(place, number)
         last = number + sum(len(re.findall(r"\r\n?|\n", cell)) for cell in cells)
-        body = _body(
-            path,
-            (x for x in lines if x[0] > last),
-            mark,
-            len(_trimmed(cells)) if filled(cells) > 1 else len(cells),
-            options.quotes,
+        names, where = trimmed(cells), f"{path}, line {number}"
+        widths = max(_places(where, names, needs)) + 1, len(names) if len(names) > 1 else len(cells)
+        return _under_header(
+            path, where, names, _body(path, (x for x in lines if x[0] > last), mark, widths, options.quotes), needs
         )
-        return _under_header(path, f"{path}, line {number}", _trimmed(cells), body, needs)
 
     def fit(mark: str) -> tuple[bool, bool]:
         widths = [len(cells) for _, cells in openings[mark]] or [1]
@@ -127,19 +138,19 @@ def _delimited(path: Path, kind: str | None, source: Lines, needs: Sequence[Colu
 
     mark = max(marks, key=fit)
     width = len(openings[mark][0][1]) if any(fit(mark)) else 1
-    return _without_header(path, _body(path, lines, mark, width, options.quotes), needs, options)
+    return _without_header(path, _body(path, lines, mark, (width, width), options.quotes), needs, options)
 
 
-def _body(path: Path, lines: Lines, mark: str, width: int, quotes: str | None) -> NumberedRows:
+def _body(path: Path, lines: Lines, mark: str, widths: tuple[int, int], quotes: str | None) -> NumberedRows:
     try:
-        yield from delimited_rows(path, lines, mark, width, quotes)
+        yield from delimited_rows(path, lines, mark, widths, quotes)
     except MalformedRowError as error:
         raise InputError(f"{error}. If quotes are ordinary characters in this file, give --quotes text") from None
 
 
-def _opening(path: Path, lines: Lines, mark: str, options: ReadOptions) -> list[tuple[int, list[str]]]:
+def _opening(path: Path, lines: Lines, mark: str, options: ReadOptions) -> Opening:
     """The first filled rows, as far as they are well formed under this separator."""
-    rows: list[tuple[int, list[str]]] = []
+    rows: Opening = []
     with suppress(MalformedRowError):
         for row in islice(
             (x for x in delimited_rows(path, lines, mark, None, options.quotes) if filled(x[1])), HEADER_WITHIN
@@ -148,31 +159,34 @@ def _opening(path: Path, lines: Lines, mark: str, options: ReadOptions) -> list[
     return rows
 
 
-def _header(rows: Sequence[list[Any]], texts: ColumnSpec, options: ReadOptions) -> int | None:
-    return header_among(rows[:1] if options.header_line else rows, texts) if options.header else None
+def _prose(lines: Lines, mark: str, rows: Opening) -> set[int]:
+    """The places of the rows in whose first line a space follows the separator."""
+    opening = takewhile(lambda line: bool(rows) and line[0] <= rows[-1][0], lines)
+    spaced = {number for number, line in opening if mark in ",;" and f"{mark} " in line}
+    return {place for place, (number, _) in enumerate(rows) if number in spaced}
+
+
+def _header(rows: Opening, texts: ColumnSpec, options: ReadOptions, prose: Container[int] = ()) -> int | None:
+    if options.header_line:
+        return 0 if rows and texts.is_named_in(names_in(rows[0][1])) else None
+    return header_among([cells for _, cells in rows], texts, prose) if options.header else None
 
 
 def _workbook(path: Path, needs: Sequence[ColumnSpec], options: ReadOptions) -> Table:
     rows = (row for row in sheet_rows(path, options.sheet) if row[0] >= (options.header_line or 0) and filled(row[1]))
     if not (opening := list(islice(rows, HEADER_WITHIN))):
         raise InputError(f"{path} is empty")
-    if (place := _header([cells for _, cells in opening], needs[0], options)) is None:
+    width = max(len(cells) for _, cells in opening)  # A sheet leaves out the empty cells at a row's end.
+    if (place := _header([(n, x + [None] * (width - len(x))) for n, x in opening], needs[0], options)) is None:
         return _without_header(path, chain(opening, rows), needs, options, "row")
     number, cells = opening[place]
     _note_title(place, number)
-    return _under_header(
-        path, f"{path}, row {number}", _trimmed(cells), chain(opening[place + 1 :], rows), needs, "row"
-    )
+    return _under_header(path, f"{path}, row {number}", trimmed(cells), chain(opening[place + 1 :], rows), needs, "row")
 
 
 def _note_title(above: int, line: int) -> None:
     if above:
         logger.warning("the header is on line %d, and what stands above it is left out", line)
-
-
-def _trimmed(cells: list[Any]) -> list[str]:
-    """A header's names, without the empty ones at its end."""
-    return [*dropwhile(lambda name: not name, names_in(cells)[::-1])][::-1]
 
 
 def _places(where: str, names: Sequence[str], needs: Sequence[ColumnSpec]) -> tuple[int, ...]:
@@ -191,23 +205,24 @@ def _without_header(
     path: Path, rows: NumberedRows, needs: Sequence[ColumnSpec], options: ReadOptions, unit: str = "line"
 ) -> Table:
     """A table whose columns go by number. Unless a flag says so, only a first row of sentences shows it is data."""
-    first = next(rows)
-    cells, wanted = names_in(first[1]), sum(need.count for need in needs)
+    opening = list(islice(rows, HEADER_WITHIN))
+    cells, wanted = names_in(opening[0][1]), sum(need.count for need in needs)
     is_data = any(map(is_sentence, cells)) and len(cells) == wanted and not any(need.chosen for need in needs)
-    if options.header and (options.header_line or not is_data):
+    has_names = (names_in(row) for _, row in opening if len(row) > 1 and not any(map(is_sentence, names_in(row))))
+    if options.header and (options.header_line or not is_data or any(map(needs[0].is_named_in, has_names))):
+        where = f"{path}, {unit} {opening[0][0]}"
         try:
-            _places(f"{path}, {unit} {first[0]}", cells, needs)
+            _places(where, cells, needs)
         except InputError as error:
-            raise InputError(
-                f"{error}. If the header is further down, give --header-line; if there is none, --no-header"
-            ) from None
+            raise InputError(f"{error}. {_HEADER_FLAGS}") from None
+        raise InputError(f"{where}: this looks like data. If it is the header, give {needs[0].flag}. {_HEADER_FLAGS}")
     names, places = [str(number + 1) for number in range(len(cells))], list[int]()
     with error_location(str(path)):
         for need in needs:
             places += need.places(names) if need.chosen else range(len(places), len(places) + need.count)
         if max(places) >= len(names):
             raise InputError(f"{wanted} columns are needed, and the first row has {len(names)}")
-    return Table(path, names, tuple(places), _rows(path, chain([first], rows), names, places, unit), unit)
+    return Table(path, names, tuple(places), _rows(path, chain(opening, rows), names, places, unit), unit)
 
 
 def _rows(path: Path, rows: NumberedRows, names: list[str], places: Sequence[int], unit: str = "line") -> Iterator[Row]:

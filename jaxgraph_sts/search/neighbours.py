@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float, Int
 
+from jaxgraph_sts.errors import InputError
+
 EXACT_UP_TO = 20_000
 # Readers wait while so many are linked.
 _LINKED_AT_ONCE = 64
@@ -40,8 +42,8 @@ class Neighbours:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _graph=None)
-        if state["_graph"]:
-            self.open_graph(state["_graph"])
+        if state["_graph"] and not self.open_graph(state["_graph"]):
+            raise InputError("this release of usearch cannot read the pickled index: use Index.save and Index.load")
 
     def add(self, keys: Int[np.ndarray, " new"], vectors: Float[np.ndarray, "new width"]) -> None:
         self._keys, self._vectors = np.append(self._keys, keys), np.concatenate([self._vectors, vectors])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import jax
 import numpy as np
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray, Real
 from scipy.special import softmax
 
 from jaxgraph_sts.datasets.pairs import Pair
@@ -54,7 +54,7 @@ class TrainingData:
         known = [text["vectors"][text["tags"] != UNIVERSAL_TAGS.index("PUNCT")].any(1) for text in texts]
         return float(np.concatenate(known).mean())
 
-    def labels(self, split: str) -> Float[np.ndarray, " pairs"]:
+    def labels(self, split: str) -> Real[np.ndarray, " pairs"]:
         return np.array([self.pairs[index].label for index in self.splits[split]])
 
 
