@@ -18,6 +18,7 @@ from hypothesis import settings
 from jaxtyping import install_import_hook
 
 import tests.shapes  # noqa: F401  The hook finds it by name.
+from jaxgraph_sts.cli.process import collect_garbage_rarely
 
 # Every module with shape annotations has them checked on each call. A checker's frames would misdirect these warnings.
 WARNING_MODULES = ("inputs", "matcher", "calibration")
@@ -27,6 +28,7 @@ CHECKED = [".".join(x.relative_to(ROOT).with_suffix("").parts) for x in ANNOTATE
 install_import_hook(
     [name for name in CHECKED if ".text." not in name], "tests.shapes.checked"
 )  # Those run for each word.
+collect_garbage_rarely()
 jax.config.update("jax_numpy_rank_promotion", "raise")
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
@@ -112,3 +114,10 @@ def compilations():
     jax.monitoring.register_event_duration_secs_listener(listen)
     yield seen
     jax.monitoring.unregister_event_duration_listener(listen)
+
+
+def pytest_collection_modifyitems(items):
+    """The files that take longest go first, so that neither worker is left to finish one alone."""
+    slow = "commands devices training adapting benchmark matcher fast_path models storage index research".split()
+    places = {f"test_{name}": place for place, name in enumerate(slow)}
+    items.sort(key=lambda item: places.get(item.path.stem, len(slow)))

@@ -55,17 +55,13 @@ def test_a_gpus_parts_run_offline_with_few_packages(tmp_path):
     environment["JAX_COMPILATION_CACHE_DIR"] = str(cache_folder() / "compiled")  # It spares most of the compiling.
     environment["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.3"
     options = "--pairs 3 --rounds 1 --variants ws --batch-size 2 --models fast --parts".split()
-    command = [
-        sys.executable,
-        "-m",
-        "tools.benchmark",
-        "--out",
-        tmp_path,
-        *options,
-        *ACCELERATOR_PARTS,
-        "--peers",
-        INT8,
-    ]
+    # Only the throughput's systems get processes of their own here, since each has to import and trace anew.
+    code = """
+from concurrent.futures import ThreadPoolExecutor
+from tools.benchmark import __main__, timing
+timing.own_process = lambda checkout: ThreadPoolExecutor(1)
+raise SystemExit(__main__.main())"""
+    command = [sys.executable, "-c", code, "--out", tmp_path, *options, *ACCELERATOR_PARTS, "--peers", INT8]
     done = subprocess.run(command, cwd=Path(__file__).parents[1], env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     results = json.loads((tmp_path / "results.json").read_text())

@@ -50,6 +50,9 @@ def test_attention_is_equations_3_to_5(block):
     h_i, h_j, e_ij, linked = (x[0] for x in block)
     receivers, senders = (jnp.append(x, 3) for x in np.nonzero(linked))  # The last edge is padding.
     assert_allclose(layer(h_i, h_j, e_ij[senders], senders, receivers), [*expected, np.zeros(12)], atol=1e-5)
+    forms = (lambda own: own.dense(*block), lambda own: own(h_i, h_j, e_ij[senders], senders, receivers))
+    gradients = [nnx.jit(nnx.grad(lambda own, form=form: jnp.sin(form(own)).sum()))(layer) for form in forms]
+    jax.tree.map(lambda dense, over_edges: assert_allclose(dense, over_edges, atol=1e-4), *gradients)
 
 
 def test_a_step_adds_a_residual_and_a_feed_forward_block(block):
@@ -58,9 +61,11 @@ def test_a_step_adds_a_residual_and_a_feed_forward_block(block):
     assert_allclose(layer(block[0], layer.attention.dense(*block), block[3].any(2))[0], expected, atol=1e-5)
 
 
-def test_dense_blocks_give_the_logits_and_gradients_of_the_edges():
+def test_dense_blocks_give_the_logits_of_the_edges():
     network = model_of("npvp", feedback=True, phrase_layers=3)
-    assert_same_in_both_forms(network, network, batch_of((DOG, MAN), (ORDER, NOUN), rows=3, layers=3))
+    assert_same_in_both_forms(
+        network, network, batch_of((DOG, MAN), (ORDER, NOUN), rows=3, layers=3), lambda loss: loss
+    )
 
 
 def test_each_word_is_compared_with_what_it_attends_to_in_the_other_sentence():

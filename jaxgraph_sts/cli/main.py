@@ -7,7 +7,6 @@ from pathlib import Path
 
 from jaxgraph_sts.cli import bulk, labelled, searching
 from jaxgraph_sts.cli.arguments import TASKS, add_model
-from jaxgraph_sts.cli.process import collect_garbage_rarely
 from jaxgraph_sts.cli.reporting import run_command
 
 
@@ -85,5 +84,4 @@ def main(argv: Sequence[str] | None = None) -> int:
     parse.set_defaults(command=_parse)
 
     options = arguments.parse_args(argv)
-    collect_garbage_rarely()
     return run_command(lambda: options.command(options))

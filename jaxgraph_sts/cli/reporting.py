@@ -7,7 +7,7 @@ import sys
 import warnings
 from collections.abc import Callable
 
-from jaxgraph_sts.cli.process import take_gpu_memory_as_needed
+from jaxgraph_sts.cli.process import collect_garbage_rarely, take_gpu_memory_as_needed
 from jaxgraph_sts.errors import InputError
 
 
@@ -18,6 +18,7 @@ def _show_warning(message: Warning | str, *where: object, **more: object) -> Non
 
 def run_command(command: Callable[[], None]) -> int:
     """Runs a command with its logging set up, and returns the exit status."""
+    collect_garbage_rarely()
     take_gpu_memory_as_needed()
     logger = logging.getLogger("jaxgraph_sts")
     handler = logging.StreamHandler()

@@ -89,8 +89,8 @@ def finetune(
 
     Examples:
         >>> from jaxgraph_sts import Matcher, finetune
-        >>> pairs = [(f"Where is order {n}?", f"{verb} order {n}.") for n in range(15) for verb in ("Track", "Cancel")]
-        >>> tuned = finetune(Matcher.from_pretrained(), pairs, ["yes", "no"] * 15, epochs=1)
+        >>> pairs = [(f"Where is order {n}?", f"{do} order {n}.") for n in range(1, 16) for do in ("Track", "Cancel")]
+        >>> tuned = finetune(Matcher.from_pretrained(), pairs, ["yes", "no"] * 15)
         >>> tuned.predict(pairs, task="duplicate").shape
         (30,)
     """
