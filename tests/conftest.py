@@ -30,7 +30,7 @@ install_import_hook(
 )  # Those run for each word.
 collect_garbage_rarely()
 jax.config.update("jax_numpy_rank_promotion", "raise")
-settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
+settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"

@@ -54,7 +54,7 @@ def test_a_gpus_parts_run_offline_with_few_packages(tmp_path):
     environment |= {"PYTHONPATH": str(tmp_path), "HF_HOME": str(tmp_path), "HF_ENDPOINT": f"http://{loopback()}"}
     environment["JAX_COMPILATION_CACHE_DIR"] = str(cache_folder() / "compiled")  # It spares most of the compiling.
     environment["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.3"
-    options = "--pairs 3 --rounds 1 --variants ws --batch-size 2 --models fast --parts".split()
+    options = "--pairs 3 --rounds 1 --variants mean --batch-size 2 --models fast --parts".split()
     # Only the throughput's systems get processes of their own here, since each has to import and trace anew.
     code = """
 from concurrent.futures import ThreadPoolExecutor

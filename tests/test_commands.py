@@ -10,10 +10,12 @@ import sys
 from pathlib import Path
 
 import pytest
+from flax import nnx
 
 from jaxgraph_sts import Index, finetune
 from jaxgraph_sts.cli.main import main
 from jaxgraph_sts.inference import rows
+from jaxgraph_sts.training import finetuning
 from tests.builders import run_examples
 
 WALKTHROUGH = Path(__file__).parents[1] / "docs" / "walkthrough.md"
@@ -29,7 +31,10 @@ def column(path, name):
     return [row[name] for row in csv.DictReader(Path(path).read_text().splitlines())]
 
 
-def test_the_walkthrough(capsys):
+def test_the_walkthrough(capsys, monkeypatch):
+    """With no training steps, which take a minute to compile, and which test_adapting.py covers."""
+    monkeypatch.setattr(finetuning, "fit_pairs", lambda model, *_: (model, None))
+    monkeypatch.setattr(finetuning, "with_adapted_encoder", lambda engine, *_: nnx.clone(engine.model))
     for language, block in re.findall(r"```(\w+)\n(.*?)```", WALKTHROUGH.read_text(), re.DOTALL):
         if language == "python":
             exec(block, {})

@@ -116,9 +116,11 @@ def test_fine_tuning_works_on_three_devices():
     code = f"""
 from jaxgraph_sts import Matcher, finetune
 pairs = [(f"dog {{n}}", f"cat {{n}}") for n in range(20)]
-print(finetune(Matcher.from_pretrained({str(FIXTURES / "matcher")!r}), pairs, [0, 1] * 10, epochs=1).threshold)
+print(finetune(Matcher.from_pretrained("rgcn"), pairs, [0, 1] * 10, task="similarity", epochs=1).threshold)
 """
-    done = subprocess.run([sys.executable, "-c", code], env=os.environ | THREE_DEVICES, capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-c", code], cwd=FIXTURES, env=os.environ | THREE_DEVICES, capture_output=True, text=True
+    )
     assert done.stdout == "0.5\n", done.stderr
 
 
@@ -160,7 +162,8 @@ def test_the_parser_lowers_for_cuda():
 
 
 def test_the_bundled_check_lowers_for_cuda_with_its_parser_and_no_loop(fast):
-    program = jax.jit(lambda words: fast.engine.checker._compiled(second_stage, words))
+    compiled = fast.engine.checker._compiled
+    program = jax.jit(lambda words: compiled(second_stage, words))
     text = jax.export.export(program, platforms=["cuda"])(np.ones((1, 2, 8, FIELDS), np.int32)).mlir_module()
     assert "stablehlo.dot_general" in text and "stablehlo.while" not in text
 
