@@ -99,5 +99,5 @@ def test_a_difference_within_the_spread_is_no_difference(tmp_path):
     assert "| `cp` beats `ws` | SICK, MiniLM | +5.00 ± 1.41 | holds |" in page
     assert "| `npvp` (BERT-base, SNLI first) | 3 | 86.10 ± 1.00 [87.73] |" in page
     assert "-40.00 ± 1.17 | fails |" in page
-    assert "| SNLI | 5,000 pairs | 20,000 pairs | 70,000 pairs |" in page and (tmp_path / "sizes.png").exists()
-    assert "| `ws` (MiniLM) | 80.00 ± 0.80 | 80.00 ± 0.80 | 80.00 ± 0.80 |" in page
+    assert "| SNLI | 20,000 pairs | 70,000 pairs |" in page and (tmp_path / "sizes.png").exists()
+    assert "| `ws` (MiniLM) | 80.00 ± 0.80 | 80.00 ± 0.80 |" in page

@@ -12,8 +12,7 @@ BASELINES = ("mean", "weighted", "lstm", "bilstm")
 GRAPHS = ("gcn", "rgcn", "gmn")
 SEEDS = (0, 1, 2)
 CAP = 20_000
-SMALL_CAP = 5000
-SIZE_TABLES = {"snli": ("snli_small", "snli", "snli_all"), "qqp": ("qqp_small", "qqp", "qqp_all")}
+SIZE_TABLES = {"snli": ("snli", "snli_all"), "qqp": ("qqp", "qqp_all")}
 """For each set, its tables from the fewest training pairs to the most."""
 PROTOCOL, MINILM, BERT, WORD2VEC = "BERT-base, SNLI first", "MiniLM", "BERT-base", "word2vec"
 PRUNED, FEEDBACK = "MiniLM, pruned phrases", "MiniLM, feedback"
@@ -86,16 +85,16 @@ def full_plan(word2vec: str, bert: str) -> list[Run]:
         *first,
         *_duplicates(features),
         *later_seeds,
-        *_other_sizes(capped_runs),
+        *_on_all_pairs(capped_runs),
         *_departures(snli["npvp", MINILM]),
     ]
 
 
-def _other_sizes(capped: list[Run]) -> Iterator[Run]:
-    """The runs over MiniLM once more, on all the training pairs and on fewer."""
-    chosen = [run for run in capped if run.setup in (MINILM, MATCHED_MINILM) and run.name != "snli-bert-minilm-0"]
-    for place, limit in ((-1, 0), (0, SMALL_CAP)):
-        yield from (Run(SIZE_TABLES[x.table][place], x.setup, x.settings | {"limit": limit}) for x in chosen)
+def _on_all_pairs(capped: list[Run]) -> Iterator[Run]:
+    """The runs over MiniLM once more, for three epochs on all the training pairs."""
+    for run in capped:
+        if run.setup in (MINILM, MATCHED_MINILM) and run.name != "snli-bert-minilm-0":
+            yield Run(SIZE_TABLES[run.table][-1], run.setup, run.settings | {"limit": 0, "epochs": 3})
 
 
 def _departures(capped: Run) -> Iterator[Run]:
