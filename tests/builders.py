@@ -66,16 +66,6 @@ def randomized(module):
     return module
 
 
-def assert_same_in_both_forms(model, part, batch, transform=nnx.value_and_grad):
-    """`part` is the module whose attribute `dense` chooses between blocks and edges."""
-    found = []
-    for part.dense in (True, False):
-        both = transform(lambda own: jax.numpy.sin(*own(batch).logits.values())[:-1].sum())
-        found.append(jax.tree.leaves(nnx.jit(both)(model)))
-    for dense, over_edges in zip(*found, strict=True):
-        np.testing.assert_allclose(dense, over_edges, atol=1e-5 + 1e-3 * np.abs(dense).max(), equal_nan=False)
-
-
 def run_examples(documented):
     """Runs the examples in an object's own docstring, and returns how many there were."""
     names = dict(vars(sys.modules[documented.__module__]))

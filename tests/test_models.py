@@ -17,7 +17,7 @@ from jaxgraph_sts.syntax.arrays import CHAIN
 from jaxgraph_sts.syntax.penn import from_penn
 from jaxgraph_sts.tasks import NLI, ONE_TO_FIVE, ZERO_TO_FIVE
 from tests import reference
-from tests.builders import DOG, MAN, NOUN, ORDER, assert_same_in_both_forms, batch_of, model_of, randomized, trees
+from tests.builders import DOG, MAN, NOUN, ORDER, batch_of, model_of, randomized, trees
 
 ROOMY = Layout(word_slots=12, phrase_slots=24)
 model = cache(model_of)
@@ -63,9 +63,10 @@ def test_a_step_adds_a_residual_and_a_feed_forward_block(block):
 
 def test_dense_blocks_give_the_logits_of_the_edges():
     network = model_of("npvp", feedback=True, phrase_layers=3)
-    assert_same_in_both_forms(
-        network, network, batch_of((DOG, MAN), (ORDER, NOUN), rows=3, layers=3), lambda loss: loss
-    )
+    batch, found = batch_of((DOG, MAN), (ORDER, NOUN), rows=3, layers=3), []
+    for network.dense in (True, False):
+        found.append(run(network, batch).logits["similarity"])
+    assert_allclose(*found, atol=1e-4, equal_nan=False)
 
 
 def test_each_word_is_compared_with_what_it_attends_to_in_the_other_sentence():

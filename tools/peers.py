@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float, Int
 from tokenizers import Tokenizer
 
-from tools.revisions import REVISIONS
+from tools.revisions import revision_of
 
 
 class Embedder:
@@ -56,10 +56,10 @@ class Int8MiniLm(Embedder):
         from onnxruntime import InferenceSession
 
         self._session = InferenceSession(
-            hf_hub_download(self.NAME, "onnx/model_quantized.onnx", revision=REVISIONS[self.NAME])
+            hf_hub_download(self.NAME, "onnx/model_quantized.onnx", revision=revision_of(self.NAME))
         )
         self.tokenizer = Tokenizer.from_file(
-            hf_hub_download(self.NAME, "tokenizer.json", revision=REVISIONS[self.NAME])
+            hf_hub_download(self.NAME, "tokenizer.json", revision=revision_of(self.NAME))
         )
         self.tokenizer.no_padding()
         self.tokenizer.enable_truncation(256)
@@ -93,7 +93,7 @@ class NliCrossEncoder:
     def __init__(self) -> None:
         from sentence_transformers import CrossEncoder
 
-        self._model = CrossEncoder(self.NAME, revision=REVISIONS[self.NAME], device="cpu")
+        self._model = CrossEncoder(self.NAME, revision=revision_of(self.NAME), device="cpu")
 
     def predict(self, pairs: Sequence[tuple[str, str]], *, task: str) -> Float[np.ndarray, "pairs ..."]:
         """As `Matcher.predict`. The duplicate score is the mean probability of entailment in both directions."""

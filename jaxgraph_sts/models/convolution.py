@@ -1,7 +1,4 @@
-"""The graph layers of Ladin, Korel and Holeňa (2025).
-
-Each is written over edges, as the paper has it. Its method `dense` gives the same from adjacency matrices.
-"""
+"""The graph layers of Ladin, Korel and Holeňa (2025), over the edges of `dependency_graphs`."""
 
 import jax
 import jax.numpy as jnp
@@ -9,9 +6,8 @@ import jraph
 from flax import nnx
 from jaxtyping import Array, Float
 
-from jaxgraph_sts.graphs.dependency import EDGE_TYPE_COUNT, WordEdges
-from jaxgraph_sts.graphs.schema import PADDING
-from jaxgraph_sts.nn.layers import MASKED_LOGIT, Dense
+from jaxgraph_sts.graphs.dependency import EDGE_TYPE_COUNT
+from jaxgraph_sts.nn.layers import Dense
 from jaxgraph_sts.nn.typed import BasisDense, TypedDense
 from jaxgraph_sts.syntax.labels import UNIVERSAL_TAGS
 
@@ -35,11 +31,6 @@ class GraphConvolution(nnx.Module):
         scale = _degrees(graphs)[:, None] ** -0.5
         messages = (scale * self.w(graphs.nodes.vectors))[graphs.senders]
         return scale * jraph.segment_sum(messages, graphs.receivers, len(scale)) + self.b[...][None]
-
-    def dense(self, x: Float[Array, "texts words inputs"], edges: WordEdges) -> Float[Array, "texts words outputs"]:
-        linked = edges.types != PADDING
-        scale = jnp.maximum(linked.sum(2), 1) ** -0.5
-        return (scale[:, :, None] * linked * scale[:, None, :]) @ self.w(x) + self.b[...][None, None]
 
 
 class RelationalConvolution(nnx.Module):
@@ -67,10 +58,3 @@ class RelationalConvolution(nnx.Module):
         sent = self.w(graphs.nodes.vectors, graphs.nodes.types)
         messages = self.attention(graphs, sent)[:, None] * sent[graphs.senders]
         return jraph.segment_sum(messages, graphs.receivers, len(sent)) / _degrees(graphs)[:, None]
-
-    def dense(self, x: Float[Array, "texts words inputs"], edges: WordEdges) -> Float[Array, "texts words outputs"]:
-        sent, linked, types = self.w(x, edges.tags), edges.types != PADDING, jnp.maximum(edges.types, 0)
-        from_senders = jnp.take_along_axis(self.a_src(sent), types.swapaxes(1, 2), 2).swapaxes(1, 2)
-        scores = jax.nn.leaky_relu(from_senders + jnp.take_along_axis(self.a_dst(x), types, 2), ATTENTION_SLOPE)
-        alpha = jax.nn.softmax(jnp.where(linked, scores / self.temperature, MASKED_LOGIT)) * linked
-        return (alpha / jnp.maximum(linked.sum(2, keepdims=True), 1)) @ sent

@@ -9,7 +9,7 @@ import jraph
 from flax import nnx
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from jaxgraph_sts.graphs.dependency import WordEdges, word_edges
+from jaxgraph_sts.graphs.dependency import WordEdges
 from jaxgraph_sts.graphs.schema import PADDING, with_vectors
 from jaxgraph_sts.models.convolution import GraphConvolution, RelationalConvolution
 from jaxgraph_sts.nn.layers import Dense, embed_ids, pair_dropout, split_key, weighted_mean
@@ -77,14 +77,12 @@ class GraphReader(nnx.Module):
     ) -> None:
         self.layers = nnx.List([layer(*sizes) for sizes in pairwise(widths)])
         self.dropout = dropout
-        self.dense = True
 
     def __call__(self, graphs: jraph.GraphsTuple, key: PRNGKeyArray | None) -> TextVectors:
-        blocks = word_edges(graphs)
-        h = graphs.nodes.vectors.reshape(*blocks.tags.shape, -1)
-        keys = split_key(key, len(self.layers) - 1)
-        for number, layer in enumerate(self.layers):
-            if number:
-                h = pair_dropout(jax.nn.leaky_relu(h), self.dropout, keys[number - 1])
-            h = layer.dense(h, blocks) if self.dense else layer(with_vectors(graphs, h)).reshape(*h.shape[:2], -1)
-        return weighted_mean(h, (blocks.tags != PADDING).astype(h.dtype))
+        is_word = (graphs.nodes.types != PADDING).reshape(len(graphs.n_node), -1)
+        first, *rest = self.layers
+        h = first(graphs).reshape(*is_word.shape, -1)
+        for layer, layer_key in zip(rest, split_key(key, len(rest)), strict=True):
+            h = layer(with_vectors(graphs, pair_dropout(jax.nn.leaky_relu(h), self.dropout, layer_key)))
+            h = h.reshape(*is_word.shape, -1)
+        return weighted_mean(h, is_word.astype(h.dtype))

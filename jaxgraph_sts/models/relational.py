@@ -1,7 +1,10 @@
 """One round of messages inside a text, along each kind of edge in both directions."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
+import jraph
 from flax import nnx
 from jaxtyping import Array, Float, PRNGKeyArray
 
@@ -34,13 +37,16 @@ class RelationalLayer(nnx.Module):
     ) -> Float[Array, "texts words width"]:
         x = jnp.where(graph.is_word[..., None], self.norm(h), 0)
         others = jnp.arange(h.shape[1])[None, None, :]
-        arcs = ((graph.heads[..., None] == others) & (others != others.swapaxes(1, 2))).astype(x.dtype)
+        has_head = (graph.heads != others[0])[..., None]
         beside = x + self.neighbours[0][None, None] * shifted(x, -1) + self.neighbours[1][None, None] * shifted(x, 1)
-        above = embed_ids(self.down, graph.relations) * (arcs @ x)
+        above = (
+            embed_ids(self.down, graph.relations) * has_head * jax.vmap(lambda own, heads: own[heads])(x, graph.heads)
+        )
         if self.phrases is not None:
             members = (graph.phrase_starts[..., None] <= others) & (others < graph.phrase_ends[..., None])
             phrase_nodes = (members / jnp.maximum(members.sum(2, keepdims=True), 1)) @ x
             above += embed_ids(self.phrases, graph.phrase_labels) * phrase_nodes
-        below = arcs.swapaxes(1, 2) @ (embed_ids(self.up, graph.relations) * x)
+        upward = embed_ids(self.up, graph.relations) * has_head * x
+        below = jax.vmap(partial(jraph.segment_sum, num_segments=h.shape[1]))(upward, graph.heads)
         hidden = jax.nn.relu(self.expand(jnp.concatenate([beside, above, below], axis=2)))
         return h + self.contract(dropout(hidden, rate, key, shared_axis=1))

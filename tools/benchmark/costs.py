@@ -6,6 +6,8 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -17,13 +19,13 @@ from tools.benchmark.throughput import forget
 from tools.benchmark.timing import apart, checkouts, peak_megabytes, seconds_of, warm_seconds
 from tools.benchmark.transformer_peers import MINILM
 from tools.benchmark.workloads import Pairs, Workload, numbered
-from tools.revisions import REVISIONS
+from tools.revisions import revision_of
 
 _COMPARE = "from jaxgraph_sts.cli.main import main; raise SystemExit(main())"
 _SCRIPT = f"""
 import sys
 from sentence_transformers import SentenceTransformer
-model = SentenceTransformer({MINILM!r}, revision={REVISIONS[MINILM]!r}, local_files_only=True)
+model = SentenceTransformer({MINILM!r}, revision=sys.argv.pop(1), local_files_only=True)
 a, b = model.encode(sys.argv[1:], normalize_embeddings=True)
 print(a @ b)
 """
@@ -43,12 +45,16 @@ def _stubbed(pairs: Pairs, workers: str) -> float:
     import jax
 
     from jaxgraph_sts import Matcher
-    from jaxgraph_sts.runtime.compiled import Compiled
+
+    # Release 0.1.0, which may be the baseline, has it under nn.
+    Compiled = import_module(
+        f"jaxgraph_sts.{'runtime' if find_spec('jaxgraph_sts.runtime') else 'nn'}.compiled"
+    ).Compiled
 
     os.environ["JAXGRAPH_STS_WORKERS"] = workers
     results, real = {}, Compiled.map
 
-    def replayed(compiled: Compiled, function: Callable[..., Any], batches: Iterable[Any]) -> Iterator[Any]:
+    def replayed(compiled: Any, function: Callable[..., Any], batches: Iterable[Any]) -> Iterator[Any]:
         for batch in batches:
             if (key := (function, *(x.shape for x in jax.tree.leaves(batch)))) not in results:
                 (found,) = real(compiled, function, [batch])
@@ -89,7 +95,7 @@ def start_up(workload: Workload, rounds: int) -> dict[str, float]:
             line = [sys.executable, "-c", *arguments, *workload.pairs[0]]
             return partial(subprocess.run, line, env=environment, check=True, capture_output=True)
 
-        ours, theirs = command(_COMPARE, "compare"), command(_SCRIPT)
+        ours, theirs = command(_COMPARE, "compare"), command(_SCRIPT, str(revision_of(MINILM)))
         figures = {"first compare": seconds_of(ours), "later compare": warm_seconds(ours, rounds)}
         with _if_it_runs("sentence-transformers"):
             figures["sentence-transformers script"] = warm_seconds(theirs, rounds)

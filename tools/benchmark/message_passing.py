@@ -1,4 +1,4 @@
-"""Times the papers' layers over edges and as dense blocks: python -m tools.benchmark.message_passing"""
+"""Times HGAT-CP over edges and as dense blocks: python -m tools.benchmark.message_passing"""
 
 from collections.abc import Iterator
 from functools import partial
@@ -16,7 +16,7 @@ from jaxgraph_sts.research import pair_batch
 from jaxgraph_sts.training.settings import Settings
 from tools.benchmark.timing import machine, seconds_of
 
-_PAIRS, _ROUNDS = 64, 21
+_PAIRS, _ROUNDS = 64, 11
 
 
 def _milliseconds(model: Model, batch: PairBatch) -> list[float]:
@@ -24,7 +24,7 @@ def _milliseconds(model: Model, batch: PairBatch) -> list[float]:
     programs = []
     for transform in (lambda loss: loss, jax.grad):
         for dense in (False, True):
-            getattr(model, "reader", model).dense = dense
+            model.dense = dense
             graph, params, fixed = nnx.split(model, nnx.Param, ...)
 
             def loss(params: nnx.State, fixed: nnx.State, batch: PairBatch, graph: nnx.GraphDef = graph) -> jax.Array:
@@ -38,7 +38,7 @@ def _milliseconds(model: Model, batch: PairBatch) -> list[float]:
 def _rows() -> Iterator[list[str]]:
     dataset = load_dataset("sample")
     pairs = [(pair.a.text, pair.b.text) for pair in dataset.splits["train"][:_PAIRS]]
-    for name in ("gcn", "rgcn", "npvp"):
+    for name in ("npvp",):
         variant = VARIANTS[name]
         config = variant.config(tasks=(dataset.task,), encoder_width=384, **Settings.of({"variant": name}).model)
         batch = pair_batch(pairs, features="static", phrases=config.phrase_nodes)

@@ -14,7 +14,7 @@ from tokenizers import Tokenizer
 from tools.benchmark.timing import warm_seconds
 from tools.benchmark.workloads import Pairs
 from tools.peers import Embedder
-from tools.revisions import REVISIONS
+from tools.revisions import revision_of
 
 BERT_BASE = "google-bert/bert-base-uncased"
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
@@ -43,7 +43,7 @@ class TorchBert(Embedder):
         from transformers import BertConfig, BertModel
 
         model = (
-            BertModel.from_pretrained(name, revision=REVISIONS.get(name))
+            BertModel.from_pretrained(name, revision=revision_of(name))
             if trained
             else BertModel(BertConfig(**_SIZES[name]))
         )
@@ -67,7 +67,7 @@ class SentenceTransformers(Embedder):
         from sentence_transformers import CrossEncoder, SentenceTransformer
 
         self._reads_pairs = name in _CROSS_ENCODERS
-        self.model = (CrossEncoder if self._reads_pairs else SentenceTransformer)(name, revision=REVISIONS.get(name))
+        self.model = (CrossEncoder if self._reads_pairs else SentenceTransformer)(name, revision=revision_of(name))
 
     def encode(self, texts: Sequence[str]) -> Float[np.ndarray, "texts width"]:
         return self.model.encode(list(texts), batch_size=self.batch, normalize_embeddings=True)

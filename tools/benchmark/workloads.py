@@ -3,10 +3,9 @@
 import random
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-
-from jaxgraph_sts.datasets.catalog import load_dataset
 
 Pairs = list[tuple[str, str]]
 SETS = {"stsb": (1379, 8000), "paws": (500, 20_000), "qqp": (2000, 120_000), "written": (2000, 50_000)}
@@ -59,3 +58,10 @@ def workload(name: str, data_dir: Path | None, count: int) -> Workload:
 def questions(data_dir: Path | None, count: int) -> Pairs:
     """Quora's pairs, or without the data sets the package's own."""
     return workload("qqp" if data_dir else "written", data_dir, count).pairs
+
+
+def load_dataset(name: str, data_dir: Path | None) -> Any:
+    """Imported late, since a baseline's process loads this module too, and may keep its data sets elsewhere."""
+    from jaxgraph_sts.datasets import catalog
+
+    return catalog.load_dataset(name, data_dir)

@@ -15,7 +15,7 @@ from jaxgraph_sts.io.storage import atomic_write
 from tools.matcher.examples import Example
 from tools.matcher.leaks import overlap
 from tools.peers import Int8MiniLm
-from tools.revisions import REVISIONS
+from tools.revisions import revision_of
 
 CROSS_ENCODER = "cross-encoder/stsb-distilroberta-base"
 # The teachers miss swapped roles, so they judge no pair whose words are this much alike.
@@ -55,7 +55,7 @@ def _cross_encoder() -> Any:
     from sentence_transformers import CrossEncoder
     from torch.ao.quantization import per_channel_dynamic_qconfig, quantize_dynamic
 
-    model = CrossEncoder(CROSS_ENCODER, revision=REVISIONS[CROSS_ENCODER], device="cpu")
+    model = CrossEncoder(CROSS_ENCODER, revision=revision_of(CROSS_ENCODER), device="cpu")
     return quantize_dynamic(model, {torch.nn.Linear: per_channel_dynamic_qconfig}, inplace=True)
 
 

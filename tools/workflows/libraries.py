@@ -6,7 +6,7 @@ import numpy as np
 
 from tools.benchmark.transformer_peers import MINILM
 from tools.matcher.corpus import WRITTEN_DEV, written_examples
-from tools.revisions import REVISIONS
+from tools.revisions import revision_of
 from tools.workflows.texts import Figures
 
 
@@ -22,7 +22,7 @@ def with_other_libraries(options: Namespace) -> Figures:
     kept = SemHash.from_records(corpus, model=matcher).self_deduplicate(threshold=0.9).selected
     yield {"semhash's rows": len(corpus), "kept": len(kept)}
 
-    model = SentenceTransformer(MINILM, revision=REVISIONS[MINILM])
+    model = SentenceTransformer(MINILM, revision=revision_of(MINILM))
     found = util.semantic_search(model.encode(queries), model.encode(corpus), top_k=10)
     searched = np.array([[hit["corpus_id"] for hit in hits] for hits in found])
     reranked = [
