@@ -113,9 +113,9 @@ def expected():
 
 
 def test_fine_tuning_works_on_three_devices():
-    code = f"""
+    code = """
 from jaxgraph_sts import Matcher, finetune
-pairs = [(f"dog {{n}}", f"cat {{n}}") for n in range(20)]
+pairs = [(f"dog {n}", f"cat {n}") for n in range(20)]
 print(finetune(Matcher.from_pretrained("rgcn"), pairs, [0, 1] * 10, task="similarity", epochs=1).threshold)
 """
     done = subprocess.run(
