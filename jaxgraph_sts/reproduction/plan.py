@@ -16,7 +16,6 @@ SIZE_TABLES = {"snli": ("snli", "snli_all"), "qqp": ("qqp", "qqp_all")}
 """For each set, its tables from the fewest training pairs to the most."""
 PROTOCOL, MINILM, BERT, WORD2VEC = "BERT-base, SNLI first", "MiniLM", "BERT-base", "word2vec"
 PRUNED, FEEDBACK = "MiniLM, pruned phrases", "MiniLM, feedback"
-WORDS_COMPARED = "MiniLM, words compared"
 PAPER_GRAPHS = "word2vec, spaCy, no stop words"
 MATCHED_BERT, MATCHED_MINILM = "BERT-base, GMN's head", "MiniLM, GMN's head"
 
@@ -101,8 +100,7 @@ def _on_all_pairs(capped: list[Run]) -> Iterator[Run]:
 def _departures(capped: Run) -> Iterator[Run]:
     """`npvp` with what sets `align` apart from it: attention between the sentences' words, and its optimiser."""
     words, muon = {"compare_words": True}, {"optimizer": "muon", "learning_rate": 2e-3, "l2": 0.1, "dropout": 0.1}
-    yield Run("snli", WORDS_COMPARED, capped.settings | words)
-    yield Run("snli_all", WORDS_COMPARED, capped.settings | words | {"limit": 0})
+    yield Run("snli", f"{MINILM}, words compared", capped.settings | words)
     yield Run("snli", f"{MINILM}, Muon", capped.settings | muon)
 
 

@@ -22,7 +22,7 @@ def size_section(plan: Sequence[Run], results: Results, plot: Path) -> Iterator[
     if not sets:
         return
     _plot(sets, plot)
-    yield "## Accuracy against training size\n\nThe largest size is all the training pairs that the data folder has.\n"
+    yield "## Accuracy against training size\n\nThe largest size is all the training pairs that the data folder has, for three epochs.\n"
     yield f"![Test accuracy against the number of training pairs]({plot.name})\n"
     for name, curves in sets.items():
         sizes = sorted({size for curve in curves.values() for size in curve})
@@ -48,9 +48,13 @@ def _plot(sets: dict[str, Curves], path: Path) -> None:
         for row, curve in curves.items():
             means, spreads = zip(*curve.values(), strict=True)
             axes.errorbar([*curve], means, spreads, marker="o", markersize=4, label=row.replace("`", ""))
+        sizes = sorted({size for curve in curves.values() for size in curve})
         if quoted := QUOTED.get((name, "accuracy")):
             axes.plot(_PAPERS_SNLI_PAIRS, float(quoted["npvp"]), "k*", label="npvp, quoted from the paper")
+            sizes.append(_PAPERS_SNLI_PAIRS)
+        axes.set_xticks(sizes, [f"{size:,}" for size in sizes])
+        axes.minorticks_off()
         axes.set(xlabel="Training pairs", ylabel="Test accuracy")
-        axes.grid(alpha=0.3, which="both")
+        axes.grid(alpha=0.3)
         axes.legend(fontsize=8)
     figure.savefig(path, dpi=80)
