@@ -22,7 +22,8 @@ def size_section(plan: Sequence[Run], results: Results, plot: Path) -> Iterator[
     if not sets:
         return
     _plot(sets, plot)
-    yield "## Accuracy against training size\n\nThe largest size is all the training pairs that the data folder has, for three epochs.\n"
+    yield "## Accuracy against training size\n"
+    yield "The largest size is all the training pairs that the data folder has, for three epochs.\n"
     yield f"![Test accuracy against the number of training pairs]({plot.name})\n"
     for name, curves in sets.items():
         sizes = sorted({size for curve in curves.values() for size in curve})
