@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import re
 import shlex
 import signal
@@ -13,6 +14,7 @@ import pytest
 from flax import nnx
 
 from jaxgraph_sts import Index, finetune
+from jaxgraph_sts.cli import process as cli_process
 from jaxgraph_sts.cli.main import main
 from jaxgraph_sts.inference import rows
 from jaxgraph_sts.training import finetuning
@@ -109,3 +111,14 @@ def test_a_closed_pipe_and_ctrl_c_end_quietly(stop, status):
             process.stdout.read()
         process.stdout.close()
         assert (process.wait(60), process.stderr.read()) == (status, b"")
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [("--x", "--x --xla_backend_optimization_level=1"), ("--xla_backend_optimization_level=3",) * 2],
+)
+def test_quick_compiling_keeps_the_users_own_flags(monkeypatch, before, after):
+    monkeypatch.setenv("XLA_FLAGS", before)
+    monkeypatch.setattr(cli_process, "find_spec", lambda name: None)
+    cli_process.compile_quickly()
+    assert os.environ["XLA_FLAGS"] == after

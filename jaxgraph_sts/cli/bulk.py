@@ -14,7 +14,7 @@ from jaxgraph_sts.cli.arguments import (
     add_truncate,
     read_options,
 )
-from jaxgraph_sts.cli.process import add_host_arguments, join_hosts
+from jaxgraph_sts.cli.process import add_host_arguments, compile_quickly, join_hosts
 from jaxgraph_sts.io.columns import pair_columns, text_column
 from jaxgraph_sts.io.output import output_format, write_table
 from jaxgraph_sts.io.tables import read_table
@@ -42,6 +42,7 @@ def _score(options: argparse.Namespace) -> None:
 
 
 def _dedupe(options: argparse.Namespace) -> None:
+    compile_quickly()
     kind = output_format(options.format, options.output)
     table = read_table(options.file, [text_column(options.column)], read_options(options))
     from jaxgraph_sts.inference.matcher import Matcher

@@ -6,6 +6,7 @@ import ctypes
 import gc
 import os
 import platform
+from importlib.util import find_spec
 
 from jaxgraph_sts.errors import InputError
 
@@ -22,6 +23,16 @@ def collect_garbage_rarely() -> None:
 def take_gpu_memory_as_needed() -> None:
     """Keeps JAX from taking three quarters of the card at once."""
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+
+def compile_quickly() -> None:
+    """Lowers LLVM's effort on a CPU, where the bundled networks' time goes to library kernels that it does not touch.
+
+    It must come before JAX starts. An accelerator's plugin, or the user's own flag, leaves things as they are.
+    """
+    flags, name = os.environ.get("XLA_FLAGS", ""), "--xla_backend_optimization_level"
+    if name not in flags and not find_spec("jax_plugins") and not find_spec("libtpu"):
+        os.environ["XLA_FLAGS"] = f"{flags} {name}=1".strip()
 
 
 def keep_freed_memory() -> None:
