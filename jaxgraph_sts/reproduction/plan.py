@@ -102,6 +102,7 @@ def _departures(capped: Run) -> Iterator[Run]:
     words, muon = {"compare_words": True}, {"optimizer": "muon", "learning_rate": 2e-3, "l2": 0.1, "dropout": 0.1}
     yield Run("snli", f"{MINILM}, words compared", capped.settings | words)
     yield Run("snli", f"{MINILM}, Muon", capped.settings | muon)
+    yield Run("snli_all", f"{MINILM}, words compared", capped.settings | words | {"limit": 0})
 
 
 def _duplicates(features: dict[str, dict[str, Any]]) -> Iterator[Run]:
