@@ -79,7 +79,7 @@ def test_two_differences_that_hide_each_other_are_given_as_one(fast):
     a, b = "The landlord gave the tenant two keys.", "The tenant gave the landlord five keys."
     (both,) = fast.explain(a, b, task="duplicate").differences
     assert both.description.endswith('; together with "2" in A, "5" in B')
-    assert (both.in_a, both.undone) == ((1, 4, 5), "The landlord gave the tenant 2 keys .")
+    assert (both.in_a, both.undone) == ((1, 4, 5), "The landlord gave the tenant 2 keys.")
 
 
 def test_edits_of_the_same_words_are_not_joined():

@@ -3,8 +3,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jaxgraph_sts.errors import InputError
+from jaxgraph_sts.text.detokenizer import detokenize
 from jaxgraph_sts.text.spelling import plain_spelling, shape_of, spelt_out
-from jaxgraph_sts.text.tokenizer import matched_words, plain_words, tokenize
+from jaxgraph_sts.text.tokenizer import matched_words, plain_words, split_words, tokenize
 
 SPLITS = [
     ("I can't, won't and didn't.", "I ca n't , wo n't and did n't ."),
@@ -88,3 +89,15 @@ def test_negations_are_spelt_out_for_the_encoder():
 def test_shapes_tell_capitals_and_digits_apart():
     assert len({shape_of(word) for word in ("cat", "Cat", "CAT", "I", "iPad", "1999", "7", "1.5", "3rd", "?")}) == 10
     assert shape_of("Paris") == shape_of("Émile")
+
+
+@pytest.mark.parametrize(
+    "text", ['She said, "I can\'t pay $5 (or 20%)."', "Is Bo's well-known dog in the U.S.?", "Yes... and/or no!", ""]
+)
+def test_words_are_joined_as_they_were_typed(text):
+    assert detokenize(split_words(text)) == text
+
+
+@given(st.lists(st.sampled_from("""a I Mr 5 12 . , : - / ( ) " $ % n't 's do re com ? P""".split()), max_size=12))
+def test_joined_words_are_read_as_the_spaced_ones_are(words):
+    assert split_words(detokenize(words)) == split_words(" ".join(words))

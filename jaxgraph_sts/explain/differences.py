@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxgraph_sts.syntax.parse import Parse
+from jaxgraph_sts.text.detokenizer import detokenize
 from jaxgraph_sts.text.lexemes import identity_of
 
 # Scores themselves move this much with the batch's shape.
@@ -96,7 +97,7 @@ def strongest_differences(tried: Sequence[tuple[Edit, float]]) -> tuple[Differen
         if effect > _NOISE and not any(edit.overlaps(other) for other, _ in chosen):
             chosen.append((edit, effect))
     return tuple(
-        Difference(edit.description, effect, edit.in_a, edit.in_b, " ".join(edit.result)) for edit, effect in chosen
+        Difference(edit.description, effect, edit.in_a, edit.in_b, detokenize(edit.result)) for edit, effect in chosen
     )
 
 
@@ -119,7 +120,7 @@ def _runs(places: Sequence[int]) -> list[list[int]]:
 
 
 def _text(parse: Parse, places: Sequence[int]) -> str:
-    return " ".join(parse.words[place] for place in places)
+    return detokenize([parse.words[place] for place in places])
 
 
 class _AlignedPair:

@@ -14,10 +14,11 @@ _LETTER, _LABEL_LETTER, _GAP, _MARGIN, _LEVEL, _BETWEEN = 9.7, 6.7, 22, 34, 26, 
 _STYLE = """
 :root { color-scheme: light dark; --ink: light-dark(#1c2430, #e4e8ee); --soft: light-dark(#5d6878, #9aa5b5);
   --paper: light-dark(#fff, #14181e); --link: light-dark(#2f74c0, #6aa9ee); --differs: light-dark(#c2381c, #ff8a6b) }
-body { font: 16px/1.5 system-ui, sans-serif; color: var(--ink); background: var(--paper); margin: 1.5rem }
+body { font: 16px/1.5 system-ui, sans-serif; color: var(--ink); background: var(--paper); margin: 0; padding: 1.5rem }
 h1 { font-size: 1.4rem; margin: 0 } h1::first-letter { text-transform: uppercase }
 figure { margin: 1rem 0; overflow-x: auto } p, th { color: var(--soft); font-size: .9rem; font-weight: normal }
-th, td { text-align: left; padding: .2rem 1.5rem .2rem 0; vertical-align: top; overflow-wrap: anywhere }
+th, td { text-align: left; padding: .2rem 1.5rem .2rem 0; vertical-align: top }
+th { white-space: nowrap } td { overflow-wrap: anywhere }
 td:first-child { font-variant-numeric: tabular-nums; white-space: nowrap }
 text { font: 16px monospace; text-anchor: middle; dominant-baseline: central; fill: var(--ink) }
 path { fill: none; stroke: var(--soft) } .tip { fill: var(--soft) } .side { fill: var(--soft) }
@@ -39,7 +40,7 @@ def page_of(
     rows = "".join(
         f"<tr><td>{item.effect:+.3f}<td>{escape(item.description)}<td>{escape(item.undone)}" for item in differences
     )
-    table = f"<table><tr><th>If&nbsp;undone<th>Difference<th>B without it{rows}</table>"
+    table = f"<table><tr><th>If undone<th>Difference<th>B without it{rows}</table>"
     claims = "".join(f"<tr><td>{x.verdict}<td>{escape(x.claim)}<td>{escape(x.text)}" for x in evidence)
     verdicts = f"<table><tr><th>Verdict<th>Claim in B<th>Evidence in A{claims}</table>" if claims else ""
     return f"""<!doctype html>

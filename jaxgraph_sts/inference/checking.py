@@ -1,8 +1,7 @@
 """A two-stage model's second stage at work. One program parses and checks, so parses never leave the device."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -19,7 +18,7 @@ from jaxgraph_sts.models.outputs import Outputs
 from jaxgraph_sts.models.two_stage import TASKS, CheckAlone, TwoStage
 from jaxgraph_sts.nn.layers import l2_normalize
 from jaxgraph_sts.ragged import runs
-from jaxgraph_sts.runtime.buckets import Batch, gather_rows, pad_rows
+from jaxgraph_sts.runtime.buckets import Batch, Buckets, gather_rows, pad_rows
 from jaxgraph_sts.runtime.compiled import Compiled
 from jaxgraph_sts.runtime.hardware import Precision, on_cpu
 from jaxgraph_sts.syntax.network import ParserNetwork
@@ -27,10 +26,12 @@ from jaxgraph_sts.syntax.parser import dependency_arrays
 from jaxgraph_sts.text.lexemes import Lexemes
 from jaxgraph_sts.text.tokenized import TokenizedTexts
 from jaxgraph_sts.text.word_table import FIELDS, IDENTITY, MEANING_PIECES, PARSER_INPUTS, SENTENCE
+from jaxgraph_sts.text.words import MAX_TEXT_WORDS
 
 WordRows = Int[Array | np.ndarray, "pairs 2 words fields"]
 Logits = dict[str, Float[np.ndarray, "pairs _"]]
 _OnePair = tuple[WordRows, Float[np.ndarray, "2 1 encoder_width"], Float[np.ndarray, " 1"]]
+_ALIGNED = Buckets((32, 128, 512, MAX_TEXT_WORDS), texts_a_row=2)
 _EDGES = np.cumsum([0, *(len(task.values) for task in TASKS)])
 
 
@@ -66,8 +67,10 @@ def one_pair(both: nnx.List, batch: _OnePair) -> Float[Array, " results"]:
     return jnp.append(found, jax.lax.cond(found[0] > gate, logits, lambda: jnp.zeros(_EDGES[-1])))
 
 
-def _alignment(both: nnx.List, words: WordRows) -> Float[Array, "pairs 2 words words"] | None:
-    return _outputs(both, words).alignment
+def _alignment(both: nnx.List, words: WordRows) -> Float[Array, "pairs 2 words words"]:
+    alignment = _outputs(both, words).alignment
+    assert alignment is not None
+    return alignment
 
 
 def _parses(both: nnx.List, words: WordRows) -> Int[Array, "pairs 2 words parse_fields"]:
@@ -127,7 +130,8 @@ class Checker:
 
     def alignment(self, texts: TokenizedTexts) -> Float[np.ndarray, "a b"]:
         """How strongly the words of two texts attend to each other."""
-        ((_, ((forward, backward), *_)),) = self._run(_alignment, texts, np.array([[0, 1]]), False)
+        (batch,) = _ALIGNED.batches([texts.lengths.max()])
+        (((forward, backward), *_),) = self._compiled.map(_alignment, [_padded(texts, np.array([[0, 1]]), batch)])
         return ((forward + backward.T) / 2)[: texts.lengths[0], : texts.lengths[1]]
 
     def records(self, texts: TokenizedTexts) -> list[Records]:
@@ -135,7 +139,9 @@ class Checker:
         records = empty_records(len(texts.rows), 0)
         records["pieces"], records["identities"] = texts.rows[:, MEANING_PIECES], texts.rows[:, IDENTITY]
         twos = np.resize(np.argsort(texts.lengths), (-(-len(texts.lengths) // 2), 2))
-        for (members, (_, length)), found in self._run(_parses, texts, twos, True):
+        batches = _batches(texts, twos, bulk=True)
+        parses = self._compiled.map(_parses, (_padded(texts, twos, batch) for batch in batches))
+        for (members, (_, length)), found in zip(batches, parses, strict=True):
             starts, lengths = texts.starts[twos[members]].ravel(), texts.lengths[twos[members]].ravel()
             parsed = found.reshape(-1, len(WORD_FIELDS))[runs(length * np.arange(len(starts)), lengths)]
             for name, values in zip(WORD_FIELDS, parsed.T, strict=True):
@@ -156,12 +162,6 @@ class Checker:
             return map(np.asarray, self._compiled.map(second_stage, batches))
         rest = np.zeros((2, 1, self._model.config.encoder_width), np.float32), np.full(1, -np.inf, "f")
         return (np.asarray(x)[None, 1:] for x in self._compiled_whole.map(one_pair, ((own, *rest) for own in batches)))
-
-    def _run(
-        self, function: Callable[..., Any], texts: TokenizedTexts, places: Int[np.ndarray, "pairs 2"], bulk: bool
-    ) -> Iterator[tuple[Batch, Any]]:
-        batches = _batches(texts, places, bulk)
-        return zip(batches, self._compiled.map(function, (_padded(texts, places, x) for x in batches)), strict=True)
 
 
 def _batches(texts: TokenizedTexts, places: Int[np.ndarray, "pairs 2"], bulk: bool) -> list[Batch]:

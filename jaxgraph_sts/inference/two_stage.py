@@ -19,6 +19,7 @@ from jaxgraph_sts.models.two_stage import TwoStage, corrected_logits
 from jaxgraph_sts.parallel import pipelined
 from jaxgraph_sts.runtime.hardware import on_cpu
 from jaxgraph_sts.tasks import CONFLICT, DUPLICATE, NLI, Task
+from jaxgraph_sts.text.detokenizer import detokenize
 from jaxgraph_sts.text.evidence import Evidence, discounted_verdict, evidence_for, overall_verdict
 from jaxgraph_sts.text.places import typed_attention
 from jaxgraph_sts.text.reconciling import reconciled, spelt_alike
@@ -102,7 +103,7 @@ class TwoStageEngine(Engine):
     def evidence(self, premise: Words, hypothesis: Words) -> tuple[Evidence, ...]:
         ((pairs, verdicts),) = self._verdicts([(premise, hypothesis)])
         judged = zip(pairs, verdicts.tolist(), strict=True)
-        return tuple(Evidence(" ".join(claim), " ".join(text), *verdict) for (text, claim), verdict in judged)
+        return tuple(Evidence(detokenize(claim), detokenize(text), *verdict) for (text, claim), verdict in judged)
 
     def attention(self, a: Words, b: Words) -> Float[np.ndarray, "a b"]:
         read = reconciled(a, b)

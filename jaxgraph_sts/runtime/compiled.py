@@ -75,7 +75,7 @@ def _baked_program(run: Callable[..., Any], weights: list[np.ndarray], precision
     Only the executables are kept. A jitted function would also keep each one's lowering, with all its constants.
     """
     tables = jax.device_put({place: x for place, x in enumerate(weights) if x.size > _LARGEST_CONSTANT}, may_alias=True)
-    executables, compiling = dict[tuple, Any](), Lock()
+    executables, compiling = dict[tuple, Any](), dict[tuple, Lock]()
 
     def compiled_for(batch: Any) -> Any:
         def with_constants(tables: dict[int, jax.Array], batch: Any) -> Any:
@@ -86,7 +86,7 @@ def _baked_program(run: Callable[..., Any], weights: list[np.ndarray], precision
 
     def call(batch: Any) -> Any:
         if (shapes := tuple(x.shape for x in jax.tree.leaves(batch))) not in executables:
-            with compiling:
+            with compiling.setdefault(shapes, Lock()):
                 executables[shapes] = executables.get(shapes) or compiled_for(batch)
         return executables[shapes](tables, batch)
 

@@ -37,6 +37,8 @@ FORMAT_VERSION = 1
 BUNDLED = Path(__file__).parents[1] / "assets" / "parser"
 FILES = ("config.json", "tokenizer.json", "weights.safetensors")
 BUCKETS = Buckets((8, 12, 16, 24, 32, 48, 64, 128, MAX_WORDS))
+COARSE_BUCKETS = Buckets((32, 128, MAX_WORDS))
+"""For a few sentences at a time, where compiling a shape takes far longer than its padding does."""
 _LINES_PER_CHUNK = 4096
 
 
@@ -127,10 +129,10 @@ class Parser:
         write_json(folder / "config.json", {"format_version": FORMAT_VERSION, **asdict(self.network.config)})
 
     def parse_batches(
-        self, inputs: Int[np.ndarray, "words 4"], lengths: Int[np.ndarray, " sentences"]
+        self, inputs: Int[np.ndarray, "words 4"], lengths: Int[np.ndarray, " sentences"], buckets: Buckets = BUCKETS
     ) -> Iterator[tuple[Int[np.ndarray, " members"], ParseArrays]]:
         """Parses sentences that stand end to end in `inputs`. A batch's first rows belong to its members."""
-        starts, batches = np.cumsum(lengths) - lengths, BUCKETS.batches(lengths)
+        starts, batches = np.cumsum(lengths) - lengths, buckets.batches(lengths)
         padded = (gather_rows(inputs, starts[members], lengths[members], shape) for members, shape in batches)
         parsed = self.compiled.map(parse_arrays, padded)
         return zip((batch.members for batch in batches), parsed, strict=True)
@@ -144,8 +146,8 @@ class Parser:
             parses.update(zip(rows, to_parses([sentences[row] for row in rows], arrays), strict=True))
         return [parses[index] for index in range(len(sentences))]
 
-    def warmup(self, longest: int) -> None:
-        batches = (np.zeros((*shape, 4), np.int32) for shape in BUCKETS.up_to(longest))
+    def warmup(self, longest: int, buckets: Buckets = BUCKETS) -> None:
+        batches = (np.zeros((*shape, 4), np.int32) for shape in buckets.up_to(longest))
         list(self.compiled.map(parse_arrays, batches))
 
 
