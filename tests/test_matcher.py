@@ -179,7 +179,10 @@ def test_bad_pairs_are_named(fast, pairs, message):
 
 def test_other_bad_arguments_are_named(fast):
     for call, message in [
-        (lambda: fast.encode("a text"), "texts is a string"),
+        (lambda: fast.encode(b"a text"), "texts is of type bytes"),
+        (lambda: fast.encode("a", batch_size=0), "batch_size"),
+        (lambda: fast.encode("a", convert_to_tensor=True), "convert_to_tensor=True is not supported"),
+        (lambda: fast.similarity(["a"], ["b"]), "use predict"),
         (lambda: fast.rank(None, ["a"]), "query is None"),
         (lambda: fast.rank("a", ["b", 3]), r"candidates\[1\]"),
         (lambda: fast.rank("a", ["b"], top_k=-1), "top_k"),
@@ -238,3 +241,18 @@ def test_the_examples_in_the_docstrings(fast, monkeypatch):
         )
         > 25
     )
+
+
+def test_the_conventions_of_sentence_transformers(fast, capsys):
+    texts = ["A dog barks.", "The shop is open.", "Dogs bark."]
+    vectors, pairs = fast.encode(texts), [(texts[0], text) for text in texts]
+    np.testing.assert_allclose(fast.encode(texts[1]), vectors[1], atol=1e-3)
+    np.testing.assert_allclose(fast.encode(texts, batch_size=2, show_progress_bar=True), vectors, atol=1e-3)
+    assert "3/3" in capsys.readouterr().err
+    np.testing.assert_allclose(fast.predict(pairs, batch_size=2, convert_to_numpy=True), fast.predict(pairs), atol=1e-4)
+    assert capsys.readouterr().err == "" and fast.encode([], batch_size=2).shape == (0, 256)
+    np.testing.assert_allclose(fast.similarity(3 * vectors[0], vectors), vectors[:1] @ vectors.T, atol=1e-6)
+    np.testing.assert_allclose(fast.similarity_pairwise(vectors, vectors[::-1]), (vectors * vectors[::-1]).sum(1), 1e-5)
+    assert [x["text"] for x in fast.rank("Dogs bark.", texts, top_k=2, return_documents=True)] == texts[::-2]
+    with pytest.raises(TypeError, match="taks"):
+        fast.predict(pairs, taks="nli")

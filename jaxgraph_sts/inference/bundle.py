@@ -1,8 +1,9 @@
 """The bundle: all that a matcher consists of, and the one format in which it is saved."""
 
+import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, astuple, dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -73,6 +74,14 @@ class Bundle:
     """A two-stage model's vocabulary."""
     check_parser: ParserNetwork | None = None
     """The small parser whose trees a two-stage model checks. Without one, it checks those of `parser`."""
+
+    @property
+    def fingerprint(self) -> str:
+        """A digest of the network's weights and the calibration, which saving and loading leave as it is."""
+        digest = hashlib.sha256(repr([*map(str, astuple(self.calibration))]).encode())
+        for _, values in sorted(weights_of(self.model).items()):
+            digest.update(np.asarray(values, np.float32).tobytes())
+        return digest.hexdigest()
 
 
 def load_bundle(name: str | Path, precision: Precision | None = None) -> Bundle:

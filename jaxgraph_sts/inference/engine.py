@@ -12,9 +12,11 @@ from jaxtyping import Bool, Float
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.features.records import Records
 from jaxgraph_sts.inference.bundle import Bundle
-from jaxgraph_sts.inference.scoring import task_scores
+from jaxgraph_sts.inference.scoring import BUCKETS, task_scores
+from jaxgraph_sts.syntax.parser import COARSE_BUCKETS
 from jaxgraph_sts.tasks import NLI_CLASSES, Task
 from jaxgraph_sts.text.evidence import Evidence
+from jaxgraph_sts.text.sentences import LONGEST_SENTENCE
 from jaxgraph_sts.text.spelling import spelt_out
 from jaxgraph_sts.text.tokenizer import Words
 
@@ -107,6 +109,23 @@ class Engine(ABC):
             scores.append(self.word_scores(task, [(words[a], words[b]) for a, b in pairs[chunk]]))
         return np.concatenate(scores)
 
+    def unit_vectors(self, texts: Sequence[str]) -> Float[np.ndarray, "texts width"]:
+        """The vector of each checked string, a chunk at a time."""
+        vectors = np.zeros((len(texts), self.width), np.float32)
+        for chunk in chunk_slices([len(text) for text in texts]):
+            words = [self.words(text) for text in texts[chunk]]
+            found = self.encode(words)
+            vectors[chunk] = [found[text].vector for text in words]
+            # Some models round their vectors to 16 bits.
+            vectors[chunk] /= np.linalg.norm(vectors[chunk], axis=1, keepdims=True).clip(1e-9)
+        return vectors
+
+    def warmup_explanations(self, longest: int) -> None:
+        """Compiles what explaining needs beyond scoring, for texts of up to `longest` words."""
+        self.bundle.parser.warmup(min(longest, LONGEST_SENTENCE), COARSE_BUCKETS)
+        for length in dict.fromkeys(length for _, length in BUCKETS.up_to(longest)):
+            self.attention(("dog",) * length, ("cat",) * length)
+
     def scores_of(self, task: Task, logits: Float[np.ndarray, "pairs values"]) -> Float[np.ndarray, "pairs ..."]:
         """The calibrated scores that a task's logits give."""
         if task.name == "duplicate":
@@ -132,6 +151,12 @@ def chunk_slices(characters: Sequence[int]) -> list[slice]:
 def ranking_scores(scores: Float[np.ndarray, "pairs ..."]) -> Float[np.ndarray, " pairs"]:
     """One score for each pair. For NLI it is the probability of entailment."""
     return scores[:, _ENTAILMENT] if scores.ndim == 2 else scores
+
+
+def best_first(scores: Float[np.ndarray, "pairs ..."], top_k: int | None) -> list[tuple[int, float]]:
+    """The places and `ranking_scores` of the `top_k` best pairs, or of all."""
+    own = ranking_scores(scores)
+    return [(place, float(own[place])) for place in np.argsort(-own, kind="stable")[:top_k].tolist()]
 
 
 def default_scores(task: Task, identical: Bool[np.ndarray, " pairs"]) -> Float[np.ndarray, "pairs ..."]:

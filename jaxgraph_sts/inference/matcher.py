@@ -5,17 +5,26 @@ from functools import lru_cache, partial
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
-from typing import TypedDict
+from typing import NotRequired, TypedDict, Unpack
 
 import numpy as np
 from jaxtyping import Float
+from numpy.typing import ArrayLike
 
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.explain.explaining import explain
 from jaxgraph_sts.explain.explanation import MAX_EXPLAINED_WORDS, Explanation
 from jaxgraph_sts.features.texts import parse_texts
 from jaxgraph_sts.inference.bundle import BUNDLED_MATCHERS, Bundle, load_bundle, save_bundle
-from jaxgraph_sts.inference.engine import Engine, chunk_slices, ranking_scores
+from jaxgraph_sts.inference.conventions import (
+    ModelCardData,
+    Options,
+    check_options,
+    cosines,
+    in_batches,
+    pairwise_cosines,
+)
+from jaxgraph_sts.inference.engine import Engine, best_first, ranking_scores
 from jaxgraph_sts.inference.inputs import checked_pairs, checked_text, checked_texts
 from jaxgraph_sts.inference.one_stage import OneStageEngine
 from jaxgraph_sts.inference.pickling import BundledName, Portable, restored, saved_files
@@ -32,6 +41,7 @@ class Ranked(TypedDict):
 
     corpus_id: int
     score: float
+    text: NotRequired[str]
 
 
 class Matcher:
@@ -53,8 +63,13 @@ class Matcher:
         >>> matcher.rank("Is the shop open?", ["Dogs bark.", "Is the store open?"], top_k=1)[0]["corpus_id"]
         1
         >>> matcher.explain(*pairs[0], task="duplicate").differences[0].undone
-        'The dog chased the cat .'
+        'The dog chased the cat.'
     """
+
+    # What the evaluators of sentence-transformers read.
+    similarity_fn_name = "cosine"
+    num_labels = 1
+    model_card_data = ModelCardData()
 
     def __init__(self, parts: Bundle) -> None:
         self._engine: Engine | None = _engine_for(parts)
@@ -135,6 +150,9 @@ class Matcher:
         task: str = "similarity",
         truncate: bool = False,
         across_hosts: bool = False,
+        batch_size: int | None = None,
+        show_progress_bar: bool | None = False,
+        **options: Unpack[Options],
     ) -> Float[np.ndarray, "pairs ..."]:
         """The score of each pair, as float32.
 
@@ -146,26 +164,59 @@ class Matcher:
                 premise.
             truncate: Cut a text that is past the limit, with a warning, where it would be an error.
             across_hosts: Share the work among the processes of a `jax.distributed` group. All pass the same pairs.
+            batch_size: The most pairs to hand to the model at once. By default it chooses, which is quickest.
+            show_progress_bar: Show one on standard error.
+            **options: Those that sentence-transformers' evaluators pass, such as `convert_to_numpy=True`. A value
+                that would change the result is refused.
         """
-        score, rows = partial(self.engine.predict, self.engine.task(task)), checked_pairs(pairs, truncate=truncate)
+        check_options(options)
+        score_batch = partial(self.engine.predict, self.engine.task(task))
+        score = partial(in_batches, score_batch, unit="pairs", batch_size=batch_size, show_progress=show_progress_bar)
+        rows = checked_pairs(pairs, truncate=truncate)
         return map_across_hosts(score, rows) if across_hosts else score(rows)
 
-    def encode(self, texts: Iterable[str], *, truncate: bool = False) -> Float[np.ndarray, "texts width"]:
+    def encode(
+        self,
+        texts: str | Iterable[str],
+        *,
+        truncate: bool = False,
+        batch_size: int | None = None,
+        show_progress_bar: bool | None = False,
+        **options: Unpack[Options],
+    ) -> Float[np.ndarray, "*texts width"]:
         """A float32 vector of unit length for each text. Their cosine finds candidates for `predict`.
 
         Args:
-            texts: Any ordered container of strings.
+            texts: Any ordered container of strings, or one string, which gives one vector.
             truncate: As for `predict`.
+            batch_size: As for `predict`.
+            show_progress_bar: As for `predict`.
+            **options: As for `predict`.
         """
-        rows = checked_texts(texts, "texts", truncate=truncate)
-        vectors = np.zeros((len(rows), self.engine.width), np.float32)
-        for chunk in chunk_slices([len(text) for text in rows]):
-            words = [self.engine.words(text) for text in rows[chunk]]
-            found = self.engine.encode(words)
-            vectors[chunk] = [found[text].vector for text in words]
-            # Some models round their vectors to 16 bits.
-            vectors[chunk] /= np.linalg.norm(vectors[chunk], axis=1, keepdims=True).clip(1e-9)
-        return vectors
+        check_options(options)
+        rows = checked_texts([texts] if isinstance(texts, str) else texts, "texts", truncate=truncate)
+        vectors = in_batches(
+            self.engine.unit_vectors, rows, unit="texts", batch_size=batch_size, show_progress=show_progress_bar
+        )
+        return vectors[0] if isinstance(texts, str) else vectors
+
+    def similarity(self, embeddings1: ArrayLike, embeddings2: ArrayLike) -> Float[np.ndarray, "first second"]:
+        """The cosine of each vector of the first with each of the second. It is blind to swapped roles.
+
+        Args:
+            embeddings1: One vector from `encode`, or several.
+            embeddings2: The same.
+        """
+        return cosines(embeddings1, embeddings2)
+
+    def similarity_pairwise(self, embeddings1: ArrayLike, embeddings2: ArrayLike) -> Float[np.ndarray, " rows"]:
+        """The cosine of each vector of the first with the one in the same place of the second.
+
+        Args:
+            embeddings1: One vector from `encode`, or several.
+            embeddings2: As many.
+        """
+        return pairwise_cosines(embeddings1, embeddings2)
 
     def rank(
         self,
@@ -175,6 +226,9 @@ class Matcher:
         top_k: int | None = 10,
         task: str = "similarity",
         truncate: bool = False,
+        return_documents: bool = False,
+        batch_size: int | None = None,
+        show_progress_bar: bool | None = False,
     ) -> list[Ranked]:
         """The best candidates for a query, best first, each with its place as "corpus_id" and its "score".
 
@@ -184,14 +238,18 @@ class Matcher:
             top_k: How many to give. None gives all.
             task: As for `predict`.
             truncate: As for `predict`.
+            return_documents: Give each candidate as "text" too.
+            batch_size: As for `predict`.
+            show_progress_bar: As for `predict`.
         """
         if top_k is not None and not (isinstance(top_k, Integral) and top_k >= 0):
             raise InputError(f"top_k must be a whole number from 0, or None, not {top_k!r}")
         checked_text(query, "query", truncate=truncate)
         pairs = [(query, text) for text in checked_texts(candidates, "candidates", truncate=truncate)]
-        scores = ranking_scores(self.engine.predict(self.engine.task(task), pairs))
-        order = np.argsort(-scores, kind="stable")[:top_k]
-        return [{"corpus_id": int(index), "score": float(scores[index])} for index in order]
+        score_batch = partial(self.engine.predict, self.engine.task(task))
+        found = in_batches(score_batch, pairs, unit="pairs", batch_size=batch_size, show_progress=show_progress_bar)
+        ranked = [Ranked(corpus_id=place, score=score) for place, score in best_first(found, top_k)]
+        return [Ranked(**x, text=pairs[x["corpus_id"]][1]) for x in ranked] if return_documents else ranked
 
     def explain(self, a: str, b: str, *, task: str = "similarity") -> Explanation:
         """The model's word alignment for a pair, and the differences whose undoing raises its score.
@@ -231,6 +289,11 @@ def checked_matcher(matcher: object) -> Matcher:
     if not isinstance(matcher, Matcher):
         raise InputError(f"matcher must come from Matcher.from_pretrained, and is {matcher!r:.40}")
     return matcher
+
+
+def matcher_or_default(matcher: Matcher | None) -> Matcher:
+    """The argument itself or, for None, the bundled "fast"."""
+    return Matcher.from_pretrained() if matcher is None else checked_matcher(matcher)
 
 
 def _engine_for(bundle: Bundle) -> Engine:
