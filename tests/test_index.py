@@ -159,3 +159,24 @@ def test_a_damaged_newer_or_foreign_folder_is_named(index, tmp_path):
     for call in (Index.load, index.save):
         with pytest.raises(ValueError, match="format version 99"):
             call(folder)
+
+
+def test_many_lookups_give_what_each_does_alone(index, monkeypatch):
+    monkeypatch.setattr("jaxgraph_sts.search.index._QUERIES_AT_ONCE", 4)
+    queries = [*TEXTS, "", "cancel my card", "Do not cancel my card.", "When does the branch close?", TEXTS[1]]
+    for threshold in (None, 0):
+        together, alone = (
+            index.lookup_many(queries, threshold=threshold),
+            [index.lookup(x, threshold=threshold) for x in queries],
+        )
+        assert [x and x.id for x in together] == [x and x.id for x in alone]
+        assert [x.score for x in together if x] == pytest.approx([x.score for x in alone if x], abs=1e-4)
+    assert index.lookup_many([]) == [] and Index(index.matcher).lookup_many(["a", "b"]) == [None, None]
+    with pytest.raises(ValueError, match=r"queries\[1\] is None"):
+        index.lookup_many(["a", None])
+
+
+def test_a_text_can_take_the_place_of_another(index):
+    index.add(["Dogs bark.", "Cats purr."], ids=["007", "new"], payloads=[1, 2], replace=True)
+    assert (len(index), index.lookup(TEXTS[2]), index.lookup("dogs bark").payload) == (5, None, 1)
+    assert index.texts()[-2:] == [("007", "Dogs bark."), ("new", "Cats purr.")]

@@ -22,18 +22,17 @@ logger = logging.getLogger(__name__)
 
 def _index(options: argparse.Namespace) -> None:
     from jaxgraph_sts.inference.matcher import Matcher
-    from jaxgraph_sts.io.generations import current_generation
     from jaxgraph_sts.io.locks import folder_lock
-    from jaxgraph_sts.search.index import DESCRIPTION, FORMAT_VERSION, Index
+    from jaxgraph_sts.search.durable import refuse_unless_free
+    from jaxgraph_sts.search.index import Index
 
-    current_generation(options.out / DESCRIPTION, FORMAT_VERSION)
-    exists = (options.out / DESCRIPTION).exists()
+    exists = refuse_unless_free(options.out)
     if not (options.file or (exists and (options.remove or options.model))):
         raise InputError("give a FILE to index or, for an index that exists, --remove or --model")
     if exists and options.file and not options.add:
         raise InputError(f"{options.out} already holds an index: give --add to add to it, or another --out")
     with folder_lock(options.out):
-        if (options.out / DESCRIPTION).exists():
+        if refuse_unless_free(options.out):
             index = Index.load(options.out)
             index.remove([id if id in index or not id.isdecimal() else int(id) for id in options.remove])
             index = index.reencoded(Matcher.from_pretrained(options.model)) if options.model else index

@@ -17,44 +17,39 @@ _NAME = re.compile("generation-[0-9a-f]{12}")
 _MARK = ".jaxgraph-sts"
 
 
-def current_generation(description: Path, version: int) -> str | None:
-    """The name of the current subfolder, or None for a new or empty folder. Any other folder is refused."""
+def current_generation(description: Path, version: int) -> Path | None:
+    """The current subfolder, or None for a new or empty folder. Any other folder is refused."""
     folder = description.parent
     if description.exists():
-        return Path(str(read_description(description, version).get("generation"))).name
+        return folder / Path(str(read_description(description, version).get("generation"))).name
     if folder.is_file() or not all(map(_is_ours, contents(folder))):
         raise InputError(f"{folder} holds other files: save to a new or empty folder")
     return None
 
 
 def write_generation(
-    description: Path, version: int, fields: dict[str, Any], fill: Callable[[Path], None], expected: str | None = None
+    description: Path, version: int, fields: dict[str, Any], fill: Callable[[Path], None], guard: Callable[[Path], None]
 ) -> str:
     """Has `fill` write a new subfolder, makes it the current one, and returns its name.
 
-    With `expected`, it refuses to replace any other generation than that.
+    First `guard` is given the subfolder that would be replaced, if there is one, and may raise to keep it.
     """
     folder = description.parent
-    current_generation(description, version)
+    current_generation(description, version)  # A user's own folder must not even get a lock file.
     with folder_lock(folder):
-        current = current_generation(description, version)
-        if expected and current not in (None, expected):
-            raise InputError(
-                f"{folder} has been saved to since this index was read from it, and those changes would be lost: "
-                "load it again and repeat yours, or save to another folder"
-            )
-        previous = folder / current if current and _NAME.fullmatch(current) and (folder / current).is_dir() else None
+        if current := current_generation(description, version):
+            guard(current)
+        previous = current if current and _NAME.fullmatch(current.name) and current.is_dir() else None
         (new := folder / f"generation-{uuid.uuid4().hex[:12]}").mkdir(0o700 if previous else 0o777)
         try:
             (new / _MARK).touch()
             fill(new)
             sums = checksums(new, (path for path in new.rglob("*.*") if path.name != _MARK))
-            for path in (*new.rglob("*"), new) if previous else ():
-                if previous and (before := previous / path.relative_to(new)).exists():
-                    shutil.copymode(before, path)
+            if previous:
+                _copy_modes(previous, new)
             write_json(description, {"format_version": version, **fields, "generation": new.name, "crc32": sums})
         except BaseException:
-            if current_generation(description, version) != new.name:
+            if current_generation(description, version) != new:
                 shutil.rmtree(new, ignore_errors=True)
             raise
         for old in contents(folder):
@@ -76,6 +71,12 @@ def read_generation(description: Path, version: int, read: Callable[[Path, dict[
         except (InputError, OSError):
             if read_description(description, version) == stored:
                 raise
+
+
+def _copy_modes(previous: Path, new: Path) -> None:
+    for path in (*new.rglob("*"), new):
+        if (before := previous / path.relative_to(new)).exists():
+            shutil.copymode(before, path)
 
 
 def _is_ours(path: Path) -> bool:

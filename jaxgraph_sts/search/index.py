@@ -1,12 +1,12 @@
 """Stored texts, and the lookup of a new one among them."""
 
 import copy
-import json
+import dataclasses
 import pickle
 import threading
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
-from itertools import pairwise
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
@@ -16,29 +16,33 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from jaxgraph_sts.errors import InputError
-from jaxgraph_sts.features.records import Records, empty_records
 from jaxgraph_sts.inference.engine import Encoding, Engine, chunk_slices, ranking_scores
-from jaxgraph_sts.inference.inputs import checked_sequence, checked_text, checked_texts
-from jaxgraph_sts.inference.matcher import Matcher, checked_matcher
+from jaxgraph_sts.inference.inputs import checked_text, checked_texts
+from jaxgraph_sts.inference.matcher import Matcher, matcher_or_default
 from jaxgraph_sts.io.generations import read_generation, write_generation
-from jaxgraph_sts.io.weights import load_weights, save_weights
 from jaxgraph_sts.parallel import FairLock
 from jaxgraph_sts.progress import progress_bar
+from jaxgraph_sts.search.changes import Item, read_changes, refuse_if_served
 from jaxgraph_sts.search.duplicates import CANDIDATES
+from jaxgraph_sts.search.index_files import (
+    DESCRIPTION,
+    FORMAT_VERSION,
+    GRAPH,
+    MATCHER,
+    Entry,
+    read_entries,
+    write_entries,
+)
+from jaxgraph_sts.search.items import Id, checked_ids, checked_payloads
 from jaxgraph_sts.search.neighbours import Neighbours
 from jaxgraph_sts.search.own_parts import OwnParts
 from jaxgraph_sts.search.thresholds import CROWD, crowded_threshold, search_limits
 from jaxgraph_sts.text.tokenizer import Words
 
-FORMAT_VERSION = 1
-DESCRIPTION = "index.json"
-_ROWS, _VECTORS, _GRAPH, _MATCHER = "rows.jsonl", "vectors.safetensors", "graph.usearch", "matcher"
-_PARSES = "parses.npz"
-_UNPARSED = empty_records(0, 0)
 _EXPANSION = 96
 _RERANKED = 20
 _CHANGED_AT_ONCE = 64
-Id = int | str
+_QUERIES_AT_ONCE = 2048
 
 
 @dataclass(frozen=True)
@@ -58,18 +62,10 @@ class Hit:
     payload: Any
 
 
-@dataclass(frozen=True, slots=True)
-class _Entry:
-    id: Id
-    text: str
-    payload: Any
-    encoding: Encoding
-    """Of the text's own part."""
-
-
 class _Near(NamedTuple):
     """A query as it was read, and its nearest stored texts."""
 
+    query: str
     words: Words
     known: dict[Words, Encoding]
     keys: Int[np.ndarray, " count"]
@@ -98,16 +94,16 @@ class Index:
     """
 
     def __init__(self, matcher: Matcher | None = None) -> None:
-        self._matcher = Matcher.from_pretrained() if matcher is None else checked_matcher(matcher)
+        self._matcher = matcher_or_default(matcher)
         self._neighbours = Neighbours(self._engine.width, expansion=_EXPANSION)
         self._parts = OwnParts(self._matcher)
-        self._entries: dict[int, _Entry] = {}
+        self._entries: dict[int, Entry] = {}
         self._key_of: dict[Id, int] = {}
         # The graph may miss a text, but one that is stored word for word must be found.
         self._keys_of_text: dict[str, list[int]] = {}
         self._next_key = self._next_id = 0
-        self._generations: dict[Path, str] = {}
-        """For each folder that it was loaded from or saved to, the generation that was current then."""
+        self._generations: dict[Path, tuple[str, int]] = {}
+        """For each folder that it was loaded from or saved to: the generation then, and its revision."""
         # Only the holder of the first changes anything. It takes the second, as readers do, for moments at a time.
         self._writing, self._lock = threading.RLock(), FairLock()
 
@@ -133,8 +129,18 @@ class Index:
     def __contains__(self, id: object) -> bool:
         return id in self._key_of
 
+    def texts(self) -> list[tuple[Id, str]]:
+        """Each stored text after its id, in the order in which they were added."""
+        with self._lock:
+            return [(entry.id, entry.text) for entry in self._entries.values()]
+
     def add(
-        self, texts: Iterable[str], *, ids: Iterable[Id] | None = None, payloads: Iterable[Any] | None = None
+        self,
+        texts: Iterable[str],
+        *,
+        ids: Iterable[Id] | None = None,
+        payloads: Iterable[Any] | None = None,
+        replace: bool = False,
     ) -> list[Id]:
         """Adds texts, and returns their ids.
 
@@ -142,12 +148,13 @@ class Index:
             texts: Any ordered container of strings.
             ids: A new string or whole number for each. By default they count up from 0.
             payloads: Anything for each that JSON can hold unchanged.
+            replace: Let a text take the place of the one that has its id, where that would be an error.
         """
         rows = checked_texts(texts, "texts", truncate=False)
-        loads = [None] * len(rows) if payloads is None else _checked_payloads(payloads, len(rows))
+        loads = [None] * len(rows) if payloads is None else checked_payloads(payloads, len(rows))
         with self._writing:
-            new = [*range(self._next_id, self._next_id + len(rows))] if ids is None else _checked_ids(ids, len(rows))
-            if taken := [id for id in new if id in self]:
+            new = [*range(self._next_id, self._next_id + len(rows))] if ids is None else checked_ids(ids, len(rows))
+            if (taken := [id for id in new if id in self]) and not replace:
                 raise InputError(f"the index already has the id {taken[0]!r}: remove it first")
             keyed = [*enumerate(rows, self._next_key)]
             try:
@@ -157,10 +164,12 @@ class Index:
                 self._changed_parts(self._parts.remove, keyed)
                 raise
             keys, vectors = [key for key, _ in keyed], self._vectors(encodings[: len(rows)])
-            with self._lock:
-                self._neighbours.add(np.array(keys, np.int64), vectors)
-                self._enter(keys, map(_Entry, new, rows, loads, encodings))
             self._renew(stale, encodings[len(rows) :])
+            with self._lock:
+                replaced = self._take_out(taken)
+                self._neighbours.add(np.array(keys, np.int64), vectors)
+                self._enter(zip(keys, map(Entry, new, rows, loads, encodings), strict=True))
+            self._forget_parts(replaced)
         return list(new)
 
     def remove(self, ids: Iterable[Id]) -> None:
@@ -169,19 +178,13 @@ class Index:
         Args:
             ids: Their ids, which must all be in the index.
         """
-        old = _checked_ids(ids)
+        old = checked_ids(ids)
         with self._writing:
             if unknown := [id for id in old if id not in self]:
                 raise InputError(f"the index has no id {unknown[0]!r}")
             with self._lock:
-                keyed = [(key := self._key_of.pop(id), self._entries.pop(key).text) for id in old]
-                self._neighbours.remove(np.array([key for key, _ in keyed], np.int64))
-                for key, text in keyed:
-                    self._keys_of_text[text].remove(key)
-                    if not self._keys_of_text[text]:
-                        del self._keys_of_text[text]
-            stale = sorted(self._changed_parts(self._parts.remove, keyed) & self._entries.keys())
-            self._renew(stale, self._encodings([self._entries[key].text for key in stale]))
+                keyed = self._take_out(old)
+            self._forget_parts(keyed)
 
     def search(self, query: str, *, top_k: int = 10, task: str | None = None) -> list[Hit]:
         """The stored texts that score best against a query, best first, from among the nearest by cosine.
@@ -194,7 +197,8 @@ class Index:
         if not (isinstance(top_k, Integral) and top_k >= 0):
             raise InputError(f"top_k must be a whole number from 0, not {top_k!r}")
         count = max(_RERANKED, min(2 * top_k, len(self)))
-        return self._ranked(query, self._nearest(query, count), count, top_k, task or self._matcher.tasks[0])
+        near = self._nearest([checked_text(query, "query")], count)
+        return self._ranked(near, count, top_k, task or self._matcher.tasks[0])[0]
 
     def lookup(self, query: str, *, threshold: float | None = None) -> Hit | None:
         """The stored text that the matcher confirms as a duplicate of the query, or None.
@@ -205,12 +209,24 @@ class Index:
                 calibrated, a bundled matcher raises that where many stored texts are near the query, and lowers it
                 where few are.
         """
+        return self.lookup_many([checked_text(query, "query")], threshold=threshold)[0]
+
+    def lookup_many(self, queries: Iterable[str], *, threshold: float | None = None) -> list[Hit | None]:
+        """What `lookup` gives for each query. They are encoded and checked in batches, which is quicker.
+
+        Args:
+            queries: Any ordered container of strings.
+            threshold: As for `lookup`.
+        """
+        rows, found = checked_texts(queries, "queries", truncate=False), list[Hit | None]()
         calibration, (least, least_cosine) = self._engine.bundle.calibration, search_limits(self._matcher, threshold)
-        near = self._nearest(query, CROWD)
-        if threshold is None and calibration.search_threshold is not None:
-            least = crowded_threshold(least, near.cosines[-1])
-        hits = self._ranked(query, near, CANDIDATES, 1, calibration.task, least, least_cosine)
-        return hits[0] if hits and hits[0].score >= least else None
+        adapts = threshold is None and calibration.search_threshold is not None
+        for start in range(0, len(rows), _QUERIES_AT_ONCE):
+            near = self._nearest(rows[start : start + _QUERIES_AT_ONCE], CROWD)
+            thresholds = [crowded_threshold(least, x.cosines[-1]) if adapts else least for x in near]
+            ranked = self._ranked(near, CANDIDATES, 1, calibration.task, min(thresholds), least_cosine)
+            found += [x[0] if x and x[0].score >= own else None for x, own in zip(ranked, thresholds, strict=True)]
+        return found
 
     def reencoded(self, matcher: Matcher) -> "Index":
         """A new index with the same texts, ids and payloads, for another model."""
@@ -227,18 +243,18 @@ class Index:
             folder: A new or empty one, or one that holds an index, which stays whole until the new one is.
 
         Raises:
-            ValueError: If the folder holds other files, or has been saved to since this index was loaded from it.
+            ValueError: If the folder holds other files, has changed since this index was loaded from it, or is in
+                use by a server.
         """
-        place = Path(folder).resolve()
         with self._writing:
             self._link()
-            fields, expected = {"next_id": self._next_id}, self._generations.get(place)
-            description = Path(folder) / DESCRIPTION
-            self._generations[place] = write_generation(description, FORMAT_VERSION, fields, self._write, expected)
+            description, fields = Path(folder) / DESCRIPTION, {"next_id": self._next_id}
+            name = write_generation(description, FORMAT_VERSION, fields, self._write, self._refuse_to_lose)
+            self._generations[Path(folder).resolve()] = name, 0
 
     @classmethod
     def load(cls, folder: str | PathLike[str]) -> "Index":
-        """Opens a saved index, with the matcher that it was saved with.
+        """Opens a saved index, with the matcher that it was saved with and any changes that a server made.
 
         Args:
             folder: One that `save` has written.
@@ -248,30 +264,57 @@ class Index:
         """
         return read_generation(Path(folder) / DESCRIPTION, FORMAT_VERSION, cls._read)
 
-    def _nearest(self, query: str, count: int) -> _Near:
-        engine, _ = self._engine, checked_text(query, "query")
-        with self._lock:
-            words, own = self._parts.words(query)
-        known = engine.encode([own])
-        with self._lock:
-            keys, cosines = self._neighbours.search(self._vectors([known[own]])[0], count)
-        return _Near(words, known, keys[0], cosines[0])
+    def _nearest(self, queries: Sequence[str], count: int) -> list[_Near]:
+        read, found = [], []
+        for query in queries:
+            with self._lock:
+                read.append(self._parts.words(query))
+        known = self._engine.encode(own for _, own in read)
+        for query, (words, own) in zip(queries, read, strict=True):
+            with self._lock:
+                keys, cosines = self._neighbours.search(self._vectors([known[own]])[0], count)
+            found.append(_Near(query, words, {own: known[own]}, keys[0], cosines[0]))
+        return found
 
     def _ranked(
-        self, query: str, near: _Near, count: int, top_k: int, task: str, least: float = 0, least_cosine: float = -1
-    ) -> list[Hit]:
-        head, keys = self._engine.task(task), near.keys[near.cosines >= least_cosine][:count].tolist()
-        with self._lock:
-            found = dict.fromkeys(self._keys_of_text.get(query, [])[:count] + keys)
-            entries = [self._entries[key] for key in found if key in self._entries]
-            texts = [self._parts.words(entry.text) for entry in entries]
-        known = {part: entry.encoding for (_, part), entry in zip(texts, entries, strict=True)} | near.known
-        scores = []
-        for chunk in chunk_slices([len(query) + len(entry.text) for entry in entries]):
-            pairs = [(near.words, text) for text, _ in texts[chunk]]
-            scores += ranking_scores(self._engine.word_scores(head, pairs, known, least, top_k)).tolist()
-        best = sorted(zip(entries, scores, strict=True), key=lambda found: -found[1])[:top_k]
-        return [Hit(x.id, x.text, score, copy.deepcopy(x.payload)) for x, score in best]
+        self, asked: Sequence[_Near], count: int, top_k: int, task: str, least: float = 0, least_cosine: float = -1
+    ) -> list[list[Hit]]:
+        """Each query's best hits among its `count` nearest texts. A score under `least` may be any that is."""
+        head, known = self._engine.task(task), dict[Words, Encoding]()
+        candidates, pairs, sizes = [], [], []
+        for near in asked:
+            keys = near.keys[near.cosines >= least_cosine][:count].tolist()
+            with self._lock:
+                found = dict.fromkeys(self._keys_of_text.get(near.query, [])[:count] + keys)
+                entries = [self._entries[key] for key in found if key in self._entries]
+                texts = [self._parts.words(entry.text) for entry in entries]
+            known |= {part: entry.encoding for (_, part), entry in zip(texts, entries, strict=True)} | near.known
+            pairs += [(near.words, text) for text, _ in texts]
+            sizes += [len(near.query) + len(entry.text) for entry in entries]
+            candidates.append(entries)
+        best_only = top_k if len(asked) == 1 else None  # One query's best says nothing of another's.
+        scores = chain.from_iterable(
+            ranking_scores(self._engine.word_scores(head, pairs[chunk], known, least, best_only)).tolist()
+            for chunk in chunk_slices(sizes)
+        )
+        ranked = (sorted(zip(own, scores, strict=False), key=lambda found: -found[1]) for own in candidates)
+        return [[Hit(x.id, x.text, score, copy.deepcopy(x.payload)) for x, score in own[:top_k]] for own in ranked]
+
+    def _take_out(self, ids: Sequence[Id]) -> list[tuple[int, str]]:
+        """Makes the ids unfindable, and returns their keys and texts. The caller holds both locks."""
+        keyed = [(key := self._key_of.pop(id), self._entries.pop(key).text) for id in ids]
+        if keyed:
+            self._neighbours.remove(np.array([key for key, _ in keyed], np.int64))
+        for key, text in keyed:
+            self._keys_of_text[text].remove(key)
+            if not self._keys_of_text[text]:
+                del self._keys_of_text[text]
+        return keyed
+
+    def _forget_parts(self, keyed: list[tuple[int, str]]) -> None:
+        """Takes removed texts out of the boilerplate, and renews the vectors that this changes."""
+        stale = sorted(self._changed_parts(self._parts.remove, keyed) & self._entries.keys())
+        self._renew(stale, self._encodings([self._entries[key].text for key in stale]))
 
     def _encodings(self, texts: Sequence[str]) -> list[Encoding]:
         encodings: list[Encoding] = []
@@ -306,7 +349,8 @@ class Index:
                 self._neighbours.remove(np.array(keys))
                 self._neighbours.add(np.array(keys), self._vectors(encodings))
                 self._entries |= {
-                    key: replace(self._entries[key], encoding=x) for key, x in zip(keys, encodings, strict=True)
+                    key: dataclasses.replace(self._entries[key], encoding=x)
+                    for key, x in zip(keys, encodings, strict=True)
                 }
         self._link()
 
@@ -316,77 +360,49 @@ class Index:
                 if not self._neighbours.link_some():
                     return
 
-    def _enter(self, keys: list[int], entries: Iterable[_Entry]) -> None:
-        for key, entry in zip(keys, entries, strict=True):
+    def _enter(self, keyed: Iterable[tuple[int, Entry]]) -> None:
+        for key, entry in keyed:
             self._entries[key], self._key_of[entry.id], self._next_key = entry, key, key + 1
             self._keys_of_text.setdefault(entry.text, []).append(key)
             if isinstance(entry.id, int):
                 self._next_id = max(self._next_id, entry.id + 1)
 
+    def _refuse_to_lose(self, generation: Path) -> None:
+        """Refuses to save over a generation that has, or could get, changes that this index lacks."""
+        refuse_if_served(generation)
+        expected = self._generations.get(generation.parent.resolve())
+        if expected and expected != (generation.name, read_changes(generation).revision):
+            raise InputError(
+                f"{generation.parent} has been saved to since this index was read from it, and those changes would be "
+                "lost: load it again and repeat yours, or save to another folder"
+            )
+
     def _write(self, folder: Path) -> None:
-        with (folder / _ROWS).open("w", encoding="utf-8") as file:
-            file.writelines(json.dumps([key, x.id, x.text, x.payload]) + "\n" for key, x in self._entries.items())
-        encodings = [entry.encoding for entry in self._entries.values()]
-        vectors = np.array([x.vector for x in encodings], np.float16).reshape(len(self), self._engine.width)
-        unreadable = np.flatnonzero([not x.readable for x in encodings])
-        save_weights(folder / _VECTORS, {"vectors": vectors, "unreadable": unreadable})
-        _save_parses(folder / _PARSES, [_UNPARSED if x.records is None else x.records for x in encodings])
+        write_entries(folder, self._entries, self._engine.width)
         if graph := self._neighbours.graph_bytes():
-            (folder / _GRAPH).write_bytes(graph)
-        self._matcher.save_pretrained(folder / _MATCHER)
+            (folder / GRAPH).write_bytes(graph)
+        self._matcher.save_pretrained(folder / MATCHER)
 
     @classmethod
     def _read(cls, folder: Path, description: dict[str, Any]) -> "Index":
-        index, arrays = cls(Matcher.from_pretrained(folder / _MATCHER)), load_weights(folder / _VECTORS)
-        vectors, unreadable = arrays["vectors"], set(arrays.get("unreadable", ()))
-        with (folder / _ROWS).open(encoding="utf-8") as file:
-            rows = [json.loads(line) for line in file]
-        keys, index._next_id = [row[0] for row in rows], description["next_id"]
-        stored = enumerate(zip(vectors, _load_parses(folder / _PARSES, len(rows)), strict=True))
-        encodings = (Encoding(x, own if len(own) else None, row not in unreadable) for row, (x, own) in stored)
-        index._enter(keys, (_Entry(row[1], row[2], row[3], x) for row, x in zip(rows, encodings, strict=True)))
-        index._parts.add((row[0], row[2]) for row in rows)
-        index._generations[folder.parent.resolve()] = folder.name
-        if not ((folder / _GRAPH).exists() and index._neighbours.open_graph(folder / _GRAPH)):
-            index._neighbours.add(np.array(keys, np.int64), vectors.astype(np.float32))
+        changes = read_changes(folder)
+        index = cls(Matcher.from_pretrained(folder / MATCHER))
+        index._next_id = description["next_id"]
+        index._enter(read_entries(folder))
+        index._parts.add((key, entry.text) for key, entry in index._entries.items())
+        index._generations[folder.parent.resolve()] = folder.name, changes.revision
+        if not ((folder / GRAPH).exists() and index._neighbours.open_graph(folder / GRAPH)):
+            vectors = index._vectors([entry.encoding for entry in index._entries.values()])
+            index._neighbours.add(np.array([*index._entries], np.int64), vectors)
             index._link()
+        apply_changes(index, changes.items)
         return index
 
 
-def _save_parses(path: Path, texts: list[Records]) -> None:
-    # Joined as bytes, since NumPy compares the fields of every two arrays that it joins.
-    words = np.frombuffer(b"".join(text.tobytes() for text in texts), _UNPARSED.dtype)
-    np.savez(path, words=words, edges=np.cumsum([0, *map(len, texts)]))
-
-
-def _load_parses(path: Path, count: int) -> list[Records]:
-    """Each row's stored parse. Parses only save time, so missing ones, or those of another layout, are empty."""
-    if path.exists():
-        with np.load(path) as stored:
-            if (words := stored["words"]).dtype == _UNPARSED.dtype:
-                return [words[start:end] for start, end in pairwise(stored["edges"].tolist())]
-    return [_UNPARSED] * count
-
-
-def _checked_ids(ids: Any, count: int | None = None) -> list[Id]:
-    checked: dict[Id, None] = {}
-    for place, id in enumerate(checked_sequence(ids, "ids", count)):
-        if isinstance(id, bool) or not isinstance(id, str | Integral):
-            raise InputError(f"ids[{place}] is {id!r}, not a string or a whole number")
-        if id in checked:
-            raise InputError(f"ids[{place}] repeats the id {id!r}")
-        checked[str(id) if isinstance(id, str) else int(id)] = None
-    return list(checked)
-
-
-def _checked_payloads(payloads: Any, count: int) -> list[Any]:
-    """Copies of the payloads, as they will be after saving and loading."""
-    copies = []
-    for place, payload in enumerate(checked_sequence(payloads, "payloads", count)):
-        try:
-            copies.append(json.loads(json.dumps(payload, allow_nan=False, default=np.generic.item)))
-        except (TypeError, ValueError, RecursionError):
-            raise InputError(f"payloads[{place}] cannot be stored as JSON") from None
-        if copies[-1] != payload:
-            raise InputError(f"payloads[{place}] would change in JSON, which has no tuples and only text as keys")
-    return copies
+def apply_changes(index: Index, items: Mapping[Id, Item | None]) -> None:
+    """Puts each item under its id, and removes the ids that have None."""
+    if puts := {id: item for id, item in items.items() if item}:
+        texts, payloads = zip(*puts.values(), strict=True)
+        index.add(texts, ids=[*puts], payloads=payloads, replace=True)
+    if deleted := [id for id, item in items.items() if not item and id in index]:
+        index.remove(deleted)

@@ -1,0 +1,37 @@
+"""Checks of the ids and payloads that users store in an index."""
+
+import json
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from jaxgraph_sts.errors import InputError
+from jaxgraph_sts.inference.inputs import checked_sequence
+
+Id = int | str
+
+
+def checked_ids(ids: Any, count: int | None = None) -> list[Id]:
+    """The ids as distinct strings and plain integers."""
+    checked: dict[Id, None] = {}
+    for place, id in enumerate(checked_sequence(ids, "ids", count)):
+        if isinstance(id, bool) or not isinstance(id, str | Integral):
+            raise InputError(f"ids[{place}] is {id!r}, not a string or a whole number")
+        if id in checked:
+            raise InputError(f"ids[{place}] repeats the id {id!r}")
+        checked[str(id) if isinstance(id, str) else int(id)] = None
+    return list(checked)
+
+
+def checked_payloads(payloads: Any, count: int) -> list[Any]:
+    """Copies of the payloads, as they will be after saving and loading."""
+    copies = []
+    for place, payload in enumerate(checked_sequence(payloads, "payloads", count)):
+        try:
+            copies.append(json.loads(json.dumps(payload, allow_nan=False, default=np.generic.item)))
+        except (TypeError, ValueError, RecursionError):
+            raise InputError(f"payloads[{place}] cannot be stored as JSON") from None
+        if copies[-1] != payload:
+            raise InputError(f"payloads[{place}] would change in JSON, which has no tuples and only text as keys")
+    return copies
