@@ -47,6 +47,10 @@ def test_the_walkthrough(capsys, monkeypatch):
     out = capsys.readouterr().out
     assert run_examples(finetune) == 4
     assert column("grouped.csv", "group") == ["0", "1", "0", "2"]
+    assert column("grouped.csv", "kept_row") == ["0", "1", "0", "3"]
+    assert column("grouped.csv", "kept_text")[2] == column("grouped.csv", "question")[0]
+    assert [float(score) == 1 for score in column("grouped.csv", "score")] == [True, True, False, True]
+    assert "how can i move" in Path("review.html").read_text() and Path("curve.png").read_bytes()[1:4] == b"PNG"
     assert column("unique.csv", "ticket") == ["001", "002", "004"]
     assert json.loads(out.splitlines()[0])["payload"]["ticket"] == "004"
     assert all(part in out for part in ("95% interval", "before  after", "recall", "{'answer': 'Yes.'}"))

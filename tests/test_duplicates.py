@@ -27,6 +27,15 @@ from tests.test_released_formats import FIXTURES
 def test_small_inputs(fast, texts, groups):
     found = deduplicate(texts, fast)
     assert (found.groups.tolist(), found.kept.tolist()) == (groups, [groups.index(x) for x in sorted(set(groups))])
+    assert found.scores.tolist() == [1] * len(texts)
+
+
+def test_each_row_has_its_score_against_the_kept_row(fast):
+    texts = ["Where is my parcel?", "Go home.", "Where is my package?", "where is my package", "Where is my package?"]
+    found = deduplicate(texts, fast, 0.5)
+    assert found.groups.tolist() == [0, 1, 0, 0, 0]
+    pairs = [(texts[kept], text) for kept, text in zip(found.kept[found.groups], texts, strict=True)]
+    np.testing.assert_allclose(found.scores, fast.predict(pairs, task="duplicate"), atol=1e-4)
 
 
 def test_a_reversed_direction_stays_apart(fast):

@@ -3,6 +3,7 @@
 import argparse
 import logging
 from collections import deque
+from pathlib import Path
 
 from jaxgraph_sts.cli.arguments import (
     TASKS,
@@ -16,7 +17,7 @@ from jaxgraph_sts.cli.arguments import (
 )
 from jaxgraph_sts.cli.process import add_host_arguments, compile_quickly, join_hosts
 from jaxgraph_sts.io.columns import pair_columns, text_column
-from jaxgraph_sts.io.output import output_format, write_table
+from jaxgraph_sts.io.output import check_destination, output_format, write_table, write_text
 from jaxgraph_sts.io.tables import read_table
 from jaxgraph_sts.tasks import NLI_CLASSES
 
@@ -44,15 +45,28 @@ def _score(options: argparse.Namespace) -> None:
 def _dedupe(options: argparse.Namespace) -> None:
     compile_quickly()
     kind = output_format(options.format, options.output)
+    if options.html:
+        check_destination(options.html, apart_from=[options.file, options.output])
     table = read_table(options.file, [text_column(options.column)], read_options(options))
     from jaxgraph_sts.inference.matcher import Matcher
     from jaxgraph_sts.inference.rows import text_in
     from jaxgraph_sts.search.duplicates import deduplicate
+    from jaxgraph_sts.search.review import review_page
 
     matcher, rows = Matcher.from_pretrained(options.model), list(table.rows)
-    found = deduplicate([text_in(table, row, truncate=options.truncate) for row in rows], matcher, options.threshold)
+    texts = [text_in(table, row, truncate=options.truncate) for row in rows]
+    found = deduplicate(texts, matcher, options.threshold)
+    if options.html:
+        threshold = matcher.search_threshold if options.threshold is None else options.threshold
+        write_text(options.html, review_page(texts, found, threshold, options.file.name))
+
+    def added(row: int) -> list[object]:
+        kept = int(found.kept[group := int(found.groups[row])])
+        return [group, kept, texts[kept], round(float(found.scores[row]), 4)] if options.scores else [group]
+
+    names = ["group", "kept_row", "kept_text", "score"] if options.scores else ["group"]
     written = found.kept.tolist() if options.unique else range(len(rows))
-    write_table(table, ["group"], ((rows[row], [int(found.groups[row])]) for row in written), kind, options.output)
+    write_table(table, names, ((rows[row], added(row)) for row in written), kind, options.output)
     summary = "%d rows: %d kept and %d removed" if options.unique else "%d rows: %d groups and %d repeats"
     logger.info(summary, len(rows), len(found.kept), len(rows) - len(found.kept))
 
@@ -73,5 +87,9 @@ def add_commands(commands: Commands) -> None:
     add_model(dedupe)
     dedupe.add_argument("--threshold", type=float, metavar="T", help="from 0 to 1 (default: the model's own)")
     dedupe.add_argument("--unique", action="store_true", help="write only the first row of each group")
+    dedupe.add_argument(
+        "--scores", action="store_true", help="add each row's kept row (counted from 0), its text, and their score"
+    )
+    dedupe.add_argument("--html", type=Path, metavar="FILE", help="also write a page on which to review the groups")
     add_output(dedupe)
     dedupe.set_defaults(command=_dedupe)

@@ -89,7 +89,8 @@ def _evaluate(options: argparse.Namespace) -> None:
     from jaxgraph_sts.inference.rows import labelled_rows
 
     rows, pairs, gold, task = labelled_rows(table, options.task, options.scale)
-    found = evaluate(Matcher.from_pretrained(options.model), pairs, gold, task=task, worst=options.worst)
+    matcher = Matcher.from_pretrained(options.model)
+    found = evaluate(matcher, pairs, gold, task=task, worst=options.worst, plot=options.plot)
     for error in found["worst"]:
         row = rows[error.pop("row")]
         error |= {table.unit: row.line, "label": str(row.cells[table.places[2]])}
@@ -152,6 +153,7 @@ def add_commands(commands: Commands) -> None:
     evaluate = add_command(commands, "evaluate", "measure a model on labelled pairs", labels)
     _add_labelled(evaluate, graded=True, saves=False)
     evaluate.add_argument("--worst", type=int, default=10, metavar="N", help="how many errors to list (default: 10)")
+    evaluate.add_argument("--plot", type=Path, metavar="FILE", help="draw precision against recall: PNG, SVG or PDF")
     evaluate.add_argument("--format", choices=("table", "json"), default="table")
     evaluate.set_defaults(command=_evaluate)
 

@@ -1,18 +1,22 @@
 """A matcher's metrics on labelled pairs."""
 
 from collections.abc import Iterable, Sequence
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.evaluation.intervals import Interval, class_intervals, score_intervals
 from jaxgraph_sts.evaluation.metrics import Metrics, class_metrics, score_metrics
-from jaxgraph_sts.inference.engine import Engine, chunk_slices
+from jaxgraph_sts.evaluation.plots import plot_precision_recall
+from jaxgraph_sts.inference.engine import Engine, chunk_slices, ranking_scores
 from jaxgraph_sts.inference.inputs import checked_labelled
 from jaxgraph_sts.inference.matcher import Matcher, checked_matcher
 from jaxgraph_sts.io.labels import BINARY_TASKS
+from jaxgraph_sts.io.output import check_destination
 from jaxgraph_sts.progress import progress_bar
 from jaxgraph_sts.tasks import NLI_CLASSES
 
@@ -27,6 +31,7 @@ def evaluate(
     task: str | None = None,
     scale: tuple[float, float] | None = None,
     worst: int = 10,
+    plot: str | PathLike[str] | None = None,
 ) -> dict[str, Any]:
     """A matcher's metrics on labelled pairs, by name, with their 95% "intervals" and the "worst" errors.
 
@@ -39,6 +44,7 @@ def evaluate(
         task: By default it follows from the labels. "conflict" must be named, and counts from a score of 0.5 on.
         scale: The lowest and highest similarity. Without it, "mse" is given only for labels from 0 to 1.
         worst: How many errors to list.
+        plot: A PNG, SVG or PDF file in which to draw precision against recall. For "nli" it is that of entailment.
 
     Raises:
         ValueError: If a pair or a label cannot be used, or the model lacks the task.
@@ -53,8 +59,14 @@ def evaluate(
     rows, gold, task = checked_labelled(pairs, labels, task, scale)
     if not (isinstance(worst, int) and worst >= 0):
         raise InputError(f"worst must be a whole number from 0, not {worst!r}")
+    positive = gold == (NLI_CLASSES.index("entailment") if task == "nli" else 1)
+    if plot is not None:
+        _check_plot(Path(plot), task, positive)
     scores = scores_with_progress(engine, engine.bundle.calibration.task if task == "duplicate" else task, rows)
     threshold = CONFLICT_THRESHOLD if task == "conflict" else matcher.threshold
+    if plot is not None:
+        marked, title = (None, "entailment") if task == "nli" else (threshold, task)
+        plot_precision_recall(Path(plot), ranking_scores(scores), positive, marked, title)
     found = task_metrics(task, scores, gold, threshold)
     intervals = {
         name: x for name, x in _intervals(task, scores, gold, threshold).items() if found.get(name) is not None
@@ -79,6 +91,16 @@ def evaluate(
         for row in order
     ]
     return {"task": task, "pairs": len(rows), **found, "intervals": intervals, "worst": listed}
+
+
+def _check_plot(path: Path, task: str, positive: Bool[np.ndarray, " pairs"]) -> None:
+    if task == "similarity":
+        raise InputError("precision and recall need labels that are classes, such as yes and no, and these are scores")
+    if not positive.any():
+        raise InputError("precision and recall need at least one pair that is labelled yes, or entailment")
+    if path.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise InputError(f"cannot write {path}: name a .png, .svg or .pdf file")
+    check_destination(path)
 
 
 def task_metrics(

@@ -1,10 +1,10 @@
-"""A run's picture: its learning curves, and its test predictions against gold."""
+"""Pictures of a model's quality: a run's curves and predictions, and precision against recall."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from jaxtyping import Real
+from jaxtyping import Bool, Float, Real
 
 from jaxgraph_sts.evaluation.metrics import selection_metric
 from jaxgraph_sts.tasks import Task
@@ -39,6 +39,36 @@ def plot_run(
     dev.legend()
     (_scatter if task.graded else _confusion)(test, predicted, gold, task)
     test.set(title="Test pairs", xlabel="gold", ylabel="predicted")
+    figure.savefig(path, dpi=110)
+
+
+def plot_precision_recall(
+    path: Path,
+    scores: Float[np.ndarray, " pairs"],
+    positive: Bool[np.ndarray, " pairs"],
+    threshold: float | None,
+    title: str,
+) -> None:
+    """Draws the curve with the model's threshold on it, and beside it both metrics against the threshold."""
+    from matplotlib.figure import Figure
+    from sklearn.metrics import average_precision_score, precision_recall_curve
+
+    precision, recall, thresholds = precision_recall_curve(positive, scores)
+    figure = Figure(figsize=(10, 4.5), layout="constrained")
+    figure.suptitle(f"{title}, {len(scores):,} pairs")
+    curve, both = figure.subplots(1, 2)
+    area = average_precision_score(positive, scores)
+    curve.step(recall, precision, where="post", label=f"average precision {area:.3f}")
+    curve.axhline(positive.mean(), color="grey", linestyle="--", label="chance")
+    for name, values in (("precision", precision), ("recall", recall)):
+        both.step([0, *thresholds], [values[0], *values[:-1]], where="pre", label=name)
+    if threshold is not None and (place := np.searchsorted(thresholds, threshold)) < len(thresholds):
+        curve.plot(recall[place], precision[place], "ko", label=f"at the threshold, {threshold:.3f}")
+        both.axvline(threshold, color="black", linestyle=":")
+    for axes, (x, y) in ((curve, ("Recall", "Precision")), (both, ("Threshold", ""))):
+        axes.set(xlabel=x, ylabel=y, xlim=(0, 1.02), ylim=(0, 1.02))
+        axes.grid(alpha=0.3)
+        axes.legend(loc="lower left")
     figure.savefig(path, dpi=110)
 
 

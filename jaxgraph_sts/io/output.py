@@ -24,6 +24,7 @@ from jaxgraph_sts.io.tables import Row, Table
 logger = logging.getLogger(__name__)
 
 FORMATS = ("table", "csv", "tsv", "jsonl")
+_BY_SUFFIX = {"tsv": "tsv", "tab": "tsv", "jsonl": "jsonl", "ndjson": "jsonl", "json": "jsonl"}
 # Neither can call a function or name a cell, so both may start with a sign.
 _CURRENCY = "[$€£¥₹]"
 _AMOUNT = re.compile(
@@ -59,16 +60,26 @@ def output_format(chosen: str | None, path: Path | None) -> str:
     """The format to write. It checks the path too, so that no long job ends in an error that was known before."""
     if path is None:
         return chosen or ("table" if sys.stdout.isatty() else "csv")
-    suffix = format_suffix(path)
+    check_destination(path)
+    if (suffix := format_suffix(path)) in ("xlsx", "xls", "parquet"):
+        raise InputError(f"cannot write {path}: name a .csv, .tsv or .jsonl file")
+    return chosen or _BY_SUFFIX.get(suffix, "csv")
+
+
+def check_destination(path: Path, *, apart_from: Iterable[Path | None] = ()) -> None:
+    """Refuses a file that could not be written, or that is one of the command's other files."""
     if path.is_dir() or not path.parent.is_dir():
         raise InputError(f"cannot write {path}: {'it is a folder' if path.is_dir() else 'its folder is missing'}")
-    if suffix in ("xlsx", "xls", "parquet"):
-        raise InputError(f"cannot write {path}: name a .csv, .tsv or .jsonl file")
+    if any(other and other.resolve() == path.resolve() for other in apart_from):
+        raise InputError(f"cannot write {path}: the command also reads or writes that file")
     if not path.exists() or path.is_file():
         check_writable(path.resolve().parent)
-    return chosen or {"tsv": "tsv", "tab": "tsv", "jsonl": "jsonl", "ndjson": "jsonl", "json": "jsonl"}.get(
-        suffix, "csv"
-    )
+
+
+def write_text(path: Path, text: str) -> None:
+    """Writes a file in UTF-8, whole or not at all."""
+    with _destination(path, marked=False) as file:
+        file.write(text)
 
 
 def write_table(table: Table, added: Sequence[str], results: Results, kind: str, path: Path | None) -> None:

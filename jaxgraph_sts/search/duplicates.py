@@ -1,14 +1,14 @@
 """Groups of texts that say the same."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from jaxtyping import Float, Int
 
 from jaxgraph_sts.inference.engine import Encoding, Engine, chunk_slices
 from jaxgraph_sts.inference.inputs import checked_texts
-from jaxgraph_sts.inference.matcher import Matcher, checked_matcher
+from jaxgraph_sts.inference.matcher import Matcher, matcher_or_default
 from jaxgraph_sts.progress import progress_bar
 from jaxgraph_sts.search.candidates import nearest_earlier
 from jaxgraph_sts.search.groups import NONE, leaders_of
@@ -28,10 +28,12 @@ class Duplicates:
     Attributes:
         groups: Each row's group, numbered from 0 in the order of their first rows.
         kept: Each group's first row, so `kept[groups[i]]` is the row that row `i` repeats.
+        scores: Each row's score against that row. The kept row's own is 1.
     """
 
     groups: Int[np.ndarray, " rows"]
     kept: Int[np.ndarray, " groups"]
+    scores: Float[np.ndarray, " _"] = field(default_factory=lambda: np.zeros(0, np.float32))
 
 
 def deduplicate(
@@ -57,21 +59,26 @@ def deduplicate(
         ([0, 1, 0], [0, 1])
     """
     rows = checked_texts(texts, "texts", truncate=truncate)
-    matcher = Matcher.from_pretrained() if matcher is None else matcher
-    engine, (least, least_cosine) = checked_matcher(matcher).engine, search_limits(matcher, threshold)
+    matcher = matcher_or_default(matcher)
+    engine, (least, least_cosine) = matcher.engine, search_limits(matcher, threshold)
     task, parts = engine.task(engine.bundle.calibration.task), OwnParts(matcher)
     parts.add(enumerate(rows))
     firsts, encodings, (candidates, cosines) = candidate_rows(engine, rows, parts)
+    passed: dict[tuple[int, ...], float] = {}
 
     def scores(pairs: Int[np.ndarray, "pairs 2"]) -> Float[np.ndarray, " pairs"]:
         words = {row: parts.words(rows[row]) for row in np.unique(pairs).tolist()}
         known = {own: encodings[row] for row, (_, own) in words.items()}
         asked = [(words[a][0], words[b][0]) for a, b in pairs.tolist()]
-        return engine.word_scores(task, asked, known, least, bulk=True)
+        found = engine.word_scores(task, asked, known, least, bulk=True)
+        passed.update(zip(map(tuple, pairs[found >= least].tolist()), found[found >= least].tolist(), strict=True))
+        return found
 
     candidates[cosines < least_cosine] = NONE
-    kept, groups = np.unique(leaders_of(candidates, cosines, scores, least)[firsts], return_inverse=True)
-    return Duplicates(groups, kept)
+    leaders = leaders_of(candidates, cosines, scores, least)[firsts]
+    kept, groups = np.unique(leaders, return_inverse=True)
+    own = [1 if pair[0] == pair[1] else passed[pair] for pair in zip(leaders.tolist(), firsts.tolist(), strict=True)]
+    return Duplicates(groups, kept, np.array(own, np.float32))
 
 
 def candidate_rows(
