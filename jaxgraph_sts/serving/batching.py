@@ -1,0 +1,100 @@
+"""Gathers the work of concurrent requests into batches."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import accumulate, chain, islice
+from typing import Any, NamedTuple
+
+from starlette.exceptions import HTTPException
+
+
+class Work(NamedTuple):
+    """`function(items, *options)`, which gives one result for each item. Requests with equal work share a call."""
+
+    function: Callable[..., Any]
+    options: tuple[Hashable, ...] = ()
+
+
+@dataclass(eq=False)
+class _Job:
+    work: Work
+    items: Sequence[Any]
+    size: int
+    done: asyncio.Future = field(default_factory=asyncio.Future)
+
+
+class Batcher:
+    """A bounded queue with one thread. Whatever arrives while a batch runs joins the next, so none waits for a timer.
+
+    Args:
+        capacity: How many requests may be in progress.
+        batch_size: The sum of the items' sizes at which a batch is full.
+        on_batch: Is told how many items each batch has.
+    """
+
+    def __init__(self, capacity: int, batch_size: int, on_batch: Callable[[int], None]) -> None:
+        self.requests = 0
+        self._capacity, self._batch_size, self._on_batch = capacity, batch_size, on_batch
+        self._waiting = deque[_Job]()
+        self._thread = ThreadPoolExecutor(1, "batcher")
+        self._runner: asyncio.Task | None = None
+
+    @contextmanager
+    def admitted(self) -> Iterator[None]:
+        """Holds one request's place, or answers 429."""
+        if self.requests >= self._capacity:
+            raise HTTPException(429, "the queue is full: try again shortly", {"Retry-After": "1"})
+        self.requests += 1
+        try:
+            yield
+        finally:
+            self.requests -= 1
+
+    async def run(self, work: Work, items: Sequence[Any], sizes: Sequence[int]) -> list[Any]:
+        """The items' results. Items that fill several batches go to the back of the queue after each."""
+        results: list[Any] = []
+        while (start := len(results)) < len(items):
+            total, end = sizes[start], start + 1
+            while end < len(items) and total + sizes[end] <= self._batch_size:
+                total, end = total + sizes[end], end + 1
+            self._waiting.append(job := _Job(work, items[start:end], total))
+            self._runner = self._runner or asyncio.create_task(self._run_waiting())
+            results.extend(await job.done)
+        return results
+
+    async def _run_waiting(self) -> None:
+        try:
+            while self._waiting:
+                if jobs := self._next_batch():
+                    await self._run_batch(jobs)
+        finally:
+            self._runner = None
+
+    def _next_batch(self) -> list[_Job]:
+        """The oldest job, and as many with the same work as fit. Jobs whose requests were cancelled drop out."""
+        alike = [job for job in self._waiting if job.work == self._waiting[0].work]
+        count = sum(total <= self._batch_size for total in accumulate(job.size for job in alike))
+        for job in (taken := alike[: max(1, count)]):
+            self._waiting.remove(job)
+        return [job for job in taken if not job.done.cancelled()]
+
+    async def _run_batch(self, jobs: list[_Job]) -> None:
+        (function, options), items = jobs[0].work, [*chain.from_iterable(job.items for job in jobs)]
+        self._on_batch(len(items))
+        try:
+            results = iter(await asyncio.wrap_future(self._thread.submit(function, items, *options)))
+        except Exception as error:
+            if len(jobs) > 1:  # Alone, only the request that is at fault fails.
+                for job in jobs:
+                    await self._run_batch([job])
+            elif not jobs[0].done.cancelled():
+                jobs[0].done.set_exception(error)
+            return
+        for job in jobs:
+            own = list(islice(results, len(job.items)))
+            if not job.done.cancelled():
+                job.done.set_result(own)

@@ -1,0 +1,102 @@
+"""What every request passes before it reaches a route: the key, readiness, and the limits on its body."""
+
+import asyncio
+import hmac
+import logging
+import time
+import traceback
+
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from jaxgraph_sts.serving.responses import error_response
+from jaxgraph_sts.serving.service import Service
+
+logger = logging.getLogger(__name__)
+
+BODY_SECONDS = 20
+_CLIENT_LEFT = 499
+_OPEN_PAGES = ("/", "/health")
+_JSON = (b"content-type", b"application/json")
+
+
+class Guard:
+    """ASGI middleware that refuses what it can before any work is done, and counts every answer."""
+
+    def __init__(self, app: ASGIApp, service: Service, key: str | None) -> None:
+        self._app, self._service, self._key = app, service, key and key.encode()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        began, statuses = time.perf_counter(), []
+
+        async def send_and_note(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                statuses.append(message["status"])
+            await send(message)
+
+        try:
+            headers = dict(scope["headers"])
+            self._admit(scope, headers)
+            await self._answer(scope, await self._body(receive, headers), receive, send_and_note)
+        except ClientDisconnect:
+            statuses.append(_CLIENT_LEFT)
+        except HTTPException as error:
+            await error_response(scope["path"], error.status_code, error.detail, error.headers)(
+                scope, receive, send_and_note
+            )
+        except Exception as error:
+            # An error's message may quote a text, so only its kind and its place are logged.
+            logger.error("%s in\n%s", type(error).__name__, "".join(traceback.format_tb(error.__traceback__)))
+            if not statuses:
+                await error_response(scope["path"], 500, "the server failed: see its log")(
+                    scope, receive, send_and_note
+                )
+        route, metrics = getattr(scope.get("route"), "path", "none"), self._service.metrics
+        metrics.requests.labels(route, statuses[0]).inc()
+        metrics.seconds.labels(route).observe(time.perf_counter() - began)
+
+    def _admit(self, scope: Scope, headers: dict[bytes, bytes]) -> None:
+        reads = scope["method"] in ("GET", "HEAD")
+        if self._key and not (reads and scope["path"] in _OPEN_PAGES):
+            scheme, _, given = headers.get(b"authorization", b"").partition(b" ")
+            if not (scheme.lower() == b"bearer" and hmac.compare_digest(given.strip(), self._key)):
+                raise HTTPException(401, "the bearer key is missing or wrong", {"WWW-Authenticate": "Bearer"})
+        if not (reads or self._service.ready):
+            raise HTTPException(503, "the server is still compiling: try again shortly", {"Retry-After": "5"})
+
+    async def _body(self, receive: Receive, headers: dict[bytes, bytes]) -> bytes:
+        limit, body, has_more = self._service.limits.max_body, bytearray(), True
+        announced = int(headers.get(b"content-length", 0))
+        try:
+            async with asyncio.timeout(BODY_SECONDS):
+                while has_more and max(announced, len(body)) <= limit:
+                    if (message := await receive())["type"] == "http.disconnect":
+                        raise ClientDisconnect
+                    body += message.get("body", b"")
+                    has_more = message.get("more_body", False)
+        except TimeoutError:
+            raise HTTPException(
+                408, f"the body took over {BODY_SECONDS} s to arrive", {"Connection": "close"}
+            ) from None
+        if max(announced, len(body)) > limit:
+            raise HTTPException(413, f"the body is over the limit of {limit:,} bytes")
+        return bytes(body)
+
+    async def _answer(self, scope: Scope, body: bytes, receive: Receive, send: Send) -> None:
+        """Runs the route. If the client leaves meanwhile, what is still queued of its work is dropped."""
+
+        async def replay() -> Message:
+            return {"type": "http.request", "body": body}
+
+        # Every body is JSON, whatever `curl -d` calls it.
+        scope["headers"] = [_JSON, *(header for header in scope["headers"] if header[0] != _JSON[0])]
+        answering, leaving = asyncio.ensure_future(self._app(scope, replay, send)), asyncio.ensure_future(receive())
+        try:
+            await asyncio.wait([answering, leaving], return_when=asyncio.FIRST_COMPLETED)
+            if not answering.done():
+                raise ClientDisconnect
+            answering.result()
+        finally:
+            answering.cancel()
+            leaving.cancel()
