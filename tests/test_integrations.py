@@ -1,0 +1,161 @@
+"""The adapters against the real libraries, and the examples in docs/frameworks.md as they are written."""
+
+import asyncio
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import spearmanr
+
+from jaxgraph_sts import Matcher
+from tests.test_storage import TINY
+
+PAGE = (Path(__file__).parents[1] / "docs" / "frameworks.md").read_text()
+TO_ROME, TO_PARIS = "Show me flights from Paris to Rome", "Show me flights from Rome to Paris"
+PAIRS = [(TO_ROME, TO_ROME.lower()), (TO_ROME, TO_PARIS), ("It is on.", "It is off."), ("Dogs bark.", "Go home.")]
+FIRST, SECOND = map(list, zip(*PAIRS, strict=True))
+GOLD = [5, 2, 1, 0]
+
+
+@pytest.fixture(autouse=True)
+def one_matcher(fast, monkeypatch):
+    """Every default is the session's matcher, which has compiled already."""
+    monkeypatch.setattr("jaxgraph_sts.inference.matcher._engine_for", lambda bundle: fast.engine)
+
+
+def run_section(heading, **names):
+    (section,) = re.findall(rf"\n## {heading}\n(.*?)\n## ", PAGE, re.DOTALL)
+    blocks = re.findall(r"```python\n(.*?)```", section, re.DOTALL)
+    assert blocks
+    exec("\n".join(blocks), names)
+    return names
+
+
+def chat(cache, name):
+    """A model whose every new answer is another."""
+    from langchain_core.language_models import FakeListChatModel
+
+    return FakeListChatModel(responses=[f"{name}{n}" for n in range(20)], cache=cache)
+
+
+def test_langchain(fast):
+    names = run_section("LangChain")
+    assert "relevance_score" not in names["found"][0].metadata
+    assert names["MatcherReranker"](matcher=fast).compress_documents([], "a") == []
+
+
+def test_the_llm_cache_keeps_models_and_contexts_apart(fast):
+    from jaxgraph_sts.integrations.langchain import MatcherCache
+
+    llm, other = chat(cache := MatcherCache(fast), "a"), chat(cache, "b")
+    contexts = [
+        [],
+        [("system", "Answer in French.")],
+        [("system", "answer in French")],
+        [("human", "I am in Oslo."), ("ai", "Fine.")],
+        [("human", "I am in Bern."), ("ai", "Fine.")],
+    ]
+    for question in (TO_ROME, TO_ROME.lower()):
+        assert [llm.invoke([*own, ("human", question)]).content for own in contexts] == [f"a{n}" for n in range(5)]
+    assert [other.invoke(TO_ROME).content, llm.invoke(TO_ROME, stop=["x"]).content] == ["b0", "a5"]
+    llm.invoke(TO_ROME).content = "changed"
+    assert asyncio.run(llm.ainvoke(TO_ROME)).content == "a0"
+    cache.clear()
+    assert llm.invoke(TO_ROME).content == "a6"
+
+
+def test_the_llm_cache_takes_what_it_cannot_read_word_for_word_and_forgets_the_oldest(fast):
+    from jaxgraph_sts.integrations.langchain import MatcherCache
+
+    llm = chat(MatcherCache(fast, maxsize=4), "a")
+    images = [[("human", [{"type": "text", "text": "What?"}, {"type": "image", "url": x}])] for x in ("a", "b")]
+    asked = [TO_ROME, *images, "word " * 3001]
+    assert [llm.invoke(x).content for x in (*asked, *asked[::-1])] == "a0 a1 a2 a3 a3 a2 a1 a0".split()
+    assert [llm.invoke(x).content for x in (TO_PARIS, asked[-1], TO_ROME.lower())] == ["a4", "a5", "a0"]
+
+
+def test_the_llm_cache_keeps_a_text_models_system_prompts_apart(fast):
+    from langchain_core.language_models import FakeListLLM
+
+    from jaxgraph_sts.integrations.langchain import MatcherCache
+
+    llm = FakeListLLM(responses=[*"0123"], cache=MatcherCache(fast))
+    asked = [("Be brief.", TO_ROME), ("be brief", TO_ROME), ("Be brief.", TO_ROME.lower()), ("Be brief.", TO_PARIS)]
+    assert [llm.invoke([("system", a), ("human", b)]) for a, b in asked] == [*"0102"]
+
+
+def test_llamaindex(fast):
+    model = run_section("LlamaIndex")["MatcherEmbedding"](matcher=fast)
+    np.testing.assert_array_equal(asyncio.run(model.aget_text_embedding_batch(SECOND)), fast.encode(SECOND))
+    assert model.to_dict()["class_name"] == "MatcherEmbedding"
+
+
+def test_sentence_transformers(fast):
+    from sentence_transformers.cross_encoder import evaluation
+    from sentence_transformers.sentence_transformer.evaluation import BinaryClassificationEvaluator
+
+    names = run_section("sentence-transformers")
+    assert (names["by_vectors"]["spearman_cosine"], names["by_pairs"]["accuracy"]) == (pytest.approx(1), 1)
+    found = evaluation.CrossEncoderCorrelationEvaluator(PAIRS, GOLD)(fast)
+    assert found["spearman"] == pytest.approx(spearmanr(GOLD, fast.predict(PAIRS)).statistic)
+    samples = [{"query": TO_ROME, "positive": SECOND[:1], "negative": SECOND[1:]}]
+    assert evaluation.CrossEncoderRerankingEvaluator(samples)(fast)["map"] == 1
+    labels, model = fast.predict(PAIRS, task="nli").argmax(1), names["MatcherCrossEncoder"](fast, task="nli")
+    assert evaluation.CrossEncoderClassificationEvaluator(PAIRS, labels)(model)["f1_micro"] == 1
+    assert BinaryClassificationEvaluator(FIRST, SECOND, [1, 1, 0, 0])(fast)["cosine_ap"] == 1
+
+
+def test_mteb(fast):
+    from datasets import Dataset, DatasetDict
+    from mteb import TaskMetadata
+    from mteb.abstasks import AbsTaskRetrieval, AbsTaskSTS
+
+    def local(base, kind, metric, dataset):
+        where = {"dataset": {"path": "local", "revision": "1"}, "eval_langs": ["eng-Latn"], "eval_splits": ["test"]}
+        metadata = TaskMetadata(name=f"Local{kind}", description="", type=kind, main_score=metric, **where)
+        task = type(metadata.name, (base,), {"metadata": metadata})()
+        task.dataset, task.data_loaded = dataset, True
+        return task
+
+    graded = DatasetDict(test=Dataset.from_dict({"sentence1": FIRST, "sentence2": SECOND, "score": GOLD}))
+    texts = ["The dog chased the cat.", "The dog was chased by the cat.", "Dogs bark."]
+    ranked = {
+        "queries": Dataset.from_dict({"id": ["q"], "text": ["The cat chased the dog."]}),
+        "corpus": Dataset.from_dict({"id": [*"abc"], "text": texts}),
+        "relevant_docs": {"q": {"b": 1}},
+        "top_ranked": {"q": [*"abc"]},
+    }
+    names = run_section(
+        "MTEB",
+        similarity_task=local(AbsTaskSTS, "STS", "cosine_spearman", graded),
+        reranking_task=local(AbsTaskRetrieval, "Reranking", "map_at_1000", {"default": {"test": ranked}}),
+    )
+    scores = [x.get_score() for name in ("by_vectors", "by_pairs") for x in names[name].task_results]
+    cosines = fast.similarity_pairwise(fast.encode(FIRST), fast.encode(SECOND))
+    assert scores == pytest.approx([spearmanr(GOLD, cosines).statistic, 0.5, 1])
+
+
+def test_dask_on_two_workers(tmp_path, monkeypatch):
+    from distributed import Client
+
+    monkeypatch.undo()
+    tiny = Matcher.from_pretrained(TINY, precision="float32")
+    monkeypatch.setattr(Matcher, "from_pretrained", lambda: tiny)
+    monkeypatch.chdir(tmp_path)
+    table = pd.DataFrame({"a": [*FIRST, None] * 4, "b": [*SECOND, "Go."] * 4, "n": range(20)})
+    Path("pairs").mkdir()
+    for number, rows in enumerate([slice(0, 5), slice(5, 5), slice(5, 6), slice(6, 13), slice(13, 20)]):
+        table[rows].to_parquet(f"pairs/{number}.parquet", index=False)
+    with Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"):
+        names = run_section("Dask")
+        verdicts = names["score"](names["pairs"], "a", "b", task="nli").compute()
+    found, pairs = pd.read_parquet("scored").sort_values("n"), table[["a", "b"]].fillna("")
+    np.testing.assert_allclose(found["score"], tiny.predict(pairs, task="duplicate"), atol=1e-4)
+    np.testing.assert_allclose(np.stack(found["vector"]), tiny.encode(pairs["a"]), atol=1e-3)
+    assert len(names["dd"].read_parquet("scored").compute()["vector"].iloc[0]) == tiny.engine.width
+    np.testing.assert_allclose(verdicts.iloc[:, 3:], tiny.predict(pairs, task="nli"), atol=1e-4)
+    for column, cause in (("c", "no column 'c'"), ("b", "already has a column 'score'")):
+        with pytest.raises(ValueError, match=cause):
+            names["score"](names["scored"], "a", column)
