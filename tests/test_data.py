@@ -93,9 +93,9 @@ def test_the_other_publishers_formats(read):
 @pytest.mark.parametrize(
     ("reader", "content", "message"),
     [
-        (formats.read_sick, SICK.replace("4.5", "5.5"), "line 2: the score 5.5 is outside 1 to 5"),
-        (formats.read_sick, SICK.replace("4.5", "nan"), "line 2: the score nan is outside"),
-        (formats.read_sick, SICK.replace("4.5", "high"), "line 2: the score 'high' is not a number"),
+        (formats.read_sick, SICK.replace("4.5", "5.5"), "line 2: the label '5.5' is outside the scale of 1 to 5"),
+        (formats.read_sick, SICK.replace("4.5", "nan"), "line 2: the label 'nan' is not a number"),
+        (formats.read_sick, SICK.replace("4.5", "high"), "line 2: the label 'high' is not a number"),
         (formats.read_sick, SICK.replace("NEUTRAL", "maybe"), "line 3: the label 'maybe'"),
         (formats.read_sick, SICK.replace("\tIt rains", ""), "line 3: 4 fields, but the header has 5"),
         (formats.read_sick, SICK.replace("It rains", "It\trains"), "line 3: 6 fields"),

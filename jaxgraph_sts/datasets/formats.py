@@ -6,9 +6,10 @@ from pathlib import Path
 
 from jaxgraph_sts.datasets.pairs import Pair, Sentence
 from jaxgraph_sts.datasets.rows import read_headerless_rows, read_rows
-from jaxgraph_sts.errors import InputError
+from jaxgraph_sts.errors import InputError, error_location
 from jaxgraph_sts.io.files import read_lines
-from jaxgraph_sts.tasks import NLI_CLASSES, ONE_TO_FIVE, ZERO_TO_FIVE, Task
+from jaxgraph_sts.io.labels import label_value
+from jaxgraph_sts.tasks import DUPLICATE, NLI, ONE_TO_FIVE, ZERO_TO_FIVE, Task
 
 PairRows = Iterator[Pair | None]
 
@@ -19,7 +20,7 @@ def read_sick(path: Path) -> PairRows:
         path, ("sentence_A", "sentence_B", "relatedness_score", "entailment_judgment")
     ):
         where = _where(path, line)
-        yield _pair(a, b, _score(score, ONE_TO_FIVE, where), where, _nli_class(judgment, where))
+        yield _pair(a, b, _label(score, ONE_TO_FIVE, where), where, _class(judgment, NLI, where))
 
 
 def read_sample(path: Path, split: str) -> PairRows:
@@ -29,7 +30,7 @@ def read_sample(path: Path, split: str) -> PairRows:
     ):
         if part == split:
             where = _where(path, line)
-            yield _pair(a, b, _score(score, ONE_TO_FIVE, where), where, _nli_class(judgment, where))
+            yield _pair(a, b, _label(score, ONE_TO_FIVE, where), where, _class(judgment, NLI, where))
 
 
 def read_stsb(path: Path, origin: str | None = None) -> PairRows:
@@ -37,7 +38,7 @@ def read_stsb(path: Path, origin: str | None = None) -> PairRows:
     for line, (_, corpus, _, _, score, a, b) in read_headerless_rows(path, (7, 9)):
         if origin is None or corpus.lower() == origin.lower():
             where = _where(path, line)
-            yield _pair(a, b, _score(score, ZERO_TO_FIVE, where), where)
+            yield _pair(a, b, _label(score, ZERO_TO_FIVE, where), where)
 
 
 def read_snli(path: Path) -> PairRows:
@@ -57,7 +58,7 @@ def read_snli(path: Path) -> PairRows:
         trees = [
             _text_field(row, key, where) if row.get(key) else None for key in ("sentence1_parse", "sentence2_parse")
         ]
-        entailment = _nli_class(label, where)
+        entailment = _class(label, NLI, where)
         yield _pair(a, b, entailment, where, entailment, *trees)
 
 
@@ -65,7 +66,7 @@ def read_quora(path: Path) -> PairRows:
     """The pairs of Quora's own file, which has a header."""
     for line, (a, b, label) in read_rows(path, ("question1", "question2", "is_duplicate"), quoted=True):
         where = _where(path, line)
-        duplicate = _binary(label, where)
+        duplicate = _class(label, DUPLICATE, where)
         # Quora's own file has a few empty questions.
         yield _pair(a, b, duplicate, where) if a and b else None
 
@@ -73,7 +74,7 @@ def read_quora(path: Path) -> PairRows:
 def read_quora_split(path: Path) -> PairRows:
     """The pairs of a Quora dev or test file, which has three columns and no header."""
     for line, (a, b, label) in read_headerless_rows(path, (3,)):
-        yield _pair(a, b, _binary(label, _where(path, line)), _where(path, line))
+        yield _pair(a, b, _class(label, DUPLICATE, _where(path, line)), _where(path, line))
 
 
 def read_paws(path: Path) -> PairRows:
@@ -86,7 +87,7 @@ def read_mrpc(path: Path) -> PairRows:
 
 def _read_paraphrases(path: Path, columns: tuple[str, str, str]) -> PairRows:
     for line, (a, b, label) in read_rows(path, columns):
-        yield _pair(a, b, _binary(label, _where(path, line)), _where(path, line))
+        yield _pair(a, b, _class(label, DUPLICATE, _where(path, line)), _where(path, line))
 
 
 def _where(path: Path, line: int) -> str:
@@ -114,25 +115,10 @@ def _text_field(row: object, key: str, where: str) -> str:
     return value.strip()
 
 
-def _score(text: str, task: Task, where: str) -> float:
-    try:
-        # No scale reaches a thousand, so a comma can only be a decimal one.
-        score = float(text.replace(",", "."))
-    except ValueError:
-        raise InputError(f"{where}: the score {text[:40]!r} is not a number") from None
-    if not task.values[0] <= score <= task.values[-1]:
-        raise InputError(f"{where}: the score {text} is outside {task.values[0]} to {task.values[-1]}")
-    return score
+def _label(text: str, task: Task, where: str) -> float:
+    with error_location(where):
+        return label_value(text, task.name, (task.values[0], task.values[-1]))
 
 
-def _nli_class(text: str, where: str) -> int:
-    if text.lower() not in NLI_CLASSES:
-        raise InputError(f"{where}: the label {text[:40]!r} is none of {', '.join(NLI_CLASSES)}")
-    return NLI_CLASSES.index(text.lower())
-
-
-def _binary(text: str, where: str) -> int:
-    try:
-        return (0, 1).index(float({"false": "0", "no": "0", "true": "1", "yes": "1"}.get(text.lower(), text)))
-    except ValueError:
-        raise InputError(f"{where}: the label {text[:40]!r} is neither 0 nor 1") from None
+def _class(text: str, task: Task, where: str) -> int:
+    return int(_label(text, task, where))

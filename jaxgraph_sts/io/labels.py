@@ -1,4 +1,4 @@
-"""Users' labels as numbers: a similarity from 0 to 1, 0 or 1, or the number of an NLI class."""
+"""Labels as numbers: a similarity from 0 to 1, 0 or 1, or the number of an NLI class."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -43,22 +43,27 @@ def label_values(
         raise InputError("a scale is for similarity alone, and is its lowest and highest value, in that order")
     values = np.empty(len(labels))
     for index, label in enumerate(labels):
-        value, shown = _number(label), repr(str(label)[:40])
-        if task == "nli":
-            name = str(label).strip().lower()
-            value = NLI_CLASSES.index(name) if name in NLI_CLASSES else math.nan if isinstance(label, str) else value
-            cause = "" if value in (0, 1, 2) else f"none of {', '.join(NLI_CLASSES)}"
-        elif task in BINARY_TASKS:
-            cause = "" if value in (0, 1) else "none of 0, 1, no, yes, false, true"
-        elif not math.isfinite(value):
-            cause = "not a number"
-        else:
-            cause = (
-                f"outside the scale of {scale[0]:g} to {scale[1]:g}"
-                if scale and not scale[0] <= value <= scale[1]
-                else ""
-            )
-        if cause:
-            raise InputError(f"{where(index)}: the label {shown} is {cause}")
-        values[index] = value
+        try:
+            values[index] = label_value(label, task, scale)
+        except InputError as error:
+            raise InputError(f"{where(index)}: {error}") from None
     return (values - scale[0]) / (scale[1] - scale[0]) if scale else values
+
+
+def label_value(label: Any, task: str, scale: tuple[float, float] | None = None) -> float:
+    """One label as a number, on its own scale."""
+    value = _number(label)
+    if task == "nli":
+        name = str(label).strip().lower()
+        value = NLI_CLASSES.index(name) if name in NLI_CLASSES else math.nan if isinstance(label, str) else value
+        cause = "" if value in (0, 1, 2) else f"none of {', '.join(NLI_CLASSES)}"
+    elif task in BINARY_TASKS:
+        cause = "" if value in (0, 1) else "none of 0, 1, no, yes, false, true"
+    elif not math.isfinite(value):
+        cause = "not a number"
+    else:
+        low, high = scale or (value, value)
+        cause = "" if low <= value <= high else f"outside the scale of {low:g} to {high:g}"
+    if cause:
+        raise InputError(f"the label {str(label)[:40]!r} is {cause}")
+    return value

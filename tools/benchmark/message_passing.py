@@ -1,6 +1,5 @@
 """Times HGAT-CP over edges and as dense blocks: python -m tools.benchmark.message_passing"""
 
-from collections.abc import Iterator
 from functools import partial
 
 import jax
@@ -35,17 +34,15 @@ def _milliseconds(model: Model, batch: PairBatch) -> list[float]:
     return (1000 * np.median(rounds[1:], axis=0)).tolist()
 
 
-def _rows() -> Iterator[list[str]]:
-    dataset = load_dataset("sample")
+def _row(name: str) -> list[str]:
+    dataset, variant = load_dataset("sample"), VARIANTS[name]
     pairs = [(pair.a.text, pair.b.text) for pair in dataset.splits["train"][:_PAIRS]]
-    for name in ("npvp",):
-        variant = VARIANTS[name]
-        config = variant.config(tasks=(dataset.task,), encoder_width=384, **Settings.of({"variant": name}).model)
-        batch = pair_batch(pairs, features="static", phrases=config.phrase_nodes)
-        yield [name, *(f"{x:.1f}" for x in _milliseconds(variant.build(config, rngs=nnx.Rngs(0)), batch))]
+    config = variant.config(tasks=(dataset.task,), encoder_width=384, **Settings.of({"variant": name}).model)
+    batch = pair_batch(pairs, features="static", phrases=config.phrase_nodes)
+    return [name, *(f"{x:.1f}" for x in _milliseconds(variant.build(config, rngs=nnx.Rngs(0)), batch))]
 
 
 if __name__ == "__main__":
     keep_freed_memory()
     header = f"ms for {_PAIRS} pairs", "Scoring, edges", "Scoring, dense", "Gradient, edges", "Gradient, dense"
-    print(machine(), table(header, _rows()), sep="\n\n")
+    print(machine(), table(header, [_row("npvp")]), sep="\n\n")
