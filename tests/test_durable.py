@@ -128,6 +128,8 @@ def test_acknowledged_writes_survive_a_kill_and_sigterm_drains(folder):
                 acknowledged.append(n)
 
     with command(folder) as (process, client), ThreadPoolExecutor(4) as pool:
+        replaced = pool.map(lambda n: client.send("PUT", "/items/99", {"text": f"Cat {n}"})[1], range(40))
+        assert [*replaced] == [{"id": 99, "replaced": True}] * 40
         assert client.send("DELETE", "/items/99") == (200, {"id": 99})
         assert client.send("DELETE", "/items/n0", headers={})[0] == 401
         writers = [pool.submit(put_until_killed, client) for _ in range(4)]

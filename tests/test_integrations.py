@@ -81,9 +81,11 @@ def test_the_llm_cache_keeps_a_text_models_system_prompts_apart(fast):
 
     from jaxgraph_sts.integrations.langchain import MatcherCache
 
-    llm = FakeListLLM(responses=[*"0123"], cache=MatcherCache(fast))
+    llm = FakeListLLM(responses=[*"0123456"], cache=MatcherCache(fast))
     asked = [("Be brief.", TO_ROME), ("be brief", TO_ROME), ("Be brief.", TO_ROME.lower()), ("Be brief.", TO_PARIS)]
     assert [llm.invoke([("system", a), ("human", b)]) for a, b in asked] == [*"0102"]
+    assert [llm.invoke([("human", TO_ROME), ("system", x)]) for x in ("Be brief.", "be brief")] == [*"34"]
+    assert [llm.invoke(f"if x:\n  a()\n{indent}b()") for indent in ("", "  ", "")] == [*"565"]
 
 
 def test_llamaindex(fast):

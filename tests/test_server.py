@@ -78,7 +78,7 @@ def test_the_cohere_client(server, fast):
     found = client.rerank(model="rerank-v3.5", query=QUERY, documents=TEXTS, top_n=2)
     expected = [(x["corpus_id"], pytest.approx(x["score"], abs=1e-4)) for x in fast.rank(QUERY, TEXTS, top_k=2)]
     assert [(x.index, x.relevance_score) for x in found.results] == expected and not found.meta.warnings
-    cut = client.rerank(model="fast", query=QUERY, documents=["Dogs", f"{QUERY} are cancelled"], max_tokens_per_doc=5)
+    cut = client.rerank(model="fast", query=QUERY, documents=["Dogs", QUERY + " or not" * 99], max_tokens_per_doc=5)
     assert (cut.results[0].relevance_score, cut.meta.warnings) == (1, ["documents[1] was cut to 5 words"])
     with pytest.raises(cohere.UnprocessableEntityError, match="top_n"):
         client.rerank(model="fast", query=QUERY, documents=TEXTS, top_n=0)
@@ -89,7 +89,7 @@ def test_hugging_faces_client(server, fast, path):
     embed = InferenceClient(server.url + path, token=KEY).feature_extraction
     np.testing.assert_allclose(embed(TEXTS, normalize=True), fast.encode(TEXTS), atol=1e-6)
     for side, kept in (("left", LONG.split()[-16:]), ("right", LONG.split()[:16])):
-        found = embed(LONG, truncate=True, truncation_direction=side)
+        found = embed(" ".join([LONG] * 20), truncate=True, truncation_direction=side)
         np.testing.assert_allclose(found, fast.encode([" ".join(kept)]), atol=1e-6)
 
 
@@ -108,7 +108,7 @@ def test_the_cache(server):
     def found(query, **more):
         return server.post("/lookup", query=query, **more)["hit"]
 
-    item = {"text": QUERY, "payload": {"answer": ["é\ud800", 1]}}
+    item = {"text": QUERY, "payload": {"answer": ["é", 1]}}
     assert server.send("PUT", "/items/a%2F%C3%A9", item) == (200, {"id": "a/é", "replaced": False})
     assert found(QUERY.lower()).items() >= {"id": "a/é", **item}.items()
     assert found(TEXTS[1]) is None and found(TEXTS[1], threshold=0)["id"] == "a/é"
@@ -143,6 +143,11 @@ def test_the_cache(server):
         ("POST /search", {"query": "a", "top_k": 41}, 422, "top_k"),
         ("PUT /items/x", '{"text": "a", "payload": NaN}', 422, "payload"),
         ("PUT /items/x", '{"text": "a", "payload": %s}' % ("[" * 600 + "]" * 600), 422, "payload"),
+        ("PUT /items/x", {"text": "a", "payload": {"a": "\ud800"}}, 422, "payload"),
+        ("PUT /items/%FF", {"text": "a"}, 422, "UTF-8"),
+        ("PUT /items/a%0A", {"text": "a"}, 422, "one line"),
+        ("POST /rerank", {"query": "a", "texts": ["a", "\ud83d"]}, 422, "texts[1]"),
+        ("POST /score", dict.fromkeys(map(str, range(99))), 422, "99 fields"),
         ("PUT /items/x", {"text": LONG}, 422, "text: the text has 19 words"),
         ("PUT /items/", {"text": "a"}, 422, "id"),
         ("GET /score", None, 405, "Not Allowed"),

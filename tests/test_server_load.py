@@ -1,6 +1,7 @@
 """The server's queues, with a model whose calls the tests hold up and fail."""
 
 import json
+import select
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
@@ -19,7 +20,7 @@ LARGE = [["x" * 2000, "1"]] * 2
 class Model:
     """A pair's score is the number that is its second text. A first text of "hold" waits until it is released."""
 
-    tasks = ("similarity",)
+    tasks, engine = ("similarity",), SimpleNamespace(words=str.split)
 
     def __init__(self):
         self.batches, self.release = [], threading.Event()
@@ -92,6 +93,14 @@ def test_a_slow_body_holds_no_place_and_a_huge_one_is_refused_unread(server, mon
     slow = [server.client.started(head % size) for size in [10] * 20 + [10**12]]
     assert server.submit(["a", "1"]).result()[0] == 200
     assert [connection.recv(12)[-3:] for connection in slow] == [b"408"] * 20 + [b"413"]
+
+
+def test_unfinished_bodies_cannot_fill_the_memory(server, monkeypatch):
+    monkeypatch.setattr(guard, "_MOST_ARRIVING", 0.015)
+    request = b"POST /score HTTP/1.1\r\nhost: a\r\ncontent-length: 99999\r\n\r\n" + b" " * 20_000
+    with server.client.started(request) as first, server.client.started(request) as second:
+        (refused, *_), _, _ = select.select([first, second], [], [], 60)
+        assert refused.recv(12).endswith(b"429") and server.submit(["a", "1"]).result()[0] == 200
 
 
 def test_until_it_is_ready_it_says_so_and_without_an_index_too(server):

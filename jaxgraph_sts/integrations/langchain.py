@@ -2,6 +2,7 @@
 
 import copy
 import json
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,7 +15,7 @@ from pydantic import ConfigDict, Field
 from jaxgraph_sts.inference.matcher import Matcher, matcher_or_default
 from jaxgraph_sts.search.answers import AnswerCache
 
-_HUMAN = "\nHuman: "
+_ROLE = re.compile("^(System|Human|AI|Tool|Function): ", re.MULTILINE)
 
 
 class MatcherEmbeddings(Embeddings):
@@ -89,14 +90,24 @@ class MatcherCache(BaseCache):
 
 
 def _context_and_question(prompt: str, llm_string: str) -> tuple[str, str]:
-    """What must match exactly, and what may be reworded. A chat's prompt is its messages as JSON."""
+    """What must match exactly, and what may be reworded."""
+    context, question = _split_chat(prompt) or _split_text(prompt)
+    # The matcher reads no layout, which in code or a table is meaning.
+    indents = [line[: -len(line.lstrip())] for line in question.splitlines() if line.strip()]
+    return json.dumps([llm_string, context, indents[1:]]), question
+
+
+def _split_chat(prompt: str) -> tuple[Any, str] | None:
+    """A chat's prompt is its messages as JSON."""
     try:
-        messages = json.loads(prompt)
-        last = messages[-1]["kwargs"]
+        last = (messages := json.loads(prompt))[-1]["kwargs"]
         is_question = last["type"] == "human" and isinstance(last["content"], str)
     except (ValueError, LookupError, TypeError, RecursionError):
-        # For a model that completes text, LangChain writes the messages on lines that start with their roles.
-        before, role, question = prompt.rpartition(_HUMAN)
-        return json.dumps([llm_string, before + role]), question
-    question = last.pop("content") if is_question else ""
-    return json.dumps([llm_string, messages]), question
+        return None
+    return messages, last.pop("content") if is_question else ""
+
+
+def _split_text(prompt: str) -> tuple[Any, str]:
+    """For a model that completes text, LangChain starts each message's line with its role."""
+    *earlier, last = _ROLE.split(prompt)
+    return (earlier, last) if not earlier or earlier[-1] == "Human" else ([*earlier, last], "")

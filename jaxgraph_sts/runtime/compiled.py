@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache, partial
 from itertools import chain, islice
-from threading import Lock
+from threading import Lock, local
 from typing import Any, Generic, TypeVar
 
 import jax
@@ -27,15 +27,27 @@ _IN_FLIGHT = 8
 _LARGEST_CONSTANT = 500_000
 # Two threads would each make a program, and the one that is kept need not be the one that has compiled.
 _MAKING = Lock()
+_own = local()
 
 
-@cache
 def thread_pool() -> ThreadPoolExecutor:
-    """The shared pool of threads that run batches side by side.
+    """The pool of threads that run this thread's batches side by side. By default all threads share one.
 
     JAX runs one thread's programs in turn, and a batch is too small to keep several cores busy.
     """
+    return getattr(_own, "pool", None) or _shared_pool()
+
+
+def use_own_pool() -> None:
+    """Gives the calling thread a `thread_pool` of its own, so that its batches never queue behind another's."""
+    _own.pool = _new_pool()
+
+
+def _new_pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(min(os.cpu_count() or 1, _IN_FLIGHT), "jaxgraph-sts")
+
+
+_shared_pool = cache(_new_pool)
 
 
 def _applied(function: Callable[..., Any], graph: nnx.GraphDef, structure: PyTreeDef, precision: Precision) -> Any:

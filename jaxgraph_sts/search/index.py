@@ -1,7 +1,7 @@
 """Stored texts, and the lookup of a new one among them."""
 
-import copy
 import dataclasses
+import json
 import pickle
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -298,7 +298,9 @@ class Index:
             for chunk in chunk_slices(sizes)
         )
         ranked = (sorted(zip(own, scores, strict=False), key=lambda found: -found[1]) for own in candidates)
-        return [[Hit(x.id, x.text, score, copy.deepcopy(x.payload)) for x, score in own[:top_k]] for own in ranked]
+        return [
+            [Hit(x.id, x.text, score, json.loads(json.dumps(x.payload))) for x, score in own[:top_k]] for own in ranked
+        ]
 
     def _take_out(self, ids: Sequence[Id]) -> list[tuple[int, str]]:
         """Makes the ids unfindable, and returns their keys and texts. The caller holds both locks."""

@@ -1,6 +1,8 @@
 """Checks of the ids and payloads that users store in an index."""
 
 import json
+import re
+from collections.abc import Container
 from numbers import Integral
 from typing import Any
 
@@ -10,6 +12,7 @@ from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.inference.inputs import checked_sequence
 
 Id = int | str
+_NUMBER = re.compile("0|-?[1-9][0-9]{0,99}")
 
 
 def checked_ids(ids: Any, count: int | None = None) -> list[Id]:
@@ -35,3 +38,8 @@ def checked_payloads(payloads: Any, count: int) -> list[Any]:
         if copies[-1] != payload:
             raise InputError(f"payloads[{place}] would change in JSON, which has no tuples and only text as keys")
     return copies
+
+
+def id_named(name: str, stored: Container[Id]) -> Id:
+    """The id that a path or a command's argument stands for: the string, unless only the number it spells is stored."""
+    return int(name) if _NUMBER.fullmatch(name) and name not in stored and int(name) in stored else name

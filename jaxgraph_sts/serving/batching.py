@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 
 from starlette.exceptions import HTTPException
 
+from jaxgraph_sts.runtime.compiled import use_own_pool
+
 
 class Work(NamedTuple):
     """`function(items, *options)`, which gives one result for each item. Requests with equal work share a call."""
@@ -40,7 +42,7 @@ class Batcher:
         self.requests = 0
         self._capacity, self._batch_size, self._on_batch = capacity, batch_size, on_batch
         self._waiting = deque[_Job]()
-        self._thread = ThreadPoolExecutor(1, "batcher")
+        self._thread = ThreadPoolExecutor(1, "batcher", use_own_pool)
         self._runner: asyncio.Task | None = None
 
     @contextmanager

@@ -3,6 +3,7 @@
 import asyncio
 import hmac
 import logging
+import re
 import time
 import traceback
 
@@ -16,6 +17,10 @@ from jaxgraph_sts.serving.service import Service
 logger = logging.getLogger(__name__)
 
 BODY_SECONDS = 20
+# Bodies over the first size are turned away while unfinished ones hold so many times the limit on one.
+_SMALL_BODY, _MOST_ARRIVING = 16_000, 64
+# Bytes that are not UTF-8 all decode to one character, and a route's pattern stops at a line break.
+_AMBIGUOUS = re.compile("[\\ufffd\\n]")
 _CLIENT_LEFT = 499
 _OPEN_PAGES = ("/", "/health")
 _JSON = (b"content-type", b"application/json")
@@ -26,6 +31,8 @@ class Guard:
 
     def __init__(self, app: ASGIApp, service: Service, key: str | None) -> None:
         self._app, self._service, self._key = app, service, key and key.encode()
+        self._arriving = 0
+        """The bytes that are held of unfinished bodies."""
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         began, statuses = time.perf_counter(), []
@@ -35,6 +42,7 @@ class Guard:
                 statuses.append(message["status"])
             await send(message)
 
+        refusal = None
         try:
             headers = dict(scope["headers"])
             self._admit(scope, headers)
@@ -42,16 +50,13 @@ class Guard:
         except ClientDisconnect:
             statuses.append(_CLIENT_LEFT)
         except HTTPException as error:
-            await error_response(scope["path"], error.status_code, error.detail, error.headers)(
-                scope, receive, send_and_note
-            )
+            refusal = error_response(scope["path"], error.status_code, error.detail, error.headers)
         except Exception as error:
             # An error's message may quote a text, so only its kind and its place are logged.
             logger.error("%s in\n%s", type(error).__name__, "".join(traceback.format_tb(error.__traceback__)))
-            if not statuses:
-                await error_response(scope["path"], 500, "the server failed: see its log")(
-                    scope, receive, send_and_note
-                )
+            refusal = error_response(scope["path"], 500, "the server failed: see its log")
+        if refusal and not statuses:
+            await refusal(scope, receive, send_and_note)
         route, metrics = getattr(scope.get("route"), "path", "none"), self._service.metrics
         metrics.requests.labels(route, statuses[0]).inc()
         metrics.seconds.labels(route).observe(time.perf_counter() - began)
@@ -62,6 +67,8 @@ class Guard:
             scheme, _, given = headers.get(b"authorization", b"").partition(b" ")
             if not (scheme.lower() == b"bearer" and hmac.compare_digest(given.strip(), self._key)):
                 raise HTTPException(401, "the bearer key is missing or wrong", {"WWW-Authenticate": "Bearer"})
+        if _AMBIGUOUS.search(scope["path"]):
+            raise HTTPException(422, "the path must be UTF-8, on one line")
         if not (reads or self._service.ready):
             raise HTTPException(503, "the server is still compiling: try again shortly", {"Retry-After": "5"})
 
@@ -74,11 +81,14 @@ class Guard:
                     if (message := await receive())["type"] == "http.disconnect":
                         raise ClientDisconnect
                     body += message.get("body", b"")
+                    self._arriving += len(message.get("body", b""))
                     has_more = message.get("more_body", False)
+                    if len(body) > _SMALL_BODY and self._arriving > _MOST_ARRIVING * limit:
+                        raise HTTPException(429, "too many large bodies are arriving", {"Retry-After": "1"})
         except TimeoutError:
-            raise HTTPException(
-                408, f"the body took over {BODY_SECONDS} s to arrive", {"Connection": "close"}
-            ) from None
+            raise HTTPException(408, f"the body took over {BODY_SECONDS} s", {"Connection": "close"}) from None
+        finally:
+            self._arriving -= len(body)
         if max(announced, len(body)) > limit:
             raise HTTPException(413, f"the body is over the limit of {limit:,} bytes")
         return bytes(body)

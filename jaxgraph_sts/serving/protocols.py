@@ -16,7 +16,8 @@ from scipy.special import logit
 
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.serving.responses import json_response
-from jaxgraph_sts.serving.service import Service, Side
+from jaxgraph_sts.serving.service import Service
+from jaxgraph_sts.serving.texts import Side
 
 _COHERE_TOKENS = 4096
 _SUREST = 1e-7

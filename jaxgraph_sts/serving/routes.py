@@ -2,12 +2,12 @@
 
 from dataclasses import asdict
 from functools import cache
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import FastAPI, HTTPException, Path, Response
 from fastapi.responses import HTMLResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
-from pydantic import BaseModel, Field, JsonValue, NonNegativeInt
+from pydantic import BaseModel, Field, NonNegativeInt
 
 from jaxgraph_sts.io.pages import filled_page
 from jaxgraph_sts.search.changes import Item
@@ -46,7 +46,7 @@ class Search(_Strict):
 
 class Put(_Strict):
     text: str
-    payload: JsonValue = None
+    payload: Any = None
 
 
 def add_matching_routes(app: FastAPI, service: Service) -> None:

@@ -3,10 +3,11 @@
 import asyncio
 from collections.abc import Callable, Sequence
 from itertools import chain, starmap
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float
+from pydantic_core import PydanticSerializationError, to_json
 from starlette.exceptions import HTTPException
 
 from jaxgraph_sts.errors import InputError, error_location
@@ -16,13 +17,13 @@ from jaxgraph_sts.inference.matcher import Matcher
 from jaxgraph_sts.search.changes import Item
 from jaxgraph_sts.search.durable import DurableIndex
 from jaxgraph_sts.search.index import Hit
-from jaxgraph_sts.search.items import Id
+from jaxgraph_sts.search.items import Id, checked_payloads, id_named
 from jaxgraph_sts.serving.batching import Batcher, Work
 from jaxgraph_sts.serving.limits import Limits
 from jaxgraph_sts.serving.metrics import Metrics
-from jaxgraph_sts.text.tokenizer import CHARACTERS_A_WORD, check_length, split_words, tokenize
+from jaxgraph_sts.serving.texts import Side, within_limit
+from jaxgraph_sts.text.words import MAX_TEXT_WORDS
 
-Side = Literal["left", "right"]
 # Sizes are in characters. A request counts as large from the first, and a batch is full at the second.
 _LARGE_FROM, _BATCH_SIZE = 4_000, 16_000
 # What an item costs however short it is, in characters.
@@ -47,8 +48,8 @@ class Service:
         """Compiles everything that a request within the limits can need, and then turns `ready`."""
         engine, limit = self.matcher.engine, self.limits.max_words
         stored = [len(engine.words(x)) for _, x in self._store.index.texts() if len(x) > limit] if self._store else []
-        engine.warmup(max([limit, *stored]), vectors=True)
-        engine.warmup_explanations(self.limits.max_explained_words)
+        engine.warmup(_with_room(max([limit, *stored])), vectors=True)
+        engine.warmup_explanations(_with_room(self.limits.max_explained_words))
         self.ready = True
 
     async def score(self, pairs: Sequence[tuple[str, str]], task: str | None) -> list[Any]:
@@ -110,18 +111,15 @@ class Service:
 
     async def write(self, name: str, item: Item | None) -> tuple[Id, bool]:
         """Puts an item, or deletes one for None. Once that is on the disk, it gives the id and whether it existed."""
-        store = self._durable()
-        # A path cannot tell 7 from "7", and the command `index` numbers its rows.
-        is_number = name.isascii() and name.removeprefix("-").isdecimal() and len(name) < 20 and str(int(name)) == name
-        id = int(name) if is_number and name not in store.index and int(name) in store.index else name
+        self._durable()
         with self._writes.admitted():
+            size = len(_payload_json(item.payload)) + len(item.text) if item else 0
             await self._fitted([item.text] if item else [], "text".format)
-            size = _OVERHEAD + (len(item.text) if item else 0)
-            return id, (await self._writes.run(Work(store.write), [(id, item)], [size]))[0]
+            return (await self._writes.run(Work(self._write), [(name, item)], [size + _OVERHEAD]))[0]
 
     async def _ask(self, work: Work, query: str, candidates: int) -> Any:
         self._durable()
-        batcher, sizes = self._queue([candidates * (2 * len(query) + _OVERHEAD)])
+        batcher, sizes = self._queue([candidates * (len(query) + _OVERHEAD)])
         with batcher.admitted():
             return (await batcher.run(work, await self._fitted([query], "query".format), sizes))[0]
 
@@ -136,6 +134,13 @@ class Service:
 
     def _search(self, queries: Sequence[str], top_k: int, task: str) -> list[list[Hit]]:
         return [self._durable().index.search(query, top_k=top_k, task=task) for query in queries]
+
+    def _write(self, changes: Sequence[tuple[str, Item | None]]) -> list[tuple[Id, bool]]:
+        """The ids are looked for on the writing thread, since others can see an id vanish while it is replaced."""
+        store = self._durable()
+        ids = [id_named(name, store.index) for name, _ in changes]
+        existed = store.write([(id, item) for id, (_, item) in zip(ids, changes, strict=True)])
+        return [*zip(ids, existed, strict=True)]
 
     def _durable(self) -> DurableIndex:
         if self._store is None:
@@ -152,8 +157,6 @@ class Service:
 
     def _queue(self, characters: list[int]) -> tuple[Batcher, list[int]]:
         """The queue for a request whose items have these lengths, and their sizes."""
-        if len(characters) > self.limits.max_batch:
-            raise InputError(f"the request has {len(characters):,} items, and the limit is {self.limits.max_batch:,}")
         sizes = [count + _OVERHEAD for count in characters]
         return self._small if sum(sizes) < _LARGE_FROM else self._large, sizes
 
@@ -162,28 +165,28 @@ class Service:
     ) -> Sequence[str]:
         """The texts, once each is within the limit on words. A longer one is an error, unless it may be `cut`."""
         limit = min(self.limits.max_words, self.limits.max_words if longest is None else longest)
-        if max(map(len, texts), default=0) <= limit:
-            return texts
 
         def fit(place: int, text: str) -> str:
+            if len(text) <= limit and text.isascii():
+                return text
             with error_location(name_of(place)):
-                return text if len(text) <= limit else self._within(text, limit, cut)
+                return within_limit(text, limit, cut, self.matcher.engine.words)
 
         if sum(map(len, texts)) < _LARGE_FROM:
             return [*starmap(fit, enumerate(texts))]
         return await asyncio.to_thread(list, starmap(fit, enumerate(texts)))
 
-    def _within(self, text: str, limit: int, cut: Side | None) -> str:
-        """The text itself or, with `cut`, as much of it as the model reads as at most `limit` words."""
-        words_read = self.matcher.engine.words  # Values in their one spelling can take more words than were typed.
-        if not cut:
-            tokenize(text, limit=limit)
-            check_length(words_read(text), limit)
-            return text
-        most = CHARACTERS_A_WORD * limit
-        words = split_words(text[:most] if cut == "right" else text[-most:])
-        count = len(words)
-        while excess := max(count - limit, len(words_read(text)) - limit, len(text) > most, 0):
-            count = max(0, count - excess)
-            text = " ".join(words[:count] if cut == "right" else words[len(words) - count :])
-        return text
+
+def _with_room(words: int) -> int:
+    """A length with room for what a text gains when it is spelt like its twin, as "NYC" beside "New York City"."""
+    return min(words + words // 4, MAX_TEXT_WORDS)
+
+
+def _payload_json(payload: Any) -> bytes:
+    """Pydantic's encoder refuses what is nested so deeply that Python could fail to read it back."""
+    try:
+        encoded = to_json(payload)
+    except PydanticSerializationError:
+        raise InputError("payload: it is nested too deeply, or is not valid Unicode") from None
+    checked_payloads([payload], 1)
+    return encoded

@@ -52,9 +52,10 @@ function section(group, members) {
   const table = element("table", "", line("kept", group.kept, "kept", group.text)), more = element("button", "");
   let shown = 0;
   const show = number => {
-    for (const { row, score, text } of members.slice(shown, shown += number)) {
+    for (const member of members.slice(shown, shown += number)) {
+      const { row, score } = member, words = member.words ??= marked(group.text, member.text);
       const figure = (Math.floor(score * STEPS + 1e-6) / STEPS).toFixed(4);
-      table.append(line(score < slider.valueAsNumber ? "apart" : "merged", row, figure, ...marked(group.text, text)));
+      table.append(line(score < slider.valueAsNumber ? "apart" : "merged", row, figure, ...words));
     }
     more.textContent = `${count(members.length - shown, "more row")}`;
     more.hidden = shown >= members.length;
