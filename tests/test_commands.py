@@ -124,5 +124,6 @@ def test_a_closed_pipe_and_ctrl_c_end_quietly(stop, status):
 def test_quick_compiling_keeps_the_users_own_flags(monkeypatch, before, after):
     monkeypatch.setenv("XLA_FLAGS", before)
     monkeypatch.setattr(cli_process, "find_spec", lambda name: None)
+    monkeypatch.setattr(cli_process, "version", lambda name: "0.12.1")
     cli_process.compile_quickly()
     assert os.environ["XLA_FLAGS"] == after

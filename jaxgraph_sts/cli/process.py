@@ -6,6 +6,7 @@ import ctypes
 import gc
 import os
 import platform
+from importlib.metadata import version
 from importlib.util import find_spec
 
 from jaxgraph_sts.errors import InputError
@@ -26,13 +27,15 @@ def take_gpu_memory_as_needed() -> None:
 
 
 def compile_quickly() -> None:
-    """Lowers LLVM's effort on a CPU, where the bundled networks' time goes to library kernels that it does not touch.
+    """Lowers the compiler's effort on a CPU, where the bundled networks' time goes to kernels that it does not touch.
 
-    It must come before JAX starts. An accelerator's plugin, or the user's own flag, leaves things as they are.
+    It must come before JAX starts. An accelerator's plugin, or the user's own level, leaves things as they are.
     """
     flags, name = os.environ.get("XLA_FLAGS", ""), "--xla_backend_optimization_level"
     if name not in flags and not find_spec("jax_plugins") and not find_spec("libtpu"):
-        os.environ["XLA_FLAGS"] = f"{flags} {name}=1".strip()
+        # XLA aborts on a flag that it has dropped, hence the version.
+        older_emitters = " --xla_cpu_use_fusion_emitters=false" * version("jaxlib").startswith("0.10.")
+        os.environ["XLA_FLAGS"] = f"{flags} {name}=1{older_emitters}".strip()
 
 
 def keep_freed_memory() -> None:

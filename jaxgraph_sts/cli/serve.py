@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from jaxgraph_sts.cli.arguments import Commands, add_command, add_model
+from jaxgraph_sts.cli.process import compile_quickly
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.serving.limits import Limits
 
@@ -20,6 +21,7 @@ def _serve(options: argparse.Namespace) -> None:
     key = os.environ.get(KEY_VARIABLE)
     if key is not None and not key.strip():
         raise InputError(f"{KEY_VARIABLE} is empty: give it a key, or unset it to serve without one")
+    compile_quickly()
     from jaxgraph_sts.serving.server import serve
 
     serve(options.model, options.index, options.host, options.port, limits, key and key.strip())

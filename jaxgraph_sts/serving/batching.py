@@ -1,6 +1,7 @@
 """Gathers the work of concurrent requests into batches."""
 
 import asyncio
+import time
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +13,8 @@ from typing import Any, NamedTuple
 from starlette.exceptions import HTTPException
 
 from jaxgraph_sts.runtime.compiled import use_own_pool
+
+_LONGEST_LINGER, _POLL_SECONDS = 0.012, 0.001
 
 
 class Work(NamedTuple):
@@ -30,7 +33,7 @@ class _Job:
 
 
 class Batcher:
-    """A bounded queue with one thread. Whatever arrives while a batch runs joins the next, so none waits for a timer.
+    """A bounded queue with one thread. Whatever arrives while a batch runs joins the next.
 
     Args:
         capacity: How many requests may be in progress.
@@ -72,9 +75,20 @@ class Batcher:
         try:
             while self._waiting:
                 if jobs := self._next_batch():
+                    began = time.monotonic()
                     await self._run_batch(jobs)
+                    if len(jobs) > 1:
+                        await self._linger(len(jobs) + len(self._waiting), time.monotonic() - began)
         finally:
             self._runner = None
+
+    async def _linger(self, expected: int, batch_seconds: float) -> None:
+        """Waits a moment for the clients that were just answered, which would otherwise always miss the next batch."""
+        deadline = time.monotonic() + min(batch_seconds / 2, _LONGEST_LINGER)
+        while len(self._waiting) < expected and time.monotonic() < deadline:
+            if sum(job.size for job in self._waiting) >= self._batch_size:
+                return
+            await asyncio.sleep(_POLL_SECONDS)
 
     def _next_batch(self) -> list[_Job]:
         """The oldest job, and as many with the same work as fit. Jobs whose requests were cancelled drop out."""

@@ -22,6 +22,7 @@ from typing import Any
 import numpy as np
 import uvloop
 
+from jaxgraph_sts.cli.process import compile_quickly
 from tools.benchmark.timing import apart, machine
 from tools.benchmark.workloads import SETS, Pairs, workload
 
@@ -148,6 +149,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     options = arguments.parse_args(argv)
     names = options.sets or (["stsb", "paws", "qqp"] if options.data_dir else ["written"])
     sets = {name: workload(name, options.data_dir, options.requests).pairs for name in names}
+    compile_quickly()  # As the command does, for the processes that start from here.
     print(apart(machine))
     for name in options.models:
         for part, figures in measure(name, sets, options.clients).items():
