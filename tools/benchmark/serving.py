@@ -8,16 +8,15 @@ import asyncio
 import json
 import re
 import socket
-import statistics
 import time
 import urllib.error
 import urllib.request
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from multiprocessing import get_context
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import uvloop
@@ -29,7 +28,7 @@ from tools.benchmark.workloads import SETS, Pairs, workload
 PEER = "int8 MiniLM"
 # A batch's shape moves our scores by up to 0.01 in bfloat16, and the peer's by more, since it is quantised as a whole.
 _TOLERANCE = 0.05
-_MEMORY_SAMPLES = 10
+_ROUNDS = 10
 
 
 class _Peer:
@@ -113,37 +112,55 @@ async def _load(port: int, pairs: Pairs, clients: int) -> tuple[np.ndarray, np.n
     return scores, seconds
 
 
-def measure(name: str, sets: dict[str, Pairs], clients: int) -> dict[str, Any]:
-    """One server's figures for each set of pairs."""
-    expected, began = {own: apart(_scores, name, pairs) for own, pairs in sets.items()}, time.monotonic()
-    with _server(name) as port:
-        figures: dict[str, Any] = {"seconds until ready": round(time.monotonic() - began)}
+class _Round(NamedTuple):
+    scores: np.ndarray
+    latencies: np.ndarray
+    seconds: float
+    megabytes: int
+
+
+def _round(port: int, pairs: Pairs, clients: int) -> _Round:
+    began = time.monotonic()
+    scores, latencies = uvloop.run(_load(port, pairs, clients))
+    return _Round(
+        scores, latencies, time.monotonic() - began, round(_metric(port, "process_resident_memory_bytes") / 1e6)
+    )
+
+
+def _figures(rounds: Sequence[_Round], expected: np.ndarray) -> dict[str, Any]:
+    scores, latencies = (np.concatenate([own[field] for own in rounds]) for field in range(2))
+    return {
+        "requests": len(scores),
+        "requests/s": round(len(scores) / sum(own.seconds for own in rounds)),
+        "median ms": round(1000 * np.median(latencies), 1),
+        "99th percentile ms": round(1000 * np.quantile(latencies, 0.99), 1),
+        "errors": int(np.isnan(scores).sum()),
+        "other answers": int((np.abs(scores - expected) > _TOLERANCE).sum()),
+        "largest difference": round(float(np.nanmax(np.abs(scores - expected))), 4),
+        "MB after each round": [own.megabytes for own in rounds],
+    }
+
+
+def measure(names: Sequence[str], sets: dict[str, Pairs], clients: int) -> Iterator[tuple[str, Any]]:
+    """Each model's figures on each set of pairs. The servers take turns, a tenth of a set at a time."""
+    with ExitStack() as servers:
+        ports = {}
+        for name in names:
+            began = time.monotonic()
+            ports[name] = servers.enter_context(_server(name))
+            yield f"{name}, seconds until ready", round(time.monotonic() - began)
         for own, pairs in sets.items():
-            parts, rates, megabytes = [], [], []
-            for rows in np.array_split(np.arange(len(pairs)), _MEMORY_SAMPLES):
-                began = time.monotonic()
-                parts.append(uvloop.run(_load(port, [pairs[row] for row in rows], clients)))
-                rates.append(len(rows) / (time.monotonic() - began))
-                megabytes.append(round(_metric(port, "process_resident_memory_bytes") / 1e6))
-            scores, seconds = np.concatenate(parts, axis=1)
-            figures[own] = {
-                "requests": len(pairs),
-                "requests/s": round(statistics.harmonic_mean(rates)),
-                "median ms": round(1000 * np.median(seconds), 1),
-                "99th percentile ms": round(1000 * np.quantile(seconds, 0.99), 1),
-                "errors": int(np.isnan(scores).sum()),
-                "other answers": int((np.abs(scores - expected[own]) > _TOLERANCE).sum()),
-                "largest difference": round(float(np.nanmax(np.abs(scores - expected[own]))), 4),
-                "MB after each tenth": megabytes,
-            }
-    return figures
+            parts = ([pairs[row] for row in rows] for rows in np.array_split(np.arange(len(pairs)), _ROUNDS))
+            rounds = [{name: _round(port, part, clients) for name, port in ports.items()} for part in parts]
+            for name in names:
+                yield f"{name}, {own}", _figures([x[name] for x in rounds], apart(_scores, name, pairs))
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     arguments = argparse.ArgumentParser(description=__doc__)
     arguments.add_argument("--data-dir", type=Path, help="the data sets; without it, the package's own pairs are sent")
     arguments.add_argument("--sets", nargs="+", choices=SETS, help="default: stsb, paws and qqp")
-    arguments.add_argument("--requests", type=int, default=8000, help="from each set")
+    arguments.add_argument("--requests", type=int, default=5000, help="from each set")
     arguments.add_argument("--clients", type=int, default=32)
     arguments.add_argument("--models", nargs="+", default=["fast", PEER])
     options = arguments.parse_args(argv)
@@ -151,9 +168,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     sets = {name: workload(name, options.data_dir, options.requests).pairs for name in names}
     compile_quickly()  # As the command does, for the processes that start from here.
     print(apart(machine))
-    for name in options.models:
-        for part, figures in measure(name, sets, options.clients).items():
-            print(f"{name}, {part}: {json.dumps(figures)}", flush=True)
+    for name, figures in measure(options.models, sets, options.clients):
+        print(f"{name}: {json.dumps(figures)}", flush=True)
 
 
 if __name__ == "__main__":
