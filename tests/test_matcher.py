@@ -47,7 +47,7 @@ def test_results_have_their_shapes_and_types(fast):
 
 
 def test_the_readme_shows_real_output():
-    assert doctest.testfile("../README.md") == (0, 3)
+    assert doctest.testfile("../README.md") == (0, 5)
 
 
 def test_each_head_has_learned_its_task(fast):
