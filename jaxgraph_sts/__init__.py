@@ -9,7 +9,8 @@ if TYPE_CHECKING:
     from jaxgraph_sts.explain.explanation import Explanation
     from jaxgraph_sts.inference.matcher import Matcher
     from jaxgraph_sts.search.duplicates import Duplicates, deduplicate
-    from jaxgraph_sts.search.index import Hit, Index
+    from jaxgraph_sts.search.index import Index
+    from jaxgraph_sts.search.items import Hit
     from jaxgraph_sts.syntax.parse import Parse
     from jaxgraph_sts.syntax.parser import parse
     from jaxgraph_sts.text.evidence import Evidence
@@ -37,7 +38,7 @@ _HOMES = {
     "Duplicates": "search.duplicates",
     "Evidence": "text.evidence",
     "Explanation": "explain.explanation",
-    "Hit": "search.index",
+    "Hit": "search.items",
     "Index": "search.index",
     "Matcher": "inference.matcher",
     "Parse": "syntax.parse",

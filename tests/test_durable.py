@@ -101,10 +101,13 @@ def test_mistakes_get_one_line(folder, capsys, monkeypatch):
 
 @contextmanager
 def command(folder):
-    """The process, once it listens, and a client of it."""
-    arguments = ["serve", "--index", folder, "--port", "0", "--max-words", "8"]
+    """The process, once it listens, and a client of it. It compiles only on demand; test_server.py has the rest."""
+    code = "import jaxgraph_sts.serving.service as s; s.Service.warmup = lambda x: setattr(x, 'ready', True); "
+    arguments = ["serve", "--index", folder, "--port", "0"]
     environment = os.environ | {"JAXGRAPH_STS_API_KEY": "key"}
-    with subprocess.Popen([*COMMAND, *arguments], stderr=subprocess.PIPE, text=True, env=environment) as process:
+    with subprocess.Popen(
+        [*COMMAND[:-1], code + COMMAND[-1], *arguments], stderr=subprocess.PIPE, text=True, env=environment
+    ) as process:
         try:
             (port,) = re.findall(r"listening on http://127\.0\.0\.1:(\d+)", process.stderr.readline())
             client = Client(int(port), "key")
@@ -117,7 +120,6 @@ def command(folder):
 def test_acknowledged_writes_survive_a_kill_and_sigterm_drains(folder):
     acknowledged, numbers = [], count()
     index = Index.load(folder)
-    index.remove([id for id, text in index.texts() if len(text) > 30])  # Longer texts would compile more.
     index.add(["A cat."], ids=[99])
     index.save(folder)
 
@@ -132,6 +134,7 @@ def test_acknowledged_writes_survive_a_kill_and_sigterm_drains(folder):
         assert [*replaced] == [{"id": 99, "replaced": True}] * 40
         assert client.send("DELETE", "/items/99") == (200, {"id": 99})
         assert client.send("DELETE", "/items/n0", headers={})[0] == 401
+        assert client.send("PUT", "/items/kept", {"text": "Kept.", "payload": [1]})[0] == 200
         writers = [pool.submit(put_until_killed, client) for _ in range(4)]
         wait_until(lambda: len(acknowledged) > 60)
         process.kill()
@@ -140,7 +143,7 @@ def test_acknowledged_writes_survive_a_kill_and_sigterm_drains(folder):
     assert all(f"n{n}" in stored for n in acknowledged) and 99 not in stored
 
     with command(folder) as (process, client):
-        assert client.post("/lookup", query=f"secret {acknowledged[-1]}")["hit"]["payload"] == acknowledged[-1]
+        assert client.post("/lookup", query="Kept.", threshold=1)["hit"]["payload"] == [1]
         head = b"PUT /items/secret HTTP/1.1\r\nhost: a\r\nauthorization: Bearer key\r\nexpect: 100-continue\r\n"
         with client.started(head + b"content-length: 13\r\n\r\n") as unfinished:
             assert b"100 Continue" in unfinished.recv(100)

@@ -152,7 +152,7 @@ def test_dask_on_two_workers(tmp_path, monkeypatch):
         table[rows].to_parquet(f"pairs/{number}.parquet", index=False)
     with Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"):
         names = run_section("Dask")
-        verdicts = names["score"](names["pairs"], "a", "b", task="nli").compute()
+    verdicts = names["score"](names["pairs"], "a", "b", task="nli").compute(scheduler="sync")
     found, pairs = pd.read_parquet("scored").sort_values("n"), table[["a", "b"]].fillna("")
     np.testing.assert_allclose(found["score"], tiny.predict(pairs, task="duplicate"), atol=1e-4)
     np.testing.assert_allclose(np.stack(found["vector"]), tiny.encode(pairs["a"]), atol=1e-3)

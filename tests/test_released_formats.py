@@ -89,6 +89,15 @@ def test_a_two_stage_model_answers_as_it_did(version):
     assert {"predict": scores, "index": index_answers(index)} == close_to(expected)
 
 
+def test_an_index_keeps_what_a_server_changed():
+    """The fixture is what version 2 of the index, with version 1 of its changes, adds to the tiny index."""
+    before = dict(Index.load(shutil.copytree(FIXTURES.with_name("v3") / "index", "served")).texts())
+    index = Index.load(shutil.copytree(FIXTURES.with_name("served"), "served", dirs_exist_ok=True))
+    del before[0]
+    assert dict(index.texts()) == before | {1: "The shop is closed.", "1": "A cat é."}
+    assert index.lookup("The shop is closed.").payload == {"a": [1]}
+
+
 def test_an_index_can_be_added_to():
     index = Index.load("index")
     assert index.add([STORED[-1]], payloads=[{"new": True}]) == [12]  # The removed row had 11.

@@ -3,9 +3,7 @@
 import random
 from concurrent.futures import ThreadPoolExecutor
 
-import cohere
 import numpy as np
-import openai
 import pytest
 from huggingface_hub import InferenceClient
 from prometheus_client.parser import text_string_to_metric_families
@@ -59,6 +57,8 @@ def test_concurrent_requests_get_their_own_answers(server, fast):
 
 
 def test_the_openai_client(server, fast):
+    import openai
+
     embeddings = openai.OpenAI(base_url=f"{server.url}/v1", api_key=KEY).embeddings
     for more in ({}, {"encoding_format": "float", "dimensions": 256, "user": "u"}):  # By default it asks for base64.
         found = embeddings.create(model="text-embedding-3-small", input=TEXTS, **more)
@@ -74,6 +74,8 @@ def test_the_openai_client(server, fast):
 
 
 def test_the_cohere_client(server, fast):
+    import cohere
+
     client = cohere.ClientV2(KEY, base_url=server.url)
     found = client.rerank(model="rerank-v3.5", query=QUERY, documents=TEXTS, top_n=2)
     expected = [(x["corpus_id"], pytest.approx(x["score"], abs=1e-4)) for x in fast.rank(QUERY, TEXTS, top_k=2)]

@@ -5,7 +5,6 @@ import json
 import pickle
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import chain
 from numbers import Integral
 from os import PathLike
@@ -33,7 +32,7 @@ from jaxgraph_sts.search.index_files import (
     read_entries,
     write_entries,
 )
-from jaxgraph_sts.search.items import Id, checked_ids, checked_payloads
+from jaxgraph_sts.search.items import Hit, Id, checked_ids, checked_payloads
 from jaxgraph_sts.search.neighbours import Neighbours
 from jaxgraph_sts.search.own_parts import OwnParts
 from jaxgraph_sts.search.thresholds import CROWD, crowded_threshold, search_limits
@@ -43,23 +42,6 @@ _EXPANSION = 96
 _RERANKED = 20
 _CHANGED_AT_ONCE = 64
 _QUERIES_AT_ONCE = 2048
-
-
-@dataclass(frozen=True)
-class Hit:
-    """A stored text that was found.
-
-    Attributes:
-        id: Its id in the index.
-        text: The text as it was added.
-        score: Its score against the query.
-        payload: A copy of what was stored with it, or None.
-    """
-
-    id: Id
-    text: str
-    score: float
-    payload: Any
 
 
 class _Near(NamedTuple):

@@ -1,8 +1,9 @@
-"""Checks of the ids and payloads that users store in an index."""
+"""What users store in an index and get back: ids, payloads and hits."""
 
 import json
 import re
 from collections.abc import Container
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
@@ -13,6 +14,23 @@ from jaxgraph_sts.inference.inputs import checked_sequence
 
 Id = int | str
 _NUMBER = re.compile("0|-?[1-9][0-9]{0,99}")
+
+
+@dataclass(frozen=True)
+class Hit:
+    """A stored text that was found.
+
+    Attributes:
+        id: Its id in the index.
+        text: The text as it was added.
+        score: Its score against the query.
+        payload: A copy of what was stored with it, or None.
+    """
+
+    id: Id
+    text: str
+    score: float
+    payload: Any
 
 
 def checked_ids(ids: Any, count: int | None = None) -> list[Id]:

@@ -22,6 +22,8 @@ from jaxgraph_sts.serving.service import Service
 logger = logging.getLogger(__name__)
 
 DRAIN_SECONDS = 60
+# Commands collect garbage rarely, which in a server would look like a leak: each batch leaves a few cycles.
+_OBJECTS_BETWEEN_COLLECTIONS = 2000
 # Longer than clients and proxies keep an idle connection, so that none sends on one that is being closed.
 _KEEP_ALIVE_SECONDS = 120
 
@@ -72,6 +74,7 @@ def run(service: Service, listener: socket.socket, key: str | None) -> None:
             stop()
             raise
         gc.freeze()  # A full collection would otherwise walk all that compiling made, while requests wait.
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         logger.info("ready on %s", address)
 
     # Once it has drained, uvicorn passes the signal on to these, where the default would end the process as killed.

@@ -16,8 +16,7 @@ from jaxgraph_sts.inference.engine import best_first
 from jaxgraph_sts.inference.matcher import Matcher
 from jaxgraph_sts.search.changes import Item
 from jaxgraph_sts.search.durable import DurableIndex
-from jaxgraph_sts.search.index import Hit
-from jaxgraph_sts.search.items import Id, checked_payloads, id_named
+from jaxgraph_sts.search.items import Hit, Id, checked_payloads, id_named
 from jaxgraph_sts.serving.batching import Batcher, Work
 from jaxgraph_sts.serving.limits import Limits
 from jaxgraph_sts.serving.metrics import Metrics
