@@ -25,7 +25,6 @@ def _index(options: argparse.Namespace) -> None:
     from jaxgraph_sts.io.locks import folder_lock
     from jaxgraph_sts.search.durable import refuse_unless_free
     from jaxgraph_sts.search.index import Index
-    from jaxgraph_sts.search.items import id_named
 
     exists = refuse_unless_free(options.out)
     if not (options.file or (exists and (options.remove or options.model))):
@@ -35,7 +34,7 @@ def _index(options: argparse.Namespace) -> None:
     with folder_lock(options.out):
         if refuse_unless_free(options.out):
             index = Index.load(options.out)
-            index.remove([id_named(name, index) for name in options.remove])
+            index.remove([id if id in index or not id.isdecimal() else int(id) for id in options.remove])
             index = index.reencoded(Matcher.from_pretrained(options.model)) if options.model else index
         else:
             index = Index(Matcher.from_pretrained(options.model or "fast"))

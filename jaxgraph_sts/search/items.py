@@ -59,5 +59,5 @@ def checked_payloads(payloads: Any, count: int) -> list[Any]:
 
 
 def id_named(name: str, stored: Container[Id]) -> Id:
-    """The id that a path or a command's argument stands for: the string, unless only the number it spells is stored."""
+    """The id that a URL's path stands for: the string, unless only the number it spells is stored."""
     return int(name) if _NUMBER.fullmatch(name) and name not in stored and int(name) in stored else name
