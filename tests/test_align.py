@@ -1,6 +1,8 @@
 from functools import cache
 
 import jax
+import jax.numpy as jnp
+import jraph
 import numpy as np
 import pytest
 from flax import nnx
@@ -11,7 +13,7 @@ from numpy.testing import assert_allclose
 from jaxgraph_sts.features.records import parse_of
 from jaxgraph_sts.features.texts import featurize_texts
 from jaxgraph_sts.graphs.batches import padded_batch
-from jaxgraph_sts.graphs.schema import Layout
+from jaxgraph_sts.graphs.schema import PADDING, Layout
 from jaxgraph_sts.graphs.word_graph import order_graph, syntax_graph
 from jaxgraph_sts.models.agreement import CrossAttention, Similarities, agreement_features
 from jaxgraph_sts.models.relational import RelationalLayer
@@ -39,8 +41,23 @@ def graphs_of(a, b, build=syntax_graph):
     return jax.tree.map(np.asarray, jax.jit(jax.vmap(build))(parses))
 
 
+def nodes_of(a, b):
+    return graphs_of(a, b).nodes
+
+
+def test_a_plain_graph_network_runs_on_the_checks_graphs():
+    count_dependents = jraph.GraphNetwork(
+        update_edge_fn=lambda edges, senders, receivers, globals_: jnp.ones(len(edges.types)),
+        update_node_fn=lambda nodes, sent, received, globals_: received,
+    )
+    graphs = graphs_of(ACTIVE, PASSIVE)
+    assert jax.vmap(count_dependents)(graphs).nodes.tolist() == [[0, 1, 2, 0, 1, 0, 0, 0], [0, 1, 0, 3, 0, 0, 2, 0]]
+    assert graphs.senders[0].tolist() == [0, 1, 8, 3, 4, 8, 8, 8]
+    assert [RELATIONS[x] for x in graphs.edges.types[0] if x != PADDING] == ["det", "nsubj", "det", "obj"]
+
+
 def test_the_passive_has_the_roles_of_the_active():
-    graph = graphs_of(ACTIVE, PASSIVE)
+    graph = nodes_of(ACTIVE, PASSIVE)
     assert [RELATIONS[role] for role in graph.roles[0, [1, 4]]] == ["nsubj", "obj"]
     assert [RELATIONS[role] for role in graph.roles[1, [6, 1]]] == ["nsubj", "obj"]
     assert (graph.markers[1, 6], graph.markers[0, 1]) == (4, 1)
@@ -52,35 +69,36 @@ def test_the_passive_has_the_roles_of_the_active():
 
 
 def test_a_conjunct_has_the_place_of_the_first():
-    graph = graphs_of("we flew to Rome and Paris", ACTIVE)
+    graph = nodes_of("we flew to Rome and Paris", ACTIVE)
     for field in (graph.governors, graph.roles, graph.markers):
         assert field[0, 5] == field[0, 3]
 
 
 def test_the_control_sees_nothing_of_the_parse():
-    for field in graphs_of(ACTIVE, "close all of the doors", order_graph):
+    for field in jax.tree.leaves(graphs_of(ACTIVE, "close all of the doors", order_graph)):
         assert np.array_equal(field[0], field[1])
 
 
 def test_a_relational_layer_equals_its_formula():
     graph, layer = graphs_of(ACTIVE, PASSIVE), randomized(RelationalLayer(6, 5, rngs=nnx.Rngs(0)))
     w, h = weights_of(layer), np.random.default_rng(0).normal(size=(2, 8, 6)).astype("f")
-    found = layer(h, graph)
+    found, parses = layer(h, graph), batch_of((ACTIVE, PASSIVE)).parses
     for text, length in enumerate((5, 7)):
-        own = jax.tree.map(lambda field, text=text: field[text], graph)
+        own = jax.tree.map(lambda field, text=text: field[text], graph.nodes)
+        heads = parses.heads[0, text]
         x = h[text, :length] / np.sqrt((h[text, :length] ** 2).mean(1, keepdims=True) + 1e-6) * w["norm.scale"][None]
         edged = np.pad(x, ((1, 1), (0, 0)))
         for i in range(length):
             beside = x[i] + w["neighbours"][0] * edged[i] + w["neighbours"][1] * edged[i + 2]
             above = w["phrases"][own.phrase_labels[i]] * x[own.phrase_starts[i] : own.phrase_ends[i]].mean(0)
-            above += w["down"][own.relations[i]] * x[own.heads[i]] * (own.heads[i] != i)
-            below = sum(w["up"][own.relations[c]] * x[c] * (own.heads[c] == i != c) for c in range(length))
+            above += w["down"][own.relations[i]] * x[heads[i]] * (heads[i] != i)
+            below = sum(w["up"][own.relations[c]] * x[c] * (heads[c] == i != c) for c in range(length))
             hidden = np.maximum(np.concatenate([beside, above, below]) @ w["expand.kernel"] + w["expand.bias"], 0)
             assert_allclose(found[text, i], h[text, i] + hidden @ w["contract.kernel"] + w["contract.bias"], atol=1e-4)
 
 
 def test_attention_across_the_pair_equals_its_formula():
-    graph, layer = graphs_of(ACTIVE, PASSIVE), randomized(CrossAttention(6, rngs=nnx.Rngs(0)))
+    graph, layer = nodes_of(ACTIVE, PASSIVE), randomized(CrossAttention(6, rngs=nnx.Rngs(0)))
     rng, w = np.random.default_rng(0), weights_of(layer)
     x, similarities = (
         rng.normal(size=(2, 8, 6)).astype("f"),
@@ -105,7 +123,7 @@ def test_attention_across_the_pair_equals_its_formula():
 def test_roles_agree_in_the_passive_and_not_after_a_swap(other, agrees):
     words = np.array([[*text.split(), *[f"pad{side}"] * 8][:8] for side, text in enumerate((ACTIVE, other))])
     links = (words[:, :, None] == words[::-1, None, :]).astype("f")
-    features = agreement_features(links, Similarities(links, links, links), graphs_of(ACTIVE, other))
+    features = agreement_features(links, Similarities(links, links, links), nodes_of(ACTIVE, other))
     same_role, same_role_and_governor, another_in_my_place = features[0, 1, np.array([3, 15, 16])]
     assert (same_role, same_role_and_governor, another_in_my_place) == (agrees, agrees, 1 - agrees)
 

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float, Int, Shaped
 
-from jaxgraph_sts.graphs.word_graph import WordGraph
+from jaxgraph_sts.graphs.word_graph import WordNodes
 from jaxgraph_sts.nn.layers import MASKED_LOGIT, Dense
 
 Matrix = Float[Array, "texts words words"]
@@ -57,11 +57,11 @@ def _at(matrix: Matrix, rows: Int[Array, "texts words"], columns: Int[Array, "te
     return jax.vmap(lambda m, r, c: m[r].T[c].T)(matrix, rows, columns)
 
 
-def _neighbourhoods(links: Matrix, graph: WordGraph) -> tuple[Matrix, Matrix, Matrix]:
+def _neighbourhoods(links: Matrix, nodes: WordNodes) -> tuple[Matrix, Matrix, Matrix]:
     """For each two words, how strongly their governors, their left neighbours and their right ones are linked."""
     left = jnp.pad(links[:, :-1, :-1], ((0, 0), (1, 0), (1, 0))).at[:, 0, 0].set(1)
     right = jnp.pad(links[:, 1:, 1:], ((0, 0), (0, 1), (0, 1)))
-    return _at(links, graph.governors, twin(graph.governors)), left, right
+    return _at(links, nodes.governors, twin(nodes.governors)), left, right
 
 
 class CrossAttention(nnx.Module):
@@ -73,14 +73,14 @@ class CrossAttention(nnx.Module):
         self.place_weights = nnx.Param(jnp.array([0.3, 0.3, 0.3, 0.1]))
         self.nothing = nnx.Param(jnp.array(0.8))
 
-    def __call__(self, x: Float[Array, "texts words width"], similarities: Similarities, graph: WordGraph) -> Matrix:
+    def __call__(self, x: Float[Array, "texts words width"], similarities: Similarities, nodes: WordNodes) -> Matrix:
         """The attention weights, whose rows sum to at most 1."""
-        real = graph.is_word[:, :, None] & twin(graph.is_word)[:, None, :]
+        real = nodes.is_word[:, :, None] & twin(nodes.is_word)[:, None, :]
         terms = similarities.meaning, similarities.identity, jnp.abs(similarities.polarity), similarities.polarity
         scores = _GAIN * (sum(self.likeness_weights[k] * term for k, term in enumerate(terms)) - self.nothing[...])
         scores += products(self.context(x)) * 2 / self.context.out_features
         first_guess = jax.lax.stop_gradient(jax.nn.sigmoid(scores - 1)) * real
-        places = *_neighbourhoods(first_guess, graph), equal(graph.roles)
+        places = *_neighbourhoods(first_guess, nodes), equal(nodes.roles)
         scores += _GAIN * sum(self.place_weights[k] * place for k, place in enumerate(places))
         scores = jnp.where(real, scores, MASKED_LOGIT)
         top = jax.lax.stop_gradient(jnp.maximum(scores.max(2, keepdims=True), 0))
@@ -88,30 +88,30 @@ class CrossAttention(nnx.Module):
         return weights / (weights.sum(2, keepdims=True) + jnp.exp(-top))
 
 
-def best_match(similarities: Matrix, graph: WordGraph) -> Float[Array, "texts words"]:
+def best_match(similarities: Matrix, nodes: WordNodes) -> Float[Array, "texts words"]:
     """Each word's highest similarity to a word of the other text, and at least 0."""
-    return jnp.where(twin(graph.is_word)[:, None, :], similarities, 0).max(2, initial=0)
+    return jnp.where(twin(nodes.is_word)[:, None, :], similarities, 0).max(2, initial=0)
 
 
 def agreement_features(
-    links: Matrix, similarities: Similarities, graph: WordGraph
+    links: Matrix, similarities: Similarities, nodes: WordNodes
 ) -> Float[Array, "texts words features"]:
     """For each word: how like its partner it is, whether they stand in the same place, and what else stands there."""
     fixed = jax.lax.stop_gradient(links)
     words = jnp.arange(links.shape[1])[None]
-    governors, left, right = _neighbourhoods(fixed, graph)
-    same_role = equal(graph.roles)
-    has_marker = graph.markers != words
+    governors, left, right = _neighbourhoods(fixed, nodes)
+    same_role = equal(nodes.roles)
+    has_marker = nodes.markers != words
     both_marked = has_marker[:, :, None] & twin(has_marker)[:, None, :]
-    same_marker = both_marked * _at(jax.lax.stop_gradient(similarities.identity), graph.markers, twin(graph.markers))
+    same_marker = both_marked * _at(jax.lax.stop_gradient(similarities.identity), nodes.markers, twin(nodes.markers))
     # The word's governor has become its partner's dependent.
-    inverted = _at(fixed, graph.governors, jnp.broadcast_to(words, has_marker.shape)) * (1 - fixed)
-    inverted *= _at(fixed, jnp.broadcast_to(words, has_marker.shape), twin(graph.governors))
+    inverted = _at(fixed, nodes.governors, jnp.broadcast_to(words, has_marker.shape)) * (1 - fixed)
+    inverted *= _at(fixed, jnp.broadcast_to(words, has_marker.shape), twin(nodes.governors))
 
-    partner = *similarities, same_role, equal(graph.relations), equal(graph.tags), both_marked * (1 - same_marker)
+    partner = *similarities, same_role, equal(nodes.relations), equal(nodes.tags), both_marked * (1 - same_marker)
     features = [(links * quality).sum(2) for quality in partner]
     features += [
-        best_match(x, graph) for x in (similarities.meaning, similarities.polarity, -similarities.polarity, inverted)
+        best_match(x, nodes) for x in (similarities.meaning, similarities.polarity, -similarities.polarity, inverted)
     ]
     features += [links.sum(2), jnp.minimum(twin(links.sum(1)), 2), _crossings(fixed), has_marker.astype(jnp.float32)]
 
@@ -121,8 +121,8 @@ def agreement_features(
         occupants = place * (1 - fixed)
         features += [
             (links * place).sum(2),
-            best_match(occupants * linked, graph),
-            best_match(occupants * (1 - linked), graph),
+            best_match(occupants * linked, nodes),
+            best_match(occupants * (1 - linked), nodes),
         ]
     return jnp.stack(features, axis=2)
 

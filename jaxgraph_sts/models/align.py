@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import jraph
 from flax import nnx
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxgraph_sts.graphs.batches import PairBatch, by_pair, by_text
 from jaxgraph_sts.graphs.constituency import NO_PHRASES, PhraseNodes
-from jaxgraph_sts.graphs.word_graph import WordGraph, order_graph, syntax_graph
+from jaxgraph_sts.graphs.word_graph import order_graph, syntax_graph
 from jaxgraph_sts.models.agreement import (
     FEATURES,
     CrossAttention,
@@ -88,7 +89,7 @@ class FixedTable(nnx.Module):
 class _Encoded(NamedTuple):
     """What the network makes of each text by itself, before the two are compared."""
 
-    graph: WordGraph
+    graphs: jraph.GraphsTuple
     states: Float[Array, "texts words width"]
     meanings: Float[Array, "texts words meaning_width"]
     polarities: Float[Array, "texts words polarity_width"]
@@ -147,25 +148,25 @@ class Align(nnx.Module):
         reading_key, head_key, *layer_keys = split_key(key, 2 + len(self.after))
         with jax.named_scope("read"):
             reading = self._read(batch, reading_key)
-        graph, x = reading.graph, reading.states
+        graphs, nodes, x = reading.graphs, reading.graphs.nodes, reading.states
         with jax.named_scope("align"):
             similarities = self._similarities(batch, reading)
-            links = self.across(x, similarities, graph)
+            links = self.across(x, similarities, nodes)
             partners = links @ twin(x)
             h = COMPARISON_GAIN * self.compare(jnp.concatenate([x, x - partners, x * partners], axis=2))
-            h += AGREEMENT_GAIN * self.agreement(agreement_features(links, similarities, graph))
+            h += AGREEMENT_GAIN * self.agreement(agreement_features(links, similarities, nodes))
         with jax.named_scope("compare"):
             for layer, layer_key in zip(self.after, layer_keys, strict=True):
-                h = layer(h, graph, self.config.dropout, layer_key)
+                h = layer(h, graphs, self.config.dropout, layer_key)
             h = self.output_norm(h)
         cosine = (reading.sentences * twin(reading.sentences)).sum(1)
-        matches = jnp.stack([best_match(similarities.meaning, graph), best_match(similarities.identity, graph)], axis=2)
-        length = jnp.log1p(jnp.minimum(graph.is_word.sum(1), _LONG)) / 3
+        matches = jnp.stack([best_match(similarities.meaning, nodes), best_match(similarities.identity, nodes)], axis=2)
+        length = jnp.log1p(jnp.minimum(nodes.is_word.sum(1), _LONG)) / 3
         overall = jnp.concatenate(
             [cosine[:, None], weighted_mean(matches, reading.importance), length[:, None]], axis=1
         )
         # The maximum lets one word's difference decide, however long the text is.
-        worst = jnp.where(graph.is_word[..., None], h, 0).max(1, initial=0)
+        worst = jnp.where(nodes.is_word[..., None], h, 0).max(1, initial=0)
         pooled = by_pair(
             jnp.concatenate(
                 [OVERALL_GAIN * (overall - COSINE_MIDDLE), weighted_mean(h, reading.importance), worst - 1], axis=1
@@ -184,7 +185,8 @@ class Align(nnx.Module):
 
     def _read(self, batch: PairBatch, key: PRNGKeyArray | None) -> _Encoded:
         parses, (pieces, _), vectors = jax.tree.map(by_text, (batch.parses, batch.lexemes, batch.vectors))
-        graph = jax.vmap(syntax_graph if self.config.syntax else order_graph)(parses)
+        graphs = jax.vmap(syntax_graph if self.config.syntax else order_graph)(parses)
+        nodes = graphs.nodes
         if self.meanings is not None:
             meanings = sum_of_pieces(self.meanings.embedding[...], pieces)
         elif self.projection is not None:
@@ -197,16 +199,16 @@ class Align(nnx.Module):
         rarity = jnp.stack([jnp.log(sizes), jnp.abs((pieces > 0).sum(2) - 1)], axis=2)
         inputs = [MEANING_GAIN * l2_normalize(meanings), POLARITY_GAIN * polarities, LEARNED_GAIN * learned, rarity]
         h = self.word(pair_dropout(jnp.concatenate(inputs, axis=2), self.config.dropout, key))
-        h += embed_ids(self.tags, graph.tags) + embed_ids(self.relations, graph.relations)
+        h += embed_ids(self.tags, nodes.tags) + embed_ids(self.relations, nodes.relations)
         for layer in self.before:
-            h = layer(h, graph)
+            h = layer(h, graphs)
         h = self.reading_norm(h)
-        weights = 2 * jax.nn.sigmoid(self.importance(h)) * graph.is_word[..., None]
+        weights = 2 * jax.nn.sigmoid(self.importance(h)) * nodes.is_word[..., None]
         importance = weights[..., 0] * sizes
         sentences = l2_normalize(weighted_mean(meanings, weights[..., 1])) + _CONTEXT_GAIN * self.context(
             weighted_mean(h, importance)
         )
-        return _Encoded(graph, h, l2_normalize(meanings), polarities, importance, l2_normalize(sentences))
+        return _Encoded(graphs, h, l2_normalize(meanings), polarities, importance, l2_normalize(sentences))
 
     def _similarities(self, batch: PairBatch, reading: _Encoded) -> Similarities:
         """The `Similarities` of the pair's words. An unknown word is like itself and nothing else."""

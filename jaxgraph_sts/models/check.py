@@ -8,7 +8,7 @@ from flax import nnx
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxgraph_sts.graphs.batches import PairBatch, by_pair, by_text
-from jaxgraph_sts.graphs.word_graph import WordGraph, syntax_graph
+from jaxgraph_sts.graphs.word_graph import WordNodes, syntax_graph
 from jaxgraph_sts.models.agreement import (
     FEATURES,
     CrossAttention,
@@ -58,16 +58,16 @@ class CheckConfig:
 
 
 def rival_features(
-    links: Matrix, similarities: Similarities, kinds: Int[Array, "texts words"], graph: WordGraph
+    links: Matrix, similarities: Similarities, kinds: Int[Array, "texts words"], nodes: WordNodes
 ) -> Float[Array, "texts words features"]:
     """For each word: whether the other text has it, and if not, what it has in its stead, wherever that stands.
 
     A rival is a word that only the other text has. It may be of the same kind, such as a number, or alike in meaning.
     """
-    found = best_match(similarities.identity, graph)
+    found = best_match(similarities.identity, nodes)
     rivals = (1 - found)[:, :, None] * twin(1 - found)[:, None, :]
     same_kind = equal(kinds) * (kinds > 0)[..., None]
-    features = [best_match(rivals * quality, graph) for quality in (same_kind, similarities.meaning)]
+    features = [best_match(rivals * quality, nodes) for quality in (same_kind, similarities.meaning)]
     return jnp.stack([found, *features, (links * same_kind).sum(2)], axis=2)
 
 
@@ -107,7 +107,8 @@ class Check(nnx.Module):
         """Its own logits for each task, and each text's attention to the other's words."""
         reading_key, head_key, *layer_keys = split_key(key, 2 + len(self.after))
         parses, (pieces, identities) = jax.tree.map(by_text, (batch.parses, batch.lexemes))
-        graph, (identities, kinds) = jax.vmap(syntax_graph)(parses), jnp.divmod(identities, KINDS)
+        graphs, (identities, kinds) = jax.vmap(syntax_graph)(parses), jnp.divmod(identities, KINDS)
+        nodes = graphs.nodes
         with jax.named_scope("read"):
             sizes, directions = jnp.sqrt((meanings**2).sum(2) + 0.01), l2_normalize(meanings)
             polarities = l2_normalize(sum_of_pieces(self.polarities.embedding[...], pieces))
@@ -116,36 +117,36 @@ class Check(nnx.Module):
             inputs = [MEANING_GAIN * directions, POLARITY_GAIN * polarities, LEARNED_GAIN * learned, rarity]
             x = self.word(pair_dropout(jnp.concatenate(inputs, axis=2), self.dropout, reading_key))
             x += (
-                embed_ids(self.tags, graph.tags)
-                + embed_ids(self.relations, graph.relations)
+                embed_ids(self.tags, nodes.tags)
+                + embed_ids(self.relations, nodes.relations)
                 + embed_ids(self.kinds, kinds)
             )
             for layer in self.before:
-                x = layer(x, graph)
+                x = layer(x, graphs)
             x = self.reading_norm(x)
-            importance = jax.nn.sigmoid(self.importance(x))[..., 0] * graph.is_word * sizes
+            importance = jax.nn.sigmoid(self.importance(x))[..., 0] * nodes.is_word * sizes
         with jax.named_scope("align"):
             # An unknown word is like itself and nothing else.
             identity = equal(identities)
             meaning, polarity = (jnp.where(identity > 0, 1, products(x)) for x in (directions, polarities))
             similarities = Similarities(meaning, polarity, identity)
-            links = self.across(x, similarities, graph)
+            links = self.across(x, similarities, nodes)
             partners = links @ twin(x)
-            features = agreement_features(links, similarities, graph), rival_features(links, similarities, kinds, graph)
+            features = agreement_features(links, similarities, nodes), rival_features(links, similarities, kinds, nodes)
             h = COMPARISON_GAIN * self.compare(jnp.concatenate([x, x - partners, x * partners], axis=2))
             h += AGREEMENT_GAIN * self.agreement(jnp.concatenate(features, axis=2))
         with jax.named_scope("compare"):
             for layer, layer_key in zip(self.after, layer_keys, strict=True):
-                h = layer(h, graph, self.dropout, layer_key)
+                h = layer(h, graphs, self.dropout, layer_key)
             h = self.output_norm(h)
-        sums = l2_normalize((meanings * graph.is_word[..., None]).sum(1))
-        matches = jnp.stack([best_match(similarities.meaning, graph), best_match(identity, graph)], axis=2)
-        length = jnp.log1p(jnp.minimum(graph.is_word.sum(1, keepdims=True), _LONG)) / 3
+        sums = l2_normalize((meanings * nodes.is_word[..., None]).sum(1))
+        matches = jnp.stack([best_match(similarities.meaning, nodes), best_match(identity, nodes)], axis=2)
+        length = jnp.log1p(jnp.minimum(nodes.is_word.sum(1, keepdims=True), _LONG)) / 3
         overall = jnp.concatenate(
             [(sums * twin(sums)).sum(1, keepdims=True), weighted_mean(matches, importance), length], axis=1
         )
         # The maximum lets one word's difference decide, however long the text is.
-        worst = jnp.where(graph.is_word[..., None], h, 0).max(1, initial=0)
+        worst = jnp.where(nodes.is_word[..., None], h, 0).max(1, initial=0)
         pooled = [OVERALL_GAIN * (overall - COSINE_MIDDLE), weighted_mean(h, importance), worst - 1]
         a, b = dropout(by_pair(jnp.concatenate(pooled, axis=1)), self.dropout, head_key, shared_axis=1).swapaxes(0, 1)
         closeness = by_pair(overall[:, :2]).mean((1, 2))

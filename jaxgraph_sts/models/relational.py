@@ -8,7 +8,6 @@ import jraph
 from flax import nnx
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxgraph_sts.graphs.word_graph import WordGraph
 from jaxgraph_sts.nn.layers import Dense, dropout, embed_ids, shifted
 from jaxgraph_sts.syntax.labels import PHRASE_LABELS, RELATIONS
 
@@ -33,20 +32,23 @@ class RelationalLayer(nnx.Module):
         self.contract = Dense(hidden, width, rngs=rngs)
 
     def __call__(
-        self, h: Float[Array, "texts words width"], graph: WordGraph, rate: float = 0, key: PRNGKeyArray | None = None
+        self,
+        h: Float[Array, "texts words width"],
+        graphs: jraph.GraphsTuple,
+        rate: float = 0,
+        key: PRNGKeyArray | None = None,
     ) -> Float[Array, "texts words width"]:
-        x = jnp.where(graph.is_word[..., None], self.norm(h), 0)
-        others = jnp.arange(h.shape[1])[None, None, :]
-        has_head = (graph.heads != others[0])[..., None]
+        """The new states, from stacked graphs such as `syntax_graph` makes."""
+        nodes, types, heads = graphs.nodes, graphs.edges.types, graphs.receivers
+        x = jnp.where(nodes.is_word[..., None], self.norm(h), 0)
         beside = x + self.neighbours[0][None, None] * shifted(x, -1) + self.neighbours[1][None, None] * shifted(x, 1)
-        above = (
-            embed_ids(self.down, graph.relations) * has_head * jax.vmap(lambda own, heads: own[heads])(x, graph.heads)
-        )
+        # Word k sends edge k, so nothing has to be gathered or summed by sender.
+        above = embed_ids(self.down, types) * jax.vmap(partial(jnp.take, axis=0, mode="clip"))(x, heads)
+        below = jax.vmap(partial(jraph.segment_sum, num_segments=h.shape[1]))(embed_ids(self.up, types) * x, heads)
         if self.phrases is not None:
-            members = (graph.phrase_starts[..., None] <= others) & (others < graph.phrase_ends[..., None])
+            others = jnp.arange(h.shape[1])[None, None, :]
+            members = (nodes.phrase_starts[..., None] <= others) & (others < nodes.phrase_ends[..., None])
             phrase_nodes = (members / jnp.maximum(members.sum(2, keepdims=True), 1)) @ x
-            above += embed_ids(self.phrases, graph.phrase_labels) * phrase_nodes
-        upward = embed_ids(self.up, graph.relations) * has_head * x
-        below = jax.vmap(partial(jraph.segment_sum, num_segments=h.shape[1]))(upward, graph.heads)
+            above += embed_ids(self.phrases, nodes.phrase_labels) * phrase_nodes
         hidden = jax.nn.relu(self.expand(jnp.concatenate([beside, above, below], axis=2)))
         return h + self.contract(dropout(hidden, rate, key, shared_axis=1))
