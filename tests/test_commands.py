@@ -75,6 +75,14 @@ def test_an_index_is_added_to_and_removed_from(capsys):
     assert main(["index", "a.txt", "--out", "i", "--add", "--truncate"]) == 0 and len(Index.load("i")) == 4
 
 
+def test_an_id_to_remove_is_a_number_unless_the_index_has_it_as_text():
+    index = Index()
+    index.add(["Is it on?", "Is it off?", "Is it open?"], ids=[7, 8, "008"])
+    index.save("i")
+    assert main(["index", "--out", "i", "--remove", "007", "008"]) == 0
+    assert Index.load("i").texts() == [(8, "Is it off?")]
+
+
 @pytest.mark.parametrize(
     ("content", "command", "cause"),
     [

@@ -12,6 +12,7 @@ import pytest
 from jaxgraph_sts.serving import guard
 from jaxgraph_sts.serving.limits import Limits
 from jaxgraph_sts.serving.service import Service
+from jaxgraph_sts.text.words import MAX_TEXT_WORDS
 from tests.servers import serving, wait_until
 
 LARGE = [["x" * 2000, "1"]] * 2
@@ -108,3 +109,7 @@ def test_until_it_is_ready_it_says_so_and_without_an_index_too(server):
     assert status == 404 and "--index" in answer["error"]
     server.service.ready = False
     assert server.client.send("GET", "/health")[0] == server.submit(["a", "1"]).result()[0] == 503
+
+
+def test_the_limit_on_words_is_the_models_own():
+    assert Limits().max_words == MAX_TEXT_WORDS

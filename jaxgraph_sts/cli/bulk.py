@@ -52,12 +52,13 @@ def _dedupe(options: argparse.Namespace) -> None:
     from jaxgraph_sts.inference.rows import text_in
     from jaxgraph_sts.search.duplicates import deduplicate
     from jaxgraph_sts.search.review import review_page
+    from jaxgraph_sts.search.thresholds import search_limits
 
     matcher, rows = Matcher.from_pretrained(options.model), list(table.rows)
     texts = [text_in(table, row, truncate=options.truncate) for row in rows]
     found = deduplicate(texts, matcher, options.threshold)
     if options.html:
-        threshold = matcher.search_threshold if options.threshold is None else options.threshold
+        threshold, _ = search_limits(matcher, options.threshold)
         write_text(options.html, review_page(texts, found, threshold, options.file.name))
 
     def added(row: int) -> list[object]:

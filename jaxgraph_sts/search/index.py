@@ -39,7 +39,8 @@ from jaxgraph_sts.search.thresholds import CROWD, crowded_threshold, search_limi
 from jaxgraph_sts.text.tokenizer import Words
 
 _EXPANSION = 96
-_RERANKED = 20
+RERANKED = 20
+"""The fewest texts that a search scores."""
 _CHANGED_AT_ONCE = 64
 _QUERIES_AT_ONCE = 2048
 
@@ -178,7 +179,7 @@ class Index:
         """
         if not (isinstance(top_k, Integral) and top_k >= 0):
             raise InputError(f"top_k must be a whole number from 0, not {top_k!r}")
-        count = max(_RERANKED, min(2 * top_k, len(self)))
+        count = max(RERANKED, min(2 * top_k, len(self)))
         near = self._nearest([checked_text(query, "query")], count)
         return self._ranked(near, count, top_k, task or self._matcher.tasks[0])[0]
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from jaxgraph_sts.errors import InputError
 
+# The first repeats MAX_TEXT_WORDS, whose module would slow the start of every command.
 _MOST_WORDS, _MOST_EXPLAINED_WORDS = 3000, 128
 
 

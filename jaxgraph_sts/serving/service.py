@@ -16,6 +16,7 @@ from jaxgraph_sts.inference.engine import best_first
 from jaxgraph_sts.inference.matcher import Matcher
 from jaxgraph_sts.search.changes import Item
 from jaxgraph_sts.search.durable import DurableIndex
+from jaxgraph_sts.search.index import RERANKED
 from jaxgraph_sts.search.items import Hit, Id, checked_payloads, id_named
 from jaxgraph_sts.serving.batching import Batcher, Work
 from jaxgraph_sts.serving.limits import Limits
@@ -27,7 +28,6 @@ from jaxgraph_sts.text.words import MAX_TEXT_WORDS
 _LARGE_FROM, _BATCH_SIZE = 4_000, 16_000
 # What an item costs however short it is, in characters.
 _OVERHEAD = 30
-_SEARCHED_AT_LEAST = 20
 
 
 class Service:
@@ -106,7 +106,7 @@ class Service:
         """As `Index.search`."""
         if top_k > self.limits.max_batch:
             raise InputError(f"top_k is {top_k:,}, and the limit is {self.limits.max_batch:,}")
-        return await self._ask(Work(self._search, (top_k, self._task(task))), query, max(_SEARCHED_AT_LEAST, 2 * top_k))
+        return await self._ask(Work(self._search, (top_k, self._task(task))), query, max(RERANKED, 2 * top_k))
 
     async def write(self, name: str, item: Item | None) -> tuple[Id, bool]:
         """Puts an item, or deletes one for None. Once that is on the disk, it gives the id and whether it existed."""
