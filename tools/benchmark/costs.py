@@ -46,10 +46,9 @@ def _stubbed(pairs: Pairs, workers: str) -> float:
 
     from jaxgraph_sts import Matcher
 
-    # Release 0.1.0, which may be the baseline, has it under nn.
-    Compiled = import_module(
-        f"jaxgraph_sts.{'runtime' if find_spec('jaxgraph_sts.runtime') else 'nn'}.compiled"
-    ).Compiled
+    # Release 0.1.0, which may be the baseline, has it under nn. An editable install would lend it our runtime/.
+    folder = "nn" if find_spec("jaxgraph_sts.nn.compiled") else "runtime"
+    Compiled = import_module(f"jaxgraph_sts.{folder}.compiled").Compiled
 
     os.environ["JAXGRAPH_STS_WORKERS"] = workers
     results, real = {}, Compiled.map
