@@ -43,7 +43,7 @@ class RelationalLayer(nnx.Module):
         x = jnp.where(nodes.is_word[..., None], self.norm(h), 0)
         beside = x + self.neighbours[0][None, None] * shifted(x, -1) + self.neighbours[1][None, None] * shifted(x, 1)
         # Word k sends edge k, so nothing has to be gathered or summed by sender.
-        above = embed_ids(self.down, types) * jax.vmap(partial(jnp.take, axis=0, mode="clip"))(x, heads)
+        above = embed_ids(self.down, types) * jax.vmap(lambda own, at: own[jnp.minimum(at, len(own) - 1)])(x, heads)
         below = jax.vmap(partial(jraph.segment_sum, num_segments=h.shape[1]))(embed_ids(self.up, types) * x, heads)
         if self.phrases is not None:
             others = jnp.arange(h.shape[1])[None, None, :]

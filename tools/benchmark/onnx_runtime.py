@@ -9,15 +9,22 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import jax
 import numpy as np
+from jax.interpreters.partial_eval import dce_jaxpr
 
 from jaxgraph_sts import Matcher
 from jaxgraph_sts.io.markdown import table
 from tools.benchmark.stages import Call, recorded_calls
 from tools.benchmark.timing import machine, warm_seconds
 from tools.benchmark.workloads import workload
+
+
+def _segment_sum_as_product(data: jax.Array, segment_ids: jax.Array, num_segments: int) -> jax.Array:
+    """The same sums in a form that jax2onnx can export. It has no batched scatter."""
+    return jax.nn.one_hot(segment_ids, num_segments, dtype=data.dtype).T @ data
 
 
 def _exported(call: Call, folder: Path) -> tuple[Path, Path]:
@@ -29,10 +36,13 @@ def _exported(call: Call, folder: Path) -> tuple[Path, Path]:
     module = call.module
     leaves, structure = jax.tree.flatten(call.batches[0])
     # As a jaxpr, so that jax2onnx meets JAX's primitives and not its own stand-ins for Flax's layers.
-    program = jax.make_jaxpr(lambda *own: call.function(module, jax.tree.unflatten(structure, own)))(*leaves)
+    with patch("jraph.segment_sum", _segment_sum_as_product):
+        program = jax.make_jaxpr(lambda *own: call.function(module, jax.tree.unflatten(structure, own)))(*leaves)
+    # What no result needs, such as the graphs' senders, has a primitive that it cannot export.
+    jaxpr, _ = dce_jaxpr(program.jaxpr, [True] * len(program.out_avals), instantiate=True)
     inputs = [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in leaves]
     paths = folder / "float32.onnx", folder / "int8.onnx"
-    model = to_onnx(lambda *own: jax.core.eval_jaxpr(program.jaxpr, program.consts, *own)[0], inputs)
+    model = to_onnx(lambda *own: jax.core.eval_jaxpr(jaxpr, program.consts, *own)[0], inputs)
     # It writes a plain product as a Gemm with a beta of 0, which the quantiser passes over.
     for node in model.graph.node:
         if node.op_type == "Gemm" and not any(own.i for own in node.attribute):
