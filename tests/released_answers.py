@@ -58,3 +58,15 @@ def index_answers(index):
         "search": [[fields(hit) for hit in index.search(query, top_k=3)] for query in QUERIES],
         "lookup": [fields(index.lookup(query)) for query in [*QUERIES, *STORED]],
     }
+
+
+def decisions(matcher, pairs):
+    """What a user would decide about each pair, by each of the matcher's scores."""
+    duplicate = matcher.predict(pairs, task="duplicate")
+    return {
+        "duplicate": duplicate >= matcher.threshold,
+        "search": duplicate >= matcher.search_threshold,
+        "conflict": matcher.predict(pairs, task="conflict") >= 0.5,
+        "similarity": matcher.predict(pairs) >= 0.7,
+        "nli": matcher.predict(pairs, task="nli").argmax(1),
+    }
