@@ -53,7 +53,7 @@ class OneStageEngine(Engine):
         bulk: bool = False,
     ) -> Float[np.ndarray, "pairs ..."]:
         pairs, known = pairs if task.name == "nli" else in_one_order(pairs), known or {}
-        identical = np.array([len(a) == len(b) and spelt_out(a) == spelt_out(b) for a, b in pairs], bool)
+        identical = np.array([len(a) == len(b) > 0 and spelt_out(a) == spelt_out(b) for a, b in pairs], bool)
         scores, rows = default_scores(task, identical), np.flatnonzero(~identical).tolist()
         texts = dict.fromkeys(chain.from_iterable(pairs[row] for row in rows))
         records = {text: own for text in texts if text in known and (own := known[text].records) is not None}

@@ -33,6 +33,7 @@ WordPairs = Sequence[tuple[Words, Words]]
 _SHARED_SIMILARITY = 0.35
 # While the devices run one chunk's batches, the host turns another's results into the next stage's.
 _CHUNKS_IN_FLIGHT = 2
+_CERTAIN = 1e4
 
 
 class TwoStageEngine(Engine):
@@ -121,7 +122,7 @@ class TwoStageEngine(Engine):
     def highest_scores(self, cosines: Float[np.ndarray, " pairs"]) -> Float[np.ndarray, " pairs"]:
         """The duplicate score that the check's best possible verdict would give."""
         best = silent_logits(len(cosines))
-        best["duplicate"][:, 1], best["conflict"][:, 0] = 1e4 * np.sign(self._scales["duplicate_check"]), 1e4
+        best["duplicate"][:, 1], best["conflict"][:, 0] = _CERTAIN * np.sign(self._scales["duplicate_check"]), _CERTAIN
         return self._corrected(DUPLICATE, cosines, best)
 
     def _gate(self, task: Task) -> float:
@@ -140,7 +141,7 @@ class TwoStageEngine(Engine):
         scores = default_scores(task, pairs.identical)
         live = ~pairs.identical & pairs.texts.readable[pairs.places].all(1)
         # Unknown words that share pieces have close vectors, and nothing else could tell them apart.
-        rows = np.flatnonzero(live & ~(pairs.gibberish & (task.name == "duplicate")))
+        rows = np.flatnonzero(live & ~((pairs.gibberish | pairs.other_values) & (task.name == "duplicate")))
         places = pairs.places[rows]
         if (
             len(rows) == 1
@@ -153,6 +154,7 @@ class TwoStageEngine(Engine):
         else:
             cosines = self._cosines(pairs.texts, places, known)
             logits = self._logits(task, pairs, rows, cosines, at_least, top_k, bulk)
+        logits["conflict"][pairs.other_values[rows]] = 0, _CERTAIN
         scores[rows] = self._corrected(task, cosines, logits)
         if task.graded:
             scores += _SHARED_SIMILARITY * pairs.shared * (1 - scores)
@@ -218,7 +220,7 @@ class TwoStageEngine(Engine):
         """For each premise and hypothesis: the evidence with each claim, and their probabilities."""
         claims = [evidence_for(premise, hypothesis, self._all_cosines) for premise, hypothesis in pairs]
         asked = list(chain.from_iterable(claims))
-        verdicts = default_scores(NLI, identical := np.array([a == b for a, b in asked], bool))
+        verdicts = default_scores(NLI, identical := np.array([a == b != () for a, b in asked], bool))
         read = [spelt_alike(a, b) for a, b in asked]
         texts = tokenize_texts(self.table, [*chain.from_iterable(read)])
         places = np.arange(2 * len(read)).reshape(-1, 2)

@@ -42,6 +42,8 @@ class AnswerCache(Generic[Answer]):
 
     def put(self, context: str, question: str, answer: Answer) -> None:
         """Stores an answer, and drops the least recently used one if there are then too many."""
+        if not question.strip():
+            return
         key = (scope := _digest(context)), question
         with self._lock:
             if key not in self._answers and _is_usable(question):

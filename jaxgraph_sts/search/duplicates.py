@@ -15,6 +15,7 @@ from jaxgraph_sts.search.groups import NONE, leaders_of
 from jaxgraph_sts.search.neighbours import Found
 from jaxgraph_sts.search.own_parts import OwnParts
 from jaxgraph_sts.search.thresholds import search_limits
+from jaxgraph_sts.text.exact import ids_in, values_differ, values_of
 from jaxgraph_sts.text.spelling import spelt_out
 from jaxgraph_sts.text.tokenizer import Words
 
@@ -67,14 +68,21 @@ def deduplicate(
     passed: dict[tuple[int, ...], float] = {}
 
     def scores(pairs: Int[np.ndarray, "pairs 2"]) -> Float[np.ndarray, " pairs"]:
-        words = {row: parts.words(rows[row]) for row in np.unique(pairs).tolist()}
+        found = np.full(len(pairs), -np.inf, np.float32)
+        possible = np.array(
+            [not values_differ(values_of(rows[a]), values_of(rows[b])) for a, b in pairs.tolist()], bool
+        )
+        words = {row: parts.words(rows[row]) for row in np.unique(pairs[possible]).tolist()}
         known = {own: encodings[row] for row, (_, own) in words.items()}
-        asked = [(words[a][0], words[b][0]) for a, b in pairs.tolist()]
-        found = engine.word_scores(task, asked, known, least, bulk=True)
+        asked = [(words[a][0], words[b][0]) for a, b in pairs[possible].tolist()]
+        found[possible] = engine.word_scores(task, asked, known, least, bulk=True)
         passed.update(zip(map(tuple, pairs[found >= least].tolist()), found[found >= least].tolist(), strict=True))
         return found
 
     candidates[cosines < least_cosine] = NONE
+    for row, own in enumerate(candidates):
+        if own[0] != NONE and (values := values_of(rows[row])).values:
+            own[[x != NONE and values_differ(values, values_of(rows[x])) for x in own.tolist()]] = NONE
     leaders = leaders_of(candidates, cosines, scores, least)[firsts]
     kept, groups = np.unique(leaders, return_inverse=True)
     own = [1 if pair[0] == pair[1] else passed[pair] for pair in zip(leaders.tolist(), firsts.tolist(), strict=True)]
@@ -102,4 +110,12 @@ def candidate_rows(
     found, near = nearest_earlier(vectors, CANDIDATES)
     candidates, cosines = np.full((len(texts), CANDIDATES), NONE, np.int32), np.zeros((len(texts), CANDIDATES), "f")
     candidates[keys], cosines[keys] = np.where(found == NONE, NONE, keys[found]), near
+    # Rows that differ only in an id have nearly one vector, so the nearest may all have another id.
+    latest: dict[frozenset[str], int] = {}
+    for row, encoding in encodings.items():
+        if not (ids := ids_in(texts[row])):
+            continue
+        if (earlier := latest.get(ids)) is not None and earlier not in candidates[row]:
+            candidates[row, -1], cosines[row, -1] = earlier, encoding.vector.astype("f") @ encodings[earlier].vector
+        latest[ids] = row
     return firsts, encodings, (candidates, cosines)

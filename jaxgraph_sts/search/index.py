@@ -5,7 +5,7 @@ import json
 import pickle
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from itertools import chain
+from itertools import chain, islice
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
@@ -36,6 +36,7 @@ from jaxgraph_sts.search.items import Hit, Id, checked_ids, checked_payloads
 from jaxgraph_sts.search.neighbours import Neighbours
 from jaxgraph_sts.search.own_parts import OwnParts
 from jaxgraph_sts.search.thresholds import CROWD, crowded_threshold, search_limits
+from jaxgraph_sts.text.exact import ids_in, values_differ, values_of
 from jaxgraph_sts.text.tokenizer import Words
 
 _EXPANSION = 96
@@ -84,6 +85,8 @@ class Index:
         self._key_of: dict[Id, int] = {}
         # The graph may miss a text, but one that is stored word for word must be found.
         self._keys_of_text: dict[str, list[int]] = {}
+        # Texts that differ only in an id have nearly one vector, so the nearest may all have another id.
+        self._keys_of_ids: dict[frozenset[str], dict[int, None]] = {}
         self._next_key = self._next_id = 0
         self._generations: dict[Path, tuple[str, int]] = {}
         """For each folder that it was loaded from or saved to: the generation then, and its revision."""
@@ -207,7 +210,9 @@ class Index:
         for start in range(0, len(rows), _QUERIES_AT_ONCE):
             near = self._nearest(rows[start : start + _QUERIES_AT_ONCE], CROWD)
             thresholds = [crowded_threshold(least, x.cosines[-1]) if adapts else least for x in near]
-            ranked = self._ranked(near, CANDIDATES, 1, calibration.task, min(thresholds), least_cosine)
+            ranked = self._ranked(
+                near, CANDIDATES, 1, calibration.task, min(thresholds), least_cosine, same_values=True
+            )
             found += [x[0] if x and x[0].score >= own else None for x, own in zip(ranked, thresholds, strict=True)]
         return found
 
@@ -260,16 +265,25 @@ class Index:
         return found
 
     def _ranked(
-        self, asked: Sequence[_Near], count: int, top_k: int, task: str, least: float = 0, least_cosine: float = -1
+        self,
+        asked: Sequence[_Near],
+        count: int,
+        top_k: int,
+        task: str,
+        least: float = 0,
+        least_cosine: float = -1,
+        *,
+        same_values: bool = False,
     ) -> list[list[Hit]]:
         """Each query's best hits among its `count` nearest texts. A score under `least` may be any that is."""
         head, known = self._engine.task(task), dict[Words, Encoding]()
         candidates, pairs, sizes = [], [], []
         for near in asked:
-            keys = near.keys[near.cosines >= least_cosine][:count].tolist()
             with self._lock:
-                found = dict.fromkeys(self._keys_of_text.get(near.query, [])[:count] + keys)
-                entries = [self._entries[key] for key in found if key in self._entries]
+                entries = self._candidates(near, count, top_k, least_cosine) if near.words else []
+                if same_values and (values := values_of(near.query)).values:
+                    entries = [x for x in entries if not values_differ(values, values_of(x.text))]
+                entries = [x for x in entries if x.encoding.readable or self._engine.words(x.text)]
                 texts = [self._parts.words(entry.text) for entry in entries]
             known |= {part: entry.encoding for (_, part), entry in zip(texts, entries, strict=True)} | near.known
             pairs += [(near.words, text) for text, _ in texts]
@@ -285,6 +299,19 @@ class Index:
             [Hit(x.id, x.text, score, json.loads(json.dumps(x.payload))) for x, score in own[:top_k]] for own in ranked
         ]
 
+    def _candidates(self, near: _Near, count: int, top_k: int, least_cosine: float) -> list[Entry]:
+        """The stored rows to score against a query, with at most `top_k` of each text. The caller holds the lock."""
+        texts = {near.query: None}
+        for key in near.keys[(near.cosines >= least_cosine) & (near.cosines > -np.inf)][:count].tolist():
+            room = len(texts) + count
+            for copy in self._neighbours.copies(key):
+                texts[self._entries[copy].text] = None
+                if len(texts) == room:
+                    break
+        for key in islice(reversed(self._keys_of_ids.get(ids_in(near.query), {})), CANDIDATES):
+            texts[self._entries[key].text] = None
+        return [self._entries[key] for text in texts for key in self._keys_of_text.get(text, [])[:top_k]]
+
     def _take_out(self, ids: Sequence[Id]) -> list[tuple[int, str]]:
         """Makes the ids unfindable, and returns their keys and texts. The caller holds both locks."""
         keyed = [(key := self._key_of.pop(id), self._entries.pop(key).text) for id in ids]
@@ -294,6 +321,10 @@ class Index:
             self._keys_of_text[text].remove(key)
             if not self._keys_of_text[text]:
                 del self._keys_of_text[text]
+            if ids_of_text := ids_in(text):
+                del self._keys_of_ids[ids_of_text][key]
+                if not self._keys_of_ids[ids_of_text]:
+                    del self._keys_of_ids[ids_of_text]
         return keyed
 
     def _forget_parts(self, keyed: list[tuple[int, str]]) -> None:
@@ -349,6 +380,8 @@ class Index:
         for key, entry in keyed:
             self._entries[key], self._key_of[entry.id], self._next_key = entry, key, key + 1
             self._keys_of_text.setdefault(entry.text, []).append(key)
+            if ids := ids_in(entry.text):
+                self._keys_of_ids.setdefault(ids, {})[key] = None
             if isinstance(entry.id, int):
                 self._next_id = max(self._next_id, entry.id + 1)
 
@@ -376,10 +409,9 @@ class Index:
         index._enter(read_entries(folder))
         index._parts.add((key, entry.text) for key, entry in index._entries.items())
         index._generations[folder.parent.resolve()] = folder.name, changes.revision
-        if not ((folder / GRAPH).exists() and index._neighbours.open_graph(folder / GRAPH)):
-            vectors = index._vectors([entry.encoding for entry in index._entries.values()])
-            index._neighbours.add(np.array([*index._entries], np.int64), vectors)
-            index._link()
+        vectors = index._vectors([entry.encoding for entry in index._entries.values()])
+        index._neighbours.restore(np.array([*index._entries], np.int64), vectors, folder / GRAPH)
+        index._link()
         apply_changes(index, changes.items)
         return index
 

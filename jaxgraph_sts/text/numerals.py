@@ -4,7 +4,7 @@ import re
 from decimal import Decimal
 
 from jaxgraph_sts.text.rules import NUMBER, Match, any_of, rule, word_after, word_before
-from jaxgraph_sts.text.units import UNIT_WORDS
+from jaxgraph_sts.text.units import UNIT_WORDS, is_money
 
 _SMALL = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen
     seventeen eighteen nineteen""".split()
@@ -19,8 +19,6 @@ _ROMAN_ONES = ["", *"i ii iii iv v vi vii viii ix".split()]
 _ROMAN = {"x" * (number // 10) + _ROMAN_ONES[number % 10]: number for number in range(1, 40)}
 _NUMBERED = """type phase chapter class stage war part volume vol. grade level tier act book section article title
     schedule category episode division group factor appendix table mark series season round step unit version""".split()
-_VERSIONED = """version release python java ios android windows macos ubuntu debian node php ruby django numpy firmware
-    chrome firefox kernel postgres mysql react angular rust section chapter clause figure table""".split()
 _FUNCTION_WORDS = """a an the this that which what no any each every another some of to in on at for from with by and or
     but is was are were be has had have can will would should could may might must do does did i you we they he she it
     who if as than not me my your""".split()
@@ -73,31 +71,20 @@ def _is_pronoun(before: str, after: str) -> bool:
 
 def _scaled(match: Match) -> str | None:
     scale = match[2].lower()
-    is_money = word_before(match) in ("$", "€", "£", "¥", "₹")
-    if scale in ("m", "b", "mil") and not is_money:
+    if scale == "k" and not (is_money(match) or "." in match[1]):
+        return match[1] + match[2]  # A "4K" screen and a "401k" plan are no thousands.
+    if scale in ("m", "b", "mil") and not is_money(match):
         return None
     return _digits(Decimal(match[1].replace(",", "")) * (_SCALES | _SHORT_SCALES)[scale])
 
 
 def _formatted(match: Match) -> str:
+    """The number without separators. Its last zero stays, since 1.10 may be a version or an id, and 1.000 a thousand."""
     number = match[1].replace(",", "") if _GROUPED.fullmatch(match[1]) else match[1]
     whole, _, fraction = number.partition(".")
     if not fraction.isdigit() or "," in whole:
         return number
-    if fraction.strip("0") and _is_version(match):
-        return number
-    return f"{whole or 0}.{fraction}".rstrip("0").rstrip(".")
-
-
-def _is_version(match: Match) -> bool:
-    name = word_before(match)
-    if name.lower() in _VERSIONED:
-        return True
-    if name.lower() in _NOT_COUNTED or name.lower() in UNIT_WORDS or word_after(match).lower() in UNIT_WORDS:
-        return False
-    # A capital shows a name, except on the first word of a text.
-    cased = name[1:] if match.start() == len(name) + 1 else name
-    return name.isalpha() and cased != cased.lower() and not match.string[: match.start()][-40:].isupper()
+    return (whole or "0") + ("" if fraction in ("0", "00") else f".{fraction}")
 
 
 def _roman(match: Match) -> str | None:

@@ -21,7 +21,7 @@ _RUN_CONTEXT = 2
 _BOILERPLATE_TEXTS = 3
 _BRACKETS = frozenset("{}[]")
 _QUOTES = frozenset("\"'")
-_INNER_BREAK = re.compile(r"[.!?:#][^\w]*\w|^\s*[\[{]|</")
+_INNER_BREAK = re.compile(r"[.!?:#][^\w.!?:#]*+\w|^\s*+[\[{]|</")
 _TAG = re.compile(r"(?:^| )< (/ )?([A-Za-z]\w*) >(?= |$)")
 
 

@@ -8,13 +8,14 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from jaxgraph_sts.text.evidence import excerpts
+from jaxgraph_sts.text.exact import values_differ, values_in
 from jaxgraph_sts.text.kinds import Kind
 from jaxgraph_sts.text.reconciling import in_one_order, spelt_alike
 from jaxgraph_sts.text.screening import may_change
 from jaxgraph_sts.text.sentences import LONGEST_SENTENCE, split_sentences
 from jaxgraph_sts.text.shared import differing_parts
 from jaxgraph_sts.text.tokenizer import Words
-from jaxgraph_sts.text.traits import KNOWN, STOP, Traits
+from jaxgraph_sts.text.traits import KNOWN, STOP, VALUE, Traits
 from jaxgraph_sts.text.typos import has_no_known_word
 from jaxgraph_sts.text.word_table import IDENTITY, KINDS, MEANING_PIECES, SENTENCE, WordTable
 from jaxgraph_sts.text.words import canonical_words_of
@@ -47,6 +48,8 @@ class TokenizedPairs(NamedTuple):
     """The share of the pair's words that was cut because both texts have it."""
     gibberish: Bool[np.ndarray, " pairs"]
     """Whether the two texts differ, and neither has a known word."""
+    other_values: Bool[np.ndarray, " pairs"]
+    """Whether the two texts differ in a number, an id, a date or a unit."""
 
 
 def tokenize_texts(table: WordTable, texts: Sequence[Words]) -> TokenizedTexts:
@@ -76,6 +79,10 @@ def tokenize_pairs(table: WordTable, pairs: Sequence[tuple[Words, Words]]) -> To
     texts, traits = _with_traits(table, [*numbers])
     identical, checked = places[:, 0] == places[:, 1], places.copy()
     shared, gibberish = np.zeros(len(pairs)), np.zeros(len(pairs), bool)
+    blank, other_values = (texts.lengths[places] == 0).any(1), np.zeros(len(pairs), bool)
+    valued = (_counts(texts, traits.flags & VALUE > 0) > 0)[places].all(1) & ~identical
+    values = {place: values_in(texts.words[place]) for place in np.unique(places[valued]).tolist()}
+    other_values[valued] = [values_differ(values[a], values[b]) for a, b in places[valued].tolist()]
     steps = np.repeat(~identical[:, None], 2, axis=1)
     if len(pairs) >= _FEWEST_SCREENED:
         unknown = (_counts(texts, traits.flags & KNOWN > 0) == 0)[places].all(1, keepdims=True)
@@ -93,7 +100,7 @@ def tokenize_pairs(table: WordTable, pairs: Sequence[tuple[Words, Words]]) -> To
             gibberish[row] = a != b and has_no_known_word(a) and has_no_known_word(b)
     if new := [*numbers][len(texts.words) :]:
         texts = _joined(texts, tokenize_texts(table, new))
-    return TokenizedPairs(texts, places, checked, identical, shared, gibberish)
+    return TokenizedPairs(texts, places, checked, identical & ~blank, shared, gibberish, other_values)
 
 
 def _with_traits(table: WordTable, words: Sequence[Words]) -> tuple[TokenizedTexts, Traits]:

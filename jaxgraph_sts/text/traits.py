@@ -6,15 +6,16 @@ from string import ascii_lowercase
 from typing import Any, NamedTuple
 
 from jaxgraph_sts.text.acronyms import acronym_letters
+from jaxgraph_sts.text.exact import value_of
 from jaxgraph_sts.text.lexicon import lexicon
 from jaxgraph_sts.text.shared import may_have_segments
 from jaxgraph_sts.text.typos import american_spelling
 
 PRIME = 2**31 - 19
 """The modulus of `hash_of`. The hash of two words run together follows from their own."""
-KNOWN, PLAIN, STOP, BREAK_INSIDE, STRUCTURE = (1 << bit for bit in range(5))
+KNOWN, PLAIN, STOP, BREAK_INSIDE, STRUCTURE, VALUE = (1 << bit for bit in range(6))
 """A word's flags. It is in the lexicon or not all letters; is all ASCII letters; holds a mark that may end a segment;
-holds such a mark before more letters; holds a mark of labels, JSON or tags."""
+holds such a mark before more letters; holds a mark of labels, JSON or tags; is a value."""
 _BITS = {letter: 1 << bit for bit, letter in enumerate(ascii_lowercase)}
 _OTHERS = repeat(1 << len(_BITS))
 _STOP, _STRUCTURE = re.compile("[.!?#]"), re.compile(r"[:<\[\]{}]")
@@ -64,5 +65,5 @@ def traits_of(word: str) -> tuple[int, ...]:
         bits[0],
         bits[-1],
         sum(set(map(_BITS.get, initials, _OTHERS))) if initials else 0,
-        flags,
+        flags | VALUE * bool(value_of(word)),
     )

@@ -1,16 +1,18 @@
 """One spelling for each unit and currency: its full name, after the number."""
 
+import re
+
 from jaxgraph_sts.text.rules import NUMBER, Match, any_of, rule, table_of, word_after, word_before
 
 # Each unit's plural, then its short forms. Singulars and British spellings are derived.
 _MEASURES = table_of("""nanometers: nm; micrometers: μm um micron microns; millimeters: mm; centimeters: cm cms;
     meters: m mtr; kilometers: km kms; inches: inch; feet: ft foot; yards: yd yds; miles: mi; acres: acre;
     hectares: ha; square feet: sqft; square meters: sqm m2 m²; nanograms: ng; micrograms: mcg μg ug;
-    milligrams: mg mgs; grams: g gm gms gramme grammes; kilograms: kg kgs kilo kilos; ounces: oz; pounds: lb lbs;
-    tons: tonne tonnes; microliters: μl ul; milliliters: ml mls; centiliters: cl; deciliters: dl; liters: l ltr;
+    milligrams: mg mgs; grams: g gm gms gramme grammes; kilograms: kg kgs kilo kilos; ounces: oz; pounds: pound;
+    pounds weight: lb lbs; tons: ton; tonnes: tonne; microliters: μl ul; milliliters: ml mls; centiliters: cl; deciliters: dl; liters: l ltr;
     gallons: gal; quarts: qt; pints: pint; cups: cup; teaspoons: tsp tsps; tablespoons: tbsp tbsps tbs;
-    fluid ounces: floz; units: iu; millimoles: mmol; milliequivalents: meq; calories: cal kcal cals; kilojoules: kj;
-    tablets: tablet; capsules: capsule; milliseconds: ms msec; seconds: sec secs; minutes: min mins; hours: h hr hrs;
+    fluid ounces: floz; units: iu; millimoles: mmol; milliequivalents: meq; calories: cal cals;
+    kilocalories: kcal; kilojoules: kj; tablets: tablet; capsules: capsule; milliseconds: ms msec; seconds: sec secs; minutes: min mins; hours: h hr hrs;
     days: day; weeks: wk wks; months: mo mos mth mths; years: yr yrs; bits: bit; bytes: byte; kilobytes: kb;
     megabytes: mb; gigabytes: gb gig gigs; terabytes: tb; kibibytes: kib; mebibytes: mib; gibibytes: gib;
     kilobits: kbit; megabits: mbit; gigabits: gbit; kilobits per second: kbps; megabits per second: mbps;
@@ -20,18 +22,21 @@ _MEASURES = table_of("""nanometers: nm; micrometers: μm um micron microns; mill
     kilowatt hours: kwh; milliamp hours: mah; volts: v; millivolts: mv; kilovolts: kv; amps: ampere amperes;
     milliamps: ma; ohms: ohm; decibels: db; horsepower: hp; pixels: px; megapixels: mp; degrees: ° deg degs;
     percent: % pct; pieces: pc pcs; stars: star""")
-_BY_CASE = {"Mb": "megabits", "Gb": "gigabits", "Kb": "kilobits", "MW": "megawatts", "MBps": "megabytes per second"}
-_CURRENCIES = table_of("""dollars: $ usd bucks; euros: € eur; pounds: £ gbp quid; yen: ¥ jpy; rupees: ₹ inr rs;
-    cents: ¢; yuan: cny rmb; francs: chf; Canadian dollars: cad; Australian dollars: aud; bitcoins: ₿ btc""")
+_BY_CASE = table_of("""kilobits: Kb; megabits: Mb; gigabits: Gb; terabits: Tb; kilobytes per second: kBps KBps;
+    megabytes per second: MBps; gigabytes per second: GBps; megawatts: MW; millihertz: mHz""")
+# In this case, each may be another unit than in lower case, or none.
+_AMBIGUOUS = frozenset("M Ms Ma MA Mg Mm MM MV Nm NM Cal Kib Mib Gib KBPS MBPS GBPS".split())
+_CURRENCIES = table_of("""dollars: $ usd bucks; euros: € eur; pounds sterling: £ gbp quid; yen: ¥ jpy;
+    rupees: ₹ inr rs; cents: ¢; yuan: cny rmb; francs: chf; Canadian dollars: cad; Australian dollars: aud; bitcoins: ₿ btc""")
+_CURRENCY_WORDS = frozenset([*_CURRENCIES, *_CURRENCIES.values(), "pounds"])
 _SCALES = table_of("Celsius: c celsius centigrade; Fahrenheit: f fahrenheit")
 _NETWORK_WORDS = "network phone connection data signal coverage router modem lte internet service".split()
+_QUALIFIERS = ("sterling", "weight", "celsius", "fahrenheit")
 _IRREGULAR = {"feet": "foot", "inches": "inch"}
 
 
 def _singular(name: str) -> str:
-    head, per, rest = name.partition(" per ")
-    *first, last = head.split()
-    return " ".join([*first, _IRREGULAR.get(last, last.removesuffix("s"))]) + per + rest
+    return " ".join(_IRREGULAR.get(word, word.removesuffix("s")) for word in name.split())
 
 
 def _spellings(name: str) -> list[str]:
@@ -50,9 +55,15 @@ UNIT_NAMES = frozenset(word for word, name in _NAMES.items() if word in (name, _
     "fahrenheit",
 }
 """The canonical words among them."""
+_UNIT = any_of({x.lower() for x in (*_SINGULARS, *_SINGULARS.values(), *_AMBIGUOUS) if not x.endswith(_QUALIFIERS)})
+UNIT_PHRASE = re.compile(rf"(?:\d|\bper) (?P<unit>{_UNIT})(?: (?P<qualifier>{any_of(_QUALIFIERS)}))?(?!\w)")
+"""A unit in canonical words of lower case, with any word that says which pound or which degree it is."""
+# Three decimals may be thousands, as much of Europe writes them.
+_NEEDLESS_ZEROS = re.compile(r"(-?\d+\.\d)0")
 
 
 def _named(number: str, name: str) -> str:
+    number = short[1] if (short := _NEEDLESS_ZEROS.fullmatch(number)) else number
     return f"{number} {_SINGULARS[name] if number in ('1', '-1') else name}"
 
 
@@ -60,7 +71,7 @@ def _measure(match: Match) -> str | None:
     number, unit = match[1], match[2]
     name = _BY_CASE.get(unit) or _NAMES.get(unit.lower())
     # "3 v 2" is a contest, and "in 2019 Ms Lee" has no milliseconds.
-    if not name or unit in ("M", "Ms", "Ma", "MA") or (unit.lower() == "v" and word_after(match)[:1].isdigit()):
+    if not name or unit in _AMBIGUOUS or (unit.lower() == "v" and word_after(match)[:1].isdigit()):
         return None
     return None if _is_network(match) else _named(number, name)
 
@@ -73,10 +84,16 @@ def _is_network(match: Match) -> bool:
 
 
 def _per(match: Match) -> str | None:
-    name = "seconds" if match[2] == "s" else _NAMES.get(match[2].lower())
-    if not name or match[1].lower() not in UNIT_NAMES:
+    name = "seconds" if match[2] == "s" else _BY_CASE.get(match[2]) or _NAMES.get(match[2].lower())
+    follows_unit = match[1].lower() in UNIT_NAMES or word_before(match) in ("pound", "pounds")
+    if not (name and follows_unit) or match[2] in _AMBIGUOUS:
         return None
     return f"{match[1]} per {_SINGULARS[name]}"
+
+
+def is_money(match: Match) -> bool:
+    """Whether a currency stands beside the match."""
+    return word_before(match).lower() in _CURRENCIES or word_after(match).lower() in _CURRENCY_WORDS
 
 
 def split_unit(match: Match) -> str | None:
@@ -89,7 +106,7 @@ def split_unit(match: Match) -> str | None:
     if unit in ("c", "f"):
         is_temperature = len(number) > 2 or float(number) >= 60  # Rows of seats stop about there.
         return f"{number} degrees {unit}" if is_temperature or word_before(match) == "negative" else None
-    if unit in ("b", "mil") and word_before(match) not in _CURRENCIES:
+    if unit in ("b", "mil") and not is_money(match):
         return None
     return f"{number} {match[2]}" if unit in _NAMES or unit in ("b", "bn", "mn", "mil", "k", "am", "pm") else None
 
