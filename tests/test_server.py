@@ -8,6 +8,7 @@ import pytest
 from huggingface_hub import InferenceClient
 from prometheus_client.parser import text_string_to_metric_families
 
+from jaxgraph_sts import Index
 from jaxgraph_sts.search.durable import open_durable
 from jaxgraph_sts.serving.limits import Limits
 from jaxgraph_sts.serving.service import Service
@@ -180,6 +181,31 @@ def test_metrics_count_routes_and_hold_no_text(server):
     labels = [x.labels for own in text_string_to_metric_families(text) for x in own.samples]
     assert {"route": "/items/{id:path}", "status": "404"} in labels and "secret" not in text
     assert server.send("GET", "/info")[1].items() >= {"model_id": "fast", "dimensions": 256, "max_words": 16}.items()
+
+
+def test_no_field_reads_a_boolean_or_a_string_as_a_number(server):
+    described, checked = server.send("GET", "/openapi.json")[1], set()
+    for path, methods in described["paths"].items():
+        if "post" not in methods:
+            continue
+        model = methods["post"]["requestBody"]["content"]["application/json"]["schema"]["$ref"].rpartition("/")[2]
+        schema = described["components"]["schemas"][model]
+        body = {name: ["a"] if name in ("texts", "documents") else "a" for name in schema["required"]}
+        for name, field in schema["properties"].items():
+            if {x.get("type") for x in field.get("anyOf", [field])} & {"integer", "number"}:
+                for value in (False, True, "1"):
+                    status, answer = server.send("POST", path, body | {name: value})
+                    assert status == 422 and f"{name}: give a number" in str(answer)
+                for value in (256, 256.0) if name == "dimensions" else (1, 1.0):
+                    server.post(path, **body, **{name: value})
+                checked.add(name)
+    assert checked >= {"threshold", "top_k", "top_n", "max_tokens_per_doc", "dimensions"}
+
+
+@pytest.mark.parametrize("threshold", [False, True, np.True_, "0.5"])
+def test_nor_does_a_threshold_in_python(fast, threshold):
+    with pytest.raises(ValueError, match="from 0 to 1"):
+        Index(fast).lookup("a", threshold=threshold)
 
 
 def test_the_page_in_a_browser(server, fast, browser_page):

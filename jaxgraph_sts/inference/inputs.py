@@ -78,7 +78,7 @@ def checked_labelled(
 
 
 def checked_threshold(threshold: Any) -> float:
-    if not (isinstance(threshold, Real) and 0 <= float(threshold) <= 1):
+    if isinstance(threshold, bool) or not (isinstance(threshold, Real) and 0 <= float(threshold) <= 1):
         raise InputError(f"the threshold must be from 0 to 1, not {threshold!r}")
     return float(threshold)
 

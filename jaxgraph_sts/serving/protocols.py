@@ -11,10 +11,11 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from fastapi import FastAPI, Response
 from jaxtyping import Float
-from pydantic import BaseModel, BeforeValidator, Field, PositiveInt
+from pydantic import BaseModel, BeforeValidator, Field
 from scipy.special import logit
 
 from jaxgraph_sts.errors import InputError
+from jaxgraph_sts.serving.numbers import PositiveCount
 from jaxgraph_sts.serving.responses import json_response
 from jaxgraph_sts.serving.service import Service
 from jaxgraph_sts.serving.texts import Side
@@ -38,7 +39,7 @@ class OpenAiEmbeddings(BaseModel):
     input: TextOrTexts
     model: str | None = None
     encoding_format: Literal["float", "base64"] | None = None
-    dimensions: int | None = None
+    dimensions: PositiveCount | None = None
 
 
 class _TeiRequest(BaseModel):
@@ -54,7 +55,7 @@ class TeiEmbed(_TeiRequest):
     inputs: TextOrTexts
     normalize: bool | None = None
     prompt_name: None = None
-    dimensions: int | None = None
+    dimensions: PositiveCount | None = None
 
 
 class TeiRerank(_TeiRequest):
@@ -69,8 +70,8 @@ class CohereRerank(BaseModel):
     query: str
     documents: Texts
     model: str | None = None
-    top_n: PositiveInt | None = None
-    max_tokens_per_doc: PositiveInt | None = None
+    top_n: PositiveCount | None = None
+    max_tokens_per_doc: PositiveCount | None = None
     task: str | None = None
 
 

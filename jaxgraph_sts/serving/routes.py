@@ -7,10 +7,11 @@ from typing import Annotated, Any
 from fastapi import FastAPI, HTTPException, Path, Response
 from fastapi.responses import HTMLResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
-from pydantic import BaseModel, Field, NonNegativeInt
+from pydantic import BaseModel, Field
 
 from jaxgraph_sts.io.pages import filled_page
 from jaxgraph_sts.search.changes import Item
+from jaxgraph_sts.serving.numbers import Count, Threshold
 from jaxgraph_sts.serving.responses import hits_response, json_response
 from jaxgraph_sts.serving.service import Service
 from jaxgraph_sts.tasks import NLI_CLASSES
@@ -35,12 +36,12 @@ class Explain(_Strict):
 
 class Lookup(_Strict):
     query: str
-    threshold: Annotated[float, Field(ge=0, le=1)] | None = None
+    threshold: Threshold | None = None
 
 
 class Search(_Strict):
     query: str
-    top_k: NonNegativeInt = 10
+    top_k: Count = 10
     task: str | None = None
 
 
