@@ -93,6 +93,8 @@ def test_mistakes_get_one_line(folder, capsys, monkeypatch):
         assert "cannot listen" in error_of("--port", taken.getsockname()[1])
     assert "cannot listen" in error_of("--port", 70_000)
     assert "at least 1" in error_of("--max-queue", 0)
+    assert "one whole name" in error_of("--allow-host", "*")
+    assert "one whole origin" in error_of("--allow-origin", "example.com")
     assert "holds other files" in error_of("--index", folder.parent)
     assert "has another model" in error_of("--index", folder, "--model", "fast")
     monkeypatch.setenv("JAXGRAPH_STS_API_KEY", "")
@@ -103,7 +105,7 @@ def test_mistakes_get_one_line(folder, capsys, monkeypatch):
 def command(folder):
     """The process, once it listens, and a client of it. It compiles only on demand; test_server.py has the rest."""
     code = "import jaxgraph_sts.serving.service as s; s.Service.warmup = lambda x: setattr(x, 'ready', True); "
-    arguments = ["serve", "--index", folder, "--port", "0"]
+    arguments = ["serve", "--index", folder, "--port", "0", "--allow-origin", "https://a.example"]
     environment = os.environ | {"JAXGRAPH_STS_API_KEY": "key"}
     with subprocess.Popen(
         [*COMMAND[:-1], code + COMMAND[-1], *arguments], stderr=subprocess.PIPE, text=True, env=environment
@@ -134,6 +136,7 @@ def test_acknowledged_writes_survive_a_kill_and_sigterm_drains(folder):
         assert [*replaced] == [{"id": 99, "replaced": True}] * 40
         assert client.send("DELETE", "/items/99") == (200, {"id": 99})
         assert client.send("DELETE", "/items/n0", headers={})[0] == 401
+        assert [client.send("GET", "/", headers={"Origin": f"https://{x}.example"})[0] for x in "ab"] == [200, 403]
         assert client.send("PUT", "/items/kept", {"text": "Kept.", "payload": [1]})[0] == 200
         writers = [pool.submit(put_until_killed, client) for _ in range(4)]
         wait_until(lambda: len(acknowledged) > 60)

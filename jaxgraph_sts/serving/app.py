@@ -11,12 +11,13 @@ from jaxgraph_sts.serving import protocols, routes
 from jaxgraph_sts.serving.guard import Guard
 from jaxgraph_sts.serving.responses import error_response
 from jaxgraph_sts.serving.service import Service
+from jaxgraph_sts.serving.sites import Sites
 
 _LONGEST_PLACE, _MOST_FIELDS = 100, 50
 _LISTS = ("pairs", "input", "inputs", "texts", "documents")
 
 
-def create_app(service: Service, key: str | None) -> FastAPI:
+def create_app(service: Service, key: str | None, sites: Sites | None = None) -> FastAPI:
     """The application. With a `key`, all but the page and /health need it."""
 
     async def check_counts(request: Request) -> None:
@@ -42,7 +43,7 @@ def create_app(service: Service, key: str | None) -> FastAPI:
     routes.add_index_routes(app, service)
     protocols.add_routes(app, service)
     routes.add_status_routes(app, service, needs_key=bool(key))
-    app.add_middleware(Guard, service=service, key=key)
+    app.add_middleware(Guard, service=service, key=key, sites=sites or Sites())
 
     @app.exception_handler(HTTPException)
     async def refused(request: Request, error: HTTPException) -> Response:

@@ -1,4 +1,4 @@
-"""What every request passes before it reaches a route: the key, readiness, and the limits on its body."""
+"""What every request passes before it reaches a route: its site, the key, readiness, and the limits on its body."""
 
 import asyncio
 import hmac
@@ -13,6 +13,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from jaxgraph_sts.serving.responses import error_response
 from jaxgraph_sts.serving.service import Service
+from jaxgraph_sts.serving.sites import Sites
 
 logger = logging.getLogger(__name__)
 
@@ -29,8 +30,8 @@ _JSON = (b"content-type", b"application/json")
 class Guard:
     """ASGI middleware that refuses what it can before any work is done, and counts every answer."""
 
-    def __init__(self, app: ASGIApp, service: Service, key: str | None) -> None:
-        self._app, self._service, self._key = app, service, key and key.encode()
+    def __init__(self, app: ASGIApp, service: Service, key: str | None, sites: Sites) -> None:
+        self._app, self._service, self._key, self._sites = app, service, key and key.encode(), sites
         self._arriving = 0
         """The bytes that are held of unfinished bodies."""
 
@@ -62,6 +63,8 @@ class Guard:
         metrics.seconds.labels(route).observe(time.perf_counter() - began)
 
     def _admit(self, scope: Scope, headers: dict[bytes, bytes]) -> None:
+        if cause := self._sites.refusal(headers, scope["server"][0], has_key=bool(self._key)):
+            raise HTTPException(403, cause)
         reads = scope["method"] in ("GET", "HEAD")
         if self._key and not (reads and scope["path"] in _OPEN_PAGES):
             scheme, _, given = headers.get(b"authorization", b"").partition(b" ")

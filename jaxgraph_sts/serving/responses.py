@@ -7,7 +7,14 @@ from typing import Any
 from pydantic_core import to_json
 from starlette.responses import Response
 
-_ERROR_TYPES = {401: "unauthorized", 404: "not_found", 429: "overloaded", 500: "backend", 503: "unhealthy"}
+_ERROR_TYPES = {
+    401: "unauthorized",
+    403: "forbidden",
+    404: "not_found",
+    429: "overloaded",
+    500: "backend",
+    503: "unhealthy",
+}
 _OPENAI_TYPES = {429: "rate_limit_error", 500: "server_error", 503: "server_error"}
 
 

@@ -18,6 +18,7 @@ from jaxgraph_sts.search.durable import open_durable
 from jaxgraph_sts.serving.app import create_app
 from jaxgraph_sts.serving.limits import Limits
 from jaxgraph_sts.serving.service import Service
+from jaxgraph_sts.serving.sites import Sites
 
 logger = logging.getLogger(__name__)
 
@@ -28,7 +29,9 @@ _OBJECTS_BETWEEN_COLLECTIONS = 2000
 _KEEP_ALIVE_SECONDS = 120
 
 
-def serve(model: str | None, index: Path | None, host: str, port: int, limits: Limits, key: str | None) -> None:
+def serve(
+    model: str | None, index: Path | None, host: str, port: int, limits: Limits, key: str | None, sites: Sites
+) -> None:
     """Serves a model, or an index with its own, until SIGTERM or SIGINT."""
     with listening_socket(host, port) as listener:
         if not (key or ipaddress.ip_address(listener.getsockname()[0]).is_loopback):
@@ -36,7 +39,7 @@ def serve(model: str | None, index: Path | None, host: str, port: int, limits: L
         matcher = Matcher.from_pretrained(model) if model else None
         with open_durable(index, matcher) if index else nullcontext() as store:
             matcher = store.index.matcher if store else matcher or Matcher.from_pretrained()
-            run(Service(Path(model or index or "fast").name, matcher, limits, store), listener, key)
+            run(Service(Path(model or index or "fast").name, matcher, limits, store), listener, key, sites)
 
 
 def listening_socket(host: str, port: int) -> socket.socket:
@@ -49,10 +52,10 @@ def listening_socket(host: str, port: int) -> socket.socket:
         raise InputError(f"cannot listen on {host}, port {port}: {error}") from None
 
 
-def run(service: Service, listener: socket.socket, key: str | None) -> None:
+def run(service: Service, listener: socket.socket, key: str | None, sites: Sites | None = None) -> None:
     """Answers on the socket, with 503 until the service has compiled. It returns once it has drained."""
     config = uvicorn.Config(
-        create_app(service, key),
+        create_app(service, key, sites),
         lifespan="off",
         ws="none",
         log_level="warning",
