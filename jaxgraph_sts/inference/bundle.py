@@ -17,7 +17,16 @@ from jaxgraph_sts.features.encoder import WordVectors, open_encoder
 from jaxgraph_sts.features.spec import EncoderSpec
 from jaxgraph_sts.inference import migrations
 from jaxgraph_sts.io.locks import contents
-from jaxgraph_sts.io.storage import PARTIAL, check_writable, checksums, read_description, verify_checksums, write_json
+from jaxgraph_sts.io.storage import (
+    PARTIAL,
+    check_writable,
+    checksums,
+    make_folder,
+    publish,
+    read_description,
+    verify_checksums,
+    write_json,
+)
 from jaxgraph_sts.io.weights import Weights, load_weights, quantize_weights, save_weights
 from jaxgraph_sts.models import two_stage
 from jaxgraph_sts.models.variants import Model, variant_named
@@ -159,7 +168,7 @@ def save_bundle(bundle: Bundle, folder: Path, *, bundled: bool = False) -> None:
     """
     if not bundled:
         check_empty(folder)
-    folder.parent.mkdir(parents=True, exist_ok=True)
+    make_folder(folder.parent)
     exists = folder.exists()
     with TemporaryDirectory(dir=folder if exists else folder.parent, prefix=PARTIAL) as scratch:
         (draft := Path(scratch, "model")).mkdir()
@@ -167,11 +176,11 @@ def save_bundle(bundle: Bundle, folder: Path, *, bundled: bool = False) -> None:
             bundle.parser.save(draft / PARSER)
         write_bundle(bundle, draft, bundled=bundled)
         if not exists:
-            draft.rename(folder)
+            publish(draft, folder)
             return
         # The folder itself stays: Windows cannot replace one, and it may be a mount, or have permissions of its own.
         for path in sorted(draft.iterdir(), key=lambda path: (path.name != PARSER, path.name == DESCRIPTION)):
-            path.replace(folder / path.name)
+            publish(path, folder / path.name)
 
 
 def write_bundle(bundle: Bundle, folder: Path, *, bundled: bool = False) -> None:

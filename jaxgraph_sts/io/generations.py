@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.io.locks import contents, folder_lock
-from jaxgraph_sts.io.storage import checksums, read_description, verify_checksums, write_json
+from jaxgraph_sts.io.storage import checksums, read_description, sync, sync_tree, verify_checksums, write_json
 
 Content = TypeVar("Content")
 _NAME = re.compile("generation-[0-9a-f]{12}")
@@ -45,6 +45,8 @@ def write_generation(
             (new / _MARK).touch()
             fill(new)
             sums = checksums(new, (path for path in new.rglob("*.*") if path.name != _MARK))
+            sync_tree(new)
+            sync(folder)
             if previous:
                 _copy_modes(previous, new)
             write_json(description, {"format_version": version, **fields, "generation": new.name, "crc32": sums})

@@ -8,7 +8,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from jaxgraph_sts.errors import InputError
-from jaxgraph_sts.io.storage import PARTIAL, check_writable
+from jaxgraph_sts.io.storage import PARTIAL, check_writable, make_folder
 
 LOCK = ".lock"
 _held: set[tuple[int, Path]] = set()
@@ -34,7 +34,7 @@ def folder_lock(folder: Path, *, if_busy: str | None = None) -> Iterator[None]:
     while lock is None:
         try:
             with suppress(FileNotFoundError):  # The holder before has failed, and removed the folder.
-                folder.mkdir(parents=True, exist_ok=True)
+                make_folder(folder)
                 lock = FileLock(folder / LOCK).acquire(timeout=0 if if_busy else -1)
         except Timeout:
             raise InputError(if_busy) from None

@@ -1,12 +1,14 @@
-"""Versioned descriptions, whole-or-nothing writes, and the user's cache folder."""
+"""Versioned descriptions, whole-or-nothing writes that survive a power cut, and the user's cache folder."""
 
+import errno
 import json
 import os
 import shutil
+import sys
 import uuid
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any, BinaryIO
@@ -16,6 +18,8 @@ from jaxgraph_sts.errors import InputError
 PARTIAL = ".partial-"
 """How the name of an unfinished file or folder starts."""
 _OWNER_ONLY = 0o600
+# How a file system says that it has no fsync. Any other error means that the data may not be on the disk.
+_NO_FSYNC = {errno.EINVAL, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOSYS, errno.EBADF, errno.EACCES, errno.EPERM}
 
 
 def cache_folder() -> Path:
@@ -27,20 +31,65 @@ def cache_folder() -> Path:
     return Path(platformdirs.user_cache_dir("jaxgraph_sts"))
 
 
+def sync(path: Path) -> None:
+    """Flushes a file's content, or a folder's list of names, to the disk, where the system can."""
+    try:
+        descriptor = os.open(path, os.O_RDWR if sys.platform == "win32" else os.O_RDONLY)
+    except PermissionError:
+        if path.is_dir():  # Windows opens no folder, and other systems none that may only be written to.
+            return
+        raise
+    try:
+        os.fsync(descriptor)
+        if sys.platform == "darwin":  # There, fsync stops at the drive's own cache.
+            import fcntl
+
+            with suppress(OSError):
+                fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+    except OSError as error:
+        if error.errno not in _NO_FSYNC:
+            raise
+    finally:
+        os.close(descriptor)
+
+
+def sync_tree(path: Path) -> None:
+    """Flushes a file, or a folder with all that is in it."""
+    for each in (*path.rglob("*"), path):
+        sync(each)
+
+
+def make_folder(folder: Path) -> None:
+    """Makes a folder and its parents, if they are missing, and flushes their names."""
+    missing = [path for path in (folder, *folder.parents) if not path.exists()]
+    folder.mkdir(parents=True, exist_ok=True)
+    for path in missing:
+        sync(path.parent)
+
+
+def publish(draft: Path, path: Path) -> None:
+    """Renames a finished file or folder, so that a power cut leaves it whole or absent, and once this returns whole."""
+    sync_tree(draft)
+    draft.replace(path)
+    sync(path.parent)
+
+
 @contextmanager
 def atomic_write(path: Path) -> Iterator[Path]:
     """Yields a path to write to, which becomes `path` in one step once the block ends without error.
 
-    A file that it replaces passes its permissions on.
+    It is then on the disk. A file that it replaces passes its permissions on.
     """
     partial = path.with_name(f"{PARTIAL}{uuid.uuid4().hex[:8]}-{path.name[-100:]}")
     try:
         if replaces := path.exists():
             partial.touch(_OWNER_ONLY)
         yield partial
+        sync(partial)  # Before it gets permissions that may forbid opening it.
         if replaces:
             shutil.copymode(path, partial)
         partial.replace(path)
+        sync(path.parent)
     finally:
         partial.unlink(missing_ok=True)
 
@@ -99,8 +148,8 @@ def read_description(path: Path, newest_version: int) -> dict[str, Any]:
 
 
 def checksums(folder: Path, files: Iterable[Path]) -> dict[str, int]:
-    """The CRC-32 of each file, by its path from `folder`. The files are flushed to the disk."""
-    return {path.relative_to(folder).as_posix(): _checksum(path, flush=True) for path in sorted(files)}
+    """The CRC-32 of each file, by its path from `folder`."""
+    return {path.relative_to(folder).as_posix(): _checksum(path) for path in sorted(files)}
 
 
 def verify_checksums(folder: Path, expected: Mapping[str, int]) -> None:
@@ -110,11 +159,9 @@ def verify_checksums(folder: Path, expected: Mapping[str, int]) -> None:
             raise InputError(f"{folder / name} is missing or damaged")
 
 
-def _checksum(path: Path, *, flush: bool = False) -> int:
+def _checksum(path: Path) -> int:
     total = 0
-    with path.open("r+b" if flush else "rb") as file:
+    with path.open("rb") as file:
         while block := file.read(1 << 20):
             total = zlib.crc32(block, total)
-        if flush:
-            os.fsync(file.fileno())
     return total

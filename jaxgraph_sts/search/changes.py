@@ -89,7 +89,7 @@ class ChangeWriter:
         self._database, self._saved_ids = database, frozenset(saved_ids)
 
     def commit(self, items: Mapping[Id, Item | None]) -> None:
-        """Stores all of the changes or none. Once it returns, they survive a kill."""
+        """Stores all of the changes or none. Once it returns, they survive a kill or a power cut."""
         try:
             with self._database as database:
                 for id, item in items.items():
@@ -112,6 +112,7 @@ def change_writer(generation: Path, saved_ids: Iterable[Id]) -> Iterator[ChangeW
         shutil.copymode(generation / ROWS, path)
         # A write-ahead log would be quicker, but could not be read from a read-only folder.
         database.execute("PRAGMA synchronous = EXTRA")
+        database.execute("PRAGMA fullfsync = ON")  # On macOS, fsync stops at the drive's own cache.
         database.execute("PRAGMA secure_delete = ON")
         if database.execute("PRAGMA user_version").fetchone() == (0,):
             database.executescript(_SCHEMA)

@@ -1,5 +1,6 @@
 """Orbax checkpoints of a run in progress."""
 
+import shutil
 import time
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -12,6 +13,7 @@ import orbax.checkpoint as ocp
 from flax import nnx
 
 from jaxgraph_sts.errors import InputError
+from jaxgraph_sts.io.storage import PARTIAL, make_folder, publish
 
 SECONDS_BETWEEN = 60
 
@@ -35,24 +37,16 @@ class Progress:
 
 
 def has_checkpoint(folder: Path) -> bool:
-    """Whether a save has finished there. Until then, Orbax has a suffix after the step's number."""
+    """Whether a save has finished there. Until then, its name is more than the step's number."""
     return any(path.name.isdecimal() for path in folder.glob("*"))
 
 
 class Checkpoints:
-    """A run's latest checkpoint. Orbax writes under a temporary name, so a kill leaves the one before it whole."""
+    """A run's latest checkpoint. The one before it is deleted only once it is whole and on the disk."""
 
     def __init__(self, folder: Path) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
-        options = ocp.CheckpointManagerOptions(
-            max_to_keep=1,
-            enable_async_checkpointing=False,
-            cleanup_tmp_directories=True,
-            create=False,
-            # Every host has all the weights, so the first saves them alone.
-            multiprocessing_options=ocp.options.MultiprocessingOptions(active_processes={0}),
-        )
-        self._manager = ocp.CheckpointManager(folder.resolve(), options=options)
+        make_folder(folder)
+        self._folder, self._manager = folder, _manager(folder)
         self._saved_at = time.monotonic()
 
     @property
@@ -61,11 +55,20 @@ class Checkpoints:
 
     def save(self, arrays: Any, progress: Progress) -> None:
         items = {"arrays": ocp.args.StandardSave(_packed(arrays)), "progress": ocp.args.JsonSave(asdict(progress))}
-        self._manager.save(progress.step, args=ocp.args.Composite(**items), force=True)
+        # Orbax would rename the new checkpoint and delete the old one with no fsync between, so it saves to one side.
+        drafts, name = self._folder / f"{PARTIAL}checkpoint", str(progress.step)
+        shutil.rmtree(drafts, ignore_errors=True)
+        drafts.mkdir(exist_ok=True)
+        with _manager(drafts) as manager:
+            manager.save(progress.step, args=ocp.args.Composite(**items), force=True)
+        publish(drafts / name, self._folder / name)
+        for old in [drafts, *(path for path in self._folder.iterdir() if path.name.isdecimal() and path.name != name)]:
+            shutil.rmtree(old, ignore_errors=True)
         self._saved_at = time.monotonic()
 
     def restore(self, arrays: Any) -> tuple[Any, Progress]:
         """The latest checkpoint in the shape of `arrays`, or `arrays` itself when there is none."""
+        self._manager.reload()
         step = self._manager.latest_step()
         if step is None:
             return arrays, Progress()
@@ -82,6 +85,17 @@ class Checkpoints:
 
     def close(self) -> None:
         self._manager.close()
+
+
+def _manager(folder: Path) -> ocp.CheckpointManager:
+    options = ocp.CheckpointManagerOptions(
+        enable_async_checkpointing=False,
+        cleanup_tmp_directories=True,
+        create=False,
+        # Every host has all the weights, so the first saves them alone.
+        multiprocessing_options=ocp.options.MultiprocessingOptions(active_processes={0}),
+    )
+    return ocp.CheckpointManager(folder.resolve(), options=options)
 
 
 def _name(path: tuple) -> str:

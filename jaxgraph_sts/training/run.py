@@ -9,7 +9,7 @@ from pathlib import Path
 from jaxgraph_sts.errors import InputError, error_location
 from jaxgraph_sts.inference.bundle import PARSER
 from jaxgraph_sts.io.locks import contents, folder_lock
-from jaxgraph_sts.io.storage import read_description, write_json
+from jaxgraph_sts.io.storage import publish, read_description, write_json
 from jaxgraph_sts.models.variants import ModelConfig, variant_named
 from jaxgraph_sts.syntax.parser import BUNDLED
 from jaxgraph_sts.training.settings import Settings
@@ -99,4 +99,4 @@ def keep_parser(folder: Path) -> None:
     if not (folder / PARSER).exists():
         partial = folder / f".partial-{PARSER}"
         shutil.copytree(BUNDLED, partial, dirs_exist_ok=True, copy_function=shutil.copyfile)
-        partial.rename(folder / PARSER)
+        publish(partial, folder / PARSER)
