@@ -180,3 +180,31 @@ def test_a_text_can_take_the_place_of_another(index):
     index.add(["Dogs bark.", "Cats purr."], ids=["007", "new"], payloads=[1, 2], replace=True)
     assert (len(index), index.lookup(TEXTS[2]), index.lookup("dogs bark").payload) == (5, None, 1)
     assert index.texts()[-2:] == [("007", "Dogs bark."), ("new", "Cats purr.")]
+
+
+@pytest.mark.parametrize("exact_up_to", [3, 1000], ids=["graph", "exact"])
+def test_copies_hide_no_other_text_and_each_stays_a_row(fast, exact_up_to, monkeypatch, tmp_path):
+    monkeypatch.setattr(neighbours, "EXACT_UP_TO", exact_up_to)
+    (index := Index(fast)).add(["How do I reset my passport?"] * 300 + ["How do I reset my password?", *TEXTS])
+    assert index.lookup("how can i reset my password").id == 300
+    assert [hit.id for hit in index.search("how do I reset my passport", top_k=3)] == [0, 1, 2]
+    index.remove([0, 2, 1])
+    index.save(tmp_path)
+    for own in (index, Index.load(tmp_path)):
+        assert own.lookup("how do I reset my passport").id == 3
+        own.remove(range(3, 300))
+        assert own.lookup("how do I reset my passport") is None and own.lookup("cancel my card").id == 303
+
+
+@pytest.mark.parametrize("copies", [1, 150])
+def test_a_saved_graph_that_holds_copies_loses_them(copies, monkeypatch, tmp_path):
+    monkeypatch.setattr(neighbours, "EXACT_UP_TO", 3)
+    vectors = np.random.default_rng(0).normal(size=(200, 16)).astype("f")[[0] * copies + [*range(200)]]
+    keys, stored = np.arange(len(vectors)), neighbours.Neighbours(16, expansion=96)
+    (graph := stored._new_graph()).add(keys, neighbours._quantized(vectors), threads=1)
+    graph.save(str(tmp_path / "graph"))
+    stored.restore(keys, vectors / np.linalg.norm(vectors, axis=1, keepdims=True), tmp_path / "graph")
+    while stored.link_some():
+        pass
+    assert len(stored._graph) == 200 and [*stored.copies(0)] == [*range(copies + 1)]
+    assert [stored.search(x, 1)[0].item() for x in vectors[copies + 1 :]] == keys[copies + 1 :].tolist()

@@ -72,8 +72,8 @@ def test_each_head_has_learned_its_task(fast):
 def test_scores_are_symmetric_and_only_identical_texts_reach_one(fast, a, b, task):
     forward, backward, same = fast.predict([(a, b), (b, a), (a, a)], task=task)
     assert forward == pytest.approx(backward, abs=TOLERANCE)
-    assert 0 <= forward <= 1 == same
-    assert (forward == 1) == (a == b)
+    assert 0 <= forward <= 1 and same == bool(a)
+    assert (forward == 1) == (a == b != "")
 
 
 @pytest.mark.parametrize("task", TASKS)
@@ -109,7 +109,7 @@ def test_spaces_and_tokenisation_change_nothing(fast, spelling):
 
 def test_an_unreadable_text_matches_itself_alone(fast):
     pairs = [(a, b) for a in UNREADABLE[1:] for b in [*UNREADABLE[1:], "Hello there"]]
-    same = np.array([a == b for a, b in pairs])
+    same = np.array([a == b and not a.isspace() for a, b in pairs])
     for task in TASKS[:2]:
         assert_array_equal(fast.predict(pairs, task=task), same)
     assert_array_equal(fast.predict(pairs, task="nli"), np.eye(3)[2 - same])

@@ -1,4 +1,4 @@
-"""The names, parameters and flags of release 0.1.0 may be added to, and not otherwise changed."""
+"""The names, parameters and flags of each release may be added to, and not otherwise changed."""
 
 import json
 from argparse import ArgumentParser
@@ -9,11 +9,12 @@ import pytest
 
 from tests.released_surface import breaks, command_surface, public_surface, python_surface
 
-SNAPSHOT = Path(__file__).parent / "fixtures" / "v1" / "surface.json"
+FIXTURES = Path(__file__).parent / "fixtures"
 
 
-def test_the_released_surface_still_stands():
-    assert breaks(json.loads(SNAPSHOT.read_text(encoding="utf-8")), public_surface()) == []
+@pytest.mark.parametrize("release", ["v1", "0.2.0"])
+def test_the_released_surface_still_stands(release):
+    assert breaks(json.loads((FIXTURES / release / "surface.json").read_text(encoding="utf-8")), public_surface()) == []
 
 
 @pytest.mark.parametrize(

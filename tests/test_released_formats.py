@@ -11,9 +11,11 @@ from safetensors.numpy import load_file
 
 from jaxgraph_sts import Index, Matcher
 from jaxgraph_sts.cli.experiment import main, tune_main
-from tests.released_answers import PAIRS, STORED, index_answers, matcher_answers
+from jaxgraph_sts.text.exact import values_differ, values_of
+from tests.released_answers import PAIRS, QUERIES, STORED, TEXTS, decisions, index_answers, matcher_answers
 
 FIXTURES = Path(__file__).parent / "fixtures" / "v1"
+RELEASE = FIXTURES.with_name("0.2.0")
 
 
 def read(path):
@@ -49,12 +51,44 @@ def assert_same_weights(ours, released):
         np.testing.assert_array_equal(ours[name], value, err_msg=name)
 
 
+def differ(a, b):
+    return values_differ(values_of(a), values_of(b))
+
+
+def assert_same_matcher_answers(matcher, released):
+    """The releases let different values match. That alone has changed, so such pairs are held to today's rule."""
+    found, two_stage = matcher_answers(matcher), "conflict" in matcher.tasks
+    for task, scores in released["predict"].items():
+        for pair, ours, theirs in zip(PAIRS, found["predict"][task], scores, strict=True):
+            if two_stage and differ(*pair) and task in ("duplicate", "conflict"):
+                assert ours == 0 if task == "duplicate" else ours >= theirs - 2e-4
+            else:
+                assert ours == close_to(theirs), (task, pair)
+    if released.get("deduplicate"):
+        ours, theirs = (
+            [x["kept"][group] for group in x["groups"]] for x in (found["deduplicate"], released["deduplicate"])
+        )
+        parted = {first for text, first in zip(TEXTS, theirs, strict=True) if differ(text, TEXTS[first])}
+        for text, first, earlier in zip(TEXTS, ours, theirs, strict=True):
+            assert not differ(text, TEXTS[first]) and (first == earlier or earlier in parted)
+    for question in released.keys() - {"predict", "deduplicate"}:
+        own = unspaced if question == "explain" else lambda answer: answer
+        assert own(found[question]) == close_to(own(released[question])), question
+
+
+def assert_same_index_answers(index, released):
+    found = index_answers(index)
+    for query, ours, theirs in zip([*QUERIES, *STORED], found.pop("lookup"), released["lookup"], strict=True):
+        if theirs and differ(query, theirs[1]):
+            assert not (ours and differ(query, ours[1]))
+        else:
+            assert ours == close_to(theirs), query
+    assert found == close_to({name: released[name] for name in found})
+
+
 @pytest.mark.parametrize("name", ["matcher", "finetuned", "npvp", "rgcn"])
 def test_a_model_answers_as_it_did(name):
-    found = matcher_answers(Matcher.from_pretrained(name))
-    for question, expected in ANSWERS[name].items():
-        own = unspaced if question == "explain" else lambda answer: answer
-        assert own(found[question]) == close_to(own(expected)), question
+    assert_same_matcher_answers(Matcher.from_pretrained(name), ANSWERS[name])
 
 
 @pytest.mark.parametrize("name", ["matcher", "finetuned", "npvp", "rgcn"])
@@ -73,9 +107,9 @@ def test_a_model_is_saved_again_whole(name):
 def test_an_index_answers_as_it_did_and_again_after_saving_over_it():
     index = Index.load("index")
     assert [id in index for id in ("dog", 7, "7", 10, 11)] == [True, True, True, True, False]
-    assert index_answers(index) == close_to(ANSWERS["index"])
+    assert_same_index_answers(index, ANSWERS["index"])
     index.save("index")
-    assert index_answers(Index.load("index")) == close_to(ANSWERS["index"])
+    assert_same_index_answers(Index.load("index"), ANSWERS["index"])
 
 
 @pytest.mark.parametrize("version", ["v2", "v3"])
@@ -85,8 +119,23 @@ def test_a_two_stage_model_answers_as_it_did(version):
         Index.load(FIXTURES.with_name(version) / "index"),
         read(FIXTURES.with_name(version) / "answers.json"),
     )
-    scores = {task: index.matcher.predict(PAIRS, task=task).tolist() for task in index.matcher.tasks}
-    assert {"predict": scores, "index": index_answers(index)} == close_to(expected)
+    assert_same_matcher_answers(index.matcher, {"predict": expected["predict"]})
+    assert_same_index_answers(index, expected["index"])
+
+
+def test_an_index_with_a_graph_and_a_transformer_answers_as_it_did():
+    index, expected = Index.load(RELEASE / "index"), read(RELEASE / "answers.json")
+    assert [text for _, text in index.texts()] == [*STORED, STORED[0], ""]
+    assert_same_matcher_answers(index.matcher, expected["matcher"])
+    assert_same_index_answers(index, expected["index"])
+
+
+@pytest.mark.parametrize("name", ["fast", "accurate"])
+def test_the_released_weights_keep_99_percent_of_their_decisions_on_ordinary_pairs(name):
+    pairs = [line.split("\t") for line in (RELEASE / "pairs.tsv").read_text(encoding="utf-8").splitlines()]
+    released = read(RELEASE / "decisions.json")
+    for kind, found in decisions(Matcher.from_pretrained(name, precision="float32"), pairs).items():
+        assert np.mean(found == [*map(int, released[f"{name} {kind}"])]) >= 0.99, kind
 
 
 def test_an_index_keeps_what_a_server_changed():

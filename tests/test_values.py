@@ -16,7 +16,13 @@ from tools.matcher.value_pairs import value_pairs
 VALUES = """
 it fell to -40 | it fell to minus 40 | it fell to −40 | it fell to negative forty | it fell to - 40 || it fell to 40
 owes -$30 | owes -30 dollars | owes $-30 || owes $30 | owes 30 USD | owes USD 30.00 | owes 30$ || owes €30
-0.5 | .5 | 0.50 || 5 || 0.05
+0.5 | .5 || 5 || 0.05
+0.5 kg | 0.50 kg || 1.000 kg || 1 kg | 1.0 kg
+£5 | 5 GBP | 5 quid || 5 lb | 5lbs || 5 pounds
+4K | 4 k || 4000 || $4k | 4000 dollars
+2 tonnes || 2 tons
+10 GBps || 10 Gbps | 10 gbps || 10 GBPS
+ticket 1.10 || ticket 1.1
 1,200 | 1200 | 1.2k | twelve hundred | one thousand two hundred || 120 | a hundred and twenty
 $3m | 3 million dollars | $3,000,000 || $3bn || 3m | 3 metres
 twenty-five | twenty five | 25 || twenty-fifth | 25th

@@ -33,7 +33,7 @@ WordPairs = Sequence[tuple[Words, Words]]
 _SHARED_SIMILARITY = 0.35
 # While the devices run one chunk's batches, the host turns another's results into the next stage's.
 _CHUNKS_IN_FLIGHT = 2
-_CERTAIN = 1e4
+_CERTAIN, _SAME_SUBJECT = 1e4, 0.8
 
 
 class TwoStageEngine(Engine):
@@ -154,7 +154,9 @@ class TwoStageEngine(Engine):
         else:
             cosines = self._cosines(pairs.texts, places, known)
             logits = self._logits(task, pairs, rows, cosines, at_least, top_k, bulk)
-        logits["conflict"][pairs.other_values[rows]] = 0, _CERTAIN
+        # In texts that are only loosely related, two values may be those of different things.
+        certain = pairs.other_values[rows] & (cosines > _SAME_SUBJECT)
+        logits["conflict"] = np.where(certain[:, None], np.float32([0, _CERTAIN]), logits["conflict"])
         scores[rows] = self._corrected(task, cosines, logits)
         if task.graded:
             scores += _SHARED_SIMILARITY * pairs.shared * (1 - scores)

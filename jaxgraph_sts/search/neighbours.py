@@ -121,7 +121,7 @@ class Neighbours:
         if not (graph.exists() and self._open_graph(graph)):
             self.add(keys, vectors)
             return
-        is_linked = np.isin(keys, linked := np.array(self._graph.keys, np.int64))
+        is_linked = np.isin(keys, linked := np.asarray(self._graph.keys).astype(np.int64))
         order = np.argsort(~is_linked, kind="stable")
         self.add(keys[order], vectors[order])
         if len(copies := np.setdiff1d(linked, self._keys)) > _MOST_COPIES * len(linked):

@@ -19,7 +19,8 @@ from jaxgraph_sts.text.words import canonical_words_of
 
 Value = tuple[str, str]
 """A class, such as "number" or "unit", and the value's spelling. Only values of one class can conflict."""
-_ORDINAL_ENDING = re.compile(r"(?<=\d)(?:st|nd|rd|th)$")
+_ENDING = re.compile(r"(?<=\d)(?:st|nd|rd|th|s)$")
+_INNER_JOIN = re.compile(r"(?<=\d)[-/](?=\d)")
 _NO_WORD = re.compile(r"[A-Z]{3,}|[a-f]{3,}|[b-df-hj-np-tv-xz]{4,}|[A-Za-z]*[a-z][A-Z][A-Za-z]*|[A-Z]{2,}[a-z]{2,}")
 _ID = re.compile(r"(?<!\w)(?=\w{3})[^\W\d]*+\d\w*+")
 _CALENDAR = (Kind.MONTH, Kind.WEEKDAY, Kind.MERIDIEM)
@@ -42,13 +43,14 @@ def value_of(word: str) -> Value | None:
     if kind in _CALENDAR:
         return kind.name.lower(), lower
     if any(map(str.isdigit, word)):
-        return "number", _ORDINAL_ENDING.sub("", lower)
+        return "number", _ENDING.sub("", lower)
     is_code = kind == Kind.CODE or _NO_WORD.fullmatch(word)
     return ("number", lower) if is_code and intended_word(lower) not in lexicon().words else None
 
 
 def values_in(words: Words) -> Values:
     """The `Values` of a text's canonical words."""
+    words = tuple(_INNER_JOIN.sub(" ", " ".join(words)).split())
     found = [*map(value_of, words)]
     values = [value for value in found if value]
     if not values:
