@@ -85,7 +85,7 @@ def test_unreadable_changes_are_never_passed_over(folder, damage, cause):
 
 def test_mistakes_get_one_line(folder, capsys, monkeypatch):
     def error_of(*arguments):
-        assert main(["serve", "--port", "0", *map(str, arguments)]) == 1
+        assert main(["serve", *["--port", "0"] * ("--port" not in arguments), *map(str, arguments)]) == 1
         (line,) = capsys.readouterr().err.splitlines()
         return line
 

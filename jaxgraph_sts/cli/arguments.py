@@ -2,12 +2,33 @@
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 from jaxgraph_sts.io import output, tables
 from jaxgraph_sts.io.delimited import QUOTES
 
 TASKS = ("similarity", "duplicate", "nli", "conflict")
 Commands = argparse._SubParsersAction
+
+
+class StoreOnce(argparse.Action):
+    """Stores a flag's value. argparse's own action would drop all but the last of several."""
+
+    earlier: tuple[Any, ...] = ()
+
+    def __call__(self, parser: Any, namespace: argparse.Namespace, values: Any, option_string: Any = None) -> None:
+        if self.earlier and self.earlier != (values,):
+            raise argparse.ArgumentError(self, "given twice with different values, of which only one could be used")
+        self.earlier = (values,)
+        setattr(namespace, self.dest, values)
+
+
+class Parser(argparse.ArgumentParser):
+    """A parser that refuses a flag with two values. Its subcommands do too."""
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.register("action", None, StoreOnce)
 
 
 def add_command(commands: Commands, name: str, summary: str, details: str = "") -> argparse.ArgumentParser:
@@ -36,8 +57,12 @@ def add_input(command: argparse.ArgumentParser, *, pairs: bool, optional: bool =
     header.add_argument("--no-header", action="store_true", help="the first row is data, and columns are 1, 2, ...")
     group.add_argument("--input-format", choices=tables.FORMATS, help="default: by the file's ending")
     group.add_argument("--quotes", choices=QUOTES, help="whether they enclose cells, or are ordinary characters")
-    group.add_argument("--encoding", default="utf-8", metavar="NAME", help="such as cp1252 or utf-16 (default: utf-8)")
-    group.add_argument("--sheet", metavar="NAME", help="of an xlsx file (default: the first that is not hidden)")
+    group.add_argument(
+        "--encoding", default="utf-8", metavar="NAME", help="such as cp1252 (default: utf-8, or by its mark)"
+    )
+    group.add_argument(
+        "--sheet", metavar="NAME", help="of an xlsx file (default: the first shown), or a JSON array's key"
+    )
     return group
 
 
@@ -66,4 +91,9 @@ def add_output(command: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--format", choices=output.FORMATS, help="default: by the ending of --output, a table on a terminal, else csv"
     )
-    group.add_argument("--output", type=Path, metavar="FILE", help="written whole or not at all (default: stdout)")
+    group.add_argument(
+        "--output",
+        type=Path,
+        metavar="FILE",
+        help="text, xlsx or Parquet; with the input's ending, in its form (default: stdout)",
+    )

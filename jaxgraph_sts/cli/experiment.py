@@ -1,11 +1,11 @@
 """The arguments of the scripts in `experiments/`."""
 
-import argparse
 import json
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
+from jaxgraph_sts.cli.arguments import Parser
 from jaxgraph_sts.cli.process import add_host_arguments, join_hosts, keep_freed_memory
 from jaxgraph_sts.cli.reporting import run_command
 from jaxgraph_sts.errors import InputError
@@ -18,7 +18,7 @@ def _train(argv: Sequence[str] | None) -> None:
     from jaxgraph_sts.cli.settings import add_setting_arguments, chosen_settings
     from jaxgraph_sts.training.experiment import run_experiment
 
-    arguments = argparse.ArgumentParser(
+    arguments = Parser(
         description="Trains a model on sentence pairs, and prints its dev and test figures as JSON.", allow_abbrev=False
     )
     arguments.add_argument("--data-dir", type=Path, help=_DATA_DIR)
@@ -39,7 +39,7 @@ def _tune(argv: Sequence[str] | None) -> None:
     from jaxgraph_sts.cli.settings import add_setting_arguments, chosen_settings
     from jaxgraph_sts.training.tuning import tune
 
-    arguments = argparse.ArgumentParser(
+    arguments = Parser(
         description="Searches on dev for the best settings, and prints them. Settings that you give stay fixed. "
         "The same command continues after a stop.",
         allow_abbrev=False,
@@ -54,7 +54,7 @@ def _tune(argv: Sequence[str] | None) -> None:
 
 
 def _reproduce(argv: Sequence[str] | None) -> None:
-    arguments = argparse.ArgumentParser(
+    arguments = Parser(
         description="Trains both papers' models, and writes one page of tables and plots. It continues after a stop."
     )
     arguments.add_argument("--data-dir", type=Path, help=_DATA_DIR)

@@ -6,7 +6,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from jaxgraph_sts.cli import bulk, labelled, searching, serve
-from jaxgraph_sts.cli.arguments import TASKS, add_model
+from jaxgraph_sts.cli.arguments import TASKS, Parser, add_model
 from jaxgraph_sts.cli.reporting import run_command
 
 
@@ -46,11 +46,11 @@ def _explain(options: argparse.Namespace) -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = argparse.ArgumentParser(prog="jaxgraph-sts", description="Sentence matching over parse trees.")
+    arguments = Parser(prog="jaxgraph-sts", description="Sentence matching over parse trees.")
     arguments.add_argument("--version", action="version", version=version("jaxgraph-sts"))
     commands = arguments.add_subparsers(required=True, metavar="COMMAND")
 
-    pair = argparse.ArgumentParser(add_help=False)
+    pair = Parser(add_help=False)
     pair.add_argument("a", metavar="A", help="an English text")
     pair.add_argument("b", metavar="B", help="another")
     add_model(pair)

@@ -5,6 +5,7 @@ import json
 from pathlib import Path
 from typing import Any
 
+from jaxgraph_sts.cli.arguments import StoreOnce
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.models.variant import flag
 from jaxgraph_sts.models.variants import all_variants
@@ -27,7 +28,9 @@ def add_setting_arguments(arguments: argparse.ArgumentParser) -> None:
             else:
                 choices = tuple(all_variants() if name == "variant" else option.choices) or None
                 metavar = None if choices else {int: "N", float: "X"}.get(kind, "PATH")
-                group.add_argument(flag(name), type=kind, choices=choices, metavar=metavar, help=help)
+                # A sweep puts its numbers after a base command's, to override them.
+                action = "store" if kind in (int, float) else StoreOnce
+                group.add_argument(flag(name), action=action, type=kind, choices=choices, metavar=metavar, help=help)
 
 
 def chosen_settings(options: dict[str, Any]) -> dict[str, Any]:
