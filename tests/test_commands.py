@@ -1,6 +1,7 @@
 """The commands on users' files, and the walk-through as it is written."""
 
 import csv
+import io
 import json
 import os
 import re
@@ -14,6 +15,7 @@ import pytest
 from flax import nnx
 
 from jaxgraph_sts import Index, finetune
+from jaxgraph_sts.cli import experiment
 from jaxgraph_sts.cli import process as cli_process
 from jaxgraph_sts.cli.main import main
 from jaxgraph_sts.inference import rows
@@ -30,7 +32,9 @@ def in_own_folder(tmp_path, monkeypatch):
 
 
 def column(path, name):
-    return [row[name] for row in csv.DictReader(Path(path).read_text().splitlines())]
+    title, *lines = Path(path).read_text().splitlines()
+    assert title == "Support export;"
+    return [row[name] for row in csv.DictReader(lines, delimiter=";")]
 
 
 def test_the_walkthrough(capsys, monkeypatch):
@@ -71,15 +75,62 @@ def test_an_index_is_added_to_and_removed_from(capsys):
     assert [main(["index", "a.txt", "--out", "i", *more]) for more in ([], [], ["--add", "--remove", "0"])] == [0, 1, 0]
     assert "give --add" in capsys.readouterr().err
     assert {hit.id for hit in Index.load("i").search("Is it on?")} == {1, 2, 3}
-    Path("a.txt").write_text("你 " * 3001)
-    assert main(["index", "a.txt", "--out", "i", "--add", "--truncate"]) == 0 and len(Index.load("i")) == 4
+    Path("a.txt").write_text(f"{'你 ' * 3001}\nI can't pay $1,200.50 {'now ' * 3000}")
+    assert main(["index", "a.txt", "--out", "i", "--add", "--truncate"]) == 0
+    assert Index.load("i").texts()[3:] == [(4, "你 " * 3000), (5, f"I can't pay $1,200.50 {'now ' * 2994}")]
+
+
+def test_dedupe_names_the_column_and_keeps_a_list_a_list(capsys):
+    Path("in.csv").write_text("id;Question\n1;Is it on?\n2;Is it on?\n")
+    Path("in.txt").write_text("Well, is it on?\n-5 or so\nWell, is it on?\n")
+    assert [main(["dedupe", f"in.{x}", "--unique", "--output", f"out.{x}"]) for x in ("csv", "txt")] == [0, 0]
+    assert Path("out.csv").read_text() == "id;Question;group\n1;Is it on?;0\n"
+    assert Path("out.txt").read_text() == "Well, is it on?\n-5 or so\n"
+    assert "compared the column 'Question'" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("last", "output", "cause"),
+    [
+        ({"b": "y " * 3001}, [], "3,001 words"),
+        ({"c": "\0"}, ["--output", "o.csv"], "NUL"),
+        ({"c": "y" * 40_000}, ["--output", "o.xlsx"], "32,767 characters"),
+    ],
+)
+def test_score_checks_a_whole_pipe_before_it_scores(fast, last, output, cause, capsys, monkeypatch):
+    content = "".join(json.dumps({"a": "x", "b": "y", "c": ""} | own) + "\n" for own in [{}] * 5 + [last])
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BufferedReader(io.BytesIO(content.encode()))))
+    monkeypatch.setattr(rows, "_ROWS", 2)
+    monkeypatch.setattr(type(fast), "from_pretrained", lambda _: fast)
+    monkeypatch.delattr(type(fast), "predict")
+    assert main(["score", "-", *output]) == 1
+    out, error = capsys.readouterr()
+    assert out == "" and "line 6" in error and cause in error
+
+
+@pytest.mark.parametrize(
+    ("run", "command"),
+    [
+        (main, "dedupe in.csv --column title --column body"),
+        (main, "dedupe in.csv --threshold 0.9 --thresh=0.8"),
+        (main, "score in.csv --columns a b --columns c d"),
+        (main, "index in.csv --out a --out b"),
+        (main, "compare a b --model fast --model accurate"),
+        (main, "serve --index a --index b"),
+        (experiment.main, "--dataset sick --dataset sample"),
+    ],
+)
+def test_a_flag_with_two_values_is_refused(run, command, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        run(command.split())
+    assert "given twice" in capsys.readouterr().err
 
 
 def test_an_id_to_remove_is_a_number_unless_the_index_has_it_as_text():
     index = Index()
     index.add(["Is it on?", "Is it off?", "Is it open?"], ids=[7, 8, "008"])
     index.save("i")
-    assert main(["index", "--out", "i", "--remove", "007", "008"]) == 0
+    assert main(["index", "--out", "i", "--remove", "007", "--remove", "008", "--out", "i"]) == 0
     assert Index.load("i").texts() == [(8, "Is it off?")]
 
 
@@ -88,7 +139,9 @@ def test_an_id_to_remove_is_a_number_unless_the_index_has_it_as_text():
     [
         ("a,b\nx,y\nx," + "y " * 3001, "score in.csv --output o.csv", "in.csv, line 3: the text has 3,001 words"),
         ("text\n" + "y " * 3001, "index in.csv --out i", "give --truncate"),
-        ("a,b\nx,y\n", "score in.csv --output o.xlsx", "name a .csv"),
+        ("a,b\nx,y\n", "score in.csv --output o.xls", "name a .csv"),
+        ("a,b\nx,y\n", "score in.csv --output o.xlsx --format csv", "give one of the two"),
+        ("id,Title,Name,Comment\n1,Mr,Al,Late again\n2,Mr,Bo,Thanks\n", "dedupe in.csv", "choose with --column"),
         ("a,b\nx,y\n", "score in.csv --output no/o.csv", "folder is missing"),
         ("a,b,label\nx,y,yes\nx,z,maybe\n", "evaluate in.csv", "in.csv, line 3: the label 'maybe'"),
         ("a,b,label\nx,y,1\n,,1\n", "evaluate in.csv", "line 3: a labelled pair has an empty text"),

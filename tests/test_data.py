@@ -103,7 +103,7 @@ def test_the_other_publishers_formats(read):
         (formats.read_sick, SICK.replace("pair_ID", "sentence_a"), "line 1: two columns are named"),
         (formats.read_sick, SICK.removeprefix(HEADER), "no header with the columns sentence_A"),
         (formats.read_sick, SICK.encode("latin-1"), "line 2: not UTF-8"),
-        (formats.read_sick, SICK.encode("utf-16"), "line 1: not UTF-8"),
+        (formats.read_sick, SICK.encode("utf-16-le"), "line 1: not UTF-8"),
         (formats.read_sick, SICK + "a" * (MAX_LINE + 1), "line 4: longer than the limit"),
         (formats.read_stsb, "a\tb\tc\n", "line 1: expected 7"),
         (formats.read_stsb, "news\tx\t2012\t1\t5\tA\tcut\tB\n", "line 1: expected 7 fields, found 8"),

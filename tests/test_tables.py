@@ -16,10 +16,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jaxgraph_sts.errors import InputError
+from jaxgraph_sts.io.cells import as_text
 from jaxgraph_sts.io.columns import label_column, pair_columns, text_column
 from jaxgraph_sts.io.files import MAX_LINE
 from jaxgraph_sts.io.labels import label_values, task_of
-from jaxgraph_sts.io.output import as_text, output_format, records_of, write_table
+from jaxgraph_sts.io.output import output_format, records_of, write_table
 from jaxgraph_sts.io.tables import ReadOptions, Row, Table, read_table
 
 HEADER = ["id", "text1", "text2"]
@@ -50,6 +51,9 @@ CLEAN = written([HEADER, *ROWS])
 SAVED = {
     "clean.csv": CLEAN,
     "marked.CSV": "\ufeff" + CLEAN,
+    "excel.txt": written([HEADER, *ROWS], delimiter="\t").encode("utf-16"),
+    "big-endian.csv": ("\ufeff" + CLEAN).encode("utf-16-be"),
+    "trailing.csv": written([HEADER, *(row + [""] for row in ROWS)]),
     "semicolons.csv": "sep=;\n" + written([HEADER, *ROWS], delimiter=";"),
     "quoted.csv": written([HEADER, *ROWS], quoting=csv.QUOTE_ALL, lineterminator="\n"),
     "titled.csv": written([["My pairs", "", ""], [], HEADER, ["", "", ""], *ROWS, []]),
@@ -90,10 +94,10 @@ def test_standard_input(content, monkeypatch, tmp_path):
     assert needed(read_table(type(tmp_path)("-"), [pair_columns()], ReadOptions())) == PAIRS
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16-le", "utf-32"])
 def test_another_encoding_is_named(read, encoding):
     assert needed(read("a.csv", CLEAN.encode(encoding), encoding=encoding)) == PAIRS
-    with pytest.raises(InputError, match=r"a.csv, line \d: not UTF-8 text.*--encoding"):
+    with pytest.raises(InputError, match=r"a.csv, line \d: not UTF-\w+ text.*--encoding"):
         needed(read("a.csv", CLEAN.encode(encoding)))
 
 
@@ -140,7 +144,7 @@ def test_columns_by_flag_and_without_a_header(read):
         ("a.csv", 'a,b\nx,"y\nz,w\n', ", line 2: a quote opens here"),
         ("a.csv", "a,b\nx," + "y" * MAX_LINE, ", line 2: longer than the limit"),
         ("a.jsonl", '{"a": "x", "b": "y"}\n{"a": "x"}', ", line 2: the key 'b' is missing"),
-        ("a.jsonl", '{"a": "x", "b": "\\ud800"}', ", line 1: not one whole JSON object"),
+        ("a.jsonl", '{"a": "x", "b": "y\n{"a": "x", "b": "y"}', ", line 1: not one whole JSON object"),
         ("a.json", "[1]", ", item 1: not a JSON object"),
         ("a.json", '[{"a": "x", "b": "y"},', " is not one whole JSON array"),
         ("a.csv.gz", SAVED["packed.csv.gz"][:-20], ": Compressed file ended"),
@@ -311,7 +315,7 @@ def test_a_workbook_as_excel_saves_it(read):
         sheet.append(row)
     book.active = sheet
     book.save(content := io.BytesIO())
-    rows = read("a.xlsx", content.getvalue(), text_column()).rows
+    rows = read("a.xlsx", content.getvalue(), text_column("text")).rows
     assert next(rows).cells == ["One\r\ntwo", "=1+1"]
     with pytest.raises(InputError, match="row 3: 'text' holds a formula with no saved value"):
         next(rows)

@@ -3,6 +3,7 @@
 import argparse
 import logging
 from collections import deque
+from itertools import chain, islice
 from pathlib import Path
 
 from jaxgraph_sts.cli.arguments import (
@@ -16,8 +17,9 @@ from jaxgraph_sts.cli.arguments import (
     read_options,
 )
 from jaxgraph_sts.cli.process import add_host_arguments, compile_quickly, join_hosts
+from jaxgraph_sts.io.cells import cell_text
 from jaxgraph_sts.io.columns import pair_columns, text_column
-from jaxgraph_sts.io.output import check_destination, output_format, write_table, write_text
+from jaxgraph_sts.io.output import OWN, check_destination, output_format, writable, write_table, write_text
 from jaxgraph_sts.io.tables import read_table
 from jaxgraph_sts.tasks import NLI_CLASSES
 
@@ -25,7 +27,7 @@ logger = logging.getLogger(__name__)
 
 
 def _score(options: argparse.Namespace) -> None:
-    kind = output_format(options.format, options.output)
+    kind = output_format(options.format, options.output, options.file)
     table = read_table(options.file, [pair_columns(options.columns)], read_options(options))
     join_hosts(options.coordinator, options.processes, options.process_id)
     from jaxgraph_sts.inference.matcher import Matcher
@@ -33,18 +35,22 @@ def _score(options: argparse.Namespace) -> None:
 
     matcher = Matcher.from_pretrained(options.model)
     task = matcher.engine.task(options.task or matcher.tasks[0]).name
-    scored = scored_rows(matcher, table, task, truncate=options.truncate, across_hosts=bool(options.coordinator))
+    columns = [NLI_CLASSES.index("entailment"), *range(len(NLI_CLASSES))] if task == "nli" else [0]
+    names = ["score", *NLI_CLASSES][: len(columns)]
+    rows, across_hosts = writable(table, names, kind), bool(options.coordinator)
+    scored = scored_rows(matcher, table, rows, task, truncate=options.truncate, across_hosts=across_hosts)
     if options.process_id:
         deque(scored, 0)
         return
-    columns = [NLI_CLASSES.index("entailment"), *range(len(NLI_CLASSES))] if task == "nli" else [0]
     results = ((row, [round(x, 4) for x in score.reshape(-1)[columns].tolist()]) for row, score in scored)
-    write_table(table, ["score", *NLI_CLASSES][: len(columns)], results, kind, options.output)
+    first = [*islice(results, 1)]  # This checks the file, so that a bad one leaves not even a header on stdout.
+    write_table(table, names, chain(first, results), kind, options.output)
+    logger.info("scored %s", table.what_is_read())
 
 
 def _dedupe(options: argparse.Namespace) -> None:
     compile_quickly()
-    kind = output_format(options.format, options.output)
+    kind = output_format(options.format, options.output, options.file)
     if options.html:
         check_destination(options.html, apart_from=[options.file, options.output])
     table = read_table(options.file, [text_column(options.column)], read_options(options))
@@ -54,7 +60,10 @@ def _dedupe(options: argparse.Namespace) -> None:
     from jaxgraph_sts.search.review import review_page
     from jaxgraph_sts.search.thresholds import search_limits
 
-    matcher, rows = Matcher.from_pretrained(options.model), list(table.rows)
+    names = ["group", "kept_row", "kept_text", "score"] if options.scores else ["group"]
+    if kind == OWN and table.kind == "lines" and options.unique and not options.scores:
+        names = []  # A list stays a list, where each line is a group.
+    matcher, rows = Matcher.from_pretrained(options.model), list(writable(table, names, kind))
     texts = [text_in(table, row, truncate=options.truncate) for row in rows]
     found = deduplicate(texts, matcher, options.threshold)
     if options.html:
@@ -63,12 +72,13 @@ def _dedupe(options: argparse.Namespace) -> None:
 
     def added(row: int) -> list[object]:
         kept = int(found.kept[group := int(found.groups[row])])
-        return [group, kept, texts[kept], round(float(found.scores[row]), 4)] if options.scores else [group]
+        kept_text = cell_text(rows[kept].cells[table.places[0]])
+        return [group, kept, kept_text, round(float(found.scores[row]), 4)][: len(names)]
 
-    names = ["group", "kept_row", "kept_text", "score"] if options.scores else ["group"]
     written = found.kept.tolist() if options.unique else range(len(rows))
     write_table(table, names, ((rows[row], added(row)) for row in written), kind, options.output)
     summary = "%d rows: %d kept and %d removed" if options.unique else "%d rows: %d groups and %d repeats"
+    logger.info("compared %s", table.what_is_read())
     logger.info(summary, len(rows), len(found.kept), len(rows) - len(found.kept))
 
 

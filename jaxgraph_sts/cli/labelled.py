@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import logging
 import math
 import sys
 from pathlib import Path
@@ -16,6 +17,8 @@ from jaxgraph_sts.io.tables import Table, read_table
 
 if TYPE_CHECKING:
     from jaxgraph_sts.training.finetuning import Finetuned
+
+logger = logging.getLogger(__name__)
 
 
 def _table(options: argparse.Namespace, task: str | None) -> Table:
@@ -63,6 +66,7 @@ def _train_on_pairs(options: argparse.Namespace, chosen: dict[str, Any]) -> "Fin
     _, pairs, gold, task = labelled_rows(table, options.task, options.scale, LONGEST)
     if task == "similarity" and not 0 <= gold.min() <= gold.max() <= 1:
         raise InputError(f"{table.path}: the labels run from {gold.min():g} to {gold.max():g}; give --scale LOW HIGH")
+    logger.info("reading %s", table.what_is_read())
     return finetune_on_pairs(Matcher.from_pretrained(options.model), pairs, gold, task, chosen)
 
 
@@ -79,6 +83,7 @@ def _train_on_groups(options: argparse.Namespace, chosen: dict[str, Any]) -> "Fi
 
     check_empty(options.out)
     texts, groups = grouped_rows(table, LONGEST)
+    logger.info("reading %s", table.what_is_read())
     return finetune_on_groups(Matcher.from_pretrained(options.model), texts, group_numbers(groups, texts), chosen)
 
 
@@ -90,6 +95,7 @@ def _evaluate(options: argparse.Namespace) -> None:
 
     rows, pairs, gold, task = labelled_rows(table, options.task, options.scale)
     matcher = Matcher.from_pretrained(options.model)
+    logger.info("reading %s", table.what_is_read())
     found = evaluate(matcher, pairs, gold, task=task, worst=options.worst, plot=options.plot)
     for error in found["worst"]:
         row = rows[error.pop("row")]
@@ -115,6 +121,7 @@ def _calibrate(options: argparse.Namespace) -> None:
     check_empty(options.out)
     _, pairs, gold, _ = labelled_rows(table, "duplicate", None)
     matcher = Matcher.from_pretrained(options.model)
+    logger.info("reading %s", table.what_is_read())
     matcher = calibrate(matcher, pairs, gold, precision=options.precision, task=options.task)
     matcher.save_pretrained(options.out)
     print(f"threshold {matcher.threshold:.4f}")

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING
 
 from jaxgraph_sts.cli.arguments import TASKS, Commands, add_command, add_input, add_model, add_truncate, read_options
 from jaxgraph_sts.errors import InputError
+from jaxgraph_sts.io.cells import cell_text
 from jaxgraph_sts.io.columns import id_column, text_column
-from jaxgraph_sts.io.output import aligned, cell_text, records_of
+from jaxgraph_sts.io.output import aligned, records_of
 from jaxgraph_sts.io.tables import read_table
 
 if TYPE_CHECKING:
@@ -55,6 +56,7 @@ def _add_file(index: "Index", options: argparse.Namespace) -> None:
             raise InputError(f"{table.where(row)}: the id {id!r} is {'taken' if id else 'empty'}")
         ids[id] = None
     texts, payloads = [text_in(table, row, truncate=options.truncate) for row in rows], records_of(table, rows)
+    logger.info("reading %s", table.what_is_read())
     index.add(texts, ids=list(ids) if options.id_column else None, payloads=payloads)
 
 
@@ -85,7 +87,7 @@ def add_commands(commands: Commands) -> None:
     add_model(index, default=None)
     changes = index.add_argument_group("an index that exists", "With --model, all its texts are encoded anew.")
     changes.add_argument("--add", action="store_true", help="add FILE to it")
-    changes.add_argument("--remove", nargs="+", default=[], metavar="ID", help="remove these texts")
+    changes.add_argument("--remove", action="extend", nargs="+", default=[], metavar="ID", help="remove these texts")
     index.set_defaults(command=_index)
 
     search = add_command(commands, "search", "find a text in an index")

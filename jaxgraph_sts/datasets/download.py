@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from jaxgraph_sts.errors import InputError
+from jaxgraph_sts.io.files import BinaryFile
 from jaxgraph_sts.io.parquet import parquet_rows
 
 
@@ -54,6 +55,6 @@ def _extract(fetched: Path, member: str, target: Path) -> None:
             shutil.copyfileobj(archive.open({PurePosixPath(x).name: x for x in archive.namelist()}[member]), file)
     elif fetched.suffix == ".parquet":
         with target.open("w", encoding="utf-8", newline="") as text:
-            csv.writer(text, delimiter="\t", quoting=csv.QUOTE_ALL).writerows(parquet_rows(fetched))
+            csv.writer(text, delimiter="\t", quoting=csv.QUOTE_ALL).writerows(parquet_rows(BinaryFile(fetched)))
     else:
         fetched.replace(target)

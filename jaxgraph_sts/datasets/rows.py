@@ -58,7 +58,7 @@ def read_headerless_rows(path: Path, sizes: tuple[int, ...]) -> Rows:
 
 def _filled_rows(path: Path, lines: Lines, separator: str, width: int, quoted: bool) -> Rows:
     plain = separator == "\t" and not quoted
-    for number, row in delimited_rows(path, lines, separator, (width, width), "text" if plain else "csv"):
+    for number, row, *_ in delimited_rows(path, lines, separator, (width, width), "text" if plain else "csv"):
         if any(field.count(separator) >= width - 1 for field in row if "\n" in field):
             raise InputError(f"{path}, line {number}: a quote opens here, and swallows the rows that follow")
         if filled(row):

@@ -1,8 +1,11 @@
 """The texts and labels in a table's rows, checked so that an error names the file and the line."""
 
 import logging
+import pickle
+from bisect import bisect
 from collections.abc import Iterator
 from itertools import islice
+from tempfile import TemporaryFile
 
 import numpy as np
 from jaxtyping import Float
@@ -10,11 +13,12 @@ from jaxtyping import Float
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.inference.inputs import checked_text
 from jaxgraph_sts.inference.matcher import Matcher
+from jaxgraph_sts.io.cells import Row, cell_text
 from jaxgraph_sts.io.labels import label_values, task_of
-from jaxgraph_sts.io.output import cell_text
-from jaxgraph_sts.io.tables import Row, Table
+from jaxgraph_sts.io.tables import Table
 from jaxgraph_sts.progress import progress_bar
-from jaxgraph_sts.text.words import MAX_TEXT_WORDS, words_of
+from jaxgraph_sts.text.tokenizer import CHARACTERS_A_WORD, split_words
+from jaxgraph_sts.text.words import MAX_TEXT_WORDS
 
 logger = logging.getLogger(__name__)
 
@@ -37,26 +41,40 @@ def text_in(table: Table, row: Row, side: int = 0, *, truncate: bool | None = No
         if not truncate:
             raise InputError(f"{error}. To cut such texts, give --truncate") from None
         logger.warning("%s, so it is cut", error)
-        return " ".join(words_of(text))
+        return _start_of(text[: CHARACTERS_A_WORD * limit], limit)
+
+
+def _start_of(text: str, words: int) -> str:
+    """As much of the text as has at most so many words, as it was typed."""
+    return text[: bisect(range(len(text) + 1), words, key=lambda end: len(split_words(text[:end]))) - 1]
 
 
 def scored_rows(
-    matcher: Matcher, table: Table, task: str, *, truncate: bool, across_hosts: bool
+    matcher: Matcher, table: Table, rows: Iterator[Row], task: str, *, truncate: bool, across_hosts: bool
 ) -> Iterator[tuple[Row, Float[np.ndarray, "..."]]]:
-    """Each row of a table with its score. It reads a chunk at a time, so a table may be of any length."""
+    """Each of a table's rows with its score. All are checked before the first is scored.
+
+    They wait in a temporary file, a chunk at a time, so a table may be of any length and may come through a pipe.
+    """
 
     def next_chunk() -> Iterator[tuple[Row, tuple[str, str]]]:
         size = 0
-        for row in islice(table.rows, _ROWS):
+        for row in islice(rows, _ROWS):
             yield row, (text_in(table, row, 0, truncate=truncate), text_in(table, row, 1, truncate=truncate))
             if (size := size + sum(len(cell) for cell in row.cells if isinstance(cell, str))) > _CHARACTERS:
                 return
 
-    with progress_bar("scoring", "pairs") as bar:
+    with TemporaryFile() as waiting:
+        sizes = []
         while chunk := list(next_chunk()):
-            rows, pairs = zip(*chunk, strict=True)
-            yield from zip(rows, matcher.predict(pairs, task=task, across_hosts=across_hosts), strict=True)
-            bar.update(len(rows))
+            pickle.dump(chunk, waiting)
+            sizes.append(len(chunk))
+        waiting.seek(0)
+        with progress_bar("scoring", "pairs", sum(sizes)) as bar:
+            for size in sizes:
+                own, pairs = zip(*pickle.load(waiting), strict=True)
+                yield from zip(own, matcher.predict(pairs, task=task, across_hosts=across_hosts), strict=True)
+                bar.update(size)
 
 
 def labelled_rows(

@@ -1,12 +1,17 @@
 """Which of a table's columns hold the texts and the labels."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from jaxgraph_sts.errors import InputError
+from jaxgraph_sts.io.cells import Row
 
 _TEXT = "text question sentence query prompt utterance message".split()
 _OTHER_TEXT = "content body title subject description".split()
+_HEADINGS = ("title", "subject")
+_UNDER_HEADINGS = "comment review feedback complaint detail summary abstract".split()
+_WORD = re.compile(r"[^\W\d_]{2}\S*")
 _PAIRS = [(f"{stem}{a}", f"{stem}{b}") for stem in (*_TEXT, "sent", "q", "s") for a, b in ("12", "ab")]
 _PAIRS += [("a", "b"), ("premise", "hypothesis"), ("anchor", "positive"), ("1string", "2string")]
 _PAIRS += [("first", "second"), ("left", "right"), ("query", "candidate"), ("source", "target")]
@@ -65,6 +70,26 @@ class ColumnSpec:
 def column_key(name: str) -> str:
     """A name without its letter case, spaces and marks."""
     return "".join(filter(str.isalnum, name.lower()))
+
+
+def rival_columns(names: Sequence[str], place: int, others: Sequence[int], rows: Sequence[Row]) -> list[int]:
+    """Those of the `others` that could as well hold the texts as the column at `place`, going by the first rows.
+
+    A name such as `text` or `question` is doubted only if its cells are labels: single words that repeat.
+    """
+
+    def texts(column: int) -> list[str]:
+        return [cell for row in rows if isinstance(cell := row.cells[column], str) and cell.strip()]
+
+    def words(column: int) -> int:
+        return sum(len(_WORD.findall(text)) for text in texts(column))
+
+    own, key = texts(place), column_key(names[place])
+    are_labels = len(set(own)) < len(own) and all(len(text.split()) == 1 for text in own)
+    if key not in _OTHER_TEXT:
+        return [other for other in others if (are_labels or not own) and words(other) >= 3 * len(rows) > 0]
+    most, named = 0 if are_labels else words(place), _UNDER_HEADINGS if key in _HEADINGS else ()
+    return [x for x in others if words(x) > (0 if column_key(names[x]).removesuffix("s") in named else most)]
 
 
 def _singly(names: Sequence[str]) -> tuple[tuple[str, ...], ...]:

@@ -1,25 +1,31 @@
 """Rows of CSV and TSV, as users' and publishers' programs write them."""
 
 import csv
+import io
 import logging
 import re
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
 from pathlib import Path
 
 from jaxgraph_sts.errors import InputError
-from jaxgraph_sts.io.files import MAX_LINE
+from jaxgraph_sts.io.cells import Results, Row, as_text, cell_text
+from jaxgraph_sts.io.files import MAX_LINE, split_ending
+from jaxgraph_sts.io.headers import HEADER_WITHIN
 
 logger = logging.getLogger(__name__)
 
 SEPARATORS = "\t,;|"
 QUOTES = ("csv", "text")
 Lines = Iterable[tuple[int, str]]
-NumberedRows = Iterator[tuple[int, list]]
 _TWO_WAYS = "%s: lines %d to %d are read as with --quotes %s, and could be read as with --quotes %s"
 _READINGS = ("text", "csv")
 _QUOTED_CELL = '"(?:[^"]|"")*+"'
 _ALL_QUOTED = re.compile(rf"{_QUOTED_CELL}(?:\t{_QUOTED_CELL})*+[\r\n]*")
+# A reader could drop the mark, or take a cell's further lines for rows.
+_NEEDS_QUOTED_ROW = re.compile(r"^\ufeff|[\r\n]")
 
 
 class MalformedRowError(InputError):
@@ -28,8 +34,8 @@ class MalformedRowError(InputError):
 
 def delimited_rows(
     path: Path, lines: Lines, separator: str, widths: tuple[int, int] | None = None, quotes: str | None = None
-) -> NumberedRows:
-    """Each row's cells, with the number of its first line.
+) -> Iterator[Row]:
+    """Each row, with the number of its first line.
 
     Args:
         path: For messages.
@@ -50,7 +56,7 @@ def delimited_rows(
             yield line[1]
 
     while first := next(feed(), None):
-        number, cells = taken[0][0], first.rstrip("\r\n").split(separator)
+        number, cells, typed = taken[0][0], first.rstrip("\r\n").split(separator), first
         if '"' in first and quotes != "text":
             again.appendleft(taken.pop())
             try:
@@ -72,12 +78,85 @@ def delimited_rows(
                     if not warned:
                         logger.warning(_TWO_WAYS, path, number, taken[-1][0], *_READINGS[:: -1 if indented else 1])
                     quoted, warned = quoted if indented else [], True
-            cells = quoted or cells
+            if quoted:
+                typed = "".join(own)
+                cells = quoted if separator == "\t" else [*_with_leading_spaces(quoted, typed)]
             again.extendleft(() if quoted else reversed(taken[1:]))
         taken.clear()
-        if width == 1 and any(cells[1:]):
-            cells = [first.rstrip("\r\n")]  # With one column, a comma needs no quotes.
-        yield number, cells
+        if width == 1 and (any(cells[1:]) or (cells[1:] and separator == "," and cells[0] and '"' not in first)):
+            cells, typed = [first.rstrip("\r\n")], ""  # With one column, a comma needs no quotes.
+        yield Row(number, cells, typed=typed)
+
+
+def _with_leading_spaces(cells: list[str], typed: str) -> Iterator[str]:
+    """To see a quote after a space, `csv` skips the spaces before every cell. Those of unquoted cells are put back."""
+    start = 0
+    for cell in cells:
+        end = start
+        while typed.startswith(" ", end):
+            end += 1
+        is_quoted = typed.startswith('"', end)
+        yield cell if is_quoted else typed[start:end] + cell
+        start = end + len(cell) + 1 + is_quoted * (cell.count('"') + 2)
+
+
+def unshifted(path: Path, rows: Iterator[Row], width: int) -> Iterator[Row]:
+    """The rows, none of which may have more cells than the `width` of the header and than its neighbours.
+
+    Some programs end every row but the header with a separator. A sentence's comma has a space after it.
+    """
+    rows = (row for row in rows if "".join(row.cells).strip())
+    opening = [*islice(rows, HEADER_WITHIN)] if width > 1 else []
+    whole = [row.cells for row in opening if len(row.cells) >= width]
+    is_habit = any(not any(cell.startswith(" ") and cell.strip() for cell in cells[1:]) for cells in whole)
+    most = min(map(len, whole)) if is_habit else width
+    for row in chain(opening, rows):
+        if width > 1 and len(row.cells) > most:
+            raise InputError(
+                f"{path}, line {row.line}: {len(row.cells)} cells, but the table has {width} columns. "
+                "A cell that holds the separator needs quotes around it"
+            )
+        yield row
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How a delimited file is written."""
+
+    separator: str
+    header: Row | None
+    newline: str = "\r\n"
+    title: str = ""
+    """The lines above the header."""
+
+    def lines(self, added: Sequence[str], results: Results, *, as_typed: bool) -> Iterator[str]:
+        """The file's text. Rows stay `as_typed` unless they hold a formula, or their quotes could be misread."""
+        yield self.title
+        guarded = 0
+        for row, values in chain([(self.header, added)] if self.header else [], results):
+            texts = [cell_text(cell) for cell in (*row.cells, *values)]
+            cells = [*map(as_text, texts)]
+            guarded += sum(map(str.__ne__, cells, texts))
+            ours = self._line(cells[len(row.cells) :])
+            # A spreadsheet takes off the quotes that were ordinary characters here.
+            is_safe = cells == texts and all(as_text(x := text.lstrip('"')) == x for text in texts if '"' in text)
+            if as_typed and row.typed and is_safe and not (self.separator == "\t" and '"' in ours):
+                yield split_ending(row.typed)[0] + self.separator + ours
+            else:
+                hides_separator = row is self.header and any(mark in "".join(cells) for mark in SEPARATORS)
+                yield self._line(cells, quote_all=hides_separator)
+        if guarded:
+            logger.warning("cells that got a ' in front, so that no spreadsheet runs them as formulas: %d", guarded)
+
+    def _line(self, cells: list[str], *, quote_all: bool = False) -> str:
+        line, quote_all = io.StringIO(), quote_all or any(map(_NEEDS_QUOTED_ROW.search, cells))
+        csv.writer(
+            line,
+            delimiter=self.separator,
+            lineterminator=self.newline,
+            quoting=csv.QUOTE_ALL if quote_all else csv.QUOTE_MINIMAL,
+        ).writerow(cells)
+        return line.getvalue()
 
 
 def _cause(error: csv.Error, lines: int) -> str:

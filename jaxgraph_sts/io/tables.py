@@ -5,39 +5,31 @@ import re
 from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, dropwhile, islice, takewhile, tee
 from pathlib import Path
-from typing import Any, NamedTuple
 
 from jaxgraph_sts.errors import InputError, error_location
-from jaxgraph_sts.io.columns import ColumnSpec
-from jaxgraph_sts.io.delimited import SEPARATORS, Lines, MalformedRowError, NumberedRows, delimited_rows
-from jaxgraph_sts.io.files import MAX_LINE, format_suffix, read_lines
+from jaxgraph_sts.io.cells import Row
+from jaxgraph_sts.io.columns import ColumnSpec, rival_columns
+from jaxgraph_sts.io.delimited import SEPARATORS, Layout, Lines, MalformedRowError, delimited_rows, unshifted
+from jaxgraph_sts.io.files import MAX_LINE, BinaryFile, TextFile, format_suffix, split_ending
 from jaxgraph_sts.io.headers import HEADER_WITHIN, filled, header_among, is_sentence, names_in, trimmed
-from jaxgraph_sts.io.json_records import MAX_ARRAY, NumberedRecords, array_records, line_records
+from jaxgraph_sts.io.json_records import MAX_DOCUMENT, Document, arrays_in, line_rows, whole_document
 from jaxgraph_sts.io.parquet import parquet_rows
 from jaxgraph_sts.io.spreadsheets import Formula, sheet_rows
+from jaxgraph_sts.io.workbooks import Sheet
 
 logger = logging.getLogger(__name__)
 
 FORMATS = ("csv", "tsv", "jsonl", "parquet", "xlsx", "lines")
 _BY_SUFFIX = {name: name for name in FORMATS} | {"tab": "tsv", "ndjson": "jsonl", "json": "jsonl", "xlsm": "xlsx"}
-_STARTS_JSON = re.compile(r'\s*(?:\[\s*\{\s*|\{)"')
+_STARTS_JSON = re.compile(r'\s*(?:\[\s*)?\{\s*"')
 _RECORDS_FOR_NAMES = 1000
+_ROWS_FOR_DOUBTS = 100
 _HEADER_FLAGS = "If the header is further down, give --header-line; if there is none, --no-header"
-Opening = list[tuple[int, list[Any]]]
-"""A table's first filled rows, with their numbers."""
-
-
-class Row(NamedTuple):
-    """A table's row, with its number in the file."""
-
-    line: int
-    cells: list[Any]
-    """One for each of the table's names. Text files give only text."""
-    record: dict[str, Any] | None = None
-    """A JSON object as it was, whose keys need not be the first object's."""
+Opening = list[Row]
+"""A table's first filled rows."""
 
 
 @dataclass(frozen=True)
@@ -63,50 +55,80 @@ class Table:
     rows: Iterator[Row]
     """Read as they are asked for. Empty ones are left out."""
     unit: str = "line"
+    kind: str = "csv"
+    """One of `FORMATS`, where "csv" stands for any separator."""
+    form: Layout | Document | Sheet | BinaryFile | None = None
+    """What it takes, beside the rows, to write the file again as it was."""
+    encoding: str = "utf-8"
+    mark: str = ""
+    """The byte-order mark, if it has one."""
 
     def where(self, row: Row) -> str:
         """The file and the row's place in it, for a message."""
         return f"{self.path}, {self.unit} {row.line}"
 
+    def what_is_read(self) -> str:
+        """The needed columns, for a message."""
+        names = ", ".join(repr(self.names[place]) for place in self.places)
+        return "each line" if self.kind == "lines" else f"the column{'s' * (len(self.places) > 1)} {names}"
+
 
 def read_table(path: Path, needs: Sequence[ColumnSpec], options: ReadOptions) -> Table:
     """Opens a file that must have the columns `needs`, of which the first holds the texts."""
+    table = _opened(path, needs, options)
+    others = [place for place in range(len(table.names)) if place not in table.places]
+    if needs[0].chosen or not options.header or not others:
+        return table
+    opening = list(islice(table.rows, _ROWS_FOR_DOUBTS))
+    for place in table.places[: needs[0].count]:
+        if rivals := rival_columns(table.names, place, others, opening):
+            names = " or ".join(repr(table.names[own]) for own in (place, *rivals[:5]))
+            raise InputError(f"{path}: {needs[0].what} could be in {names}: choose with {needs[0].flag}")
+    return replace(table, rows=chain(opening, table.rows))
+
+
+def _opened(path: Path, needs: Sequence[ColumnSpec], options: ReadOptions) -> Table:
     suffix = format_suffix(path)
     if suffix in ("xls", "ods", "numbers") and not options.format:
         raise InputError(f"{path} is in a format that is not read: save it as xlsx or CSV")
     kind = options.format or _BY_SUFFIX.get(suffix)
     if kind == "parquet":
-        rows = parquet_rows(path)
-        return _under_header(path, str(path), next(rows), enumerate(rows, 1), needs, "row")
+        names = next(cells := parquet_rows(source := BinaryFile(path)))
+        table = _under_header(path, str(path), names, (Row(*row) for row in enumerate(cells, 1)), needs, "row")
+        return replace(table, kind=kind, form=source)
     if kind == "xlsx":
         return _workbook(path, needs, options)
-    lines = read_lines(path, options.encoding, keep_endings=True, limit=MAX_ARRAY if suffix == "json" else MAX_LINE)
-    lines = dropwhile(
-        lambda line: line[0] < (options.header_line or 0) or not line[1].strip(f"{SEPARATORS} \r\n"), lines
+    file = TextFile(path, options.encoding, keep_endings=True, limit=MAX_DOCUMENT if suffix == "json" else MAX_LINE)
+    everything, rest = tee(file)
+    lines: Lines = dropwhile(
+        lambda line: line[0] < (options.header_line or 0) or not line[1].strip(f"{SEPARATORS} \r\n"), rest
     )
     if not (opening := list(islice(lines, 3))):
         raise InputError(f"{path} is empty")
+    above = "".join(line for _, line in islice(everything, opening[0][0] - 1))
     start, lines = "".join(line for _, line in opening), chain(opening, lines)
     if kind == "jsonl" or (kind is None and _STARTS_JSON.match(start)):
-        if start.lstrip().startswith("["):
-            return _of_records(path, array_records(path, lines), needs, "item")
-        return _of_records(path, line_records(path, lines), needs, "line")
-    return _delimited(path, kind, lines, needs, options)
+        table = _json(path, lines, needs, options)
+    else:
+        table = _delimited(path, kind, above, lines, needs, options)
+    return replace(table, encoding=file.encoding, mark=file.mark)
 
 
-def _delimited(path: Path, kind: str | None, source: Lines, needs: Sequence[ColumnSpec], options: ReadOptions) -> Table:
+def _delimited(
+    path: Path, kind: str | None, above: str, source: Lines, needs: Sequence[ColumnSpec], options: ReadOptions
+) -> Table:
     (lines,), wanted = tee(source, 1), sum(need.count for need in needs)
     marks = sorted(SEPARATORS, key=lambda mark: mark != ("," if kind == "csv" else "\t"))
     openings = {mark: _opening(path, copy(lines), mark, options) for mark in marks if kind != "lines" or wanted > 1}
     headers = {
-        mark: (place, *rows[place])
+        mark: (place, rows[place])
         for mark, rows in openings.items()
         if kind != "lines" and (place := _header(rows, needs[0], options, _prose(copy(lines), mark, rows))) is not None
     }
 
     def merit(mark: str) -> tuple[bool, int, bool, int, int]:
         """A header of several cells is best, then an early one, then one that the file's ending suggests."""
-        _, number, cells = headers[mark]
+        number, cells, *_ = headers[mark][1]
         return (
             filled(cells) > 1,
             -number,
@@ -117,33 +139,37 @@ def _delimited(path: Path, kind: str | None, source: Lines, needs: Sequence[Colu
 
     mark = max(headers, key=merit, default="")
     is_lines = (
-        kind is None and not (needs[0].chosen or options.header_line) and (not mark or len(headers[mark][2]) == 1)
+        kind is None and not (needs[0].chosen or options.header_line) and (not mark or len(headers[mark][1].cells) == 1)
     )
     if wanted == 1 and (kind == "lines" or (is_lines)):
-        texts = ((number, [line.rstrip("\r\n")]) for number, line in lines)
-        return Table(path, ["text"], (0,), _rows(path, texts, ["text"], (0,)))
+        texts = (Row(number, [line.rstrip("\r\n")], typed=line) for number, line in lines)
+        return Table(path, ["text"], (0,), _rows(path, texts, ["text"], (0,)), kind="lines")
+    newline = split_ending(next(copy(lines))[1])[1] or "\n"
     if mark:
-        place, number, cells = headers[mark]
-        _note_title(place, number)
-        last = number + sum(len(re.findall(r"\r\n?|\n", cell)) for cell in cells)
-        names, where = trimmed(cells), f"{path}, line {number}"
-        widths = max(_places(where, names, needs)) + 1, len(names) if len(names) > 1 else len(cells)
-        return _under_header(
-            path, where, names, _body(path, (x for x in lines if x[0] > last), mark, widths, options.quotes), needs
-        )
+        place, header = headers[mark]
+        _note_title(place, header.line)
+        above += "".join(line for _, line in takewhile(lambda line: line[0] < header.line, copy(lines)))
+        last = header.line + sum(len(re.findall(r"\r\n?|\n", cell)) for cell in header.cells)
+        names, where = trimmed(header.cells), f"{path}, line {header.line}"
+        widths = max(_places(where, names, needs)) + 1, len(names) if len(names) > 1 else len(header.cells)
+        body = unshifted(path, _body(path, (x for x in lines if x[0] > last), mark, widths, options), len(header.cells))
+        layout = Layout(mark, _fitted(header, len(names)), newline, above)
+        return replace(_under_header(path, where, names, body, needs), form=layout)
 
     def fit(mark: str) -> tuple[bool, bool]:
-        widths = [len(cells) for _, cells in openings[mark]] or [1]
+        widths = [len(row.cells) for row in openings[mark]] or [1]
         return widths[0] >= max(wanted, 2) and 2 * widths.count(widths[0]) > len(widths), mark == "\t" and widths[0] > 1
 
     mark = max(marks, key=fit)
-    width = len(openings[mark][0][1]) if any(fit(mark)) else 1
-    return _without_header(path, _body(path, lines, mark, (width, width), options.quotes), needs, options)
+    width = len(openings[mark][0].cells) if any(fit(mark)) else 1
+    body = _body(path, lines, mark, (width, width), options)
+    table = _without_header(path, body, needs, options)
+    return replace(table, form=Layout(mark, None, newline))
 
 
-def _body(path: Path, lines: Lines, mark: str, widths: tuple[int, int], quotes: str | None) -> NumberedRows:
+def _body(path: Path, lines: Lines, mark: str, widths: tuple[int, int], options: ReadOptions) -> Iterator[Row]:
     try:
-        yield from delimited_rows(path, lines, mark, widths, quotes)
+        yield from delimited_rows(path, lines, mark, widths, options.quotes)
     except MalformedRowError as error:
         raise InputError(f"{error}. If quotes are ordinary characters in this file, give --quotes text") from None
 
@@ -153,7 +179,7 @@ def _opening(path: Path, lines: Lines, mark: str, options: ReadOptions) -> Openi
     rows: Opening = []
     with suppress(MalformedRowError):
         for row in islice(
-            (x for x in delimited_rows(path, lines, mark, None, options.quotes) if filled(x[1])), HEADER_WITHIN
+            (x for x in delimited_rows(path, lines, mark, None, options.quotes) if filled(x.cells)), HEADER_WITHIN
         ):
             rows.append(row)
     return rows
@@ -161,32 +187,36 @@ def _opening(path: Path, lines: Lines, mark: str, options: ReadOptions) -> Openi
 
 def _prose(lines: Lines, mark: str, rows: Opening) -> set[int]:
     """The places of the rows in whose first line a space follows the separator."""
-    opening = takewhile(lambda line: bool(rows) and line[0] <= rows[-1][0], lines)
+    opening = takewhile(lambda line: bool(rows) and line[0] <= rows[-1].line, lines)
     spaced = {number for number, line in opening if mark in ",;" and f"{mark} " in line}
-    return {place for place, (number, _) in enumerate(rows) if number in spaced}
+    return {place for place, row in enumerate(rows) if row.line in spaced}
 
 
 def _header(rows: Opening, texts: ColumnSpec, options: ReadOptions, prose: Container[int] = ()) -> int | None:
     if options.header_line:
-        return 0 if rows and texts.is_named_in(names_in(rows[0][1])) else None
-    return header_among([cells for _, cells in rows], texts, prose) if options.header else None
+        return 0 if rows and texts.is_named_in(names_in(rows[0].cells)) else None
+    return header_among([row.cells for row in rows], texts, prose) if options.header else None
 
 
 def _workbook(path: Path, needs: Sequence[ColumnSpec], options: ReadOptions) -> Table:
-    rows = (row for row in sheet_rows(path, options.sheet) if row[0] >= (options.header_line or 0) and filled(row[1]))
+    source, first = BinaryFile(path), options.header_line or 0
+    rows = (row for row in sheet_rows(source, options.sheet) if row.line >= first and filled(row.cells))
     if not (opening := list(islice(rows, HEADER_WITHIN))):
         raise InputError(f"{path} is empty")
-    width = max(len(cells) for _, cells in opening)  # A sheet leaves out the empty cells at a row's end.
-    if (place := _header([(n, x + [None] * (width - len(x))) for n, x in opening], needs[0], options)) is None:
-        return _without_header(path, chain(opening, rows), needs, options, "row")
-    number, cells = opening[place]
-    _note_title(place, number)
-    return _under_header(path, f"{path}, row {number}", trimmed(cells), chain(opening[place + 1 :], rows), needs, "row")
+    width = max(len(row.cells) for row in opening)  # A sheet leaves out the empty cells at a row's end.
+    if (place := _header([_fitted(row, width) for row in opening], needs[0], options)) is None:
+        table, number = _without_header(path, chain(opening, rows), needs, options, "row"), 0
+    else:
+        number, cells, *_ = opening[place]
+        _note_title(place, number)
+        body = chain(opening[place + 1 :], rows)
+        table = _under_header(path, f"{path}, row {number}", trimmed(cells), body, needs, "row")
+    return replace(table, kind="xlsx", form=Sheet(source, options.sheet, number, len(table.names)))
 
 
 def _note_title(above: int, line: int) -> None:
     if above:
-        logger.warning("the header is on line %d, and what stands above it is left out", line)
+        logger.warning("the header is on line %d, and what stands above it is not read as rows", line)
 
 
 def _places(where: str, names: Sequence[str], needs: Sequence[ColumnSpec]) -> tuple[int, ...]:
@@ -195,22 +225,22 @@ def _places(where: str, names: Sequence[str], needs: Sequence[ColumnSpec]) -> tu
 
 
 def _under_header(
-    path: Path, where: str, names: list[str], body: NumberedRows, needs: Sequence[ColumnSpec], unit: str = "line"
+    path: Path, where: str, names: list[str], body: Iterator[Row], needs: Sequence[ColumnSpec], unit: str = "line"
 ) -> Table:
     places = _places(where, names, needs)
     return Table(path, names, places, _rows(path, body, names, places, unit), unit)
 
 
 def _without_header(
-    path: Path, rows: NumberedRows, needs: Sequence[ColumnSpec], options: ReadOptions, unit: str = "line"
+    path: Path, rows: Iterator[Row], needs: Sequence[ColumnSpec], options: ReadOptions, unit: str = "line"
 ) -> Table:
     """A table whose columns go by number. Unless a flag says so, only a first row of sentences shows it is data."""
     opening = list(islice(rows, HEADER_WITHIN))
-    cells, wanted = names_in(opening[0][1]), sum(need.count for need in needs)
+    cells, wanted = names_in(opening[0].cells), sum(need.count for need in needs)
     is_data = any(map(is_sentence, cells)) and len(cells) == wanted and not any(need.chosen for need in needs)
-    has_names = (names_in(row) for _, row in opening if len(row) > 1 and not any(map(is_sentence, names_in(row))))
+    has_names = (names_in(row) for _, row, *_ in opening if len(row) > 1 and not any(map(is_sentence, names_in(row))))
     if options.header and (options.header_line or not is_data or any(map(needs[0].is_named_in, has_names))):
-        where = f"{path}, {unit} {opening[0][0]}"
+        where = f"{path}, {unit} {opening[0].line}"
         try:
             _places(where, cells, needs)
         except InputError as error:
@@ -222,35 +252,75 @@ def _without_header(
             places += need.places(names) if need.chosen else range(len(places), len(places) + need.count)
         if max(places) >= len(names):
             raise InputError(f"{wanted} columns are needed, and the first row has {len(names)}")
-    return Table(path, names, tuple(places), _rows(path, chain(opening, rows), names, places, unit), unit)
+    rows = unshifted(path, chain(opening, rows), len(names)) if unit == "line" else chain(opening, rows)
+    return Table(path, names, tuple(places), _rows(path, rows, names, places, unit), unit)
 
 
-def _rows(path: Path, rows: NumberedRows, names: list[str], places: Sequence[int], unit: str = "line") -> Iterator[Row]:
+def _rows(
+    path: Path, rows: Iterator[Row], names: list[str], places: Sequence[int], unit: str = "line"
+) -> Iterator[Row]:
     least, width = max(places) + 1, len(names)
-    for number, cells in rows:
+    for row in rows:
+        number, cells, *_ = row
         if not filled(cells):
             continue
         if (len(cells) < least and unit == "line") or filled(cells[width:]):
             raise InputError(f"{path}, {unit} {number}: {len(cells)} cells, but the table has {width} columns")
-        cells = cells[:width] + [None] * (width - len(cells))
-        if unsaved := [names[place] for place in places if isinstance(cells[place], Formula)]:
+        row = _fitted(row, width)
+        if unsaved := [names[place] for place in places if isinstance(row.cells[place], Formula)]:
             raise InputError(
                 f"{path}, {unit} {number}: {unsaved[0]!r} holds a formula with no saved value. "
                 "Open the file in a spreadsheet program, and save it there"
             )
-        yield Row(number, cells)
+        yield row
 
 
-def _of_records(path: Path, records: NumberedRecords, needs: Sequence[ColumnSpec], unit: str) -> Table:
+def _fitted(row: Row, width: int) -> Row:
+    """The row with just so many cells."""
+    return row if len(row.cells) == width else Row(row.line, (row.cells + [None] * width)[:width])
+
+
+def _json(path: Path, source: Lines, needs: Sequence[ColumnSpec], options: ReadOptions) -> Table:
+    (lines,) = tee(source, 1)
+    first, *more = islice((line.strip() for _, line in copy(lines) if line.strip()), 2)
+    if more and not first.startswith("[") and not first.endswith(("{", "[", ",", ":")):
+        return _of_records(path, line_rows(path, lines), needs, "line")
+    number = next(copy(lines))[0]
+    text, value = whole_document(path, lines)
+    if (array := _array_in(path, value, needs[0], options)) is None:
+        return _of_records(path, line_rows(path, [(number, text)]), needs, "line")
+    document = Document(text, value, array)
+    return replace(_of_records(path, document.rows(path), needs, "item"), form=document)
+
+
+def _array_in(path: Path, value: object, texts: ColumnSpec, options: ReadOptions) -> list | None:
+    """The array that holds a JSON document's rows, or None if the document is itself the one row."""
+    if not isinstance(value, dict):
+        return value if isinstance(value, list) else None
+    arrays = arrays_in(value)
+    named = [key for key, array in arrays.items() if texts.is_named_in([*array[0]])]
+    # One object that has the needed keys is a row, unless the file's ending or an array with such keys says otherwise.
+    ending = options.format or format_suffix(path)
+    could_be_row = ending in ("jsonl", "ndjson") or not (named or ending == "json")
+    if could_be_row and options.sheet is None and texts.is_named_in([*value]):
+        return None
+    keys = (named or [*arrays]) if options.sheet is None else [options.sheet]
+    if len(keys) > 1 or not arrays.keys() >= {*keys}:
+        raise InputError(f"{path} has the arrays {', '.join(map(repr, arrays)) or 'none'}: choose with --sheet")
+    return arrays[keys[0]] if keys else None
+
+
+def _of_records(path: Path, records: Iterator[Row], needs: Sequence[ColumnSpec], unit: str) -> Table:
     if not (opening := list(islice(records, _RECORDS_FOR_NAMES))):
         raise InputError(f"{path} is empty")
-    names = list(dict.fromkeys(key for _, record in opening for key in record))
-    places = _places(f"{path}, {unit} {opening[0][0]}", names, needs)
+    names = list(dict.fromkeys(key for row in opening for key in row.record or ()))
+    places = _places(f"{path}, {unit} {opening[0].line}", names, needs)
 
     def rows() -> Iterator[Row]:
-        for number, record in chain(opening, records):
+        for row in chain(opening, records):
+            record = row.record or {}
             if missing := [names[place] for place in places if names[place] not in record]:
-                raise InputError(f"{path}, {unit} {number}: the key {missing[0]!r} is missing")
-            yield Row(number, [record.get(name) for name in names], record)
+                raise InputError(f"{path}, {unit} {row.line}: the key {missing[0]!r} is missing")
+            yield row._replace(cells=[record.get(name) for name in names])
 
-    return Table(path, names, places, rows(), unit)
+    return Table(path, names, places, rows(), unit, "jsonl")

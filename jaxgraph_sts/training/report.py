@@ -8,7 +8,7 @@ from jaxtyping import Float
 
 from jaxgraph_sts.evaluation.metrics import Metrics, metrics, predictions
 from jaxgraph_sts.evaluation.plots import plot_run
-from jaxgraph_sts.io.output import as_text
+from jaxgraph_sts.io.cells import as_text
 from jaxgraph_sts.io.storage import atomic_write, write_json
 from jaxgraph_sts.models.variants import Model
 from jaxgraph_sts.tasks import Task
