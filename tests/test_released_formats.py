@@ -81,6 +81,8 @@ def assert_same_index_answers(index, released):
     for query, ours, theirs in zip([*QUERIES, *STORED], found.pop("lookup"), released["lookup"], strict=True):
         if theirs and differ(query, theirs[1]):
             assert not (ours and differ(query, ours[1]))
+        elif theirs and ours and ours[0] != theirs[0]:  # Of two copies, the first now answers.
+            assert ours[1:3] == close_to(theirs[1:3]) and ours[0] < theirs[0]
         else:
             assert ours == close_to(theirs), query
     assert found == close_to({name: released[name] for name in found})

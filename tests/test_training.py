@@ -157,7 +157,9 @@ def test_a_run_stopped_inside_an_epoch_ends_as_an_unbroken_one(small, finished, 
 def test_a_run_killed_while_it_saves_ends_as_an_unbroken_one(small, finished, tmp_path):
     command = [sys.executable, SCRIPT, *flags(small), "--out", tmp_path]
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
-        while process.poll() is None and len(list(tmp_path.glob("checkpoints/*"))) < 2:
+        while process.poll() is None and not all(
+            any(tmp_path.glob(f"checkpoints/{x}")) for x in ("[0-9]*", ".partial-*/*")
+        ):
             time.sleep(0.002)
         process.kill()
     assert not (tmp_path / "metrics.json").exists()

@@ -38,11 +38,12 @@ def _compare(options: argparse.Namespace) -> None:
 
 def _explain(options: argparse.Namespace) -> None:
     from jaxgraph_sts.inference.matcher import Matcher
+    from jaxgraph_sts.io.output import write_text
 
     explanation = Matcher.from_pretrained(options.model).explain(options.a, options.b, task=options.task)
     print(explanation)
     if options.html:
-        options.html.write_text(explanation.to_html(), encoding="utf-8")
+        write_text(options.html, explanation.to_html())
 
 
 def main(argv: Sequence[str] | None = None) -> int:

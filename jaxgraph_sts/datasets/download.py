@@ -12,6 +12,7 @@ from pathlib import Path, PurePosixPath
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.io.files import BinaryFile
 from jaxgraph_sts.io.parquet import parquet_rows
+from jaxgraph_sts.io.storage import publish
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ def fetch(download: Download, folder: Path) -> None:
             for name in download.files:
                 _extract(fetched, download.members.get(name, name), Path(scratch, name))
             for name in download.files:
-                Path(scratch, name).replace(folder / name)
+                publish(Path(scratch, name), folder / name)
     except (OSError, EOFError, KeyError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"could not download {download.url} ({type(error).__name__}). {advice}") from None
 

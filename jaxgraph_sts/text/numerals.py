@@ -79,7 +79,7 @@ def _scaled(match: Match) -> str | None:
 
 
 def _formatted(match: Match) -> str:
-    """The number without separators. Its last zero stays, since 1.10 may be a version or an id, and 1.000 a thousand."""
+    """The number without separators. A last zero stays: 1.10 may be a version or an id, and 1.000 a thousand."""
     number = match[1].replace(",", "") if _GROUPED.fullmatch(match[1]) else match[1]
     whole, _, fraction = number.partition(".")
     if not fraction.isdigit() or "," in whole:

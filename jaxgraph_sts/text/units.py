@@ -9,25 +9,26 @@ _MEASURES = table_of("""nanometers: nm; micrometers: μm um micron microns; mill
     meters: m mtr; kilometers: km kms; inches: inch; feet: ft foot; yards: yd yds; miles: mi; acres: acre;
     hectares: ha; square feet: sqft; square meters: sqm m2 m²; nanograms: ng; micrograms: mcg μg ug;
     milligrams: mg mgs; grams: g gm gms gramme grammes; kilograms: kg kgs kilo kilos; ounces: oz; pounds: pound;
-    pounds weight: lb lbs; tons: ton; tonnes: tonne; microliters: μl ul; milliliters: ml mls; centiliters: cl; deciliters: dl; liters: l ltr;
-    gallons: gal; quarts: qt; pints: pint; cups: cup; teaspoons: tsp tsps; tablespoons: tbsp tbsps tbs;
-    fluid ounces: floz; units: iu; millimoles: mmol; milliequivalents: meq; calories: cal cals;
-    kilocalories: kcal; kilojoules: kj; tablets: tablet; capsules: capsule; milliseconds: ms msec; seconds: sec secs; minutes: min mins; hours: h hr hrs;
-    days: day; weeks: wk wks; months: mo mos mth mths; years: yr yrs; bits: bit; bytes: byte; kilobytes: kb;
-    megabytes: mb; gigabytes: gb gig gigs; terabytes: tb; kibibytes: kib; mebibytes: mib; gibibytes: gib;
-    kilobits: kbit; megabits: mbit; gigabits: gbit; kilobits per second: kbps; megabits per second: mbps;
-    gigabits per second: gbps; miles per hour: mph; kilometers per hour: kph kmh kmph; miles per gallon: mpg;
-    beats per minute: bpm; frames per second: fps; revolutions per minute: rpm; hertz: hz; kilohertz: khz;
-    megahertz: mhz; gigahertz: ghz; watts: w; milliwatts: mw; kilowatts: kw; megawatts: megawatt; gigawatts: gw;
-    kilowatt hours: kwh; milliamp hours: mah; volts: v; millivolts: mv; kilovolts: kv; amps: ampere amperes;
-    milliamps: ma; ohms: ohm; decibels: db; horsepower: hp; pixels: px; megapixels: mp; degrees: ° deg degs;
-    percent: % pct; pieces: pc pcs; stars: star""")
+    pounds weight: lb lbs; tons: ton; tonnes: tonne; microliters: μl ul; milliliters: ml mls; centiliters: cl;
+    deciliters: dl; liters: l ltr; gallons: gal; quarts: qt; pints: pint; cups: cup; teaspoons: tsp tsps;
+    tablespoons: tbsp tbsps tbs; fluid ounces: floz; units: iu; millimoles: mmol; milliequivalents: meq;
+    calories: cal cals; kilocalories: kcal; kilojoules: kj; tablets: tablet; capsules: capsule; milliseconds: ms msec;
+    seconds: sec secs; minutes: min mins; hours: h hr hrs; days: day; weeks: wk wks; months: mo mos mth mths;
+    years: yr yrs; bits: bit; bytes: byte; kilobytes: kb; megabytes: mb; gigabytes: gb gig gigs; terabytes: tb;
+    kibibytes: kib; mebibytes: mib; gibibytes: gib; kilobits: kbit; megabits: mbit; gigabits: gbit;
+    kilobits per second: kbps; megabits per second: mbps; gigabits per second: gbps; miles per hour: mph;
+    kilometers per hour: kph kmh kmph; miles per gallon: mpg; beats per minute: bpm; frames per second: fps;
+    revolutions per minute: rpm; hertz: hz; kilohertz: khz; megahertz: mhz; gigahertz: ghz; watts: w; milliwatts: mw;
+    kilowatts: kw; megawatts: megawatt; gigawatts: gw; kilowatt hours: kwh; milliamp hours: mah; volts: v;
+    millivolts: mv; kilovolts: kv; amps: ampere amperes; milliamps: ma; ohms: ohm; decibels: db; horsepower: hp;
+    pixels: px; megapixels: mp; degrees: ° deg degs; percent: % pct; pieces: pc pcs; stars: star""")
 _BY_CASE = table_of("""kilobits: Kb; megabits: Mb; gigabits: Gb; terabits: Tb; kilobytes per second: kBps KBps;
     megabytes per second: MBps; gigabytes per second: GBps; megawatts: MW; millihertz: mHz""")
 # In this case, each may be another unit than in lower case, or none.
 _AMBIGUOUS = frozenset("M Ms Ma MA Mg Mm MM MV Nm NM Cal Kib Mib Gib KBPS MBPS GBPS".split())
 _CURRENCIES = table_of("""dollars: $ usd bucks; euros: € eur; pounds sterling: £ gbp quid; yen: ¥ jpy;
-    rupees: ₹ inr rs; cents: ¢; yuan: cny rmb; francs: chf; Canadian dollars: cad; Australian dollars: aud; bitcoins: ₿ btc""")
+    rupees: ₹ inr rs; cents: ¢; yuan: cny rmb; francs: chf; Canadian dollars: cad; Australian dollars: aud;
+    bitcoins: ₿ btc""")
 _CURRENCY_WORDS = frozenset([*_CURRENCIES, *_CURRENCIES.values(), "pounds"])
 _SCALES = table_of("Celsius: c celsius centigrade; Fahrenheit: f fahrenheit")
 _NETWORK_WORDS = "network phone connection data signal coverage router modem lte internet service".split()
