@@ -11,7 +11,8 @@ from jaxgraph_sts.features.texts import featurize_texts
 from jaxgraph_sts.graphs.batches import PairBatch, padded_batch, slots_needed
 from jaxgraph_sts.graphs.constituency import NO_PHRASES, PhraseNodes, constituency_graphs
 from jaxgraph_sts.graphs.dependency import dependency_graphs
-from jaxgraph_sts.graphs.schema import PADDING, Edges, EdgeType, Layout, Nodes, NodeType
+from jaxgraph_sts.graphs.edges import PADDING, Edges
+from jaxgraph_sts.graphs.schema import EdgeType, Layout, Nodes, NodeType
 from jaxgraph_sts.inference.inputs import checked_pairs
 from jaxgraph_sts.models.outputs import Outputs
 from jaxgraph_sts.models.siamese import siamese_variant

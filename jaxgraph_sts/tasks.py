@@ -1,9 +1,16 @@
-"""The tasks that a model can have, and the values that each predicts."""
+"""The tasks that a model can have, the values that each predicts, and the scores that those give."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
+
+import numpy as np
+from jaxtyping import Float
 
 NLI_CLASSES = ("contradiction", "entailment", "neutral")
+HIGHEST = 0.999
+"""The highest score of two texts that are not identical, however long they are."""
+# A cosine enters a task's logits centred and with a gain. Adam alone would move so few weights too slowly.
+COSINE_GAIN, COSINE_MIDDLE = 8.0, 0.6
 
 
 @dataclass(frozen=True)
@@ -29,3 +36,34 @@ ZERO_TO_FIVE = Task("similarity", (0, 1, 2, 3, 4, 5))
 DUPLICATE = Task("duplicate", (0, 1))
 NLI = Task("nli", (0, 1, 2))
 CONFLICT = Task("conflict", (0, 1))
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """What turns a model's logits into a verdict on duplicates.
+
+    The duplicate probability is sigmoid(slope * logit + shift). A pair is a duplicate when the score of `task` reaches
+    `threshold`.
+    """
+
+    slope: float = 1.0
+    shift: float = 0.0
+    threshold: float = 0.5
+    task: str = "duplicate"
+    search_threshold: float | None = None  # A stricter default for lookup and deduplication; None means `threshold`.
+
+    def applied(self, task: Task, logits: Float[Any, "pairs values"]) -> Float[Any, "pairs values"]:
+        return self.slope * logits + np.array([[0, self.shift]], np.float32) if task == DUPLICATE else logits
+
+
+def expected_score(probabilities: Float[Any, "pairs values"], task: Task) -> Float[Any, " pairs"]:
+    """The mean of the task's values: equation 10 of HGAT-CP."""
+    return probabilities @ np.array(task.values, np.float32)
+
+
+def task_scores(probabilities: Float[Any, "pairs values"], task: Task) -> Float[Any, "pairs ..."]:
+    """Similarity from 0 to 1, the probability of a duplicate or a conflict, or those of the three NLI classes."""
+    if task.name == "nli":
+        return probabilities
+    lowest, highest = task.values[0], task.values[-1]
+    return ((expected_score(probabilities, task) - lowest) / (highest - lowest)).clip(0, 1)

@@ -1,70 +1,53 @@
-"""The path from two texts to logits, written to be read: a sentence and a word at a time, with no batching.
+"""The path from two texts to a score, written to be read: a sentence at a time, with no batching and no skipping.
 
 `Matcher` does the same in bulk, and a test holds it to this.
 """
 
-from itertools import chain
-
-import jax
 import numpy as np
-from flax import nnx
-from jaxtyping import Array, Float
 
-from jaxgraph_sts.features.encoder import Encoder
-from jaxgraph_sts.features.records import Records, empty_records, put_parse
-from jaxgraph_sts.graphs.batches import padded_batch, slots_needed
-from jaxgraph_sts.graphs.schema import Layout
-from jaxgraph_sts.inference.bundle import Bundle
-from jaxgraph_sts.inference.scoring import pair_logits
-from jaxgraph_sts.syntax.parser import dependency_arrays, parse_arrays, sentence_inputs
-from jaxgraph_sts.text.lexemes import lexemes_of
-from jaxgraph_sts.text.reconciling import reconciled
+from jaxgraph_sts.graphs.word_graph import word_graphs
+from jaxgraph_sts.models.two_stage import TextBatch, check, cosine, encode, score
+from jaxgraph_sts.nn.backend import Params
+from jaxgraph_sts.syntax.network import parse_dependencies
+from jaxgraph_sts.syntax.parser import sentence_inputs
+from jaxgraph_sts.text.exact import values_differ, values_in
+from jaxgraph_sts.text.lexemes import Lexemes
+from jaxgraph_sts.text.reconciling import spelt_alike
 from jaxgraph_sts.text.sentences import split_sentences
-from jaxgraph_sts.text.spelling import spelt_out
-from jaxgraph_sts.text.tokenizer import split_words
+from jaxgraph_sts.text.shared import differing_parts
+from jaxgraph_sts.text.tokenized import PairFeatures
 from jaxgraph_sts.text.values import canonical_words
-from jaxgraph_sts.text.word_table import IDENTITY, MEANING_PIECES, spelling_of
-
-_parse, _dependencies, _logits = nnx.jit(parse_arrays), nnx.jit(dependency_arrays), nnx.jit(pair_logits)
+from jaxgraph_sts.text.word_table import IDENTITY, MEANING_PIECES
 
 
-def reference_logits(bundle: Bundle, a: str, b: str) -> dict[str, Float[Array, " _"]]:
-    """Of each task, before calibration. A two-stage model runs both stages, and takes no excerpt of a text."""
-    if bundle.word_table is None:
-        words = split_words(a), split_words(b)
-    else:
-        words = reconciled(canonical_words(a), canonical_words(b))
-    pair = _text_records(bundle, words[0]), _text_records(bundle, words[1])
-    slots = np.max([slots_needed(records, bundle.model.config.phrase_nodes) for records in pair], axis=0)
-    logits = _logits(bundle.model, padded_batch([pair], Layout(*slots.tolist()), rows=1))
-    return {task: rows[0] for task, rows in logits.items()}
+def reference_score(bundle, task, a, b):
+    """For two readable texts with known words that differ, in no id, and of which neither is far longer."""
+    params, whole = Params(bundle.config, bundle.weights), (canonical_words(a), canonical_words(b))
+    parts = differing_parts(*whole)
+    texts = spelt_alike(*parts)
+    rows = [bundle.word_table.rows(words) for words in texts]
+    vectors = [
+        encode(params, TextBatch(x[None, :, MEANING_PIECES], np.ones((1, len(x)), int), np.zeros((1, 1, 0), "f")))[0]
+        for x in rows
+    ]
+
+    def padded(arrays):
+        return np.stack([np.pad(x, [(0, max(map(len, texts)) - len(x)), (0, 0)]) for x in arrays])
+
+    words, (tags, heads, relations) = padded(rows), padded([_parse(bundle, x) for x in texts]).transpose(2, 0, 1)
+    graphs = word_graphs(np.arange(words.shape[1]) < np.array([[len(x)] for x in texts]), tags, heads, relations)
+    logits, _ = check(params, Lexemes(words[..., MEANING_PIECES], words[..., IDENTITY]), graphs)
+    if task.name == "nli":
+        return np.exp(logits["nli"][0]) / np.exp(logits["nli"][0]).sum()
+    shared = 1 - sum(map(len, parts)) / sum(map(len, whole))
+    features = PairFeatures(
+        *(np.array([x]) for x in (False, False, shared, False, values_differ(*map(values_in, whole)), False))
+    )
+    return score(params, bundle.calibration, task, cosine(*vectors), logits, features)[0]
 
 
-def _text_records(bundle: Bundle, text: tuple[str, ...]) -> Records:
-    sentences: list[Records] = []
-    for words in split_sentences(text):
-        records = _sentence_records(bundle, words)
-        for place in ("heads", "span_starts", "span_ends"):
-            records[place] += sum(map(len, sentences))
-        sentences.append(records)
-    records = np.concatenate(sentences)
-    if bundle.word_table is not None and isinstance(bundle.encoder, Encoder):
-        records["vectors"] = bundle.encoder.text_vectors([[*map(spelling_of, text)]])
-    return records
-
-
-def _sentence_records(bundle: Bundle, words: tuple[str, ...]) -> Records:
-    parser, encoder = bundle.parser, bundle.encoder
-    records = empty_records(len(words), bundle.model.config.encoder_width)
-    inputs = np.stack(sentence_inputs(parser.tokenizer, [words]))
-    parse = _dependencies(bundle.check_parser, inputs) if bundle.check_parser else _parse(parser.network, inputs)
-    put_parse(records, jax.tree.map(lambda rows: np.asarray(rows[0]), parse))
-    if bundle.word_table is not None:
-        rows = bundle.word_table.rows(words)
-        records["pieces"], records["identities"] = rows[:, MEANING_PIECES], rows[:, IDENTITY]
-        return records
-    for place, word in enumerate(spelt_out(words)):
-        records["pieces"][place], records["identities"][place] = chain(*lexemes_of(parser.tokenizer, [word]))
-    if encoder:
-        (records["vectors"],) = encoder.word_vectors([spelt_out(words)])
-    return records
+def _parse(bundle, words):
+    parses = []
+    for inputs in sentence_inputs(bundle.parser.tokenizer, split_sentences(words)):
+        parses.append(parse_dependencies(bundle.check_parser, inputs[None])[0] + [0, sum(map(len, parses)), 0])
+    return np.concatenate(parses)

@@ -5,8 +5,7 @@ from scipy import stats
 
 from jaxgraph_sts import Index, Matcher, calibrate, evaluate, finetune
 from jaxgraph_sts.datasets.catalog import load_dataset
-from jaxgraph_sts.inference.bundle import Calibration
-from jaxgraph_sts.tasks import NLI_CLASSES
+from jaxgraph_sts.tasks import NLI_CLASSES, Calibration
 from jaxgraph_sts.training.finetuning import _calibration_after
 
 SAMPLE = load_dataset("sample").splits["train"]

@@ -13,10 +13,12 @@ from numpy.testing import assert_allclose
 from jaxgraph_sts.features.records import parse_of
 from jaxgraph_sts.features.texts import featurize_texts
 from jaxgraph_sts.graphs.batches import padded_batch
-from jaxgraph_sts.graphs.schema import PADDING, Layout
-from jaxgraph_sts.graphs.word_graph import order_graph, syntax_graph
-from jaxgraph_sts.models.agreement import CrossAttention, Similarities, agreement_features
-from jaxgraph_sts.models.relational import RelationalLayer
+from jaxgraph_sts.graphs.edges import PADDING
+from jaxgraph_sts.graphs.schema import Layout
+from jaxgraph_sts.graphs.word_graph import order_graphs, syntax_graphs
+from jaxgraph_sts.models.comparison import Similarities, agreement_features, cross_attention, relational_layer
+from jaxgraph_sts.models.modules import CrossAttention, RelationalLayer
+from jaxgraph_sts.nn.backend import Params
 from jaxgraph_sts.runtime.weights import weights_of
 from jaxgraph_sts.syntax.labels import PHRASE_LABELS, RELATIONS
 from jaxgraph_sts.syntax.parser import bundled_parser
@@ -36,9 +38,9 @@ def batch_of(*pairs, words=8, rows=None):
     return padded_batch(records, Layout(words, 0), rows or len(pairs))
 
 
-def graphs_of(a, b, build=syntax_graph):
+def graphs_of(a, b, build=syntax_graphs):
     parses = jax.tree.map(lambda x: x[0], batch_of((a, b)).parses)
-    return jax.tree.map(np.asarray, jax.jit(jax.vmap(build))(parses))
+    return jax.tree.map(np.asarray, jax.jit(build)(parses))
 
 
 def nodes_of(a, b):
@@ -75,14 +77,14 @@ def test_a_conjunct_has_the_place_of_the_first():
 
 
 def test_the_control_sees_nothing_of_the_parse():
-    for field in jax.tree.leaves(graphs_of(ACTIVE, "close all of the doors", order_graph)):
+    for field in jax.tree.leaves(graphs_of(ACTIVE, "close all of the doors", order_graphs)):
         assert np.array_equal(field[0], field[1])
 
 
 def test_a_relational_layer_equals_its_formula():
     graph, layer = graphs_of(ACTIVE, PASSIVE), randomized(RelationalLayer(6, 5, rngs=nnx.Rngs(0)))
     w, h = weights_of(layer), np.random.default_rng(0).normal(size=(2, 8, 6)).astype("f")
-    found, parses = layer(h, graph), batch_of((ACTIVE, PASSIVE)).parses
+    found, parses = relational_layer(Params(None, w), h, graph), batch_of((ACTIVE, PASSIVE)).parses
     for text, length in enumerate((5, 7)):
         own = jax.tree.map(lambda field, text=text: field[text], graph.nodes)
         heads = parses.heads[0, text]
@@ -114,7 +116,7 @@ def test_attention_across_the_pair_equals_its_formula():
         governors, roles = guess[graph.governors[0, i], graph.governors[1, j]], graph.roles[0, i] == graph.roles[1, j]
         scores[i, j] += 5 * w["place_weights"] @ [governors, left, right, roles]
     expected = [softmax(np.append(row, 0))[:-1] for row in scores]
-    found = layer(x, similarities, graph)[0]
+    found = cross_attention(Params(None, w), x, similarities, graph)[0]
     assert_allclose(found[:5, :7], expected, atol=1e-5)
     assert not np.any(found[:, 7:]) and not np.any(found[5:])
 

@@ -42,8 +42,8 @@ def test_a_peer_without_weights_is_timed_with_random_ones(monkeypatch):
 
 def test_the_stages_account_for_padding(fast):
     rows = {name: rest for name, *rest in stage_rows(fast, PAIRS[:1] * 2, "duplicate")}
-    # Seven and three words: in one row of 40, and each in a row of eight.
-    assert (rows["text encoder"][1], rows["pairs that go one by one"][1]) == ("75%", "38%")
+    # Seven and three words, each in a row of seven.
+    assert [rows[name][1] for name in ("text encoder", "parser", "check")] == ["29%"] * 3
 
 
 def test_a_gpus_parts_run_offline_with_few_packages(tmp_path):
@@ -65,11 +65,11 @@ raise SystemExit(__main__.main())"""
     done = subprocess.run(command, cwd=Path(__file__).parents[1], env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     results = json.loads((tmp_path / "results.json").read_text())
-    (name, figures), *others = results["throughput"]["written"]["systems"].items()
-    assert (name, others) == ("fast", []) and f"{INT8} is left out" in done.stderr
+    figures = (systems := results["throughput"]["written"]["systems"])["fast"]
+    assert [*systems] == ["fast", "fast, no warmup"] and f"{INT8} is left out" in done.stderr
     assert f"| {figures['pairs_per_second']:,.0f} |" in done.stdout
-    assert figures["pairs_per_second"] > 0 and results["padding"]["both, %"] > 90  # Three pairs in a GPU's shapes.
-    assert set(results) == {"machine", *ACCELERATOR_PARTS} and results["parity"]["float32, largest gap"] == 0
+    assert figures["pairs_per_second"] > 0 and results["padding"]["all, %"] > 90  # Three pairs in a GPU's shapes.
+    assert set(results) == {"machine", *ACCELERATOR_PARTS} and results["parity"]["one by one, largest gap"] < 1e-4
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG") and any(tmp_path.glob("trace/**/*.pb"))
 
 

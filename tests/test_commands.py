@@ -3,7 +3,6 @@
 import csv
 import io
 import json
-import os
 import re
 import shlex
 import signal
@@ -12,11 +11,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from flax import nnx
 
 from jaxgraph_sts import Index, finetune
 from jaxgraph_sts.cli import experiment
-from jaxgraph_sts.cli import process as cli_process
 from jaxgraph_sts.cli.main import main
 from jaxgraph_sts.inference import rows
 from jaxgraph_sts.training import finetuning
@@ -40,7 +37,7 @@ def column(path, name):
 def test_the_walkthrough(capsys, monkeypatch):
     """With no training steps, which take a minute to compile, and which test_adapting.py covers."""
     monkeypatch.setattr(finetuning, "fit_pairs", lambda model, *_: (model, None))
-    monkeypatch.setattr(finetuning, "with_adapted_encoder", lambda engine, *_: nnx.clone(engine.model))
+    monkeypatch.setattr(finetuning, "with_adapted_encoder", lambda engine, *_: engine.bundle)
     for language, block in re.findall(r"```(\w+)\n(.*?)```", WALKTHROUGH.read_text(), re.DOTALL):
         if language == "python":
             exec(block, {})
@@ -176,15 +173,3 @@ def test_a_closed_pipe_and_ctrl_c_end_quietly(stop, status):
             process.stdout.read()
         process.stdout.close()
         assert (process.wait(60), process.stderr.read()) == (status, b"")
-
-
-@pytest.mark.parametrize(
-    ("before", "after"),
-    [("--x", "--x --xla_backend_optimization_level=1"), ("--xla_backend_optimization_level=3",) * 2],
-)
-def test_quick_compiling_keeps_the_users_own_flags(monkeypatch, before, after):
-    monkeypatch.setenv("XLA_FLAGS", before)
-    monkeypatch.setattr(cli_process, "find_spec", lambda name: None)
-    monkeypatch.setattr(cli_process, "version", lambda name: "0.12.1")
-    cli_process.compile_quickly()
-    assert os.environ["XLA_FLAGS"] == after

@@ -12,20 +12,20 @@ from jax._src.compilation_cache import compress_executable
 from jaxtyping import TypeCheckError
 
 from jaxgraph_sts import progress
-from jaxgraph_sts.nn.layers import weighted_mean
+from jaxgraph_sts.nn.functional import weighted_mean
 from jaxgraph_sts.runtime import compiled
 from jaxgraph_sts.runtime.compilation_cache import prune
 
 
 def test_threads_that_start_together_make_one_program(monkeypatch):
-    made, applied = [], compiled._applied
+    made, applied = [], compiled._program
 
     def slowly(*architecture):
         made.append(architecture)
         time.sleep(0.1)
         return applied(*architecture)
 
-    monkeypatch.setattr(compiled, "_applied", slowly)
+    monkeypatch.setattr(compiled, "_program", slowly)
     layer = compiled.Compiled(nnx.Linear(2, 3, rngs=nnx.Rngs(0)), "float32")
     results = list(layer.map(lambda module, batch: module(batch), [np.ones((2, 2), "f")] * 4))
     assert (len(made), np.shape(results)) == (1, (4, 2, 3))

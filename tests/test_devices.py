@@ -6,6 +6,7 @@ import shutil
 import socket
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import jax
@@ -17,10 +18,11 @@ from numpy.testing import assert_allclose
 from jaxgraph_sts.cli.experiment import main
 from jaxgraph_sts.datasets.catalog import load_dataset
 from jaxgraph_sts.datasets.pairs import Pair, Sentence
-from jaxgraph_sts.inference.checking import second_stage
 from jaxgraph_sts.inference.scoring import pair_logits
+from jaxgraph_sts.inference.stages import check_logits
 from jaxgraph_sts.runtime.compiled import Compiled
-from jaxgraph_sts.syntax.parser import bundled_parser, parse_arrays
+from jaxgraph_sts.syntax.network import parse_arrays, parse_dependencies
+from jaxgraph_sts.syntax.parser import bundled_parser
 from jaxgraph_sts.text.word_table import FIELDS
 from jaxgraph_sts.training.checkpoints import TrainState
 from jaxgraph_sts.training.loop import train_step
@@ -157,15 +159,19 @@ def lowers_for_cuda(function, *arguments):
 
 
 def test_the_parser_lowers_for_cuda():
-    compiled = bundled_parser("bfloat16").compiled
+    compiled = bundled_parser("bfloat16").runner.compiled
     assert lowers_for_cuda(lambda words: compiled(parse_arrays, words), np.ones((4, 8, 4), np.int32))
 
 
-def test_the_bundled_check_lowers_for_cuda_with_its_parser_and_no_loop(fast):
-    compiled = fast.engine.checker._compiled
-    program = jax.jit(lambda words: compiled(second_stage, words))
-    text = jax.export.export(program, platforms=["cuda"])(np.ones((1, 2, 8, FIELDS), np.int32)).mlir_module()
-    assert "stablehlo.dot_general" in text and "stablehlo.while" not in text
+def test_the_bundled_check_and_its_parser_lower_for_cuda_with_no_loop(fast):
+    stages = fast.engine.stages
+    for runner, function, fields in (
+        (stages.network, check_logits, FIELDS + 3),
+        (stages.parser, parse_dependencies, 4),
+    ):
+        program = jax.jit(partial(runner.compiled, function))
+        text = jax.export.export(program, platforms=["cuda"])(np.ones((2, 8, fields), np.int32)).mlir_module()
+        assert "stablehlo.dot_general" in text and "stablehlo.while" not in text
 
 
 @pytest.mark.parametrize("variant", ["npvp", "align"])

@@ -103,13 +103,10 @@ def test_mistakes_get_one_line(folder, capsys, monkeypatch):
 
 @contextmanager
 def command(folder):
-    """The process, once it listens, and a client of it. It compiles only on demand; test_server.py has the rest."""
-    code = "import jaxgraph_sts.serving.service as s; s.Service.warmup = lambda x: setattr(x, 'ready', True); "
+    """The process, once it listens, and a client of it."""
     arguments = ["serve", "--index", folder, "--port", "0", "--allow-origin", "https://a.example"]
     environment = os.environ | {"JAXGRAPH_STS_API_KEY": "key"}
-    with subprocess.Popen(
-        [*COMMAND[:-1], code + COMMAND[-1], *arguments], stderr=subprocess.PIPE, text=True, env=environment
-    ) as process:
+    with subprocess.Popen([*COMMAND, *arguments], stderr=subprocess.PIPE, text=True, env=environment) as process:
         try:
             (port,) = re.findall(r"listening on http://127\.0\.0\.1:(\d+)", process.stderr.readline())
             client = Client(int(port), "key")

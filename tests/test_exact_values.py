@@ -52,7 +52,7 @@ def pairs_in(lines):
 
 @pytest.mark.parametrize("pair", pairs_in(DIFFERENT))
 def test_different_values_never_match(fast, pair):
-    assert fast.predict([pair, pair[::-1]], task="duplicate").tolist() == [0, 0]
+    assert fast.predict([pair, pair[::-1]], task="duplicate").max() < fast.threshold
     assert deduplicate(pair, fast, 0).groups.tolist() == [0, 1]
     (index := Index(fast)).add(pair[:1])
     assert index.lookup(pair[1], threshold=0) is None
@@ -61,6 +61,13 @@ def test_different_values_never_match(fast, pair):
 @pytest.mark.parametrize("pair", pairs_in(COMPATIBLE))
 def test_equal_or_added_values_are_left_to_the_model(pair):
     assert not values_differ(*map(values_of, pair))
+
+
+def test_different_ids_score_low_however_they_are_worded(fast):
+    others = "Refund invoice 260282 please", "I would like my money back for invoice 260282"
+    assert fast.predict([("Refund invoice 260281 please", x) for x in others], task="duplicate").max() <= np.float32(
+        0.1
+    )
 
 
 def test_different_values_conflict_only_in_related_texts(fast):

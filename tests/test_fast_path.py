@@ -1,6 +1,7 @@
 import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import patch
 
 import jax
 import numpy as np
@@ -13,54 +14,45 @@ from scipy.special import softmax
 
 from jaxgraph_sts import Matcher
 from jaxgraph_sts.datasets.catalog import load_dataset
-from jaxgraph_sts.inference import scoring
-from jaxgraph_sts.inference.bundle import load_bundle
-from jaxgraph_sts.inference.vectors import PACKING
+from jaxgraph_sts.inference.scoring import Scorer
+from jaxgraph_sts.inference.stages import Stages
+from jaxgraph_sts.models.two_stage import TASKS
 from jaxgraph_sts.nn.layers import Dense
-from jaxgraph_sts.runtime.buckets import gather_rows, pad_rows
+from jaxgraph_sts.runtime.batching import CPU_WORDS, fixed_batches, fixed_shapes, gather_rows, tight_batches
 from jaxgraph_sts.runtime.compiled import Compiled
-from jaxgraph_sts.syntax import parser
+from jaxgraph_sts.tasks import task_scores
 from jaxgraph_sts.text.tokenized import tokenize_strings
-from jaxgraph_sts.text.word_table import SENTENCE
-from tests.plain_path import reference_logits
-from tools.benchmark.stages import recorded_calls
+from tests.plain_path import reference_score
 
-# Five or nine words a sentence, so that the reference, which has no padding, compiles little.
 PAIRS = [
     ("Dogs won't bark. Zyxqv sold 1,200 cars.", "The cats don't like “loud” dogs."),
     ("The clerk signed it.", "Who signed the parcel?"),
     ("Who signed the parcel?", "The clerk signed 東京."),
+    ("The dog chased the cat. It ran off.", "The cat was chased by the dog. It ran off."),
+]
+PROMPT = "You are a helpful assistant who answers in a few plain words. "
+CORRECTED = [
+    (f"{PROMPT}Is it open?", f"{PROMPT}Is it closed?"),
+    ("Please refund the invoice 281 today", "Please refund the invoice 282 today"),
+    ("Where is my subscripton?", "Where is my subscription now?"),
 ]
 
 
-@pytest.fixture(scope="module")
-def exact():
-    return Matcher.from_pretrained(precision="float32")
+@pytest.mark.parametrize("task", TASKS, ids=lambda task: task.name)
+def test_the_fast_path_equals_the_reference(fast, task):
+    pairs = PAIRS[:3] if task.name == "nli" else PAIRS + CORRECTED
+    expected = [reference_score(fast.bundle, task, *pair) for pair in pairs]
+    assert_allclose(fast.predict(pairs, task=task.name), expected, atol=1e-4)
+    assert_allclose([fast.predict([pair], task=task.name)[0] for pair in pairs], expected, atol=1e-4)
 
 
-def test_the_fast_path_equals_the_reference(exact):
-    bundle = load_bundle("fast", "float32")
-    logits = [reference_logits(bundle, *pair) for pair in PAIRS]
-    similarity, duplicate, nli, conflict = (np.stack([own[task] for own in logits]) for task in exact.tasks)
-    assert_allclose(exact.predict(PAIRS), 0.999 * softmax(similarity, 1) @ np.linspace(0, 1, 6), atol=1e-4)
-    assert_allclose(exact.predict(PAIRS, task="nli"), softmax(nli, 1), atol=1e-4)
-    assert_allclose(exact.predict(PAIRS, task="conflict"), 0.999 * softmax(conflict, 1)[:, 1], atol=1e-4)
-    calibrated = 0.999 * softmax(bundle.calibration.applied(duplicate), 1)[:, 1]
-    assert_allclose(exact.predict(PAIRS, task="duplicate"), calibrated, atol=1e-4)
-    for task in ("similarity", "duplicate", "conflict"):
-        assert_allclose(
-            [exact.predict([pair], task=task)[0] for pair in PAIRS], exact.predict(PAIRS, task=task), atol=1e-4
-        )
-    assert_allclose([exact.predict([pair], task="nli")[0] for pair in PAIRS], softmax(nli, 1), atol=1e-4)
-
-
-def test_bfloat16_stays_close_to_float32(exact):
-    halved = Matcher.from_pretrained(precision="bfloat16")
-    assert (exact.precision, halved.precision) == ("float32", "bfloat16")
-    assert 0 < np.abs(halved.predict(PAIRS) - exact.predict(PAIRS)).max() < 0.03
-    assert_allclose(halved.predict(PAIRS[1:2]), halved.predict(PAIRS)[1:2], atol=0.01)
-    with pytest.raises(ValueError, match="auto, float32, bfloat16"):
-        Matcher.from_pretrained(precision="int8")
+def test_the_flax_module_that_trains_gives_the_same_scores(fast):
+    engine, pairs = fast.engine, PAIRS[1:3]
+    records = engine.training_records([(engine.words(a), engine.words(b)) for a, b in pairs])
+    logits = Scorer(fast.bundle.model, "float32").logits(records)
+    for task in TASKS:
+        expected = task_scores(softmax(logits[task.name], 1), task) * (1 if task.name == "nli" else 0.999)
+        assert_allclose(fast.predict(pairs, task=task.name), expected, atol=1e-4)
 
 
 def test_bfloat16_products_are_summed_in_float32():
@@ -70,75 +62,71 @@ def test_bfloat16_products_are_summed_in_float32():
 
 
 def test_texts_of_up_to_200_words_take_few_shapes():
-    assert (
-        len(parser.BUCKETS.up_to(128)) == 15 and len(scoring.BUCKETS.up_to(200)) == 18 and len(PACKING.up_to(200)) == 3
-    )
-    assert len({length for _, length in scoring.BUCKETS.up_to(128)}) == 9  # For single pairs.
+    assert len(fixed_shapes(128)) == 18 and len(fixed_shapes(200, 2)) == 19
 
 
-@given(st.lists(st.tuples(st.integers(1, 200), st.integers(1, 150)), max_size=5))
+RUNS = st.lists(st.tuples(st.integers(1, 200), st.integers(1, 150)), max_size=5)
+
+
+@given(RUNS)
 def test_batches_hold_each_row_once_in_a_shape_that_warmup_knows(runs):
     lengths = [length for length, count in runs for _ in range(count)]
-    batches = scoring.BUCKETS.batches(lengths)
+    batches = fixed_batches(lengths, 2)
     assert sorted(member for members, _ in batches for member in members) == list(range(len(lengths)))
     for members, (rows, length) in batches:
         assert len(members) <= rows and max(lengths[member] for member in members) <= length
-        assert (rows, length) in scoring.BUCKETS.up_to(200)
+        assert (rows, length) in fixed_shapes(200, 2)
+
+
+@given(RUNS)
+def test_numpys_batches_hold_each_row_once_with_little_padding(runs):
+    lengths = np.array([length for length, count in runs for _ in range(count)], int)
+    batches = [*tight_batches(np.arange(len(lengths)), lengths, 2)]
+    assert sorted(member for members, _ in batches for member in members) == list(range(len(lengths)))
+    for members, (rows, length) in batches:
+        assert rows == len(members) and lengths[members].max() <= length and (length - lengths[members]).sum() <= 100
+        assert rows == 1 or 2 * rows * length <= 2 * CPU_WORDS
+
+
+def test_a_servers_batch_of_mixed_lengths_is_checked_in_a_few_calls():
+    assert len([*tight_batches(np.arange(32), np.random.default_rng(0).integers(6, 24, 32), 2)]) <= 3
 
 
 @given(st.lists(st.integers(0, 6), min_size=1, max_size=4))
 def test_gathering_equals_padding_row_by_row(lengths):
     items, ends = np.arange(2 * sum(lengths)).reshape(-1, 2) + 1, np.cumsum(lengths)
-    found = gather_rows(items, ends - lengths, np.array(lengths), (5, 6))
-    assert_array_equal(found, pad_rows(np.split(items, ends[:-1]), (5, 6)))
-
-
-def test_nothing_is_compiled_after_warmup(fast, compilations):
-    fast.warmup(max_words=12)
-    compilations.clear()
-    for count in (1, 7, 400):
-        texts = [" ".join([str(row), *["word"] * (row % 12)]) for row in range(count + 1)]
-        fast.predict(zip(texts, texts[1:], strict=False), task="nli")
-    assert not compilations
-    with pytest.raises(ValueError, match="max_words"):
-        fast.warmup(max_words=0)
+    rows = [np.pad(x, [(0, 6 - len(x)), (0, 0)]) for x in np.split(items, ends[:-1])]
+    assert_array_equal(
+        gather_rows(items, ends - lengths, np.array(lengths), (5, 6)),
+        np.pad(rows, [(0, 5 - len(rows)), (0, 0), (0, 0)]),
+    )
 
 
 def test_each_distinct_text_is_encoded_once_and_an_unrelated_one_is_never_parsed(fast):
     others = "The dog barks", "Taxes rose sharply last year"
-    calls = recorded_calls(lambda: fast.predict([("Dogs bark", others[number % 2]) for number in range(6)]))
-    texts, pairs = (call.batches for call in calls)
-    assert sum((ids > 0).sum() for _, ids, _ in texts) == 2 + 3 + 5
-    assert sum(words[..., SENTENCE].sum() for words, _, _ in pairs) == 3 * (2 + 3)
+    with (
+        patch.object(Stages, "vectors", autospec=True, side_effect=Stages.vectors) as encoded,
+        patch.object(Stages, "parsed", autospec=True, side_effect=Stages.parsed) as parsed,
+    ):
+        fast.predict([("Dogs bark", others[number % 2]) for number in range(6)])
+    (_, texts, chosen), (_, _, pairs) = encoded.call_args.args, parsed.call_args.args
+    assert (encoded.call_count, parsed.call_count) == (1, 1)
+    assert texts.lengths[chosen].tolist() == [2, 3, 5] and texts.lengths[pairs].tolist() == [[2, 3]] * 3
 
 
 def test_a_long_text_is_checked_against_a_short_one_by_an_excerpt(fast):
     filler = [f"Sentence {number} says that the kitten sleeps." for number in range(40)]
     long = " ".join([*filler[:30], "The cat chased the dog.", *filler[30:]])
     read = tokenize_strings(fast.engine.table, [("The dog chased the cat.", long)])
-    whole, excerpt = (max((read.texts.words[x] for x in own[0]), key=len) for own in (read.places, read.checked))
+    whole, excerpt = (max((read.texts.words[x] for x in places[0]), key=len) for places in (read.places, read.checked))
     assert len(whole) == 326 and 64 <= len(excerpt) < 72 and excerpt[-6:-1] == ("The", "cat", "chased", "the", "dog")
 
 
-@given(st.lists(st.tuples(st.integers(1, 300), st.integers(1, 60)), min_size=1, max_size=5))
-def test_packing_holds_each_text_once_and_whole(runs):
-    lengths = np.array([length for length, count in runs for _ in range(count)])
-    starts, items, seen = np.cumsum(lengths) - lengths, np.arange(lengths.sum()) + 1, []
-    for batch in PACKING.batches(np.arange(len(lengths)), lengths):
-        placed, ids = batch.arrays(items, starts, lengths)
-        assert batch.shape in PACKING.up_to(300) and ids.max() <= batch.shape.texts
-        assert (placed > 0).sum() == (ids > 0).sum() == lengths[batch.members].sum()
-        for member, row, number in zip(batch.members, batch.rows, batch.numbers, strict=True):
-            assert_array_equal(placed[row, ids[row] == number + 1], items[starts[member] :][: lengths[member]])
-            seen.append(member)
-    assert sorted(seen) == list(range(len(lengths)))
-
-
 def test_a_gpus_batches_are_mostly_words_and_long_texts_go_alone(monkeypatch):
-    monkeypatch.setattr("jaxgraph_sts.runtime.buckets.on_cpu", lambda: False)
+    monkeypatch.setattr("jaxgraph_sts.runtime.batching.on_cpu", lambda: False)
     lengths = np.random.default_rng(0).gamma(4, 4, 4000).astype(int) + 1
-    assert lengths.sum() > 0.7 * sum(np.prod(shape) for _, shape in scoring.BUCKETS.batches(lengths))
-    assert [shape for _, shape in scoring.BUCKETS.batches([2100, 2100])] == [(1, 2304)] * 2
+    assert lengths.sum() > 0.7 * sum(np.prod(shape) for _, shape in fixed_batches(lengths, 2))
+    assert [shape for _, shape in fixed_batches([2100, 2100], 2)] == [(1, 2304)] * 2
 
 
 def test_worker_processes_give_the_scores_of_one_and_load_no_jax(monkeypatch):

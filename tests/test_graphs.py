@@ -9,9 +9,12 @@ from jaxgraph_sts.features.records import parse_of
 from jaxgraph_sts.features.tags import EDGE_TAGS
 from jaxgraph_sts.graphs.batches import BucketedPairs, PairBatch
 from jaxgraph_sts.graphs.constituency import PhraseNodes, constituency_graphs, phrase_slots_needed
-from jaxgraph_sts.graphs.schema import PADDING, EdgeType, Layout, NodeType
-from jaxgraph_sts.runtime.buckets import pad_rows
-from jaxgraph_sts.syntax.parser import bundled_parser, parse_arrays, sentence_inputs
+from jaxgraph_sts.graphs.edges import PADDING
+from jaxgraph_sts.graphs.schema import EdgeType, Layout, NodeType
+from jaxgraph_sts.nn.backend import Params
+from jaxgraph_sts.runtime.batching import pad_rows
+from jaxgraph_sts.syntax.network import parse_arrays
+from jaxgraph_sts.syntax.parser import bundled_parser, sentence_inputs
 from jaxgraph_sts.syntax.penn import to_penn
 from tests.builders import DOG, MAN, NOUN, ORDER, batch_of, model_of, records, trees
 
@@ -79,9 +82,11 @@ def test_parser_graph_and_model_compile_as_one():
     sentences = [tuple("the dog chased a cat .".split()), tuple("a man sings".split())]
     apart = batch_of(tuple(map(to_penn, parser.parse_words(sentences))), layout=Layout(8, 16))
 
+    params = Params(parser.params.config, jax.device_put(parser.params.arrays))
+
     @jax.jit
     def score(words, vectors):
-        parses = jax.tree.map(lambda x: x[None], parse_arrays(parser.network, words))
+        parses = jax.tree.map(lambda x: x[None], parse_arrays(params, words))
         return model(PairBatch(parses, apart.lexemes, vectors, apart.layout)).logits["similarity"]
 
     words = pad_rows(sentence_inputs(parser.tokenizer, sentences), (2, 8))

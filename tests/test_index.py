@@ -7,9 +7,8 @@ import numpy as np
 import pytest
 
 from jaxgraph_sts import Hit, Index, Matcher, calibrate
-from jaxgraph_sts.inference.checking import Checker
 from jaxgraph_sts.inference.one_stage import OneStageEngine
-from jaxgraph_sts.inference.vectors import FirstStage
+from jaxgraph_sts.inference.stages import Stages
 from jaxgraph_sts.search import neighbours
 from jaxgraph_sts.search.thresholds import crowded_threshold
 from tests.test_released_formats import FIXTURES
@@ -79,8 +78,8 @@ def test_stored_parses_spare_reading_and_change_no_score(tmp_path, monkeypatch, 
 
 def test_no_stored_text_is_encoded_twice(index, tmp_path, monkeypatch):
     index.save(tmp_path)
-    real, encoded = FirstStage.__call__, []
-    monkeypatch.setattr(FirstStage, "__call__", lambda *given: encoded.extend(given[2]) or real(*given))
+    real, encoded = Stages.vectors, []
+    monkeypatch.setattr(Stages, "vectors", lambda *given: encoded.extend(given[2]) or real(*given))
     assert Index.load(tmp_path).search("When does the branch shut?")[0].id == 7
     assert len(encoded) == 1
 
@@ -89,8 +88,8 @@ def test_candidates_are_checked_only_until_the_answer_is_settled(fast, monkeypat
     texts = [f"How do I reset my {x}?" for x in ("password", "passcode", "login", "pin", "account", "router")]
     (index := Index(fast)).add(texts)
     scores = fast.predict([(query := "how can i reset my password", text) for text in texts], task="duplicate")
-    real, checked = Checker.logits, []
-    monkeypatch.setattr(Checker, "logits", lambda *given, **more: checked.extend(given[2]) or real(*given, **more))
+    real, checked = Stages.logits, []
+    monkeypatch.setattr(Stages, "logits", lambda *given, **more: checked.extend(given[2]) or real(*given, **more))
     assert (index.lookup(query, threshold=0).score, len(checked)) == (pytest.approx(scores.max(), abs=1e-4), 1)
     assert (index.lookup(texts[1], threshold=0).id, len(checked)) == (1, 1)
     for asked, top_k in itertools.product((query, texts[1]), range(7)):

@@ -3,12 +3,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from flax import nnx
 from scipy.special import expit
 
 from jaxgraph_sts import parse
 from jaxgraph_sts.datasets.written_groups import TRAINING_FILES
-from jaxgraph_sts.syntax.parser import bundled_parser, dependency_arrays
+from jaxgraph_sts.nn.backend import Params
+from jaxgraph_sts.runtime.weights import weights_of
+from jaxgraph_sts.syntax.network import parse_dependencies
+from jaxgraph_sts.syntax.parser import bundled_parser
 from jaxgraph_sts.text.tokenized import tokenize_texts
 from jaxgraph_sts.text.values import canonical_words
 from tools.matcher import changes, generation, rewordings
@@ -149,10 +151,10 @@ def test_recall_counts_the_ten_nearest_other_texts():
 
 
 def test_the_small_parser_learns_its_teachers_heads_from_packed_rows(fast):
-    teacher, texts = bundled_parser("float32").network, ["The dog chased a cat. It ran.", "Who signed the parcel?"] * 8
+    teacher, texts = bundled_parser("float32").params, ["The dog chased a cat. It ran.", "Who signed the parcel?"] * 8
     rows = packed_rows(tokenize_texts(fast.engine.table, [*map(canonical_words, texts)]))
     assert (rows[..., 3] > 0).sum() == 8 * 14 and len(np.unique(rows[0, :, 3])) > 7
     sizes = {"width": 16, "hidden": 16, "layers": 1, "heads": 2, "link_width": 16}
     student = fit_parser(teacher, rows, ParserRecipe(steps=80, rows=2, peak=0.02), sizes)
-    theirs, ours = (nnx.jit(dependency_arrays)(network, rows).heads for network in (teacher, student))
+    theirs, ours = (parse_dependencies(x, rows)[..., 1] for x in (teacher, Params(student.config, weights_of(student))))
     assert (theirs == ours)[rows[..., 3] > 0].mean() > 0.9

@@ -9,13 +9,14 @@ from hypothesis import assume, given
 from numpy.testing import assert_allclose
 
 from jaxgraph_sts.graphs.constituency import PhraseNodes, constituency_graphs
-from jaxgraph_sts.graphs.schema import PADDING, EdgeType, Layout, NodeType
+from jaxgraph_sts.graphs.edges import PADDING
+from jaxgraph_sts.graphs.schema import EdgeType, Layout, NodeType
 from jaxgraph_sts.models.attention import GraphAttention, PropagationStep
-from jaxgraph_sts.models.head import PairHead, WordComparison, expected_score
+from jaxgraph_sts.models.head import PairHead, WordComparison
 from jaxgraph_sts.runtime.weights import weights_of
 from jaxgraph_sts.syntax.arrays import CHAIN
 from jaxgraph_sts.syntax.penn import from_penn
-from jaxgraph_sts.tasks import NLI, ONE_TO_FIVE, ZERO_TO_FIVE
+from jaxgraph_sts.tasks import NLI, ONE_TO_FIVE, ZERO_TO_FIVE, expected_score
 from tests import reference
 from tests.builders import DOG, MAN, NOUN, ORDER, batch_of, model_of, randomized, trees
 

@@ -4,8 +4,11 @@ import numpy as np
 import pytest
 from flax import nnx
 
+from jaxgraph_sts.nn.backend import Params
 from jaxgraph_sts.runtime.weights import weights_of
-from jaxgraph_sts.syntax.network import Block, Links, ParserConfig, ParserNetwork
+from jaxgraph_sts.syntax import network
+from jaxgraph_sts.syntax.modules import Block, Links, ParserNetwork
+from jaxgraph_sts.syntax.network import ParserConfig
 from jaxgraph_sts.syntax.parse import Parse
 from jaxgraph_sts.syntax.parser import bundled_parser, parse
 from jaxgraph_sts.syntax.penn import from_penn
@@ -44,7 +47,7 @@ def test_a_block_equals_its_numpy_rendering():
     )
     convolved = np.array([(window[i : i + 5] * taps).sum(0) for i in range(5)])
     y += linear("feed_forward.contract", np.maximum(linear("feed_forward.expand", convolved), 0))
-    np.testing.assert_allclose(nnx.jit(Block.__call__)(block, x[None], np.ones((1, 5), int), None)[0], y, atol=1e-4)
+    np.testing.assert_allclose(network.block(Params(None, w), x[None], np.ones((1, 5), int))[0], y, atol=1e-4)
 
 
 def test_link_scores_equal_their_numpy_rendering():
@@ -55,16 +58,14 @@ def test_link_scores_equal_their_numpy_rendering():
         [alone[i, 0] if i == j else source[i] @ target[j] / 2 + w["offset_bias"][24 + j - i] for j in range(3)]
         for i in range(3)
     ]
-    np.testing.assert_allclose(links.scores(x[None])[0], expected, atol=1e-5)
+    np.testing.assert_allclose(network.link_scores(Params(None, w), x[None])[0], expected, atol=1e-5)
 
 
 def test_packed_sentences_do_not_see_each_other():
     parser = bundled_parser()
-    first, second = to_examples(
-        parse(["Dogs bark.", "The cat sleeps."]), parser.tokenizer, parser.network.config.chains
-    )
+    first, second = to_examples(parse(["Dogs bark.", "The cat sleeps."]), parser.tokenizer, parser.params.config.chains)
     batch = pack([[first, second], [second]])
-    states = nnx.jit(lambda network, words: network(words))(parser.network, words_of(batch))
+    states = network.word_states(parser.params, network.ParserInputs(*map(np.asarray, words_of(batch))))
     np.testing.assert_allclose(states[0, 3:7], states[1, :4], atol=1e-4)
     assert batch.targets[0, :7, 2].tolist() == [1, 1, 1, 4, 5, 5, 5]
 
@@ -75,7 +76,7 @@ def test_the_recipes_loop_lowers_its_loss_and_continues(tmp_path):
             self.network = ParserNetwork(replace(SMALL, pieces=30522, layers=1), rngs=nnx.Rngs(0))
 
         def __call__(self, batch, key):
-            return self.network(words_of(batch))
+            return network.word_states(self.network, words_of(batch))
 
     examples = to_examples(parse(["Dogs bark.", "The cat sleeps."]), bundled_parser().tokenizer, SMALL.chains)
     measure = nnx.jit(lambda learner: loss(learner, pack([examples]), None))
@@ -107,7 +108,7 @@ def test_attachment_scores_ignore_subtypes_and_charge_for_other_tokens():
 
 
 def test_the_parser_costs_what_its_page_says():
-    assert multiply_adds_per_word(bundled_parser().network) == 984_352
+    assert multiply_adds_per_word(bundled_parser().params) == 984_352
 
 
 def test_the_bundled_parser_keeps_its_accuracy(shared_data):

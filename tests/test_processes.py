@@ -3,9 +3,12 @@
 import multiprocessing
 import pickle
 import shutil
+import subprocess
+import sys
 from dataclasses import replace
 
 import huggingface_hub
+import jax
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -46,17 +49,31 @@ def test_a_copy_is_whole_and_apart_and_a_bundled_model_travels_by_name(index, fa
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
-def test_a_forked_child_fails_at_once_and_says_what_to_do(index):
-    calls = [
-        (index.matcher.predict, PAIRS),
-        (index.lookup, "A dog."),
-        (Matcher.from_pretrained, "fast"),
-        (parse, ["A dog."]),
-    ]
+def test_a_forked_worker_answers_though_jax_has_started(index, fast):
+    jax.block_until_ready(jax.numpy.ones(3) + 1)
+    calls = [(index.lookup, PAIRS[0][0]), (parse, ["A dog."]), (fast.predict, PAIRS), (fast.predict, PAIRS * 300)]
+    expected = [function(argument) for function, argument in calls]
     with multiprocessing.get_context("fork").Pool(1) as pool:
-        for function, argument in calls:
-            with pytest.raises(RuntimeError, match="spawn"):
-                pool.apply_async(function, [argument]).get(60)
+        for (function, argument), result in zip(calls, expected, strict=True):
+            np.testing.assert_equal(pool.apply_async(function, [argument]).get(60), result)
+        with pytest.raises(RuntimeError, match="spawn"):
+            pool.apply_async(Matcher.from_pretrained, [FIXTURES / "matcher"]).get(60)
+
+
+def test_a_forked_child_exits_with_its_status_though_its_parent_had_compiled():
+    code = """
+import os, signal, sys
+from jaxgraph_sts import Matcher
+matcher, pairs = Matcher.from_pretrained(sys.argv[1]), [(f"a dog {n}", "a cat") for n in range(2000)]
+matcher.warmup(max_words=8)
+expected = matcher.predict(pairs)
+if not os.fork():
+    signal.alarm(60)
+    matcher.warmup()
+    sys.exit(7 if abs(matcher.predict(pairs) - expected).max() < 1e-3 else 1)
+sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
+"""
+    assert subprocess.run([sys.executable, "-W", "ignore", "-c", code, TINY]).returncode == 7
 
 
 def test_arrow_containers_are_taken(index):

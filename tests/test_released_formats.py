@@ -61,7 +61,8 @@ def assert_same_matcher_answers(matcher, released):
     for task, scores in released["predict"].items():
         for pair, ours, theirs in zip(PAIRS, found["predict"][task], scores, strict=True):
             if two_stage and differ(*pair) and task in ("duplicate", "conflict"):
-                assert ours == 0 if task == "duplicate" else ours >= theirs - 2e-4
+                limit = min(theirs, 0.2 * matcher.threshold) if task == "duplicate" else 0.999
+                assert ours in (close_to(theirs), close_to(limit)), (task, pair)
             else:
                 assert ours == close_to(theirs), (task, pair)
     if released.get("deduplicate"):

@@ -1,4 +1,3 @@
-import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -8,23 +7,38 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.special import expit, log_softmax, logit, softmax
 
-from jaxgraph_sts.models.align import sum_of_pieces
-from jaxgraph_sts.models.check import CheckConfig
-from jaxgraph_sts.models.head import COSINE_MIDDLE
-from jaxgraph_sts.models.relatedness import ContextLayer, TextEncoder
-from jaxgraph_sts.models.two_stage import TASKS, TwoStage, TwoStageConfig, corrected_logits
+from jaxgraph_sts.models.modules import ContextLayer, TextEncoder, TwoStage
+from jaxgraph_sts.models.two_stage import (
+    TASKS,
+    CheckConfig,
+    TwoStageConfig,
+    context_layer,
+    score,
+    task_logits,
+    text_encoder,
+    upper_bound,
+)
+from jaxgraph_sts.nn.backend import Params
+from jaxgraph_sts.nn.functional import sum_of_pieces
 from jaxgraph_sts.runtime.weights import weights_of
+from jaxgraph_sts.tasks import COSINE_MIDDLE, DUPLICATE
+from jaxgraph_sts.text.tokenized import PairFeatures
 from jaxgraph_sts.training.encoder_steps import pack_texts
 from jaxgraph_sts.training.losses import group_loss
-from jaxgraph_sts.training.scales import with_fitted_scales
+from jaxgraph_sts.training.output_layer import output_weights, with_fitted_output, with_output_weights
 from tests.builders import randomized
 
 CONFIG = TwoStageConfig(20, 0, 0.0, 8, 6, 1, check=CheckConfig(6, 5, 2, 2, 1, 1, 4))
 
 
 @pytest.fixture(scope="module")
-def model():
-    return TwoStage(CONFIG, rngs=nnx.Rngs(0))
+def bundle(fast):
+    return fast.bundle.with_model(TwoStage(CONFIG, rngs=nnx.Rngs(0)))
+
+
+def logits_of(bundle, cosines, checked):
+    params = Params(bundle.config, bundle.weights)
+    return {task.name: task_logits(params, task, cosines, checked) for task in TASKS}
 
 
 def random_logits(count, seed=0):
@@ -40,7 +54,9 @@ def test_a_context_layer_equals_its_equation():
         near = sum(c * x[i + k] for c, k in zip(w["neighbours"], (-2, -1, 1, 2), strict=True) if 0 <= i + k < 6)
         hidden = (x[i] + near) @ w["expand.kernel"] + w["expand.bias"] + x.mean(0) @ w["whole.kernel"]
         expected[i] += np.maximum(hidden, 0) @ w["contract.kernel"] + w["contract.bias"]
-    assert_allclose(layer(jnp.asarray(h)[None], jnp.ones((1, 6), int), jnp.ones((1, 1, 6)))[0], expected, atol=1e-4)
+    for params, xp in ((layer, jnp), (Params(None, w), np)):
+        found = context_layer(params, xp.asarray(h)[None], xp.ones((1, 6), int), xp.ones((1, 1, 6), "f"))
+        assert_allclose(found[0], expected, atol=1e-4)
 
 
 def test_packed_texts_do_not_read_each_other():
@@ -49,9 +65,16 @@ def test_packed_texts_do_not_read_each_other():
     pieces = pack_texts([np.ones((1, 1), int)], 1, 1).pieces.shape[2]
     texts = [rng.integers(1, 20, (length, pieces)) for length in (3, 3, 3, 3, 30)]
     batch = pack_texts(texts, 2, 8)
-    together = encoder(sum_of_pieces(table[batch.used], batch.pieces), jnp.asarray(batch.text_ids), 12).reshape(-1, 8)
+    together = text_encoder(
+        encoder,
+        sum_of_pieces(Params(None, {"embedding": table[batch.used]}), batch.pieces),
+        jnp.asarray(batch.text_ids),
+        12,
+    ).reshape(-1, 8)
     assert (batch.slots >= 0).tolist() == [True] * 4 + [False]
-    alone = encoder(sum_of_pieces(table, np.stack(texts[:4])), jnp.ones((4, 3), int))[:, 0]
+    alone = text_encoder(
+        encoder, sum_of_pieces(Params(None, {"embedding": table}), np.stack(texts[:4])), jnp.ones((4, 3), int), 1
+    )[:, 0]
     assert_allclose(together[batch.slots[:4]], alone, atol=1e-5)
 
 
@@ -64,39 +87,37 @@ def test_the_group_loss_equals_its_definition():
     assert group_loss(jnp.asarray(vectors), jnp.asarray(groups), 0.1) == pytest.approx(np.mean(losses), abs=1e-4)
 
 
-def test_the_scores_equal_their_equations(model):
-    scales, checked, cosines = model.scales.weights(np), random_logits(9), np.linspace(0.1, 0.9, 9, dtype="f")
-    scales["duplicate_output"] = np.array([0.7, -1])
-    found = jax.tree.map(lambda x: softmax(x, 1), corrected_logits(CONFIG, scales, cosines, checked, np))
+def test_the_scores_equal_their_equations(bundle):
+    weights, checked, cosines = output_weights(bundle), random_logits(9), np.linspace(0.1, 0.9, 9, dtype="f")
+    found = logits_of(with_output_weights(bundle, {"duplicate_output": [0.7, -1]}), cosines, checked)
     gate = np.interp(cosines, [CONFIG.check_from, CONFIG.check_fully_from], [0, 1])
-    conflict = gate * expit(np.polyval(scales["conflict"], np.diff(checked["conflict"])[:, 0]))
-    correction = gate * scales["duplicate_check"] * np.diff(checked["duplicate"])[:, 0].clip(-4, 4)
-    related = expit(np.polyval(scales["duplicate"], cosines - COSINE_MIDDLE) + correction)
-    duplicate = expit(0.7 * logit(related * (1 - conflict) ** scales["veto"]) - 1)
-    assert_allclose(found["conflict"][:, 1], conflict, atol=1e-5)
-    assert_allclose(found["duplicate"][:, 1], duplicate, atol=1e-5)
+    conflict = gate * expit(np.polyval(weights["conflict"], np.diff(checked["conflict"])[:, 0]))
+    correction = gate * weights["duplicate_check"] * np.diff(checked["duplicate"])[:, 0].clip(-4, 4)
+    related = expit(np.polyval(weights["duplicate"], cosines - COSINE_MIDDLE) + correction)
+    duplicate = expit(0.7 * logit(related * (1 - conflict) ** weights["veto"]) - 1)
+    assert_allclose(softmax(found["conflict"], 1)[:, 1], conflict, atol=1e-5)
+    assert_allclose(softmax(found["duplicate"], 1)[:, 1], duplicate, atol=1e-5)
 
 
 @given(st.integers(0, 100), st.floats(-1, CONFIG.check_from))
-def test_under_the_gate_the_check_changes_no_score_but_entailment(model, seed, cosine):
-    scales, cosines = model.scales.weights(np), np.array([cosine])
-    first, second = (corrected_logits(CONFIG, scales, cosines, random_logits(1, own), np) for own in (seed, seed + 1))
+def test_under_the_gate_the_check_changes_no_score_but_entailment(bundle, seed, cosine):
+    first, second = (logits_of(bundle, np.array([cosine]), random_logits(1, x)) for x in (seed, seed + 1))
     for task in ("similarity", "duplicate", "conflict"):
         assert_allclose(first[task], second[task], atol=1e-5)
 
 
 @given(st.integers(0, 100))
-def test_no_verdict_lifts_a_pair_above_the_highest_score_of_its_cosine(fast, seed):
-    engine, cosines = fast.engine, np.linspace(fast.engine.model.config.check_from + 0.01, 1, 50, dtype="f")
-    checked = {name: 5 * x for name, x in random_logits(50, seed).items()}
-    logits = corrected_logits(engine.model.config, engine.model.scales.weights(np), cosines, checked, np)
-    assert (0.999 * softmax(logits["duplicate"], 1)[:, 1] <= engine.highest_scores(cosines) + 1e-5).all()
+def test_no_verdict_lifts_a_pair_above_its_upper_bound(fast, seed):
+    model, cosines = (fast.engine.stages.params, fast.bundle.calibration), np.linspace(-1, 1, 99, dtype="f")
+    checked = {name: 5 * x for name, x in random_logits(99, seed).items()}
+    features = PairFeatures(*np.random.default_rng(seed).random((len(PairFeatures._fields), 99)) < 0.1)
+    features = features._replace(shared=features.shared / 2)
+    assert (score(*model, DUPLICATE, cosines, checked, features) <= upper_bound(*model, cosines, features) + 1e-5).all()
 
 
-def test_fitting_recovers_the_scales_that_made_the_labels(model):
+def test_fitting_recovers_the_weights_that_made_the_labels(bundle):
     checked, cosines = random_logits(500), np.linspace(0.2, 1, 500, dtype="f")
-    true = model.scales.weights(np) | {"duplicate": np.array([9, -1], "f")}
-    targets = softmax(corrected_logits(CONFIG, true, cosines, checked, np)["duplicate"], 1)
-    fitted = with_fitted_scales(model, ["duplicate"], cosines, checked, {"duplicate": targets})
-    assert_allclose(fitted.scales.weights(np)["duplicate"], [9, -1], atol=0.2)
-    assert not np.allclose(model.scales.weights(np)["duplicate"], [9, -1], atol=0.2)
+    targets = softmax(logits_of(with_output_weights(bundle, {"duplicate": [9, -1]}), cosines, checked)["duplicate"], 1)
+    fitted = with_fitted_output(bundle, ["duplicate"], cosines, checked, {"duplicate": targets})
+    assert_allclose(output_weights(fitted)["duplicate"], [9, -1], atol=0.2)
+    assert not np.allclose(output_weights(bundle)["duplicate"], [9, -1], atol=0.2)

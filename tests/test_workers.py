@@ -14,7 +14,7 @@ KEPT = []
 def use_workers():
     os.environ[VARIABLE] = "2"
     tokenizer = load_tokenizer(Path(__file__).parents[1] / "jaxgraph_sts" / "assets" / "fast" / "tokenizer.json")
-    KEPT.append(workers := Workers(WordTable(tokenizer, tokenizer), networks_on_cpu=True))
+    KEPT.append(workers := Workers(WordTable(tokenizer, tokenizer), lambda: True))
     assert [len(rows) for rows in workers.map(WordTable.rows, [["a"], ["a", "dog"]] * 2)] == [1, 2, 1, 2]
     assert workers.started
 

@@ -51,18 +51,21 @@ class Int8MiniLm(Embedder):
     NAME = "Xenova/all-MiniLM-L6-v2"
     settings = "int8, batches of 32"
 
-    def __init__(self) -> None:
-        from huggingface_hub import hf_hub_download
+    def __init__(self, files: Sequence[str] = ()) -> None:
+        """Given its `files`, it starts without the hub's client."""
         from onnxruntime import InferenceSession
 
-        self._session = InferenceSession(
-            hf_hub_download(self.NAME, "onnx/model_quantized.onnx", revision=revision_of(self.NAME))
-        )
-        self.tokenizer = Tokenizer.from_file(
-            hf_hub_download(self.NAME, "tokenizer.json", revision=revision_of(self.NAME))
-        )
+        model, tokenizer = files or self.files()
+        self._session, self.tokenizer = InferenceSession(model), Tokenizer.from_file(tokenizer)
         self.tokenizer.no_padding()
         self.tokenizer.enable_truncation(256)
+
+    @classmethod
+    def files(cls) -> list[str]:
+        from huggingface_hub import hf_hub_download
+
+        names = "onnx/model_quantized.onnx", "tokenizer.json"
+        return [hf_hub_download(cls.NAME, name, revision=revision_of(cls.NAME)) for name in names]
 
     def batch_sums(self, ids: Int[np.ndarray, "texts pieces"]) -> Float[np.ndarray, "texts 384"]:
         mask = (ids > 0).astype(np.int64)

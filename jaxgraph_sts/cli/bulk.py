@@ -16,7 +16,7 @@ from jaxgraph_sts.cli.arguments import (
     add_truncate,
     read_options,
 )
-from jaxgraph_sts.cli.process import add_host_arguments, compile_quickly, join_hosts
+from jaxgraph_sts.cli.process import add_host_arguments, join_hosts
 from jaxgraph_sts.io.cells import cell_text
 from jaxgraph_sts.io.columns import pair_columns, text_column
 from jaxgraph_sts.io.output import OWN, check_destination, output_format, writable, write_table, write_text
@@ -49,7 +49,6 @@ def _score(options: argparse.Namespace) -> None:
 
 
 def _dedupe(options: argparse.Namespace) -> None:
-    compile_quickly()
     kind = output_format(options.format, options.output, options.file)
     if options.html:
         check_destination(options.html, apart_from=[options.file, options.output])

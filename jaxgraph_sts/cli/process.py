@@ -6,8 +6,6 @@ import ctypes
 import gc
 import os
 import platform
-from importlib.metadata import version
-from importlib.util import find_spec
 
 from jaxgraph_sts.errors import InputError
 
@@ -24,18 +22,6 @@ def collect_garbage_rarely() -> None:
 def take_gpu_memory_as_needed() -> None:
     """Keeps JAX from taking three quarters of the card at once."""
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-
-
-def compile_quickly() -> None:
-    """Lowers the compiler's effort on a CPU, where the bundled networks' time goes to kernels that it does not touch.
-
-    It must come before JAX starts. An accelerator's plugin, or the user's own level, leaves things as they are.
-    """
-    flags, name = os.environ.get("XLA_FLAGS", ""), "--xla_backend_optimization_level"
-    if name not in flags and not find_spec("jax_plugins") and not find_spec("libtpu"):
-        # XLA aborts on a flag that it has dropped, hence the version.
-        older_emitters = " --xla_cpu_use_fusion_emitters=false" * version("jaxlib").startswith("0.10.")
-        os.environ["XLA_FLAGS"] = f"{flags} {name}=1{older_emitters}".strip()
 
 
 def keep_freed_memory() -> None:

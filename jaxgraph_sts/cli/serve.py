@@ -8,7 +8,6 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from jaxgraph_sts.cli.arguments import Commands, add_command, add_model
-from jaxgraph_sts.cli.process import compile_quickly
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.serving.limits import Limits
 from jaxgraph_sts.serving.sites import Sites
@@ -25,7 +24,6 @@ def _serve(options: argparse.Namespace) -> None:
         raise InputError(f"{KEY_VARIABLE} is empty: give it a key, or unset it to serve without one")
     own_name = [options.host] if re.fullmatch(r"\w[\w.-]*", options.host) else []
     sites = Sites([*own_name, *options.allow_host], options.allow_origin)
-    compile_quickly()
     from jaxgraph_sts.serving.server import serve
 
     serve(options.model, options.index, options.host, options.port, limits, key and key.strip(), sites)

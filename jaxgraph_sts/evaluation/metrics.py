@@ -3,8 +3,7 @@
 import numpy as np
 from jaxtyping import Float, Int, Real
 
-from jaxgraph_sts.models.head import expected_score
-from jaxgraph_sts.tasks import Task
+from jaxgraph_sts.tasks import Task, expected_score
 
 Metrics = dict[str, float | None]
 

@@ -1,6 +1,8 @@
 """Finds a pair's explanation, by undoing its differences one at a time and scoring the results."""
 
 from collections.abc import Callable, Sequence
+from itertools import takewhile
+from operator import eq
 
 import numpy as np
 from jaxtyping import Float
@@ -12,20 +14,32 @@ from jaxgraph_sts.syntax.parse import Parse
 from jaxgraph_sts.text.evidence import Evidence
 from jaxgraph_sts.text.tokenizer import Words
 
+Scores = Callable[[Sequence[tuple[Words, Words]]], Float[np.ndarray, " pairs"]]
+# Scoring an edit costs the square of the texts' length. This is what a round of edits may cost, in pairs of words.
+_BUDGET, _FEWEST_EDITS = 2_000_000, 12
+_CONTEXT = 6
+
 
 def explain(
-    task: str,
-    a: Parse,
-    b: Parse,
-    attention: Float[np.ndarray, "a b"],
-    scores_against_a: Callable[[Sequence[Words]], Float[np.ndarray, " texts"]],
-    evidence: tuple[Evidence, ...],
+    task: str, a: Parse, b: Parse, attention: Float[np.ndarray, "a b"], scores: Scores, evidence: tuple[Evidence, ...]
 ) -> Explanation:
     """The explanation of a pair, from a model's attention across it and its scores for edited versions of `b`."""
-    (score,), links = scores_against_a([b.words]), best_links(attention)
+    (score,), links = scores([(a.words, b.words)]), best_links(attention)
+    most = max(_FEWEST_EDITS, _BUDGET // max(len(a.words), len(b.words), 1) ** 2)
 
     def effects(edits: Sequence[Edit]) -> Float[np.ndarray, " edits"]:
-        return scores_against_a([edit.result for edit in edits]) - score
+        return scores([(a.words, edit.result) for edit in edits]) - score
 
-    tried = with_joint_edits(b.words, undoing_edits(a, b, links), effects)
+    if len(edits := undoing_edits(a, b, links)) > most:
+        # Only those are tried on the whole text that change their own surroundings most.
+        kept = np.argsort(scores([_surroundings(b.words, edit.result) for edit in edits]), kind="stable")[:most]
+        edits = [edits[place] for place in sorted(kept)]
+    tried = with_joint_edits(b.words, edits, effects, most)
     return Explanation(task, float(score), a, b, links, strongest_differences(tried), evidence)
+
+
+def _surroundings(old: Words, new: Words) -> tuple[Words, Words]:
+    """Both texts around the first word in which they differ."""
+    start = sum(takewhile(bool, map(eq, old, new)))
+    window = slice(max(0, start - _CONTEXT), start + 2 * _CONTEXT)
+    return old[window], new[window]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from difflib import SequenceMatcher
-from itertools import combinations, pairwise
+from itertools import combinations, islice, pairwise
 
 import numpy as np
 from jaxtyping import Float
@@ -15,15 +15,19 @@ _MOST_JOINED = 10
 _LEAST_EFFECT = 0.1
 
 
-def with_joint_edits(words: Words, edits: Sequence[Edit], effects_of: Effects) -> list[tuple[Edit, float]]:
-    """Each edit of `words` with its effect, and any two whose effect together is over twice the sum of their own."""
+def with_joint_edits(words: Words, edits: Sequence[Edit], effects_of: Effects, most: int) -> list[tuple[Edit, float]]:
+    """Each edit of `words` with its effect, and any two whose effect together is over twice the sum of their own.
+
+    At most `most` pairs of edits are tried, those of the strongest first.
+    """
     singles = list(zip(edits, effects_of(edits).tolist(), strict=True))
     strongest = sorted(singles, key=lambda single: -single[1])[:_MOST_JOINED]
-    least = {
-        edit: max(2 * (max(first_effect, 0) + max(second_effect, 0)), _LEAST_EFFECT)
+    joined = (
+        (edit, max(2 * (max(first_effect, 0) + max(second_effect, 0)), _LEAST_EFFECT))
         for (first, first_effect), (second, second_effect) in combinations(strongest, 2)
         if (edit := joint_edit(words, first, second))
-    }
+    )
+    least = dict(islice(joined, most))
     found = zip(least, effects_of([*least]).tolist(), strict=True)
     return singles + [(edit, effect) for edit, effect in found if effect > least[edit]]
 

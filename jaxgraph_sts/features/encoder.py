@@ -2,34 +2,34 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import fields, replace
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Float, Int
 from tokenizers import Tokenizer
 
 from jaxgraph_sts.errors import InputError
-from jaxgraph_sts.features.bert import Bert, BertConfig, bert_from_hub_weights, with_our_names
+from jaxgraph_sts.features.bert_weights import BertConfig, with_our_names
 from jaxgraph_sts.features.quantized import QuantizedBert
 from jaxgraph_sts.features.spec import MINILM, REVISIONS, EncoderSpec
 from jaxgraph_sts.features.word2vec import Word2Vec
 from jaxgraph_sts.io.storage import absolute_if_local
-from jaxgraph_sts.io.weights import load_weights
-from jaxgraph_sts.runtime.buckets import Buckets, pad_rows
-from jaxgraph_sts.runtime.compiled import Compiled
+from jaxgraph_sts.io.weights import load_params, load_weights
+from jaxgraph_sts.nn.backend import Array
+from jaxgraph_sts.runtime.batching import fixed_batches, fixed_shapes, pad_rows
 from jaxgraph_sts.runtime.hardware import Precision, on_cpu, resolve_precision
-from jaxgraph_sts.runtime.packing import Packing, Shape
 from jaxgraph_sts.text.pieces import Pieces, load_tokenizer, pieces_by_word
 
-PIECE_LENGTHS = (12, 16, 20, 24, 32, 48, 64, 128, 256)
+if TYPE_CHECKING:  # The 8-bit transformer needs no JAX.
+    from jaxgraph_sts.features.bert import Bert
+    from jaxgraph_sts.runtime.compiled import Compiled
+
 _FILES = ("config.json", "model.safetensors", "tokenizer.json")
-_TEXTS_A_ROW = 6
-_PACKED_SIZES = (1, 32), (8, 64), (2, 192)
 
 
 def model_folder(model: str) -> Path:
@@ -50,18 +50,14 @@ def model_folder(model: str) -> Path:
         ) from None
 
 
-def piece_states(bert: Bert, ids: Int[Array | np.ndarray, "batch pieces"]) -> Float[Array, "batch pieces width"]:
+def piece_states(bert: "Bert", ids: Int[Array, "batch pieces"]) -> Float[Array, "batch pieces width"]:
     """BERT's last states for a batch of piece ids, in which padding is -1."""
-    return bert(jnp.maximum(ids, 0), jnp.greater_equal(ids, 0))
+    return bert(ids.clip(0), ids >= 0)
 
 
-def state_sums(
-    bert: Bert, batch: tuple[Int[Array | np.ndarray, "rows pieces"], ...]
-) -> Float[Array, "rows texts width"]:
-    """The sum of each text's piece states, from packed piece ids and their texts' ids."""
-    ids, text_ids = map(jnp.asarray, batch)
-    members = text_ids[:, None, :] == jnp.arange(1, _TEXTS_A_ROW + 1)[None, :, None]
-    return members.astype(jnp.float32) @ bert.packed(ids, text_ids)
+def state_sums(bert: "Bert", ids: Int[Array, "batch pieces"]) -> Float[Array, "batch width"]:
+    """The sum of each row's `piece_states`."""
+    return (piece_states(bert, ids) * (ids >= 0)[..., None]).sum(1)
 
 
 class Encoder:
@@ -84,10 +80,6 @@ class Encoder:
             raise InputError(f"{spec.model} is not a BERT model with GELU activations, going by its config.json")
         self.config = config if spec.layers is None else replace(config, num_hidden_layers=spec.layers)
         self.width = config.hidden_size
-        limit = config.max_position_embeddings
-        self.buckets = Buckets((*(length for length in PIECE_LENGTHS if length < limit), limit))
-        small, *large = (Shape(rows, min(size, limit), _TEXTS_A_ROW) for rows, size in _PACKED_SIZES)
-        self.packing = Packing(small, (*large, Shape(1, limit, _TEXTS_A_ROW)))
 
     @cached_property
     def fingerprint(self) -> str:
@@ -99,17 +91,20 @@ class Encoder:
         return digest.hexdigest()
 
     @cached_property
-    def bert(self) -> Bert:
+    def bert(self) -> "Bert":
+        from jaxgraph_sts.features.bert import bert_from_hub_weights
+
         return bert_from_hub_weights(self.config, load_weights(self.folder / "model.safetensors"))
 
     @cached_property
-    def compiled(self) -> Compiled[Bert]:
+    def compiled(self) -> "Compiled":
+        from jaxgraph_sts.runtime.compiled import Compiled
+
         return Compiled(self.bert, self.precision)
 
     @cached_property
     def quantized(self) -> QuantizedBert:
-        weights = with_our_names(load_weights(self.folder / "model.safetensors"))
-        return QuantizedBert(self.config, {name: np.asarray(x, np.float32) for name, x in weights.items()})
+        return QuantizedBert(self.config, with_our_names(load_params(self.folder / "model.safetensors")))
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
@@ -128,11 +123,15 @@ class Encoder:
         pieces = pieces_by_word(self.tokenizer, chain.from_iterable(sentences))
         windows = self._windows(sentences, pieces)
         rows = list(chain.from_iterable(windows))
-        states = (states[1:-1] for _, states in sorted(self._piece_states(rows), key=lambda found: found[0]))
+        if self.config.num_hidden_layers:
+            padded = self._run(piece_states, rows)
+        else:
+            padded = [*map(np.asarray(self.bert.pieces.embedding[...]).__getitem__, rows)]
+        states = (found[1 : len(row) - 1] for row, found in zip(rows, padded, strict=True))
         vectors = []
-        for words, own in zip(sentences, windows, strict=True):
+        for words, parts in zip(sentences, windows, strict=True):
             counts = np.array([len(pieces[word]) for word in words], np.int32)
-            sums = np.add.reduceat(np.concatenate([next(states) for _ in own]), np.cumsum(counts) - counts)
+            sums = np.add.reduceat(np.concatenate([next(states) for _ in parts]), np.cumsum(counts) - counts)
             vectors.append(sums / counts[:, None].astype(np.float32))
         return vectors
 
@@ -142,20 +141,12 @@ class Encoder:
         On a CPU, the precision "auto" takes 8-bit products for this.
         """
         windows = self._windows(texts, pieces_by_word(self.tokenizer, chain.from_iterable(texts)))
-        owners = np.repeat(np.arange(len(texts)), [len(own) for own in windows])
+        owners = np.repeat(np.arange(len(texts)), [len(parts) for parts in windows])
         vectors = np.zeros((len(texts), self.width), np.float32)
         rows = list(chain.from_iterable(windows))
-        np.add.at(vectors, owners, self.quantized.state_sums(rows) if self._quantizes else self._state_sums(rows))
+        sums = self.quantized.state_sums(rows) if self._quantizes else np.stack(self._run(state_sums, rows))
+        np.add.at(vectors, owners, sums)
         return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-9)
-
-    def _state_sums(self, rows: list[Int[np.ndarray, " _"]]) -> Float[np.ndarray, "rows width"]:
-        ids, lengths = np.concatenate(rows), np.array([*map(len, rows)])
-        starts, batches = np.cumsum(lengths) - lengths, self.packing.batches(np.arange(len(rows)), lengths)
-        sums = np.zeros((len(rows), self.width), np.float32)
-        found = self.compiled.map(state_sums, (batch.arrays(ids, starts, lengths) for batch in batches))
-        for batch, own in zip(batches, found, strict=True):
-            sums[batch.members] = own[batch.rows, batch.numbers]
-        return sums
 
     def _windows(self, texts: Sequence[Sequence[str]], pieces: Pieces) -> list[list[Int[np.ndarray, " _"]]]:
         """Each text's piece ids, cut into windows that fit the encoder's positions, each with its special pieces."""
@@ -166,24 +157,24 @@ class Encoder:
             for ids in ([piece for word in words for piece in pieces[word]] for words in texts)
         ]
 
-    def _piece_states(self, rows: list[Int[np.ndarray, " _"]]) -> Iterator[tuple[int, Float[np.ndarray, "_ width"]]]:
-        if self.config.num_hidden_layers == 0:
-            table = np.asarray(self.bert.pieces.embedding[...])
-            yield from ((index, table[row]) for index, row in enumerate(rows))
-            return
-        batches = self.buckets.batches([len(row) for row in rows])
+    def _run(self, function: Callable[..., Any], rows: list[Int[np.ndarray, " _"]]) -> list[np.ndarray]:
+        """Each row's part of the function's result, padding included."""
+        batches = fixed_batches([*map(len, rows)], limit=self.config.max_position_embeddings)
         padded = (pad_rows([rows[index] + 1 for index in members], shape) - 1 for members, shape in batches)
-        for (members, _), states in zip(batches, self.compiled.map(piece_states, padded), strict=True):
-            yield from ((index, np.asarray(states[row, : len(rows[index])])) for row, index in enumerate(members))
+        results = dict[int, np.ndarray]()
+        for (members, _), found in zip(batches, self.compiled.map(function, padded), strict=True):
+            results.update(zip(members.tolist(), found, strict=False))
+        return [results[index] for index in range(len(rows))]
 
-    def warmup(self, longest: int) -> None:
+    def warmup(self, longest: int, function: Callable[..., Any] = piece_states) -> None:
         if self.config.num_hidden_layers:
-            list(self.compiled.map(piece_states, (np.zeros(shape, np.int32) for shape in self.buckets.up_to(longest))))
+            shapes = fixed_shapes(longest, limit=self.config.max_position_embeddings)
+            list(self.compiled.map(function, (np.zeros(shape, np.int32) for shape in shapes)))
 
     def warmup_text_vectors(self, longest: int) -> None:
         self.text_vectors([["a"]])
         if not self._quantizes:
-            list(self.compiled.map(state_sums, ((np.zeros(x[:2], "i"),) * 2 for x in self.packing.up_to(longest))))
+            self.warmup(longest, state_sums)
 
 
 WordVectors = Encoder | Word2Vec

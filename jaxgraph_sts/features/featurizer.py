@@ -60,7 +60,7 @@ class Featurizer:
 
     @cached_property
     def parser(self) -> Parser:
-        return Parser.load(self.parser_folder)
+        return Parser.load(self.parser_folder, always_jit=True)
 
     def __call__(self, pairs: Sequence[Pair]) -> list[tuple[Records, Records]]:
         """The records of each pair's two sentences. They stay on disk until they are read."""

@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float, Int
 
-from jaxgraph_sts.features.bert import BertConfig
+from jaxgraph_sts.features.bert_weights import BertConfig
 from jaxgraph_sts.io.weights import Weights
-from jaxgraph_sts.runtime.compiled import thread_pool
-from jaxgraph_sts.runtime.forks import refuse_if_forked
+from jaxgraph_sts.runtime.threads import thread_pool
 
 # Seven bits, since AVX2 adds two products in 16 bits, which eight could overflow.
 _LARGEST = 63
@@ -88,8 +87,6 @@ class QuantizedBert:
         self._offsets = weights["positions.embedding"] + weights["token_types.embedding"][:1]
 
     def state_sums(self, texts: Sequence[Int[np.ndarray, " _"]]) -> Float[np.ndarray, "texts width"]:
-        refuse_if_forked()
-
         def sums_of(members: Int[np.ndarray, " members"]) -> Float[np.ndarray, "members width"]:
             ids = np.stack([texts[member] for member in members])
             return self._session.run(None, {"embedded": self._pieces[ids] + self._offsets[: ids.shape[1]]})[0].sum(1)

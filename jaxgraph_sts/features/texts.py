@@ -8,10 +8,9 @@ from jaxtyping import Int
 
 from jaxgraph_sts.features.encoder import WordVectors
 from jaxgraph_sts.features.records import Records, empty_records, parse_of
-from jaxgraph_sts.runtime.buckets import Buckets
 from jaxgraph_sts.syntax.arrays import ParseArrays, to_arrays, to_parses
 from jaxgraph_sts.syntax.parse import Parse
-from jaxgraph_sts.syntax.parser import BUCKETS, COARSE_BUCKETS, Parser, word_inputs
+from jaxgraph_sts.syntax.parser import Parser, word_inputs
 from jaxgraph_sts.syntax.spacy_parser import SpacyParser
 from jaxgraph_sts.text.lexemes import lexemes_of
 from jaxgraph_sts.text.pieces import pieces_by_word
@@ -24,7 +23,6 @@ def featurize_texts(
     parser: Parser,
     encoder: WordVectors | None,
     spacy: SpacyParser | None = None,
-    buckets: Buckets = BUCKETS,
 ) -> list[Records]:
     """The records of each text. Each sentence is parsed and encoded alone, and a text's trees stand side by side.
 
@@ -37,7 +35,7 @@ def featurize_texts(
     if spacy:
         parsed = _singly(spacy.parse_words(sentences))
     else:
-        parsed = parser.parse_batches(word_inputs(pieces, words), np.diff(sentence_edges), buckets)
+        parsed = parser.parse_batches(word_inputs(pieces, words), np.diff(sentence_edges))
     spelt = [spelt_out(words) for words in sentences]
     records["pieces"], records["identities"] = lexemes_of(parser.tokenizer, list(chain.from_iterable(spelt)), pieces)
     for members, arrays in parsed:
@@ -49,7 +47,7 @@ def featurize_texts(
 
 def parse_texts(texts: Sequence[tuple[str, ...]], parser: Parser, spacy: SpacyParser | None = None) -> list[Parse]:
     """One `Parse` for each of a few texts, with a root for each of its sentences."""
-    featurized = zip(texts, featurize_texts(texts, parser, None, spacy, COARSE_BUCKETS), strict=True)
+    featurized = zip(texts, featurize_texts(texts, parser, None, spacy), strict=True)
     return [to_parses([words], parse_of(records[None]))[0] for words, records in featurized]
 
 

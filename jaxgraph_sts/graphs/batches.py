@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, Int, Shaped
 from jaxgraph_sts.features.records import Records, lexemes_in, parse_of
 from jaxgraph_sts.graphs.constituency import PhraseNodes, phrase_slots_needed
 from jaxgraph_sts.graphs.schema import Layout
-from jaxgraph_sts.runtime.buckets import Batch, batches_by_bucket
+from jaxgraph_sts.runtime.batching import Batch, batches_by_bucket
 from jaxgraph_sts.syntax.arrays import ParseArrays
 from jaxgraph_sts.text.lexemes import Lexemes
 

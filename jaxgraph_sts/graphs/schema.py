@@ -14,8 +14,7 @@ import jax.numpy as jnp
 import jraph
 from jaxtyping import Array, Bool, Float, Int
 
-PADDING = -1
-"""The type of an unused node or edge slot."""
+from jaxgraph_sts.graphs.edges import PADDING, Edges
 
 
 class NodeType(IntEnum):
@@ -76,18 +75,6 @@ class Nodes(NamedTuple):
     types: Int[Array, " nodes"]
     vectors: Float[Array, "nodes width"]
     depths: Int[Array, " nodes"] | None = None
-
-
-class Edges(NamedTuple):
-    """The `edges` of our `jraph.GraphsTuple`s. An unused slot has the type `PADDING`.
-
-    Attributes:
-        types: An `EdgeType` in a constituency graph, and a relation with its direction in a dependency graph.
-        tags: In a constituency graph, the sender's Penn tag or phrase label, as an index into `EDGE_TAGS`.
-    """
-
-    types: Int[Array, "*edges"]
-    tags: Int[Array, "*edges"] | None = None
 
 
 @jax.tree_util.register_static

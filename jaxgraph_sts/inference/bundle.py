@@ -3,17 +3,14 @@
 import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, astuple, dataclass
+from dataclasses import asdict, astuple, dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import numpy as np
-from flax import nnx
-from jaxtyping import Float
-
 from jaxgraph_sts.errors import InputError
-from jaxgraph_sts.features.encoder import WordVectors, open_encoder
+from jaxgraph_sts.features.encoder import open_encoder
 from jaxgraph_sts.features.spec import EncoderSpec
 from jaxgraph_sts.inference import migrations
 from jaxgraph_sts.io.locks import contents
@@ -27,15 +24,14 @@ from jaxgraph_sts.io.storage import (
     verify_checksums,
     write_json,
 )
-from jaxgraph_sts.io.weights import Weights, load_weights, quantize_weights, save_weights
-from jaxgraph_sts.models import two_stage
-from jaxgraph_sts.models.variants import Model, variant_named
-from jaxgraph_sts.runtime.forks import refuse_if_forked
+from jaxgraph_sts.io.weights import Weights, dequantized, load_params, quantize_weights, save_weights
+from jaxgraph_sts.models.two_stage import NAME, TwoStageConfig
+from jaxgraph_sts.nn.backend import Params
 from jaxgraph_sts.runtime.hardware import Precision
-from jaxgraph_sts.runtime.weights import weights_of, with_weights
-from jaxgraph_sts.syntax.network import ParserConfig, ParserNetwork
+from jaxgraph_sts.syntax.network import ParserConfig
 from jaxgraph_sts.syntax.parser import FILES, Parser, bundled_parser
 from jaxgraph_sts.syntax.spacy_parser import SpacyParser
+from jaxgraph_sts.tasks import Calibration
 from jaxgraph_sts.text.pieces import load_tokenizer, save_tokenizer
 from jaxgraph_sts.text.word_table import WordTable
 
@@ -47,80 +43,75 @@ PARSER = "parser"
 _CHECK_PARSER = "check_parser"
 _VOCABULARY = "tokenizer.json"
 # Of the bundled "accurate", whose other weights and vocabulary are those of "fast".
-_OWN_WEIGHTS = ("adapter.", "scales.")
-
-
-@dataclass(frozen=True)
-class Calibration:
-    """What turns a model's logits into a verdict on duplicates.
-
-    The duplicate probability is sigmoid(slope * logit + shift). A pair is a duplicate when the score of `task` reaches
-    `threshold`.
-    """
-
-    slope: float = 1.0
-    shift: float = 0.0
-    threshold: float = 0.5
-    task: str = "duplicate"
-    search_threshold: float | None = None  # A stricter default for lookup and deduplication; None means `threshold`.
-
-    def applied(self, logits: Float[np.ndarray, "pairs 2"]) -> Float[np.ndarray, "pairs 2"]:
-        return self.slope * logits + np.array([[0, self.shift]], np.float32)
+_ACCURATE_WEIGHTS = ("adapter.", "output.")
+# The prefix of a two-stage model's output layer, and the one that it has in the file.
+_OUTPUT, _STORED_OUTPUT = "output.", "scales."
 
 
 @dataclass(frozen=True)
 class Bundle:
-    """A network, with all that it needs to go from text to scores."""
+    """A network's sizes and weights, with all that it needs to go from text to scores."""
 
     variant: str
-    model: Model
+    config: Any
+    weights: Weights
     parser: Parser
-    encoder: WordVectors | None
-    calibration: Calibration
+    encoder: Any = None
+    """Its frozen `WordVectors`, if it has any."""
+    calibration: Calibration = Calibration()
     precision: Precision = "auto"
     spacy: SpacyParser | None = None
     word_table: WordTable | None = None
     """A two-stage model's vocabulary."""
-    check_parser: ParserNetwork | None = None
+    check_parser: Params | None = None
     """The small parser whose trees a two-stage model checks. Without one, it checks those of `parser`."""
+
+    @cached_property
+    def model(self) -> Any:
+        """The network as a Flax module. A two-stage one needs it only to train."""
+        return _module(self.variant, self.config, self.weights)
+
+    def with_model(self, model: Any) -> "Bundle":
+        """The bundle with the sizes and weights of a Flax module."""
+        from jaxgraph_sts.runtime.weights import weights_of
+
+        return replace(self, config=model.config, weights=weights_of(model))
 
     @property
     def fingerprint(self) -> str:
         """A digest of the network's weights and the calibration, which saving and loading leave as it is."""
         digest = hashlib.sha256(repr([*map(str, astuple(self.calibration))]).encode())
-        for _, values in sorted(weights_of(self.model).items()):
-            digest.update(np.asarray(values, np.float32).tobytes())
+        for _, values in sorted(dequantized(self.weights).items()):
+            digest.update(values.astype("float32", copy=False).tobytes())
         return digest.hexdigest()
 
 
 def load_bundle(name: str | Path, precision: Precision | None = None) -> Bundle:
     """The bundled model of that name, or the one in a folder. Without a `precision`, it has its own."""
-    refuse_if_forked()
     bundled = isinstance(name, str) and name in BUNDLED_MATCHERS
     folder = BUNDLED_MATCHERS[str(name)] if bundled else Path(name)
     stored, shared = _description(folder), BUNDLED_MATCHERS["fast"] if bundled else folder
     weights = (_weights(shared, _description(shared)) if shared != folder else {}) | _weights(folder, stored)
+    small = {x.partition(".")[2]: weights.pop(x) for x in [*weights] if x.startswith(f"{_CHECK_PARSER}.")}
     with _reading(folder):
-        model, calibration = _network(stored, weights), Calibration(**stored["calibration"])
+        variant, config, calibration = stored["variant"], _config(stored), Calibration(**stored["calibration"])
         spec, fingerprint = stored["encoder"] and EncoderSpec(**stored["encoder"]), stored["encoder_fingerprint"]
-        sizes = stored[_CHECK_PARSER] and ParserConfig(**stored[_CHECK_PARSER] | {"chains": ()})
+        check_parser = Params(ParserConfig(**stored[_CHECK_PARSER] | {"chains": ()}), small) if small else None
     precision = precision or stored["precision"]
     encoder = open_encoder(spec, precision) if spec else None
     if encoder and encoder.fingerprint != fingerprint:
         raise InputError(f"the files of {spec.model} are not those that the model was trained with")
-    parser = bundled_parser(precision) if bundled else Parser.load(folder / PARSER, precision)
-    spacy, table = SpacyParser() if stored["spacy"] else None, None
-    if stored["variant"] == two_stage.NAME:
-        table = WordTable(parser.tokenizer, load_tokenizer(shared / _VOCABULARY))
-    small = with_weights(lambda: ParserNetwork(sizes, rngs=nnx.Rngs(0)), weights, _CHECK_PARSER) if sizes else None
-    return Bundle(stored["variant"], model, parser, encoder, calibration, precision, spacy, table, small)
+    parser = bundled_parser() if bundled else Parser.load(folder / PARSER)
+    spacy = SpacyParser() if stored["spacy"] else None
+    table = WordTable(parser.tokenizer, load_tokenizer(shared / _VOCABULARY)) if variant == NAME else None
+    return Bundle(variant, config, weights, parser, encoder, calibration, precision, spacy, table, check_parser)
 
 
-def load_network(folder: Path) -> Model:
-    """The network of a saved bundle, without its parser and its encoder."""
+def load_network(folder: Path) -> Any:
+    """The Flax module of a saved bundle, without its parser and its encoder."""
     stored = _description(folder)
     with _reading(folder):
-        return _network(stored, _weights(folder, stored))
+        return _module(stored["variant"], _config(stored), _weights(folder, stored))
 
 
 def _description(folder: Path) -> dict[str, Any]:
@@ -143,15 +134,27 @@ def _reading(folder: Path) -> Iterator[None]:
 def _weights(folder: Path, stored: dict[str, Any]) -> Weights:
     with _reading(folder):
         verify_checksums(folder, stored["crc32"])
-    return load_weights(folder / WEIGHTS)
+    return _renamed(load_params(folder / WEIGHTS), stored["variant"], _STORED_OUTPUT, _OUTPUT)
 
 
-def _network(stored: dict[str, Any], weights: Weights) -> Model:
-    if stored["variant"] == two_stage.NAME:
-        config = two_stage.TwoStageConfig.from_json(stored["model"])
-        return with_weights(lambda: two_stage.TwoStage(config, rngs=nnx.Rngs(0)), weights)
-    variant = variant_named(stored["variant"])
-    return variant.restore(variant.stored_config(stored["model"]), weights)
+def _renamed(weights: Weights, variant: str, old: str, new: str) -> Weights:
+    if variant != NAME:
+        return weights
+    return {new + name.removeprefix(old) if name.startswith(old) else name: x for name, x in weights.items()}
+
+
+def _config(stored: dict[str, Any]) -> Any:
+    if stored["variant"] == NAME:
+        return TwoStageConfig.from_json(stored["model"])
+    from jaxgraph_sts.models.variants import variant_named
+
+    return variant_named(stored["variant"]).stored_config(stored["model"])
+
+
+def _module(variant: str, config: Any, weights: Weights) -> Any:
+    from jaxgraph_sts.models.variants import TWO_STAGE, variant_named
+
+    return (TWO_STAGE if variant == NAME else variant_named(variant)).restore(config, weights)
 
 
 def check_empty(folder: Path) -> None:
@@ -186,17 +189,22 @@ def save_bundle(bundle: Bundle, folder: Path, *, bundled: bool = False) -> None:
 def write_bundle(bundle: Bundle, folder: Path, *, bundled: bool = False) -> None:
     """Writes the weights, the vocabulary and last the description, into a folder that has the parser already."""
     small = bundle.check_parser
-    weights = weights_of(bundle.model) | (weights_of(small, _CHECK_PARSER) if small else {})
+    weights = bundle.weights | ({f"{_CHECK_PARSER}.{name}": x for name, x in small.arrays.items()} if small else {})
     if bundled and bundle.encoder:
-        weights = {name: x for name, x in weights.items() if name.startswith(_OWN_WEIGHTS)}
+        weights = {name: x for name, x in weights.items() if name.startswith(_ACCURATE_WEIGHTS)}
     elif bundle.word_table is not None:
         save_tokenizer(bundle.word_table.tokenizer, folder / _VOCABULARY)
-    save_weights(folder / WEIGHTS, quantize_weights(weights) if bundled else weights)
-    files = [folder / WEIGHTS, *folder.glob(_VOCABULARY), *(x for own in FILES for x in folder.glob(f"{PARSER}/{own}"))]
+    weights = _renamed(weights, bundle.variant, _OUTPUT, _STORED_OUTPUT)
+    save_weights(folder / WEIGHTS, quantize_weights(weights) if bundled else dequantized(weights))
+    files = [
+        folder / WEIGHTS,
+        *folder.glob(_VOCABULARY),
+        *(x for name in FILES for x in folder.glob(f"{PARSER}/{name}")),
+    ]
     description = {
         "format_version": FORMAT_VERSION,
         "variant": bundle.variant,
-        "model": asdict(bundle.model.config),
+        "model": asdict(bundle.config),
         _CHECK_PARSER: asdict(small.config) if small else None,
         "calibration": asdict(bundle.calibration),
         "precision": bundle.precision,

@@ -12,17 +12,12 @@ from jaxtyping import Bool, Float
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.features.records import Records
 from jaxgraph_sts.inference.bundle import Bundle
-from jaxgraph_sts.inference.scoring import BUCKETS, task_scores
-from jaxgraph_sts.syntax.parser import COARSE_BUCKETS
 from jaxgraph_sts.tasks import NLI_CLASSES, Task
 from jaxgraph_sts.text.evidence import Evidence
-from jaxgraph_sts.text.sentences import LONGEST_SENTENCE
 from jaxgraph_sts.text.spelling import spelt_out
 from jaxgraph_sts.text.tokenizer import Words
 
 _WORDS_PER_CHUNK = 100_000
-# Only identical texts score 1, however long the others are.
-HIGHEST = 0.999
 _ENTAILMENT, _NEUTRAL = NLI_CLASSES.index("entailment"), NLI_CLASSES.index("neutral")
 PIECES_A_WORD = 2
 
@@ -43,11 +38,13 @@ class Engine(ABC):
     least_cosine = -1.0
     """Under the model's own threshold, texts that are further apart than this are no candidates."""
     sees_past_shared_text = False
+    always_jitted = False
+    """Whether even a small call needs compiled programs."""
 
     def __init__(self, bundle: Bundle) -> None:
         self.bundle = bundle
-        self.tasks = {task.name: task for task in bundle.model.config.tasks}
-        self.width = bundle.model.config.sentence_width
+        self.tasks = {task.name: task for task in bundle.config.tasks}
+        self.width = bundle.config.sentence_width
 
     @abstractmethod
     def words(self, text: str) -> Words:
@@ -69,13 +66,11 @@ class Engine(ABC):
         known: Mapping[Words, Encoding] | None = None,
         at_least: float = 0.0,
         top_k: int | None = None,
-        *,
-        bulk: bool = False,
     ) -> Float[np.ndarray, "pairs ..."]:
         """The score of each pair of texts that are already split into words.
 
         The `known` texts are not encoded again. A score that is under `at_least`, or under the `top_k` best, may be
-        given as any other that is. `bulk` says that the call is one of many, and that no one waits for it.
+        given as any other that is.
         """
 
     @abstractmethod
@@ -84,7 +79,7 @@ class Engine(ABC):
 
     @abstractmethod
     def warmup(self, longest: int, *, vectors: bool) -> None:
-        """Compiles what scoring needs for texts of up to `longest` words, and with `vectors` what encoding does."""
+        """Compiles what large calls need for texts of up to `longest` words, and with `vectors` what encoding does."""
 
     def training_records(self, pairs: Sequence[tuple[Words, Words]]) -> list[tuple[Records, Records]]:
         """The pairs as the whole network takes them."""
@@ -120,24 +115,6 @@ class Engine(ABC):
             vectors[chunk] /= np.linalg.norm(vectors[chunk], axis=1, keepdims=True).clip(1e-9)
         return vectors
 
-    def warmup_explanations(self, longest: int) -> None:
-        """Compiles what explaining needs beyond scoring, for texts of up to `longest` words."""
-        self.bundle.parser.warmup(min(longest, LONGEST_SENTENCE), COARSE_BUCKETS)
-        for length in dict.fromkeys(length for _, length in BUCKETS.up_to(longest)):
-            self.attention(("dog",) * length, ("cat",) * length)
-
-    def scores_of(self, task: Task, logits: Float[np.ndarray, "pairs values"]) -> Float[np.ndarray, "pairs ..."]:
-        """The calibrated scores that a task's logits give."""
-        if task.name == "duplicate":
-            logits = self.bundle.calibration.applied(logits)
-        odds = np.exp(logits - logits.max(1, keepdims=True))
-        found = task_scores(odds / odds.sum(1, keepdims=True), task)
-        return found if task.name == "nli" else self.below_one(found)
-
-    def below_one(self, scores: Float[np.ndarray, " pairs"]) -> Float[np.ndarray, " pairs"]:
-        """The scores, kept under the 1 that only identical texts get."""
-        return np.minimum(scores, HIGHEST)
-
 
 def chunk_slices(characters: Sequence[int]) -> list[slice]:
     """Runs of rows that are read together, so that memory does not grow with their number."""
@@ -155,8 +132,8 @@ def ranking_scores(scores: Float[np.ndarray, "pairs ..."]) -> Float[np.ndarray, 
 
 def best_first(scores: Float[np.ndarray, "pairs ..."], top_k: int | None) -> list[tuple[int, float]]:
     """The places and `ranking_scores` of the `top_k` best pairs, or of all."""
-    own = ranking_scores(scores)
-    return [(place, float(own[place])) for place in np.argsort(-own, kind="stable")[:top_k].tolist()]
+    ranking = ranking_scores(scores)
+    return [(place, float(ranking[place])) for place in np.argsort(-ranking, kind="stable")[:top_k].tolist()]
 
 
 def default_scores(task: Task, identical: Bool[np.ndarray, " pairs"]) -> Float[np.ndarray, "pairs ..."]:

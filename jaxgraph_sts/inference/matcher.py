@@ -26,12 +26,9 @@ from jaxgraph_sts.inference.conventions import (
 )
 from jaxgraph_sts.inference.engine import Engine, best_first, ranking_scores
 from jaxgraph_sts.inference.inputs import checked_pairs, checked_text, checked_texts
-from jaxgraph_sts.inference.one_stage import OneStageEngine
 from jaxgraph_sts.inference.pickling import BundledName, Portable, restored, saved_files
 from jaxgraph_sts.inference.two_stage import TwoStageEngine
-from jaxgraph_sts.runtime.forks import refuse_if_forked
 from jaxgraph_sts.runtime.hardware import Precision, resolve_precision
-from jaxgraph_sts.runtime.hosts import map_across_hosts
 from jaxgraph_sts.text.tokenizer import Words
 from jaxgraph_sts.text.words import MAX_TEXT_WORDS
 
@@ -78,7 +75,6 @@ class Matcher:
     @property
     def engine(self) -> Engine:
         """What scores and encodes for the package's own modules. It may change between releases."""
-        refuse_if_forked()
         if self._engine is None:  # A pool whose worker fails while it unpickles a task would wait for good.
             self._engine = _restored_engine(self._portable)
         return self._engine
@@ -129,7 +125,7 @@ class Matcher:
 
     @property
     def precision(self) -> str:
-        """The precision of the layers' products on this machine: "float32" or "bfloat16"."""
+        """The precision of the layers' products in a large job on this machine: "float32" or "bfloat16"."""
         return resolve_precision(self.bundle.precision)
 
     @property
@@ -173,7 +169,11 @@ class Matcher:
         score_batch = partial(self.engine.predict, self.engine.task(task))
         score = partial(in_batches, score_batch, unit="pairs", batch_size=batch_size, show_progress=show_progress_bar)
         rows = checked_pairs(pairs, truncate=truncate)
-        return map_across_hosts(score, rows) if across_hosts else score(rows)
+        if not across_hosts:
+            return score(rows)
+        from jaxgraph_sts.runtime.hosts import map_across_hosts
+
+        return map_across_hosts(score, rows)
 
     def encode(
         self,
@@ -267,13 +267,15 @@ class Matcher:
         attention = engine.attention(first, second) if first and second else np.zeros((0, 0))
         evidence = engine.evidence(first, second) if task == "nli" and first and second else ()
 
-        def scores(others: Sequence[Words]) -> Float[np.ndarray, " texts"]:
-            return ranking_scores(engine.word_scores(head, [(first, other) for other in others]))
+        def scores(pairs: Sequence[tuple[Words, Words]]) -> Float[np.ndarray, " pairs"]:
+            return ranking_scores(engine.word_scores(head, pairs))
 
         return explain(task, parses[0], parses[1], attention, scores, evidence)
 
     def warmup(self, *, max_words: int = 200, encode: bool = False) -> None:
-        """Compiles now what `predict` and `rank` need, so that no later call waits for the compiler.
+        """Compiles now what large calls need, so that they run at full speed from the first.
+
+        A bundled model answers small calls at once without it. The papers' models need it for those too.
 
         Args:
             max_words: The length of the longest text to prepare for.
@@ -297,7 +299,11 @@ def matcher_or_default(matcher: Matcher | None) -> Matcher:
 
 
 def _engine_for(bundle: Bundle) -> Engine:
-    return OneStageEngine(bundle) if bundle.word_table is None else TwoStageEngine(bundle)
+    if bundle.word_table is not None:
+        return TwoStageEngine(bundle)
+    from jaxgraph_sts.inference.one_stage import OneStageEngine  # It brings JAX.
+
+    return OneStageEngine(bundle)
 
 
 @lru_cache(2)

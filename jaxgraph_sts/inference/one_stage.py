@@ -5,13 +5,15 @@ from itertools import chain
 
 import numpy as np
 from jaxtyping import Float
+from scipy.special import softmax
 
 from jaxgraph_sts.features.records import Records
 from jaxgraph_sts.features.texts import featurize_texts
 from jaxgraph_sts.inference.bundle import Bundle
 from jaxgraph_sts.inference.engine import PIECES_A_WORD, Encoding, Engine, default_scores, unreadable_encoding
 from jaxgraph_sts.inference.scoring import Scorer
-from jaxgraph_sts.tasks import Task
+from jaxgraph_sts.syntax.parser import Parser
+from jaxgraph_sts.tasks import HIGHEST, Task, task_scores
 from jaxgraph_sts.text.lexemes import is_readable
 from jaxgraph_sts.text.reconciling import in_one_order
 from jaxgraph_sts.text.sentences import LONGEST_SENTENCE
@@ -22,17 +24,19 @@ from jaxgraph_sts.text.words import words_of
 
 class OneStageEngine(Engine):
     least_cosine = 0.6
+    always_jitted = True
 
     def __init__(self, bundle: Bundle) -> None:
         super().__init__(bundle)
         self.scorer = Scorer(bundle.model, bundle.precision)
+        self._parser = Parser(bundle.parser.params, bundle.parser.tokenizer, bundle.precision, always_jit=True)
 
     def words(self, text: str) -> Words:
         return words_of(text)
 
     def read(self, texts: Iterable[Words]) -> dict[Words, Records]:
         distinct, bundle = list(dict.fromkeys(texts)), self.bundle
-        return dict(zip(distinct, featurize_texts(distinct, bundle.parser, bundle.encoder, bundle.spacy), strict=True))
+        return dict(zip(distinct, featurize_texts(distinct, self._parser, bundle.encoder, bundle.spacy), strict=True))
 
     def encode(self, texts: Iterable[Words]) -> dict[Words, Encoding]:
         records = self.read(texts)
@@ -49,20 +53,19 @@ class OneStageEngine(Engine):
         known: Mapping[Words, Encoding] | None = None,
         at_least: float = 0.0,
         top_k: int | None = None,
-        *,
-        bulk: bool = False,
     ) -> Float[np.ndarray, "pairs ..."]:
         pairs, known = pairs if task.name == "nli" else in_one_order(pairs), known or {}
         identical = np.array([len(a) == len(b) > 0 and spelt_out(a) == spelt_out(b) for a, b in pairs], bool)
         scores, rows = default_scores(task, identical), np.flatnonzero(~identical).tolist()
         texts = dict.fromkeys(chain.from_iterable(pairs[row] for row in rows))
-        records = {text: own for text in texts if text in known and (own := known[text].records) is not None}
+        records = {text: kept for text in texts if text in known and (kept := known[text].records) is not None}
         if unread := [text for text in texts if text not in records]:
             records |= self.read(unread)
         readable = {text for text in records if is_readable(text, records[text]["pieces"])}
         rows = [row for row in rows if readable.issuperset(pairs[row])]
         logits = self.scorer.logits([(records[pairs[row][0]], records[pairs[row][1]]) for row in rows])
-        scores[rows] = self.scores_of(task, logits[task.name])
+        found = task_scores(softmax(self.bundle.calibration.applied(task, logits[task.name]), axis=1), task)
+        scores[rows] = found if task.name == "nli" else np.minimum(found, HIGHEST)
         return scores
 
     def attention(self, a: Words, b: Words) -> Float[np.ndarray, "a b"]:
@@ -70,7 +73,7 @@ class OneStageEngine(Engine):
         return self.scorer.alignment(records[a], records[b])
 
     def warmup(self, longest: int, *, vectors: bool) -> None:
-        self.bundle.parser.warmup(min(longest, LONGEST_SENTENCE))
+        self._parser.warmup(min(longest, LONGEST_SENTENCE))
         if self.bundle.encoder:
             self.bundle.encoder.warmup(PIECES_A_WORD * min(longest, LONGEST_SENTENCE))
         self.scorer.warmup(longest, vectors=vectors)

@@ -9,26 +9,15 @@ from jaxtyping import Array, Float, Int
 
 from jaxgraph_sts.features.records import Records, empty_records
 from jaxgraph_sts.graphs.batches import PairBatch, padded_batch, slots_needed
+from jaxgraph_sts.graphs.constituency import NO_PHRASES
 from jaxgraph_sts.graphs.schema import Layout
-from jaxgraph_sts.models.head import expected_score
 from jaxgraph_sts.models.variants import Model
-from jaxgraph_sts.nn.layers import l2_normalize
-from jaxgraph_sts.runtime.buckets import Batch, Buckets
+from jaxgraph_sts.nn.functional import l2_normalize
+from jaxgraph_sts.runtime.batching import LENGTHS, Batch, fixed_batches, fixed_shapes
 from jaxgraph_sts.runtime.compiled import Compiled
 from jaxgraph_sts.runtime.hardware import Precision
-from jaxgraph_sts.tasks import Task
-from jaxgraph_sts.text.words import MAX_TEXT_WORDS
 
-BUCKETS = Buckets((8, 12, 16, 20, 24, 32, 48, 64, 128, 256, 512, 1024, 1536, 2304, MAX_TEXT_WORDS), texts_a_row=2)
 RecordPairs = Sequence[tuple[Records, Records]]
-
-
-def task_scores(probabilities: Float[np.ndarray, "pairs values"], task: Task) -> Float[np.ndarray, "pairs ..."]:
-    """Similarity from 0 to 1, the probability of a duplicate, or those of the three NLI classes."""
-    if task.name == "nli":
-        return probabilities
-    lowest, highest = task.values[0], task.values[-1]
-    return np.clip((expected_score(probabilities, task) - lowest) / (highest - lowest), 0, 1)
 
 
 def pair_logits(model: Model, batch: PairBatch) -> dict[str, Float[Array, "pairs _"]]:
@@ -63,9 +52,9 @@ class Scorer:
 
     def vectors(self, texts: Sequence[Records]) -> Float[np.ndarray, "texts width"]:
         """Each text's unit vector. Two texts of one padded length share a row, though neither reads the other."""
-        buckets = np.searchsorted(BUCKETS.lengths, [len(text) for text in texts])
+        buckets = np.searchsorted(LENGTHS, [len(text) for text in texts])
         groups = [np.flatnonzero(buckets == bucket) for bucket in np.unique(buckets)]
-        twos = np.array([two for own in groups for two in np.resize(own, (-(-len(own) // 2), 2))])
+        twos = np.array([two for group in groups for two in np.resize(group, (-(-len(group) // 2), 2))])
         vectors = np.zeros((len(texts), self.config.sentence_width), np.float32)
         for members, found in self._run(text_vectors, [(texts[a], texts[b]) for a, b in twos]):
             vectors[twos[members]] = found[: len(members)]
@@ -82,20 +71,20 @@ class Scorer:
     def warmup(self, longest: int, *, vectors: bool) -> None:
         pairs = [(empty := empty_records(0, self.config.encoder_width), empty)]
         for function in (pair_logits, text_vectors) if vectors else (pair_logits,):
-            shapes = BUCKETS.up_to(longest)
+            shapes = fixed_shapes(longest, 2)
             list(self.compiled.map(function, (self._padded(pairs, shape) for shape in shapes)))
 
     def _run(
         self, function: Callable[..., Any], pairs: RecordPairs, batches: Sequence[Batch] | None = None
     ) -> Iterator[tuple[Int[np.ndarray, " _"], Any]]:
-        batches = BUCKETS.batches([max(len(a), len(b)) for a, b in pairs]) if batches is None else batches
+        batches = fixed_batches([max(len(a), len(b)) for a, b in pairs], 2) if batches is None else batches
         padded = (self._padded([pairs[member] for member in members.tolist()], shape) for members, shape in batches)
         return zip((batch.members for batch in batches), self.compiled.map(function, padded), strict=True)
 
     def _padded(self, pairs: RecordPairs, shape: tuple[int, ...]) -> PairBatch:
         """The pairs in a shape of rows, words and phrases. If it leaves the phrases open, they get a power of two."""
         rows, words, *phrases = shape
-        if not phrases and self.config.phrase_nodes.layers:
+        if not phrases and getattr(self.config, "phrase_nodes", NO_PHRASES).layers:
             needed = max(slots_needed(text, self.config.phrase_nodes)[1] for pair in pairs for text in pair)
             phrases = [1 << max(needed, words // 2).bit_length()]
         return padded_batch(pairs, Layout(words, sum(phrases)), rows)

@@ -1,39 +1,44 @@
-"""The bundled matchers' engine: a cosine for every pair, and a parse and the check only where they can matter."""
+"""The bundled matchers' engine: read, encode, skip the check where it cannot matter, check, and score."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import chain, pairwise
-from typing import cast
 
 import numpy as np
 from jaxtyping import Float, Int
 
-from jaxgraph_sts.features.encoder import Encoder
 from jaxgraph_sts.features.records import Records, empty_records
 from jaxgraph_sts.inference.bundle import Bundle
-from jaxgraph_sts.inference.checking import Checker, Logits, silent_logits
-from jaxgraph_sts.inference.engine import HIGHEST, Encoding, Engine, chunk_slices, default_scores, unreadable_encoding
-from jaxgraph_sts.inference.vectors import FirstStage
-from jaxgraph_sts.models.two_stage import TwoStage, corrected_logits
+from jaxgraph_sts.inference.engine import (
+    PIECES_A_WORD,
+    Encoding,
+    Engine,
+    chunk_slices,
+    default_scores,
+    unreadable_encoding,
+)
+from jaxgraph_sts.inference.stages import Stages, zero_logits
+from jaxgraph_sts.models.two_stage import Logits, cosine, score, upper_bound
+from jaxgraph_sts.nn.backend import namespace
 from jaxgraph_sts.parallel import pipelined
 from jaxgraph_sts.runtime.hardware import on_cpu
-from jaxgraph_sts.tasks import CONFLICT, DUPLICATE, NLI, Task
+from jaxgraph_sts.tasks import DUPLICATE, NLI, Task
 from jaxgraph_sts.text.detokenizer import detokenize
 from jaxgraph_sts.text.evidence import Evidence, discounted_verdict, evidence_for, overall_verdict
 from jaxgraph_sts.text.places import typed_attention
 from jaxgraph_sts.text.reconciling import reconciled, spelt_alike
 from jaxgraph_sts.text.tokenized import TokenizedPairs, TokenizedTexts, tokenize_pairs, tokenize_strings, tokenize_texts
 from jaxgraph_sts.text.tokenizer import Words
+from jaxgraph_sts.text.word_table import FIELDS, IDENTITY, MEANING_PIECES
 from jaxgraph_sts.text.words import canonical_words_of
 from jaxgraph_sts.text.workers import Workers
 
 WordPairs = Sequence[tuple[Words, Words]]
-# The similarity of two texts that share nearly everything, and whose remainders are unrelated.
-_SHARED_SIMILARITY = 0.35
 # While the devices run one chunk's batches, the host turns another's results into the next stage's.
 _CHUNKS_IN_FLIGHT = 2
-_CERTAIN, _SAME_SUBJECT = 1e4, 0.8
+# On a CPU, longer texts are too few for warming up to repay the time.
+_LONGEST_WARMED = 64
 
 
 class TwoStageEngine(Engine):
@@ -41,28 +46,14 @@ class TwoStageEngine(Engine):
 
     def __init__(self, bundle: Bundle) -> None:
         super().__init__(bundle)
-        assert isinstance(bundle.model, TwoStage) and bundle.word_table is not None
-        self.model, self.table = bundle.model, bundle.word_table
-        self.vectors = FirstStage(self.model, cast(Encoder | None, bundle.encoder), bundle.precision)
-        self.checker = Checker(self.model, bundle.check_parser or bundle.parser.network, bundle.precision)
-        self.workers = Workers(self.table, networks_on_cpu=on_cpu())
-        self._scales = self.model.scales.weights(np)
+        assert bundle.word_table is not None
+        self.table, self.stages, self.workers = bundle.word_table, Stages(bundle), Workers(bundle.word_table, on_cpu)
 
     def words(self, text: str) -> Words:
         return canonical_words_of(text)
 
-    def read(self, texts: Iterable[Words]) -> dict[Words, Records]:
-        distinct = list(dict.fromkeys(texts))
-        return dict(zip(distinct, self.checker.records(tokenize_texts(self.table, distinct)), strict=True))
-
-    def encode(self, texts: Iterable[Words]) -> dict[Words, Encoding]:
-        own = tokenize_texts(self.table, list(dict.fromkeys(texts)))
-        vectors = self.vectors(own, np.flatnonzero(own.readable)).astype(np.float16)
-        found = zip(own.words, vectors, own.readable.tolist(), strict=True)
-        return {text: Encoding(x) if readable else unreadable_encoding(text, self.width) for text, x, readable in found}
-
     def predict(self, task: Task, pairs: Sequence[tuple[str, str]]) -> Float[np.ndarray, "pairs ..."]:
-        if task.name == "nli" or not pairs:
+        if task == NLI or not pairs:
             return super().predict(task, pairs)
         parts = [pairs[chunk] for chunk in chunk_slices([len(a) + len(b) for a, b in pairs])]
         read = self.workers.map(partial(tokenize_strings, keep_words=self.bundle.encoder is not None), parts)
@@ -79,55 +70,11 @@ class TwoStageEngine(Engine):
         known: Mapping[Words, Encoding] | None = None,
         at_least: float = 0.0,
         top_k: int | None = None,
-        *,
-        bulk: bool = False,
     ) -> Float[np.ndarray, "pairs ..."]:
-        if task.name == "nli":
-            verdicts = [overall_verdict(own) for _, own in self._verdicts(pairs)]
-            return np.array(verdicts, np.float32).reshape(len(pairs), len(NLI.values))
-        return self._scores(task, tokenize_pairs(self.table, pairs), known, at_least, top_k, bulk)
-
-    def training_records(self, pairs: WordPairs) -> list[tuple[Records, Records]]:
-        pairs = [reconciled(a, b) for a, b in pairs]
-        records = self.read(chain.from_iterable(pairs))
-        for (text, own), given in zip([*records.items()], self.vectors.given([*records]), strict=True):
-            records[text] = wider = empty_records(len(own), len(given))
-            for name in wider.dtype.names or ():
-                wider[name] = given if name == "vectors" else own[name]
-        return [(records[a], records[b]) for a, b in pairs]
-
-    def stages(self, pairs: WordPairs) -> tuple[Float[np.ndarray, " pairs"], Logits]:
-        """What the scales are fitted on: each pair's cosine, and the check's own logits."""
-        read = tokenize_pairs(self.table, pairs)
-        return self._cosines(read.texts, read.places, None), self.checker.logits(read.texts, read.checked, bulk=True)
-
-    def evidence(self, premise: Words, hypothesis: Words) -> tuple[Evidence, ...]:
-        ((pairs, verdicts),) = self._verdicts([(premise, hypothesis)])
-        judged = zip(pairs, verdicts.tolist(), strict=True)
-        return tuple(Evidence(detokenize(claim), detokenize(text), *verdict) for (text, claim), verdict in judged)
-
-    def attention(self, a: Words, b: Words) -> Float[np.ndarray, "a b"]:
-        read = reconciled(a, b)
-        return typed_attention(self.checker.alignment(tokenize_texts(self.table, read)), read, (a, b))
-
-    def warmup(self, longest: int, *, vectors: bool) -> None:
-        self.table.warmup()
-        self.vectors.warmup(longest)
-        self.checker.warmup(longest)
-
-    def below_one(self, scores: Float[np.ndarray, " pairs"]) -> Float[np.ndarray, " pairs"]:
-        """The scores scaled to stay under 1. Cutting them would make ties among the surest pairs."""
-        return HIGHEST * scores
-
-    def highest_scores(self, cosines: Float[np.ndarray, " pairs"]) -> Float[np.ndarray, " pairs"]:
-        """The duplicate score that the check's best possible verdict would give."""
-        best = silent_logits(len(cosines))
-        best["duplicate"][:, 1], best["conflict"][:, 0] = _CERTAIN * np.sign(self._scales["duplicate_check"]), _CERTAIN
-        return self._corrected(DUPLICATE, cosines, best)
-
-    def _gate(self, task: Task) -> float:
-        """The cosine up to which the check changes no score."""
-        return self.model.config.check_from + task.graded * self.model.config.similarity_delay
+        if task == NLI:
+            overall = [overall_verdict(verdicts) for _, verdicts in self._verdicts(pairs)]
+            return np.array(overall, np.float32).reshape(len(pairs), len(NLI.values))
+        return self._scores(task, tokenize_pairs(self.table, pairs), known, at_least, top_k)
 
     def _scores(
         self,
@@ -136,87 +83,51 @@ class TwoStageEngine(Engine):
         known: Mapping[Words, Encoding] | None = None,
         at_least: float = 0.0,
         top_k: int | None = None,
-        bulk: bool = False,
     ) -> Float[np.ndarray, " pairs"]:
-        scores = default_scores(task, pairs.identical)
-        live = ~pairs.identical & pairs.texts.readable[pairs.places].all(1)
-        # Unknown words that share pieces have close vectors, and nothing else could tell them apart.
-        rows = np.flatnonzero(live & ~((pairs.gibberish | pairs.other_values) & (task.name == "duplicate")))
-        places = pairs.places[rows]
-        if (
-            len(rows) == 1
-            and not (known or bulk)
-            and self.checker.takes_one_pair
-            and (places == pairs.checked[rows]).all()
-        ):
-            given = self.vectors.given_of(pairs.texts, places[0])
-            cosines, logits = self.checker.both_stages(pairs.texts, places, given, self._gate(task))
-        else:
-            cosines = self._cosines(pairs.texts, places, known)
-            logits = self._logits(task, pairs, rows, cosines, at_least, top_k, bulk)
-        # In texts that are only loosely related, two values may be those of different things.
-        certain = pairs.other_values[rows] & (cosines > _SAME_SUBJECT)
-        logits["conflict"] = np.where(certain[:, None], np.float32([0, _CERTAIN]), logits["conflict"])
-        scores[rows] = self._corrected(task, cosines, logits)
-        if task.graded:
-            scores += _SHARED_SIMILARITY * pairs.shared * (1 - scores)
-        elif task == CONFLICT and pairs.shared.any():
-            # To an embedding the whole texts look alike, so any difference between the remainders must count.
-            duplicate = np.zeros_like(scores)
-            duplicate[rows] = self._corrected(DUPLICATE, cosines, logits)
-            scores = np.where(pairs.shared > 0, 1 - duplicate, scores)
-        return scores
+        """The scores, with the check run only on the pairs in which it can change an answer."""
+        params, calibration, features = self.stages.params, self.bundle.calibration, pairs.features
+        is_open, logits = ~(features.identical | features.unreadable), zero_logits(len(pairs.places))
+        cosines = np.zeros(len(is_open), np.float32)
+        cosines[is_open] = self._cosines(pairs.texts, pairs.places[is_open], known)
 
-    def _logits(
-        self,
-        task: Task,
-        pairs: TokenizedPairs,
-        rows: Int[np.ndarray, " rows"],
-        cosines: Float[np.ndarray, " rows"],
-        at_least: float,
-        top_k: int | None,
-        bulk: bool,
-    ) -> Logits:
-        """The check's logits for the pairs in which they can change an answer, and zeros for the rest."""
-        logits = silent_logits(len(rows))
+        def scores_after_checking(rows: np.ndarray) -> np.ndarray:
+            for name, found in self.stages.logits(pairs.texts, pairs.checked[rows]).items():
+                logits[name][rows] = found
+            return score(params, calibration, task, cosines, logits, features)
 
-        def check(chosen: Int[np.ndarray, " chosen"]) -> None:
-            for name, found in self.checker.logits(pairs.texts, pairs.checked[rows[chosen]], bulk=bulk).items():
-                logits[name][chosen] = found
-
-        waiting = np.flatnonzero(cosines > self._gate(task))
-        if task.name == "duplicate" and (at_least or top_k) and len(waiting):
-            highest = self.highest_scores(cosines)
+        waiting = np.flatnonzero(is_open & (params.config.gate(task, cosines) > 0))
+        if task == DUPLICATE and (at_least or top_k) and len(waiting):
+            highest = upper_bound(params, calibration, cosines, features)
             waiting = waiting[highest[waiting] >= at_least]
             if top_k and len(waiting) > top_k:
                 # The likeliest go first, since their scores may put the others out of reach.
                 ranked = waiting[np.argsort(-highest[waiting], kind="stable")]
-                first, waiting = np.split(ranked, [max(0, top_k - pairs.identical.sum())])
-                check(first)
-                settled = np.append(np.ones(pairs.identical.sum()), self._corrected(task, cosines, logits)[first])
+                first, waiting = np.split(ranked, [max(0, top_k - features.identical.sum())])
+                settled = np.delete(scores_after_checking(first), waiting)
                 waiting = waiting[highest[waiting] >= np.sort(settled)[-top_k]]
-        check(waiting)
-        return logits
+        return scores_after_checking(waiting)
 
     def _cosines(
-        self, texts: TokenizedTexts, places: Int[np.ndarray, "pairs 2"], known: Mapping[Words, Encoding] | None
+        self, texts: TokenizedTexts, places: Int[np.ndarray, "pairs 2"], known: Mapping[Words, Encoding] | None = None
     ) -> Float[np.ndarray, " pairs"]:
-        unknown, kept = np.zeros(len(texts.lengths), bool), {}
-        unknown[places] = True
-        if known:
-            kept = {place: known[text].vector for place, text in enumerate(texts.words) if text in known}
-            unknown[[*kept]] = False
-        vectors = self.vectors(texts, np.flatnonzero(unknown))
+        kept = {place: known[text].vector for place, text in enumerate(texts.words) if text in known} if known else {}
+        is_new = np.zeros(len(texts.lengths), bool)
+        is_new[places], is_new[[*kept]] = True, False
+        vectors = self.stages.vectors(texts, np.flatnonzero(is_new))
         if kept:
             vectors[[*kept]] = [*kept.values()]
-        sizes, (a, b) = np.sqrt(np.vecdot(vectors, vectors) + 1e-9), places.T
-        return np.vecdot(vectors[a], vectors[b]) / (sizes[a] * sizes[b])
+        return cosine(vectors[places[:, 0]], vectors[places[:, 1]])
 
-    def _corrected(
-        self, task: Task, cosines: Float[np.ndarray, " pairs"], checked: Logits
-    ) -> Float[np.ndarray, " pairs"]:
-        logits = corrected_logits(self.model.config, self._scales, cosines, checked, np)[task.name]
-        return self.scores_of(task, np.asarray(logits))
+    def encode(self, texts: Iterable[Words]) -> dict[Words, Encoding]:
+        read = tokenize_texts(self.table, list(dict.fromkeys(texts)))
+        vectors = self.stages.vectors(read, np.flatnonzero(read.readable)).astype(np.float16)
+        found = zip(read.words, vectors, read.readable.tolist(), strict=True)
+        return {text: Encoding(x) if readable else unreadable_encoding(text, self.width) for text, x, readable in found}
+
+    def evidence(self, premise: Words, hypothesis: Words) -> tuple[Evidence, ...]:
+        ((pairs, verdicts),) = self._verdicts([(premise, hypothesis)])
+        judged = zip(pairs, verdicts.tolist(), strict=True)
+        return tuple(Evidence(detokenize(claim), detokenize(text), *verdict) for (text, claim), verdict in judged)
 
     def _verdicts(self, pairs: WordPairs) -> list[tuple[WordPairs, Float[np.ndarray, "claims 3"]]]:
         """For each premise and hypothesis: the evidence with each claim, and their probabilities."""
@@ -227,15 +138,42 @@ class TwoStageEngine(Engine):
         texts = tokenize_texts(self.table, [*chain.from_iterable(read)])
         places = np.arange(2 * len(read)).reshape(-1, 2)
         rows = np.flatnonzero(~identical & texts.readable[places].all(1))
-        verdicts[rows] = self.scores_of(NLI, self.checker.logits(texts, places[rows])["nli"])
-        premises = [premise for (premise, _), own in zip(pairs, claims, strict=True) for _ in own]
+        verdicts[rows] = namespace(verdicts).softmax(self.stages.logits(texts, places[rows])["nli"])
+        premises = [premise for (premise, _), judged in zip(pairs, claims, strict=True) for _ in judged]
         for row in rows.tolist():
             if asked[row][0] != premises[row]:
                 verdicts[row] = discounted_verdict(verdicts[row], *read[row])
         edges = pairwise(np.cumsum([0, *map(len, claims)]))
-        return [(own, verdicts[start:end]) for own, (start, end) in zip(claims, edges, strict=True)]
+        return [(judged, verdicts[start:end]) for judged, (start, end) in zip(claims, edges, strict=True)]
 
     def _all_cosines(self, rows: Sequence[Words], columns: Sequence[Words]) -> Float[np.ndarray, "rows columns"]:
-        readings = self.encode([*rows, *columns])
-        a, b = (np.array([readings[text].vector for text in texts], np.float32) for texts in (rows, columns))
+        encodings = self.encode([*rows, *columns])
+        a, b = (np.array([encodings[text].vector for text in texts], np.float32) for texts in (rows, columns))
         return a @ b.T
+
+    def attention(self, a: Words, b: Words) -> Float[np.ndarray, "a b"]:
+        read = reconciled(a, b)
+        return typed_attention(self.stages.alignment(tokenize_texts(self.table, read)), read, (a, b))
+
+    def warmup(self, longest: int, *, vectors: bool) -> None:
+        self.table.warmup()
+        if self.bundle.encoder:
+            self.bundle.encoder.warmup_text_vectors(PIECES_A_WORD * longest)
+        self.stages.compile(min(longest, _LONGEST_WARMED) if on_cpu() else longest)
+
+    def read(self, texts: Iterable[Words]) -> dict[Words, Records]:
+        read = tokenize_texts(self.table, list(dict.fromkeys(texts)))
+        words = self.stages.parsed(read, np.arange(len(read.words)))
+        records = empty_records(len(words), self.bundle.config.encoder_width)
+        records["pieces"], records["identities"] = words[:, MEANING_PIECES], words[:, IDENTITY]
+        records["penn_tags"], records["heads"], records["relations"] = words[:, FIELDS:].T
+        records["vectors"] = self.stages.frozen_vectors(read.words).repeat(read.lengths, axis=0)
+        return dict(zip(read.words, np.split(records, read.starts[1:]), strict=False))
+
+    def training_records(self, pairs: WordPairs) -> list[tuple[Records, Records]]:
+        return super().training_records([reconciled(a, b) for a, b in pairs])
+
+    def cosines_and_logits(self, pairs: WordPairs) -> tuple[Float[np.ndarray, " pairs"], Logits]:
+        """What the output layer is fitted on: each pair's cosine, and the check's logits."""
+        read = tokenize_pairs(self.table, pairs)
+        return self._cosines(read.texts, read.places), self.stages.logits(read.texts, read.checked)

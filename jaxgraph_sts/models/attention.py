@@ -9,7 +9,8 @@ import jraph
 from flax import nnx
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jaxgraph_sts.nn.layers import MASKED_LOGIT, Dense, FeedForward, dropout, split_key
+from jaxgraph_sts.nn.functional import MASKED_LOGIT, dropout, split_key
+from jaxgraph_sts.nn.layers import Dense, FeedForward
 
 LEAKY_SLOPE = 0.2
 

@@ -2,16 +2,12 @@
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from flax import nnx
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from jaxgraph_sts.nn.layers import MASKED_LOGIT, Dense, dropout, split_key
-from jaxgraph_sts.tasks import Task
-
-# Adam moves every weight at about one pace, which alone would be too slow for a term with so few of them.
-COSINE_GAIN = 8.0
-COSINE_MIDDLE = 0.6
+from jaxgraph_sts.nn.functional import MASKED_LOGIT, dropout, split_key
+from jaxgraph_sts.nn.layers import Dense
+from jaxgraph_sts.tasks import COSINE_GAIN, COSINE_MIDDLE, Task
 
 
 def cosine(a: Float[Array, "*batch width"], b: Float[Array, "*batch width"]) -> Float[Array, "*batch"]:
@@ -76,25 +72,8 @@ class MatchingHead(nnx.Module):
         return jnp.pad(logits, ((0, 0), (1, 0))) if logits.shape[1] == 1 else logits
 
 
-class PooledHead(nnx.Module):
-    """`align`'s head. It sees the order of the texts only for NLI, and starts from how close their words are."""
-
-    def __init__(self, width: int, hidden: int, task: Task, *, rngs: nnx.Rngs) -> None:
-        self.directed = task.name == "nli"
-        self.hidden = Dense(2 * width, hidden, rngs=rngs)
-        self.output = Dense(hidden, len(task.values), kernel_init=nnx.initializers.normal(0.02), rngs=rngs)
-        self.w_closeness = nnx.Param(jnp.linspace(-1, 1, len(task.values)) * (not self.directed))
-
-    def __call__(
-        self, a: Float[Array, "pairs width"], b: Float[Array, "pairs width"], closeness: Float[Array, " pairs"]
-    ) -> Float[Array, "pairs outputs"]:
-        both = (a, b) if self.directed else ((a + b) / 2, jnp.abs(a - b))
-        logits = self.output(jax.nn.relu(self.hidden(jnp.concatenate(both, axis=1))))
-        return logits + COSINE_GAIN * jnp.outer(closeness - COSINE_MIDDLE, self.w_closeness[...])
-
-
 class Comparison(nnx.Module):
-    """Equations 6 and 7 as a message: it tells a phrase how it differs from its twin, which a sum cannot."""
+    """Equations 6 and 7 as a message: it tells a phrase how it differs from its counterpart, which a sum cannot."""
 
     def __init__(self, width: int, *, rngs: nnx.Rngs) -> None:
         self.mix = Dense(2 * width, width, rngs=rngs)
@@ -126,8 +105,3 @@ class WordComparison(nnx.Module):
         partners = (jax.nn.softmax(jnp.where(across, scores, MASKED_LOGIT)) * across) @ words
         features = jnp.concatenate([words, words - partners, words * partners], axis=2)
         return words + self.contract(jax.nn.relu(self.expand(features)))
-
-
-def expected_score(probabilities: Float[np.ndarray, "pairs values"], task: Task) -> Float[np.ndarray, " pairs"]:
-    """Equation 10."""
-    return probabilities @ np.array(task.values, np.float32)

@@ -16,24 +16,15 @@ from jaxgraph_sts.features.records import Records, parse_of
 from jaxgraph_sts.features.tags import EDGE_TAGS, tag_vectors
 from jaxgraph_sts.graphs.batches import PairBatch
 from jaxgraph_sts.graphs.constituency import PhraseNodes, constituency_graphs
-from jaxgraph_sts.graphs.schema import (
-    CP,
-    NPVP,
-    PADDING,
-    WS,
-    Edges,
-    EdgeType,
-    Layout,
-    MetaPaths,
-    dense_edges,
-    keep_paths,
-)
+from jaxgraph_sts.graphs.edges import PADDING, Edges
+from jaxgraph_sts.graphs.schema import CP, NPVP, WS, EdgeType, Layout, MetaPaths, dense_edges, keep_paths
 from jaxgraph_sts.io.weights import Weights
 from jaxgraph_sts.models.attention import PropagationStep
 from jaxgraph_sts.models.head import Comparison, PairHead, WordComparison
 from jaxgraph_sts.models.outputs import Outputs
 from jaxgraph_sts.models.variant import Option, Variant
-from jaxgraph_sts.nn.layers import Projection, dropout, embed_ids, split_key
+from jaxgraph_sts.nn.functional import dropout, embed_ids, split_key
+from jaxgraph_sts.nn.layers import Projection
 from jaxgraph_sts.tasks import NLI, Task
 
 STEPS = {

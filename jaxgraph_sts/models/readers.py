@@ -10,9 +10,11 @@ from flax import nnx
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from jaxgraph_sts.graphs.dependency import WordEdges
-from jaxgraph_sts.graphs.schema import PADDING, with_vectors
+from jaxgraph_sts.graphs.edges import PADDING
+from jaxgraph_sts.graphs.schema import with_vectors
 from jaxgraph_sts.models.convolution import GraphConvolution, RelationalConvolution
-from jaxgraph_sts.nn.layers import Dense, embed_ids, pair_dropout, split_key, weighted_mean
+from jaxgraph_sts.nn.functional import embed_ids, pair_dropout, split_key, weighted_mean
+from jaxgraph_sts.nn.layers import Dense
 from jaxgraph_sts.syntax.labels import UNIVERSAL_TAGS
 
 WordStates = Float[Array, "texts words inputs"]

@@ -13,13 +13,14 @@ from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.graphs.batches import PairBatch, by_pair, by_text
 from jaxgraph_sts.graphs.constituency import NO_PHRASES, PhraseNodes
 from jaxgraph_sts.graphs.dependency import dependency_graphs, stop_word_identities, word_edges
-from jaxgraph_sts.graphs.schema import PADDING
+from jaxgraph_sts.graphs.edges import PADDING
 from jaxgraph_sts.models.convolution import GraphConvolution, RelationalConvolution
 from jaxgraph_sts.models.head import CosineHead, MatchingHead, PairHead
 from jaxgraph_sts.models.outputs import Outputs
 from jaxgraph_sts.models.readers import GraphReader, LstmReader, MeanReader
 from jaxgraph_sts.models.variant import Option, Range, Variant
-from jaxgraph_sts.nn.layers import Projection, l2_normalize, pair_dropout, split_key
+from jaxgraph_sts.nn.functional import l2_normalize, pair_dropout, split_key
+from jaxgraph_sts.nn.layers import Projection
 from jaxgraph_sts.tasks import Task
 
 HEADS = ("auto", "cosine", "pair", "matching")

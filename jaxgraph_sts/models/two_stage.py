@@ -1,35 +1,95 @@
-"""The bundled matchers' network: relatedness for every pair, corrected by a graph check where that can matter."""
+"""The bundled matchers' network, as pure functions of its parameters and a batch, in NumPy or JAX.
+
+    encode              each text's vector, whose cosine says how related two texts are
+    parse_dependencies  each sentence's tree (in `syntax.network`)
+    check               logits from comparing two trees
+    score               a pair's score from all of that
+    upper_bound         the most that the check can make of a cosine
+
+`modules.TwoStage` holds the parameters while they train.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
-import numpy as np
-from flax import nnx
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Float, Int
 
-from jaxgraph_sts.graphs.batches import PairBatch, by_pair, by_text
-from jaxgraph_sts.graphs.constituency import NO_PHRASES, PhraseNodes
-from jaxgraph_sts.models.align import FixedTable, sum_of_pieces
-from jaxgraph_sts.models.check import Check, CheckConfig
-from jaxgraph_sts.models.head import COSINE_GAIN, COSINE_MIDDLE
-from jaxgraph_sts.models.outputs import Outputs
-from jaxgraph_sts.models.relatedness import Adapter, TextEncoder
-from jaxgraph_sts.nn.layers import l2_normalize
-from jaxgraph_sts.tasks import CONFLICT, DUPLICATE, NLI, ZERO_TO_FIVE, Task
+from jaxgraph_sts.graphs.word_graph import Graphs, WordNodes
+from jaxgraph_sts.models.comparison import (
+    Matrix,
+    Similarities,
+    WordInputs,
+    agreement_features,
+    best_match,
+    compared_states,
+    contextual_states,
+    cross_attention,
+    equal,
+    other_text,
+    overall_features,
+    pooled_logits,
+    products,
+    word_norms,
+)
+from jaxgraph_sts.nn.backend import Array, Key, namespace
+from jaxgraph_sts.nn.functional import (
+    dense,
+    depthwise_convolution,
+    embed_ids,
+    feed_forward,
+    l2_normalize,
+    rms_norm,
+    split_key,
+    sum_of_pieces,
+)
+from jaxgraph_sts.tasks import (
+    CONFLICT,
+    COSINE_GAIN,
+    COSINE_MIDDLE,
+    DUPLICATE,
+    HIGHEST,
+    NLI,
+    ZERO_TO_FIVE,
+    Calibration,
+    Task,
+    task_scores,
+)
+from jaxgraph_sts.text.lexemes import Lexemes
+from jaxgraph_sts.text.tokenized import PairFeatures
+from jaxgraph_sts.text.word_table import KINDS
 
 NAME = "two_stage"
 TASKS = (ZERO_TO_FIVE, DUPLICATE, NLI, CONFLICT)
-Values = Array | np.ndarray
-_TINY = 1e-30
+SUBSTITUTE_FEATURES = ("in the other text", "substitute of its kind", "closest substitute", "partner of its kind")
+Logits = Mapping[str, Float[Array, "pairs _"]]
+_LONGEST_TRAINED = 56
+# The similarity of two texts that share nearly everything, and whose remainders are unrelated.
+_SHARED_SIMILARITY = 0.35
+# Under this cosine, two different values may be those of different things, and the network is left to judge.
+_SAME_SUBJECT = 0.85
+# Texts with different values score at most this share of the threshold. Under it, they rank as the network has them.
+_OTHER_VALUES = 0.2
+_CERTAIN, _TINY = 1e4, 1e-30
+
+
+@dataclass(frozen=True)
+class CheckConfig:
+    """The sizes of the check."""
+
+    width: int = 96
+    hidden: int = 128
+    polarity_width: int = 64
+    learned_width: int = 24
+    layers_before: int = 1
+    layers_after: int = 2
+    head_width: int = 128
+    dropout: float = 0.05
 
 
 @dataclass(frozen=True)
 class TwoStageConfig:
-    """The sizes of a `TwoStage` network, and the cosines at which its check applies."""
+    """The sizes of the network, and the cosines at which its check applies."""
 
     pieces: int
     encoder_width: int = 0
@@ -56,45 +116,98 @@ class TwoStageConfig:
     def tasks(self) -> tuple[Task, ...]:
         return TASKS
 
-    @property
-    def phrase_nodes(self) -> PhraseNodes:
-        return NO_PHRASES
+    def gate(self, task: Task, cosines: Float[Array, " pairs"]) -> Float[Array, " pairs"]:
+        """The check's weight in a task's score, which rises from 0 to 1 with the cosine."""
+        start = self.check_from + task.graded * self.similarity_delay
+        return ((cosines - start) / (self.check_fully_from - self.check_from)).clip(0, 1)
 
 
-class Scales(nnx.Module):
-    """The few weights that turn a cosine and the check's logits into each task's logits."""
+class TextBatch(NamedTuple):
+    """Rows of words. A row may pack several texts, numbered from 1 in `text_ids`. Padding is 0."""
 
-    def __init__(self) -> None:
-        grades = len(ZERO_TO_FIVE.values)
-        self.duplicate = nnx.Param(jnp.array([1.5, -0.2]))
-        self.duplicate_check = nnx.Param(jnp.array(0.05))
-        self.veto = nnx.Param(jnp.array(0.05))
-        self.duplicate_output = nnx.Param(jnp.array([1 / COSINE_GAIN, 0]))
-        self.conflict = nnx.Param(jnp.array([1 / COSINE_GAIN, 0]))
-        self.similarity = nnx.Param(jnp.stack([jnp.linspace(-1, 1, grades), jnp.zeros(grades)]))
-        self.similarity_check = nnx.Param(jnp.array(0.05))
-
-    def assign(self, weights: Mapping[str, Any]) -> None:
-        """Sets the weights from values as `weights` gives them."""
-        for name, value in weights.items():
-            setattr(self, name, nnx.Param(jnp.asarray(value, jnp.float32) / COSINE_GAIN))
-
-    def weights(self, xp: ModuleType = jnp) -> dict[str, Values]:
-        """The weights by name, times `COSINE_GAIN`.
-
-        Adam moves every weight at about one pace, which without the gain would be too slow for these.
-        """
-        return {name: COSINE_GAIN * xp.asarray(x[...]) for name, x in vars(self).items() if isinstance(x, nnx.Param)}
+    pieces: Int[Array, "rows words pieces"]
+    text_ids: Int[Array, "rows words"]
+    frozen: Float[Array, "rows texts encoder_width"]
+    """Each text's vector from the frozen transformer, which has no width if there is none."""
 
 
-def corrected_logits(
-    config: TwoStageConfig,
-    scales: Mapping[str, Values],
-    cosines: Float[Values, " pairs"],
-    checked: Mapping[str, Float[Values, "pairs _"]],
-    xp: ModuleType = jnp,
-) -> dict[str, Float[Values, "pairs _"]]:
-    """Each task's logits, with NumPy or JAX as `xp`. With r the cosine, and g rising from 0 to 1 with it:
+def encode(params: Any, batch: TextBatch) -> Float[Array, "rows texts width"]:
+    """Each text's unit vector, rounded to 16 bits, so that a score is the same whether an index kept it or not."""
+    meanings = sum_of_pieces(params.meanings, batch.pieces)
+    vectors = text_encoder(params.encoder, meanings, batch.text_ids, batch.frozen.shape[1])
+    if params.adapter is not None:
+        share = params.config.encoder_share
+        vectors = l2_normalize((1 - share) * vectors + share * adapter(params.adapter, batch.frozen))
+    return namespace(vectors).round_to_half(vectors)
+
+
+def text_encoder(
+    params: Any, meanings: Float[Array, "rows words width"], text_ids: Int[Array, "rows words"], texts: int
+) -> Float[Array, "rows texts width"]:
+    """A weighted sum of word vectors. The context sets the weights, and adds what no single word says."""
+    xp, scale = namespace(meanings), meanings.shape[2] ** 0.5
+    members = (text_ids[:, None, :] == xp.arange(1, texts + 1)[None, :, None]).astype(meanings.dtype)
+    # Common words have short vectors, and would go unheard in the context at their own length.
+    h = dense(params.word, meanings * (scale / word_norms(meanings))[..., None])
+    for layer in params.layers:
+        h = context_layer(layer, h, text_ids, members)
+    h = rms_norm(params.norm, h)
+    weights = xp.sigmoid(dense(params.weights, h))
+    words = l2_normalize((members * weights[:, None, :, 0]) @ meanings)
+    context = dense(params.context, _means(members * weights[:, None, :, 1], h))
+    return _residual_mlp(params.output, l2_normalize(words + context / scale))
+
+
+def context_layer(
+    params: Any,
+    h: Float[Array, "rows words width"],
+    text_ids: Int[Array, "rows words"],
+    members: Float[Array, "rows texts words"],
+) -> Float[Array, "rows words width"]:
+    """h_i += W_2 ReLU(W_1 (x_i + sum_k c_k x_{i+k}) + W_g mean(x)), where x is h after RMSNorm."""
+    x = rms_norm(params.norm, h)
+    hidden = dense(params.expand, depthwise_convolution(params.neighbours, x, text_ids))
+    whole = dense(params.whole, _means(members, x))
+    hidden += whole if members.shape[1] == 1 else members.swapaxes(1, 2) @ whole
+    return h + dense(params.contract, namespace(h).relu(hidden))
+
+
+def adapter(params: Any, frozen: Float[Array, "*texts inputs"]) -> Float[Array, "*texts width"]:
+    """A frozen transformer's sentence vectors, carried into the text encoder's space."""
+    return _residual_mlp(params.output, l2_normalize(dense(params.project, frozen)))
+
+
+def check(params: Any, lexemes: Lexemes, graphs: Graphs, key: Key = None) -> tuple[Logits, Matrix]:
+    """The check's logits for each task, and each text's attention to the other's words. Texts 2k and 2k + 1 are a pair.
+
+    Messages pass inside each tree, attention crosses the pair, and more messages tell what differs.
+    """
+    layers, config, nodes = params.check, params.config.check, graphs.nodes
+    input_key, head_key, *layer_keys = split_key(key, 2 + config.layers_after)
+    meanings = sum_of_pieces(params.meanings, lexemes.pieces)
+    xp, is_word = namespace(meanings), nodes.is_word.astype(meanings.dtype)
+    identities, kinds = xp.divmod(lexemes.identities, KINDS)
+    with xp.named_scope("read"):
+        polarities = l2_normalize(sum_of_pieces(layers.polarities, lexemes.pieces))
+        words = WordInputs(lexemes.pieces, l2_normalize(meanings), word_norms(meanings), polarities)
+        x = contextual_states(layers, words, graphs, config.dropout, input_key, embed_ids(layers.kinds, kinds))
+        importance = xp.sigmoid(dense(layers.importance, x))[..., 0] * is_word * words.norms
+    with xp.named_scope("align"):
+        # An unknown word is like itself and nothing else.
+        identity = equal(identities)
+        meaning, polarity = (xp.where(identity > 0, 1, products(x)) for x in (words.meanings, polarities))
+        similarities = Similarities(meaning, polarity, identity)
+        links = cross_attention(layers.across, x, similarities, nodes)
+        features = agreement_features(links, similarities, nodes), _substitutes(links, similarities, kinds, nodes)
+    with xp.named_scope("compare"):
+        h = compared_states(layers, x, links, xp.concatenate(features, axis=2), graphs, config.dropout, layer_keys)
+    sums = l2_normalize((is_word[:, None, :] @ meanings)[:, 0])
+    overall = overall_features(sums, similarities, importance, nodes, _LONGEST_TRAINED)
+    return pooled_logits(layers.heads, TASKS, h, importance, overall, nodes, config.dropout, head_key), links
+
+
+def task_logits(params: Any, task: Task, cosines: Float[Array, " pairs"], checked: Logits) -> Float[Array, "pairs _"]:
+    """A task's logits from the cosine r and the check's logits. With g the gate:
 
     P(conflict)  = g sigmoid(a c + b), where c is the check's log-odds of a conflict
     p            = sigmoid(a r + b + g w d) (1 - P(conflict))^v, where d is its bounded log-odds of a duplicate
@@ -102,98 +215,98 @@ def corrected_logits(
     similarity   = a_k r + b_k + g w s_k for each grade k, where s is its logits
     """
 
-    def odds(name: str) -> Values:
+    def weights(name: str) -> Array:
+        # Adam moves every weight at about one pace, which without the gain would be too slow for these.
+        return COSINE_GAIN * getattr(params.output, name)[...]
+
+    def odds(name: str) -> Array:
         return checked[name][:, 1] - checked[name][:, 0]
 
-    def sigmoids(x: Values) -> tuple[Values, Values]:
-        """sigmoid(-x) and sigmoid(x), each by itself, since 1 - sigmoid(x) rounds to zero early."""
-        return xp.exp(-xp.logaddexp(0, x)), xp.exp(-xp.logaddexp(0, -x))
-
-    def logits(no: Values, yes: Values) -> Values:
-        return xp.log(xp.stack([no, yes], axis=1) + _TINY)
-
-    def gate_of(x: Values) -> Values:
-        return xp.clip((x - config.check_from) / (config.check_fully_from - config.check_from), 0, 1)
-
-    gate, graded_gate = gate_of(cosines), gate_of(cosines - config.similarity_delay)
-    centred = cosines - COSINE_MIDDLE
-    clear, conflict = sigmoids(scales["conflict"][0] * odds("conflict") + scales["conflict"][1])
-    clear, conflict = 1 - gate + gate * clear, gate * conflict
-    related = scales["duplicate"][0] * centred + scales["duplicate"][1]
-    related += gate * scales["duplicate_check"] * xp.clip(odds("duplicate"), -config.odds_bound, config.odds_bound)
-    log_same = xp.abs(scales["veto"]) * xp.log(clear + _TINY) - xp.logaddexp(0, -related)
-    slope, shift = scales["duplicate_output"][0], scales["duplicate_output"][1]
+    xp, config = namespace(cosines), params.config
+    gate, centred = config.gate(task, cosines), cosines - COSINE_MIDDLE
+    if task == NLI:
+        return checked["nli"]
+    if task.graded:
+        grades = centred[:, None] * weights("similarity")[:1] + weights("similarity")[1:]
+        return grades + gate[:, None] * weights("similarity_check") * checked["similarity"]
+    # Each side is worked out by itself, since 1 - sigmoid(x) rounds to zero early.
+    conflict = weights("conflict")[0] * odds("conflict") + weights("conflict")[1]
+    log_clear = xp.log(1 - gate + gate * xp.exp(-xp.logaddexp(0, conflict)) + _TINY)
+    if task == CONFLICT:
+        return xp.stack([log_clear, xp.log(gate * xp.exp(-xp.logaddexp(0, -conflict)) + _TINY)], axis=1)
+    related = weights("duplicate")[0] * centred + weights("duplicate")[1]
+    related += gate * weights("duplicate_check") * odds("duplicate").clip(-config.odds_bound, config.odds_bound)
+    log_same = xp.abs(weights("veto")) * log_clear - xp.logaddexp(0, -related)
+    slope, shift = weights("duplicate_output")[0], weights("duplicate_output")[1]
     duplicate = slope * (log_same - xp.log(_TINY - xp.expm1(xp.minimum(log_same, 0)))) + shift
-    grades = centred[:, None] * scales["similarity"][:1] + scales["similarity"][1:]
-    return {
-        "similarity": grades + graded_gate[:, None] * scales["similarity_check"] * checked["similarity"],
-        "duplicate": xp.stack([-duplicate / 2, duplicate / 2], axis=1),
-        "nli": checked["nli"],
-        "conflict": logits(clear, conflict),
-    }
+    return xp.stack([-duplicate / 2, duplicate / 2], axis=1)
 
 
-class TwoStage(nnx.Module):
-    """A text encoder whose cosine scores a pair, and the check that corrects that score."""
-
-    def __init__(self, config: TwoStageConfig, *, rngs: nnx.Rngs) -> None:
-        width = config.sentence_width
-        self.meanings = FixedTable(config.pieces, width)
-        self.encoder = TextEncoder(width, config.context_width, config.context_layers, rngs=rngs)
-        self.adapter = Adapter(config.encoder_width, width, rngs=rngs) if config.encoder_width else None
-        self.check = Check(config.check, TASKS, config.pieces, width, rngs=rngs)
-        self.scales = Scales()
-        self.config = config
-
-    def __call__(self, batch: PairBatch, key: PRNGKeyArray | None = None) -> Outputs:
-        """The outputs after both stages for every pair. With a transformer, each word carries its text's vector."""
-        sentences = self.encode(batch)
-        # Vectors are kept in 16 bits, and a pair's score must be the same whether they were kept or not.
-        kept = l2_normalize(sentences + jax.lax.stop_gradient(jax.lax.reduce_precision(sentences, 5, 10) - sentences))
-        checked, _, _, _, alignment = CheckAlone(self)(batch, key)
-        logits = corrected_logits(self.config, self.scales.weights(), (kept[:, 0] * kept[:, 1]).sum(1), checked)
-        return Outputs(jax.tree.map(jnp.asarray, logits), sentences, alignment=alignment)
-
-    def encode(self, batch: PairBatch) -> Float[Array, "pairs 2 width"]:
-        pieces, lengths = by_text(batch.lexemes.pieces), by_text(batch.parses.length)
-        is_word = (jnp.arange(pieces.shape[1])[None, :] < lengths[:, None]).astype(jnp.int32)
-        return by_pair(self.vectors(pieces, is_word, by_text(batch.vectors)[:, :1])[:, 0])
-
-    def vectors(
-        self,
-        pieces: Int[Values, "rows words pieces"],
-        text_ids: Int[Values, "rows words"],
-        given: Float[Values, "rows texts encoder_width"],
-    ) -> Float[Array, "rows texts width"]:
-        """Each text's unit vector.
-
-        A row packs texts that are numbered from 1. `given` is the frozen transformer's vector of each.
-        """
-        meanings = sum_of_pieces(self.meanings.embedding[...], jnp.asarray(pieces))
-        own = self.encoder(meanings, jnp.asarray(text_ids), given.shape[1])
-        if self.adapter is None:
-            return own
-        share = self.config.encoder_share
-        return l2_normalize((1 - share) * own + share * self.adapter(jnp.asarray(given, jnp.float32)))
-
-    def without_check(self) -> "TwoStage":
-        """A copy that serves only `vectors`, since each weight that a program is handed slows its calls."""
-        alone = nnx.merge(*nnx.split(self))
-        del alone.check, alone.scales
-        return alone
+def score(
+    params: Any,
+    calibration: Calibration,
+    task: Task,
+    cosines: Float[Array, " pairs"],
+    checked: Logits,
+    pair: PairFeatures,
+) -> Float[Array, " pairs"]:
+    """Each pair's similarity, or its probability of a duplicate or a conflict. Only identical texts score 1."""
+    xp, logits = namespace(cosines), calibration.applied(task, task_logits(params, task, cosines, checked))
+    # Scaled to stay under 1. Cutting them there would make ties among the surest pairs.
+    scores = HIGHEST * task_scores(xp.softmax(logits), task)
+    contradicts = pair.other_values & (cosines > _SAME_SUBJECT)
+    if task == DUPLICATE:
+        # Unknown words that share pieces have close vectors, and nothing else could tell them apart.
+        scores = xp.where(pair.gibberish, 0, scores)
+        scores = xp.where(
+            contradicts | pair.other_ids, xp.minimum(scores, _OTHER_VALUES * calibration.threshold), scores
+        )
+    elif task == CONFLICT:
+        scores = xp.where(contradicts, HIGHEST, scores)
+    scores = xp.where(pair.identical, task != CONFLICT, xp.where(pair.unreadable, 0, scores))
+    if task.graded:
+        return scores + _SHARED_SIMILARITY * pair.shared * (1 - scores)
+    if task == CONFLICT:
+        # To an embedding the whole texts look alike, so any difference between the remainders must count.
+        return xp.where(pair.shared > 0, 1 - score(params, calibration, DUPLICATE, cosines, checked, pair), scores)
+    return scores
 
 
-class CheckAlone(nnx.Module):
-    """A two-stage network's check, with its own logits. They depend on no text's vector."""
+def upper_bound(
+    params: Any, calibration: Calibration, cosines: Float[Array, " pairs"], pair: PairFeatures
+) -> Float[Array, " pairs"]:
+    """The duplicate score that the check's most favourable logits would give."""
+    xp = namespace(cosines)
+    certain = xp.zeros_like(cosines)[:, None] + xp.array([[0, _CERTAIN]], cosines.dtype)
+    best = {"duplicate": certain * xp.sign(params.output.duplicate_check[...]), "conflict": -certain}
+    return score(params, calibration, DUPLICATE, cosines, best, pair)
 
-    def __init__(self, model: TwoStage) -> None:
-        self.meanings, self.check = model.meanings, model.check
-        self.config = replace(model.config, encoder_width=0, encoder_share=0.0)
 
-    def __call__(self, batch: PairBatch, key: PRNGKeyArray | None = None) -> Outputs:
-        meanings = sum_of_pieces(self.meanings.embedding[...], by_text(batch.lexemes.pieces))
-        logits, alignment = self.check(batch, meanings, key)
-        return Outputs(logits, self.encode(batch), alignment=alignment)
+def cosine(a: Float[Array, "pairs width"], b: Float[Array, "pairs width"]) -> Float[Array, " pairs"]:
+    return namespace(a).row_dot(l2_normalize(a), l2_normalize(b))
 
-    def encode(self, batch: PairBatch) -> Float[Array, "pairs 2 0"]:
-        return jnp.zeros((len(batch.vectors), 2, 0))
+
+def _substitutes(
+    links: Matrix, similarities: Similarities, kinds: Int[Array, "texts words"], nodes: WordNodes
+) -> Float[Array, "texts words features"]:
+    """For each word: whether the other text has it, and if not, what it has in its stead, wherever that stands.
+
+    A substitute is a word that only the other text has, and that is of the same kind or alike in meaning.
+    """
+    xp, found = namespace(links), best_match(similarities.identity, nodes)
+    unmatched = (1 - found)[:, :, None] * other_text(1 - found)[:, None, :]
+    same_kind = equal(kinds) * (kinds > 0)[..., None]
+    features = [best_match(unmatched * quality, nodes) for quality in (same_kind, similarities.meaning)]
+    return xp.stack([found, *features, xp.row_dot(links, same_kind)], axis=2)
+
+
+def _residual_mlp(params: Any, x: Float[Array, "*texts width"]) -> Float[Array, "*texts width"]:
+    """A residual MLP whose output has unit length. On unit vectors, it starts as the identity."""
+    scale = x.shape[-1] ** 0.5
+    return l2_normalize(x + feed_forward(params, scale * x, namespace(x).gelu) / scale)
+
+
+def _means(
+    weights: Float[Array, "rows texts words"], x: Float[Array, "rows words width"]
+) -> Float[Array, "rows texts width"]:
+    return (weights @ x) / (weights.sum(2, keepdims=True) + 1e-6)

@@ -5,12 +5,15 @@ from importlib.metadata import entry_points
 
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.models import align, hgat, siamese
-from jaxgraph_sts.models.two_stage import NAME, CheckAlone, TwoStage
+from jaxgraph_sts.models.modules import CheckAlone, TwoStage
+from jaxgraph_sts.models.two_stage import NAME, TwoStageConfig
 from jaxgraph_sts.models.variant import Variant
 
 Model = hgat.Hgat | align.Align | siamese.Siamese | TwoStage | CheckAlone
 ModelConfig = hgat.HgatConfig | align.AlignConfig | siamese.SiameseConfig
 VARIANTS = hgat.VARIANTS | align.VARIANTS | siamese.VARIANTS
+TWO_STAGE = Variant(TwoStage, TwoStageConfig)
+"""The bundled matchers' network, which `--variant` cannot name, since it has a recipe of its own."""
 ENTRY_POINTS = "jaxgraph_sts.variants"
 _siamese = siamese.siamese_variant  # Its name in the recipe that release 0.1.0 documents.
 

@@ -7,7 +7,8 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float, Int
 
-from jaxgraph_sts.nn.layers import Dense, embed_ids
+from jaxgraph_sts.nn.functional import embed_ids
+from jaxgraph_sts.nn.layers import Dense
 
 _SMALLEST_TILE, _FULL_TILES = 16, 24
 

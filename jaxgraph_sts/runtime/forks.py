@@ -1,31 +1,34 @@
-"""The refusal to run in a forked child, in which JAX would wait for good on threads that were not copied."""
+"""What a forked child may do. NumPy works there, but JAX would wait for good on threads that were not copied."""
 
+import ctypes
 import os
+import sys
 
-from jax._src.xla_bridge import backends_are_initialized
+_parent_started_jax = False
 
-_parent_has_threads = _is_broken = False
+
+def jax_can_run() -> bool:
+    """False in a process that was forked from one in which JAX had started."""
+    return not _parent_started_jax
 
 
 def refuse_if_forked() -> None:
-    """Raises `RuntimeError` in a process that was forked from one in which JAX had started."""
-    if _is_broken:
+    """Raises `RuntimeError` where JAX cannot run."""
+    if _parent_started_jax:
         raise RuntimeError(
-            "JAX cannot run in a process that was forked after it had started. Start the workers with "
-            'multiprocessing.get_context("spawn"), to which a Matcher or an Index can be passed, or load the model '
-            "only after the fork (in gunicorn, without --preload)"
+            "training and the papers' models need JAX, which cannot run in a process that was forked after it had "
+            'started. Start the workers with multiprocessing.get_context("spawn"), or load the model after the fork'
         )
 
 
-def _before() -> None:
-    global _parent_has_threads
-    _parent_has_threads = _is_broken or backends_are_initialized()
-
-
 def _in_child() -> None:
-    global _is_broken
-    _is_broken = _parent_has_threads
+    global _parent_started_jax
+    if backends := getattr(sys.modules.get("jax._src.xla_bridge"), "_backends", None):
+        _parent_started_jax = True
+        # At exit, their destructors would wait for the parent's threads. With a further reference, none runs.
+        for backend in backends.values():
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(backend))
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_before, after_in_child=_in_child)
+    os.register_at_fork(after_in_child=_in_child)

@@ -8,7 +8,7 @@ import numpy as np
 from flax import nnx
 
 from jaxgraph_sts.errors import InputError
-from jaxgraph_sts.io.weights import Weights
+from jaxgraph_sts.io.weights import Weights, dequantized
 from jaxgraph_sts.runtime.forks import refuse_if_forked
 
 Module = TypeVar("Module", bound=nnx.Module)
@@ -22,7 +22,7 @@ def weights_of(module: nnx.Module, *prefix: str) -> Weights:
 def with_weights(build: Callable[[], Module], weights: Mapping[str, np.ndarray], *prefix: str) -> Module:
     """The module that `build` makes, holding `weights`. No time goes on random initial values."""
     refuse_if_forked()
-    graph, state = nnx.split(nnx.eval_shape(build))
+    weights, (graph, state) = dequantized(weights), nnx.split(nnx.eval_shape(build))
     for path, variable in nnx.to_flat_state(state):
         name, expected = _name(prefix + path), variable.get_value()
         if name not in weights or weights[name].shape != expected.shape:

@@ -75,7 +75,7 @@ def deduplicate(
         words = {row: parts.words(rows[row]) for row in np.unique(pairs[possible]).tolist()}
         known = {own: encodings[row] for row, (_, own) in words.items()}
         asked = [(words[a][0], words[b][0]) for a, b in pairs[possible].tolist()]
-        found[possible] = engine.word_scores(task, asked, known, least, bulk=True)
+        found[possible] = engine.word_scores(task, asked, known, least)
         passed.update(zip(map(tuple, pairs[found >= least].tolist()), found[found >= least].tolist(), strict=True))
         return found
 

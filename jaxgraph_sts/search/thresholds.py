@@ -1,7 +1,6 @@
 """The score that a duplicate must reach when it is the best of many texts."""
 
-import numpy as np
-from scipy.special import expit, logit
+import math
 
 from jaxgraph_sts.inference.engine import Engine
 from jaxgraph_sts.inference.inputs import checked_threshold
@@ -22,4 +21,5 @@ def search_limits(matcher: Matcher, threshold: float | None) -> tuple[float, flo
 
 def crowded_threshold(threshold: float, crowd_cosine: float) -> float:
     """The threshold, raised in a crowded part of an index, where a wrong text more often scores high by chance."""
-    return float(expit(logit(threshold) + _LOG_ODDS_A_COSINE * (np.clip(crowd_cosine, _SPARSE, _DENSE) - _USUAL)))
+    odds = threshold * math.exp(_LOG_ODDS_A_COSINE * (min(max(crowd_cosine, _SPARSE), _DENSE) - _USUAL))
+    return odds / (odds + 1 - threshold)

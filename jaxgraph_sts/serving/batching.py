@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from starlette.exceptions import HTTPException
 
-from jaxgraph_sts.runtime.compiled import use_own_pool
+from jaxgraph_sts.runtime.threads import use_separate_pool
 
 _LONGEST_LINGER, _POLL_SECONDS = 0.012, 0.001
 
@@ -45,7 +45,7 @@ class Batcher:
         self.requests = 0
         self._capacity, self._batch_size, self._on_batch = capacity, batch_size, on_batch
         self._waiting = deque[_Job]()
-        self._thread = ThreadPoolExecutor(1, "batcher", use_own_pool)
+        self._thread = ThreadPoolExecutor(1, "batcher", use_separate_pool)
         self._runner: asyncio.Task | None = None
 
     @contextmanager

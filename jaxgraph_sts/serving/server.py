@@ -1,4 +1,4 @@
-"""The server's life: it listens, compiles, answers, and drains when it is told to stop."""
+"""The server's life: it listens, answers, and drains when it is told to stop."""
 
 import gc
 import ipaddress
@@ -6,6 +6,7 @@ import logging
 import os
 import signal
 import socket
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from pathlib import Path
@@ -27,6 +28,8 @@ DRAIN_SECONDS = 60
 _OBJECTS_BETWEEN_COLLECTIONS = 2000
 # Longer than clients and proxies keep an idle connection, so that none sends on one that is being closed.
 _KEEP_ALIVE_SECONDS = 120
+# NumPy gives up the interpreter's lock at most of its operations, and would wait 5 ms for it each time.
+_SWITCH_SECONDS = 5e-5
 
 
 def serve(
@@ -53,7 +56,7 @@ def listening_socket(host: str, port: int) -> socket.socket:
 
 
 def run(service: Service, listener: socket.socket, key: str | None, sites: Sites | None = None) -> None:
-    """Answers on the socket, with 503 until the service has compiled. It returns once it has drained."""
+    """Answers on the socket, with 503 until the service is ready. It returns once it has drained."""
     config = uvicorn.Config(
         create_app(service, key, sites),
         lifespan="off",
@@ -70,22 +73,25 @@ def run(service: Service, listener: socket.socket, key: str | None, sites: Sites
     def stop(*_: object) -> None:
         server.should_exit = True
 
+    def announce() -> None:
+        gc.freeze()  # A full collection would otherwise walk all that starting made, while requests wait.
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        logger.info("ready on %s", address)
+
     def prepare() -> None:
         try:
-            service.warmup()
+            service.warmup(announce)
         except BaseException:
             stop()
             raise
-        gc.freeze()  # A full collection would otherwise walk all that compiling made, while requests wait.
-        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-        logger.info("ready on %s", address)
 
     # Once it has drained, uvicorn passes the signal on to these, where the default would end the process as killed.
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, stop)
-    logger.info("listening on %s, and compiling", address)
+    logger.info("listening on %s", address)
+    sys.setswitchinterval(_SWITCH_SECONDS)
     prepared = ThreadPoolExecutor(1).submit(prepare)
     server.run([listener])
-    if not (service.ready or prepared.done()):
-        os._exit(0)  # Nothing has been accepted, and a compilation cannot be interrupted.
+    if not prepared.done():
+        os._exit(0)  # All that was accepted has been answered, and a compilation cannot be interrupted.
     prepared.result()

@@ -1,6 +1,7 @@
 """What the routes ask of the model and the index, within the limits and in batches."""
 
 import asyncio
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from itertools import chain, starmap
 from typing import Any
@@ -14,6 +15,8 @@ from jaxgraph_sts.errors import InputError, error_location
 from jaxgraph_sts.explain.explanation import Explanation
 from jaxgraph_sts.inference.engine import best_first
 from jaxgraph_sts.inference.matcher import Matcher
+from jaxgraph_sts.runtime.batching import LENGTHS
+from jaxgraph_sts.runtime.hardware import on_cpu
 from jaxgraph_sts.search.changes import Item
 from jaxgraph_sts.search.durable import DurableIndex
 from jaxgraph_sts.search.index import RERANKED
@@ -22,7 +25,6 @@ from jaxgraph_sts.serving.batching import Batcher, Work
 from jaxgraph_sts.serving.limits import Limits
 from jaxgraph_sts.serving.metrics import Metrics
 from jaxgraph_sts.serving.texts import Side, within_limit
-from jaxgraph_sts.text.words import MAX_TEXT_WORDS
 
 # Sizes are in characters. A request counts as large from the first, and a batch is full at the second.
 _LARGE_FROM, _BATCH_SIZE = 4_000, 16_000
@@ -43,13 +45,20 @@ class Service:
         self._writes = self._batcher("writes", limits.max_queue)
         self.metrics.items.set_function(lambda: len(store.index) if store else 0)
 
-    def warmup(self) -> None:
-        """Compiles everything that a request within the limits can need, and then turns `ready`."""
+    def warmup(self, on_ready: Callable[[], None] = lambda: None) -> None:
+        """Turns `ready` once no request within the limits can wait for the compiler. On a GPU it then compiles."""
         engine, limit = self.matcher.engine, self.limits.max_words
-        stored = [len(engine.words(x)) for _, x in self._store.index.texts() if len(x) > limit] if self._store else []
-        engine.warmup(_with_room(max([limit, *stored])), vectors=True)
-        engine.warmup_explanations(_with_room(self.limits.max_explained_words))
+        if engine.always_jitted:
+            stored = self._store.index.texts() if self._store else []
+            engine.warmup(max([limit, *(len(engine.words(x)) for _, x in stored if len(x) > limit)]), vectors=True)
+            for length in LENGTHS[: bisect_left(LENGTHS, self.limits.max_explained_words) + 1]:
+                engine.attention(("dog",) * length, ("cat",) * length)
+        else:
+            self.matcher.predict([("Is it ready?", "Is it redy?")])  # This loads what is read on first use.
         self.ready = True
+        on_ready()
+        if not (engine.always_jitted or on_cpu()):
+            engine.warmup(limit, vectors=True)
 
     async def score(self, pairs: Sequence[tuple[str, str]], task: str | None) -> list[Any]:
         """Each pair's score, as `Matcher.predict` gives it."""
@@ -174,11 +183,6 @@ class Service:
         if sum(map(len, texts)) < _LARGE_FROM:
             return [*starmap(fit, enumerate(texts))]
         return await asyncio.to_thread(list, starmap(fit, enumerate(texts)))
-
-
-def _with_room(words: int) -> int:
-    """A length with room for what a text gains when it is spelt like its twin, as "NYC" beside "New York City"."""
-    return min(words + words // 4, MAX_TEXT_WORDS)
 
 
 def _payload_json(payload: Any) -> bytes:

@@ -5,8 +5,9 @@ from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Array, Int
+from jaxtyping import Int
 
+from jaxgraph_sts.nn.backend import Array
 from jaxgraph_sts.syntax.labels import (
     PENN_TAGS,
     PHRASE_LABELS,
@@ -29,14 +30,14 @@ class ParseArrays(NamedTuple):
     A span whose labels are all zero is unused. Heads count from 0, and the root is its own head.
     """
 
-    length: Int[Array | np.ndarray, "*batch"]
-    tags: Int[Array | np.ndarray, "*batch words"]
-    penn_tags: Int[Array | np.ndarray, "*batch words"]
-    heads: Int[Array | np.ndarray, "*batch words"]
-    relations: Int[Array | np.ndarray, "*batch words"]
-    span_starts: Int[Array | np.ndarray, "*batch spans"]
-    span_ends: Int[Array | np.ndarray, "*batch spans"]
-    span_labels: Int[Array | np.ndarray, "*batch spans chain"]
+    length: Int[Array, "*batch"]
+    tags: Int[Array, "*batch words"]
+    penn_tags: Int[Array, "*batch words"]
+    heads: Int[Array, "*batch words"]
+    relations: Int[Array, "*batch words"]
+    span_starts: Int[Array, "*batch spans"]
+    span_ends: Int[Array, "*batch spans"]
+    span_labels: Int[Array, "*batch spans chain"]
 
 
 def chain_ids(labels: Iterable[str]) -> list[int]:

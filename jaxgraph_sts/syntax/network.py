@@ -1,24 +1,34 @@
-"""The parser's network: scores for tags, arcs and brackets."""
+"""The parser's network as pure functions: from words to states, and from states to tags, arcs and brackets."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
-from flax import nnx
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Bool, Float, Int
 
-from jaxgraph_sts.nn.layers import MASKED_LOGIT, Dense, FeedForward, SelfAttention, dropout, shifted, split_key
-from jaxgraph_sts.syntax.labels import PENN_TAGS, RELATIONS, UNIVERSAL_TAGS
-from jaxgraph_sts.text.spelling import SHAPE_COUNT
+from jaxgraph_sts.nn.backend import Array, Key, namespace
+from jaxgraph_sts.nn.functional import (
+    MASKED_LOGIT,
+    dense,
+    depthwise_convolution,
+    dropout,
+    embed_pieces,
+    feed_forward,
+    rms_norm,
+    self_attention,
+    split_key,
+)
+from jaxgraph_sts.syntax.arrays import ParseArrays, chain_ids
+from jaxgraph_sts.syntax.decoding import decode_brackets, decode_heads, greedy_heads
+from jaxgraph_sts.syntax.labels import RELATIONS
 
-_REACH = 24  # Words further apart than this share one position bias.
-_NEIGHBOURS = (-2, -1, 1, 2)
+REACH = 24
+"""Words further apart than this share one position bias."""
+_ROOT = RELATIONS.index("root")
 
 
 @dataclass(frozen=True)
 class ParserConfig:
-    """The sizes and bracket labels of a `ParserNetwork`."""
+    """The sizes and bracket labels of a parser."""
 
     chains: tuple[str, ...]
     """What a bracket can be labelled: one phrase label, or several over the same words, as in "S+VP".
@@ -33,73 +43,6 @@ class ParserConfig:
     dropout: float = 0.1
 
 
-def _offset_ids(length: int) -> Int[Array, "words words"]:
-    positions = jnp.arange(length)
-    return jnp.clip(positions[None, :] - positions[:, None], -_REACH, _REACH) + _REACH
-
-
-def same_sentence(sentence_ids: Int[Array, "batch words"]) -> Bool[Array, "batch words words"]:
-    """The mask of the pairs of words that have the same sentence id."""
-    return sentence_ids[:, :, None] == sentence_ids[:, None, :]
-
-
-class Block(nnx.Module):
-    """Attention with a relative-position bias, then a depthwise convolution into a feed-forward layer."""
-
-    def __init__(self, config: ParserConfig, *, rngs: nnx.Rngs) -> None:
-        self.attention_norm = nnx.RMSNorm(config.width, rngs=rngs)
-        self.attention = SelfAttention(config.width, config.heads, rngs=rngs)
-        # Heads start out looking left or right in turn, each pair further than the one before.
-        offsets, heads = jnp.arange(-_REACH, _REACH + 1)[None, :], jnp.arange(config.heads)[:, None]
-        wrong_side = offsets * (-1) ** heads > 0
-        self.position_bias = nnx.Param(-jnp.abs(offsets) * 0.4 / 4 ** (heads // 2) - 3.0 * wrong_side)
-        self.feed_forward_norm = nnx.RMSNorm(config.width, rngs=rngs)
-        self.neighbour_weights = nnx.Param(0.3 * jax.random.normal(rngs.params(), (len(_NEIGHBOURS), config.width)))
-        self.feed_forward = FeedForward(config.width, config.hidden, jax.nn.relu, rngs=rngs)
-        self.dropout = config.dropout
-
-    def __call__(
-        self, x: Float[Array, "batch words width"], sentence_ids: Int[Array, "batch words"], key: PRNGKeyArray | None
-    ) -> Float[Array, "batch words width"]:
-        keys = split_key(key, 2)
-        bias = self.position_bias[...][None, :, _offset_ids(x.shape[1])]
-        bias = jnp.where(same_sentence(sentence_ids)[:, None], bias, MASKED_LOGIT)
-        x += dropout(self.attention(self.attention_norm(x), bias), self.dropout, keys[0], shared_axis=1)
-        mixed = normed = self.feed_forward_norm(x)
-        for index, offset in enumerate(_NEIGHBOURS):
-            inside = (shifted(sentence_ids, offset) == sentence_ids)[..., None]
-            mixed += shifted(normed, offset) * inside * self.neighbour_weights[index][None, None]
-        return x + dropout(self.feed_forward(mixed), self.dropout, keys[1], shared_axis=1)
-
-
-class Links(nnx.Module):
-    """Scores every ordered pair of words, and labels chosen pairs: dependent and head, or first and last word."""
-
-    def __init__(self, config: ParserConfig, labels: int, *, rngs: nnx.Rngs) -> None:
-        self.source = Dense(config.width, config.link_width, rngs=rngs)
-        self.target = Dense(config.width, config.link_width, rngs=rngs)
-        self.alone = Dense(config.width, 1, rngs=rngs)
-        self.offset_bias = nnx.Param(-jnp.log1p(jnp.abs(jnp.arange(-_REACH, _REACH + 1.0))))
-        self.label_source = Dense(config.width, config.link_width, rngs=rngs)
-        self.label_target = Dense(config.width, config.link_width, rngs=rngs)
-        self.label = Dense(config.link_width, labels, rngs=rngs)
-
-    def scores(self, x: Float[Array, "batch words width"]) -> Float[Array, "batch words words"]:
-        """A score for every ordered pair of words. The diagonal scores a word as the root, or as a phrase by itself."""
-        pairs = jnp.einsum("bid,bjd->bij", self.source(x) * self.source.out_features**-0.5, self.target(x))
-        pairs += self.offset_bias[...][None, _offset_ids(x.shape[1])]
-        return jnp.where(jnp.eye(x.shape[1], dtype=bool)[None], self.alone(x), pairs)
-
-    def label_scores(
-        self,
-        x: Float[Array, "batch words width"],
-        sources: Int[Array, "batch links"],
-        targets: Int[Array, "batch links"],
-    ) -> Float[Array, "batch links labels"]:
-        rows = jnp.arange(len(x))[:, None]
-        return self.label(jax.nn.relu(self.label_source(x)[rows, sources] + self.label_target(x)[rows, targets]))
-
-
 class ParserInputs(NamedTuple):
     """The parser's input. A row may pack several sentences; sentence id 0 is padding."""
 
@@ -109,35 +52,107 @@ class ParserInputs(NamedTuple):
     sentence_ids: Int[Array, "batch words"]
 
 
-class ParserNetwork(nnx.Module):
-    """A small transformer that gives each word a state, with heads for tags, arcs and brackets."""
+def parse_arrays(params: Any, inputs: Int[Array, "batch words 4"]) -> ParseArrays:
+    """Tags and both trees for a padded batch of `ParserInputs`, with one sentence a row."""
+    words = ParserInputs(*inputs.transpose(2, 0, 1))
+    return decode(params, word_states(params, words), (words.sentence_ids > 0).sum(1))
 
-    def __init__(self, config: ParserConfig, *, rngs: nnx.Rngs) -> None:
-        self.pieces = nnx.Embed(config.pieces, config.width, rngs=rngs)
-        self.last_piece = Dense(config.width, config.width, rngs=rngs)
-        self.shapes = nnx.Embed(SHAPE_COUNT, config.width, embedding_init=nnx.initializers.normal(0.3), rngs=rngs)
-        self.blocks = nnx.List([Block(config, rngs=rngs) for _ in range(config.layers)])
-        self.output_norm = nnx.RMSNorm(config.width, rngs=rngs)
-        self.tags = Dense(config.width, len(UNIVERSAL_TAGS), rngs=rngs)
-        self.penn_tags = Dense(config.width, len(PENN_TAGS), rngs=rngs)
-        self.arcs = Links(config, len(RELATIONS), rngs=rngs)
-        self.brackets = Links(config, max(len(config.chains), 1), rngs=rngs)
-        self.config = config
 
-    def __call__(self, words: ParserInputs) -> Float[Array, "batch words width"]:
-        return self.read(self.spell(self.pieces(words.first_pieces), self.pieces(words.last_pieces)), words)
+def parse_dependencies(params: Any, inputs: Int[Array, "batch words 4"]) -> Int[Array, "batch words 3"]:
+    """Each word's Penn tag, head and relation, which is all that the graph check reads of a parse."""
+    words = ParserInputs(*inputs.transpose(2, 0, 1))
+    x = word_states(params, words)
+    return namespace(x).stack([dense(params.penn_tags, x).argmax(-1), *_arcs(params, x, words.sentence_ids)], axis=2)
 
-    def spell(
-        self, first: Float[Array, "batch words width"], last: Float[Array, "batch words width"]
-    ) -> Float[Array, "batch words width"]:
-        """A word's vector from those of its first and last piece, which are the same in a word of one piece."""
-        return first + self.last_piece(last - first)
 
-    def read(
-        self, vectors: Float[Array, "batch words width"], words: ParserInputs, key: PRNGKeyArray | None = None
-    ) -> Float[Array, "batch words width"]:
-        """Puts word vectors in context. Training enters here, with vectors of its own."""
-        x = vectors + self.shapes(words.shapes)
-        for block, block_key in zip(self.blocks, split_key(key, len(self.blocks)), strict=True):
-            x = block(x, words.sentence_ids, block_key)
-        return self.output_norm(x)
+def word_states(params: Any, words: ParserInputs) -> Float[Array, "batch words width"]:
+    """Each word's state in its sentence."""
+    first, last = (embed_pieces(params.pieces, ids) for ids in (words.first_pieces, words.last_pieces))
+    return in_context(params, word_vectors(params, first, last), words)
+
+
+def word_vectors(
+    params: Any, first: Float[Array, "batch words width"], last: Float[Array, "batch words width"]
+) -> Float[Array, "batch words width"]:
+    """A word's vector from those of its first and last piece, which are the same in a word of one piece."""
+    return first + dense(params.last_piece, last - first)
+
+
+def in_context(
+    params: Any, vectors: Float[Array, "batch words width"], words: ParserInputs, key: Key = None
+) -> Float[Array, "batch words width"]:
+    """The states of a small transformer over the word vectors. Training enters here, with vectors of its own."""
+    x, config = vectors + embed_pieces(params.shapes, words.shapes), params.config
+    for layer, layer_key in zip(params.blocks, split_key(key, config.layers), strict=True):
+        x = block(layer, x, words.sentence_ids, config.dropout, layer_key)
+    return rms_norm(params.output_norm, x)
+
+
+def block(
+    params: Any,
+    x: Float[Array, "batch words width"],
+    sentence_ids: Int[Array, "batch words"],
+    rate: float = 0,
+    key: Key = None,
+) -> Float[Array, "batch words width"]:
+    """Attention with a relative-position bias, then a depthwise convolution into a feed-forward layer."""
+    xp, keys = namespace(x), split_key(key, 2)
+    bias = params.position_bias[...].take(_offset_ids(x), 1)[None]
+    bias = xp.where(same_sentence(sentence_ids)[:, None], bias, MASKED_LOGIT)
+    attended = self_attention(params.attention, rms_norm(params.attention_norm, x), bias, bias.shape[1])
+    x = x + dropout(attended, rate, keys[0], shared_axis=1)
+    mixed = depthwise_convolution(params.neighbour_weights, rms_norm(params.feed_forward_norm, x), sentence_ids)
+    return x + dropout(feed_forward(params.feed_forward, mixed, xp.relu), rate, keys[1], shared_axis=1)
+
+
+def link_scores(params: Any, x: Float[Array, "batch words width"]) -> Float[Array, "batch words words"]:
+    """A score for every ordered pair of words. The diagonal scores a word as the root, or as a phrase by itself."""
+    xp, sources = namespace(x), dense(params.source, x)
+    pairs = (sources * sources.shape[2] ** -0.5) @ dense(params.target, x).swapaxes(1, 2)
+    pairs += params.offset_bias[...][_offset_ids(x)][None]
+    return xp.where(xp.eye(x.shape[1], dtype=bool)[None], dense(params.alone, x), pairs)
+
+
+def label_scores(
+    params: Any,
+    x: Float[Array, "batch words width"],
+    sources: Int[Array, "batch links"],
+    targets: Int[Array, "batch links"],
+) -> Float[Array, "batch links labels"]:
+    """The labels' scores for chosen pairs of words: dependent and head, or first and last word."""
+    xp = namespace(x)
+    ends = xp.gather(dense(params.label_source, x), sources) + xp.gather(dense(params.label_target, x), targets)
+    return dense(params.label, xp.relu(ends))
+
+
+def decode(params: Any, x: Float[Array, "batch words width"], length: Int[Array, " batch"]) -> ParseArrays:
+    """Tags and both trees from the word states, with one sentence a row."""
+    xp = namespace(x)
+    heads, relations = _arcs(params, x, (xp.arange(x.shape[1])[None, :] < length[:, None]).astype(int))
+    firsts, lasts, is_phrase = xp.vmap(decode_brackets)(link_scores(params.brackets, x), length)
+    chains = xp.array([chain_ids(name.split("+")) for name in params.config.chains])
+    labels = chains[label_scores(params.brackets, x, firsts, lasts).argmax(-1)] * is_phrase[..., None]
+    tags, penn_tags = (dense(head, x).argmax(-1) for head in (params.tags, params.penn_tags))
+    return ParseArrays(length, tags, penn_tags, heads, relations, firsts, lasts + 1, labels)
+
+
+def same_sentence(sentence_ids: Int[Array, "batch words"]) -> Bool[Array, "batch words words"]:
+    """The mask of the pairs of words that have the same sentence id."""
+    return sentence_ids[:, :, None] == sentence_ids[:, None, :]
+
+
+def _arcs(
+    params: Any, x: Float[Array, "batch words width"], sentence_ids: Int[Array, "batch words"]
+) -> tuple[Int[Array, "batch words"], Int[Array, "batch words"]]:
+    """Heads and relations. A network that knows no phrases was made for the check, and its arcs need be no tree."""
+    xp = namespace(x)
+    positions = xp.broadcast_to(xp.arange(x.shape[1]), x.shape[:2])
+    heads = (xp.vmap(decode_heads) if params.config.chains else greedy_heads)(link_scores(params.arcs, x), sentence_ids)
+    fits = (heads == positions)[..., None] == (xp.arange(len(RELATIONS)) == _ROOT)[None, None]
+    return heads, xp.where(fits, label_scores(params.arcs, x, positions, heads), MASKED_LOGIT).argmax(-1)
+
+
+def _offset_ids(x: Float[Array, "batch words width"]) -> Int[Array, "words words"]:
+    xp = namespace(x)
+    positions = xp.arange(x.shape[1])
+    return xp.maximum(xp.minimum(positions[None, :] - positions[:, None], REACH), -REACH) + REACH

@@ -12,7 +12,7 @@ from jaxgraph_sts.text.sentences import split_sentences
 from jaxgraph_sts.text.tokenizer import Words
 
 Cosines = Callable[[Sequence[Words], Sequence[Words]], Float[np.ndarray, "claims sentences"]]
-# A premise this short is its own evidence.
+# A premise this short is its sentence evidence.
 _WHOLE_UP_TO = 24
 # A second sentence joins the evidence if it holds this share of the claim that the first lacks.
 _SECOND_FROM = 0.3
@@ -60,7 +60,7 @@ def evidence_for(premise: Words, hypothesis: Words, cosines_of: Cosines) -> list
     found = []
     for claim, cosines in zip(claims, cosines_of(claims, sentences), strict=True):
         wanted = list(_terms(claim))
-        holds = np.array([[term in own for term in wanted] for own in terms], bool)
+        holds = np.array([[term in sentence for term in wanted] for sentence in terms], bool)
         # A term that many sentences hold says little about any.
         weights = 1 / np.sqrt(np.maximum(holds.sum(0), 1))
         weights /= max(weights.sum(), 1e-9)
@@ -81,7 +81,7 @@ def _excerpt(words: Words, other: Words) -> Words:
     if len(words) <= 2 * room:
         return words
     sentences, wanted = split_sentences(words), _terms(other).keys()
-    order = np.argsort([-len(wanted & _terms(own).keys()) for own in sentences], kind="stable")
+    order = np.argsort([-len(wanted & _terms(sentence).keys()) for sentence in sentences], kind="stable")
     count = np.searchsorted(np.cumsum([len(sentences[place]) for place in order]), room) + 1
     return tuple(chain.from_iterable(sentences[place] for place in np.sort(order[:count])))
 

@@ -1,22 +1,16 @@
 """What a matcher knows of a word by itself: its pieces, and a number that says which word it is."""
 
-from __future__ import annotations
-
 import unicodedata
 import zlib
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any, NamedTuple
 
-import numpy as np
 import regex
 from jaxtyping import Int
 from tokenizers import Tokenizer
 
 from jaxgraph_sts.text.pieces import Pieces, pieces_by_word, rows_by_word
 from jaxgraph_sts.text.spelling import plain_spelling
-
-if TYPE_CHECKING:  # The processes that read text must not load JAX.
-    from jaxtyping import Array
 
 PIECES = 4
 """How many word pieces are kept for each word. A longer word keeps its first pieces and its last."""
@@ -38,9 +32,9 @@ _OTHER_SCRIPT = regex.compile(r"[\p{L}--[\p{Latin}\p{Common}]]", regex.VERSION1)
 class Lexemes(NamedTuple):
     """Each word's piece ids, and its `identity_of`."""
 
-    pieces: Int[Array | np.ndarray, "*words pieces"]
+    pieces: Int[Any, "*words pieces"]
     """The piece ids, padded with zeros. An unknown word has only zeros."""
-    identities: Int[Array | np.ndarray, "*words"]
+    identities: Int[Any, "*words"]
 
 
 def identity_of(word: str) -> int:
@@ -72,7 +66,7 @@ def lexemes_of(tokenizer: Tokenizer, words: Sequence[str], known: Pieces | None 
     return Lexemes(table[:, :PIECES], table[:, PIECES])
 
 
-def is_readable(words: Sequence[str], pieces: Int[Array | np.ndarray, "words pieces"]) -> bool:
+def is_readable(words: Sequence[str], pieces: Int[Any, "words pieces"]) -> bool:
     """Whether the text has words, and the vocabulary can spell at least half of them."""
     first_pieces = pieces[:, 0].tolist()
     if words and all(first_pieces) and words[0].isalnum():

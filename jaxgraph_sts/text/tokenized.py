@@ -1,39 +1,51 @@
 """Texts and pairs as the arrays that a two-stage network takes. Nothing here needs JAX."""
 
 from collections.abc import Sequence
-from itertools import chain
+from itertools import accumulate, chain
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from jaxgraph_sts.text.evidence import excerpts
-from jaxgraph_sts.text.exact import values_differ, values_in
+from jaxgraph_sts.text.exact import Values, values_differ, values_in
 from jaxgraph_sts.text.kinds import Kind
 from jaxgraph_sts.text.reconciling import in_one_order, spelt_alike
-from jaxgraph_sts.text.screening import may_change
 from jaxgraph_sts.text.sentences import LONGEST_SENTENCE, split_sentences
 from jaxgraph_sts.text.shared import differing_parts
 from jaxgraph_sts.text.tokenizer import Words
-from jaxgraph_sts.text.traits import KNOWN, STOP, VALUE, Traits
 from jaxgraph_sts.text.typos import has_no_known_word
-from jaxgraph_sts.text.word_table import IDENTITY, KINDS, MEANING_PIECES, SENTENCE, WordTable
+from jaxgraph_sts.text.word_table import FLAGS, IDENTITY, KINDS, MEANING_PIECES, STOP, VALUE, WordTable
 from jaxgraph_sts.text.words import canonical_words_of
 
-# Python goes through fewer pairs than this sooner than NumPy screens them.
-_FEWEST_SCREENED = 12
+_SHORTEST_ID = 4
 
 
 class TokenizedTexts(NamedTuple):
-    """Texts as one array with a row for each word, in which they stand end to end."""
+    """Texts as one array with a `WordTable` row for each word, in which they stand end to end."""
 
     words: Sequence[Words]
     rows: Int[np.ndarray, "words fields"]
-    """Each word's `WordTable` row, with each text's sentences numbered from 1."""
     starts: Int[np.ndarray, " texts"]
     lengths: Int[np.ndarray, " texts"]
+    sentence_starts: Int[np.ndarray, " sentences"]
     readable: Bool[np.ndarray, " texts"]
     """Whether the text has words or emoji, and the vocabulary can spell at least half of them."""
+
+
+class PairFeatures(NamedTuple):
+    """What reading finds out about each pair, with no network."""
+
+    identical: Bool[np.ndarray, " pairs"]
+    unreadable: Bool[np.ndarray, " pairs"]
+    shared: Float[np.ndarray, " pairs"]
+    """The share of the pair's words that was cut because both texts have it."""
+    gibberish: Bool[np.ndarray, " pairs"]
+    """Whether the two texts differ, and neither has a known word."""
+    other_values: Bool[np.ndarray, " pairs"]
+    """Whether the texts differ in a number, an id, a date or a unit."""
+    other_ids: Bool[np.ndarray, " pairs"]
+    """Whether they differ in a number or a code that is too long for the network to tell from its neighbours."""
 
 
 class TokenizedPairs(NamedTuple):
@@ -42,88 +54,66 @@ class TokenizedPairs(NamedTuple):
     texts: TokenizedTexts
     places: Int[np.ndarray, "pairs 2"]
     checked: Int[np.ndarray, "pairs 2"]
-    """The texts that the check reads: `places`, but with an excerpt of a text that is far longer than its twin."""
-    identical: Bool[np.ndarray, " pairs"]
-    shared: Float[np.ndarray, " pairs"]
-    """The share of the pair's words that was cut because both texts have it."""
-    gibberish: Bool[np.ndarray, " pairs"]
-    """Whether the two texts differ, and neither has a known word."""
-    other_values: Bool[np.ndarray, " pairs"]
-    """Whether the two texts differ in a number, an id, a date or a unit."""
+    """The texts that the check reads: `places`, but with an excerpt of a text that is far longer than the other."""
+    features: PairFeatures
 
 
-def tokenize_texts(table: WordTable, texts: Sequence[Words]) -> TokenizedTexts:
+def tokenize_texts(table: WordTable, words: Sequence[Words]) -> TokenizedTexts:
     """The `TokenizedTexts` of texts that are already split into words."""
-    return _with_traits(table, texts)[0]
+    rows, lengths = table.rows(chain.from_iterable(words)), np.fromiter(map(len, words), int, len(words))
+    starts, is_word = lengths.cumsum() - lengths, rows[:, IDENTITY] % KINDS != Kind.MARK
+    spelt = _counts(is_word & (rows[:, MEANING_PIECES.start] > 0), starts, lengths)
+    inner_stops = _counts(rows[:, FLAGS] & STOP > 0, starts, np.maximum(lengths - 1, 0))
+    sentence_starts = starts[lengths > 0].tolist()
+    for text in np.flatnonzero((inner_stops > 0) | (lengths > LONGEST_SENTENCE)).tolist():
+        sentence_starts += accumulate(map(len, split_sentences(words[text])[:-1]), initial=int(starts[text]))
+    readable = 2 * spelt >= np.maximum(_counts(is_word, starts, lengths), 1)
+    return TokenizedTexts(words, rows, starts, lengths, np.array(sorted({*sentence_starts}), int), readable)
 
 
 def tokenize_strings(table: WordTable, pairs: Sequence[tuple[str, str]], *, keep_words: bool = True) -> TokenizedPairs:
     """`tokenize_pairs` for raw strings. Without `keep_words`, the result is quick to send to another process."""
-    distinct = dict.fromkeys(chain.from_iterable(pairs))
-    words = dict(zip(distinct, map(canonical_words_of, distinct), strict=True))
+    words = {text: canonical_words_of(text) for text in dict.fromkeys(chain.from_iterable(pairs))}
     read = tokenize_pairs(table, [(words[a], words[b]) for a, b in pairs])
     return read if keep_words else read._replace(texts=read.texts._replace(words=()))
 
 
 def tokenize_pairs(table: WordTable, pairs: Sequence[tuple[Words, Words]]) -> TokenizedPairs:
-    """The `TokenizedPairs` of pairs that are already split into words.
+    """The `TokenizedPairs` of pairs whose texts have each been read alone. This is the step that needs both.
 
     Each pair's texts are sorted, so that the order in which they came cannot even change the rounding.
     """
-    numbers: dict[Words, int] = {}
-
-    def places_of(*texts: Words) -> list[int]:
-        return [numbers.setdefault(text, len(numbers)) for text in texts]
-
-    places = np.array(places_of(*chain.from_iterable(in_one_order(pairs))), int).reshape(-1, 2)
-    texts, traits = _with_traits(table, [*numbers])
-    identical, checked = places[:, 0] == places[:, 1], places.copy()
-    shared, gibberish = np.zeros(len(pairs)), np.zeros(len(pairs), bool)
-    blank, other_values = (texts.lengths[places] == 0).any(1), np.zeros(len(pairs), bool)
-    valued = (_counts(texts, traits.flags & VALUE > 0) > 0)[places].all(1) & ~identical
-    values = {place: values_in(texts.words[place]) for place in np.unique(places[valued]).tolist()}
-    other_values[valued] = [values_differ(values[a], values[b]) for a, b in places[valued].tolist()]
-    steps = np.repeat(~identical[:, None], 2, axis=1)
-    if len(pairs) >= _FEWEST_SCREENED:
-        unknown = (_counts(texts, traits.flags & KNOWN > 0) == 0)[places].all(1, keepdims=True)
-        steps &= may_change(traits, texts.starts[places], texts.lengths[places]) | unknown
-    rows = np.flatnonzero(steps.any(1))
-    for row, (first, second), (cut, respell) in zip(
-        rows.tolist(), places[rows].tolist(), steps[rows].tolist(), strict=True
-    ):
-        whole = texts.words[first], texts.words[second]
-        parts = differing_parts(*whole) if cut else whole
-        if respell or parts != whole:
+    pairs, numbers, places = in_one_order(pairs), dict[Words, int](), list[int]()
+    identical = np.array([a == b != () for a, b in pairs], bool)
+    shared, gibberish = np.zeros(len(pairs), np.float32), np.zeros(len(pairs), bool)
+    for row, (a, b) in enumerate(pairs):
+        if a != b:
+            if (parts := differing_parts(a, b)) != (a, b):
+                shared[row] = 1 - sum(map(len, parts)) / (len(a) + len(b))
             a, b = spelt_alike(*parts)
-            places[row], checked[row] = places_of(a, b), places_of(*excerpts(a, b))
-            shared[row] = 1 - sum(map(len, parts)) / sum(map(len, whole))
-            gibberish[row] = a != b and has_no_known_word(a) and has_no_known_word(b)
-    if new := [*numbers][len(texts.words) :]:
-        texts = _joined(texts, tokenize_texts(table, new))
-    return TokenizedPairs(texts, places, checked, identical & ~blank, shared, gibberish, other_values)
+            if has_no_known_word(a) and has_no_known_word(b) and a != b:
+                gibberish[row] = True
+        places += [numbers.setdefault(text, len(numbers)) for text in (a, b, *excerpts(a, b))]
+    texts, (encoded, checked) = (
+        tokenize_texts(table, [*numbers]),
+        np.array(places, int).reshape(-1, 2, 2).swapaxes(0, 1),
+    )
+    # Cutting and respelling keep a value that only one text has, so no other pair can differ in its values.
+    valued = (_counts(texts.rows[:, FLAGS] & VALUE > 0, texts.starts, texts.lengths) > 0)[encoded].all(1)
+    other_values, other_ids = np.zeros((2, len(pairs)), bool)
+    for row in np.flatnonzero(valued & ~identical).tolist():
+        if values_differ(*(found := [*map(values_in, pairs[row])])):
+            other_values[row], other_ids[row] = True, values_differ(*map(_ids, found))
+    features = PairFeatures(identical, ~texts.readable[encoded].all(1), shared, gibberish, other_values, other_ids)
+    return TokenizedPairs(texts, encoded, checked, features)
 
 
-def _with_traits(table: WordTable, words: Sequence[Words]) -> tuple[TokenizedTexts, Traits]:
-    rows, traits = table.rows_and_traits(chain.from_iterable(words))
-    lengths = np.fromiter(map(len, words), int, len(words))
-    texts = TokenizedTexts(words, rows, np.cumsum(lengths) - lengths, lengths, np.zeros(len(words), bool))
-    is_word = rows[:, IDENTITY] % KINDS != Kind.MARK
-    spelt = _counts(texts, is_word & (rows[:, MEANING_PIECES.start] > 0))
-    texts.readable[:] = 2 * spelt >= np.maximum(_counts(texts, is_word), 1)
-    stops = traits.flags & STOP > 0
-    stops[(texts.starts + lengths - 1)[lengths > 0]] = False
-    split = np.flatnonzero((_counts(texts, stops) > 0) | (lengths > LONGEST_SENTENCE))
-    for text, start in zip(split.tolist(), texts.starts[split].tolist(), strict=True):
-        for number, sentence in enumerate(split_sentences(words[text]), 1):
-            rows[start : (start := start + len(sentence)), SENTENCE] = number
-    return texts, traits
+def _ids(found: Values) -> Values:
+    return found._replace(values=tuple(x for x in found.values if x[0] == "number" and len(x[1]) >= _SHORTEST_ID))
 
 
-def _counts(texts: TokenizedTexts, marked: Bool[np.ndarray, " words"]) -> Int[np.ndarray, " texts"]:
+def _counts(
+    marked: Bool[np.ndarray, " words"], starts: Int[np.ndarray, " texts"], lengths: Int[np.ndarray, " texts"]
+) -> Int[np.ndarray, " texts"]:
     before = np.concatenate([[0], marked.cumsum()])
-    return before[texts.starts + texts.lengths] - before[texts.starts]
-
-
-def _joined(first: TokenizedTexts, second: TokenizedTexts) -> TokenizedTexts:
-    second = second._replace(starts=second.starts + len(first.rows))
-    return TokenizedTexts([*first.words, *second.words], *map(np.concatenate, zip(first[1:], second[1:], strict=True)))
+    return before[starts + lengths] - before[starts]

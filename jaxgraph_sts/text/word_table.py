@@ -7,20 +7,22 @@ import numpy as np
 from jaxtyping import Int
 from tokenizers import Tokenizer
 
+from jaxgraph_sts.text.exact import value_of
 from jaxgraph_sts.text.kinds import gloss_of, kind_of
 from jaxgraph_sts.text.lexemes import PIECES, identity_of, kept_pieces
 from jaxgraph_sts.text.lexicon import lexicon
 from jaxgraph_sts.text.pieces import pieces_by_word
 from jaxgraph_sts.text.spelling import plain_spelling, shape_of
-from jaxgraph_sts.text.traits import Traits, traits_of
 from jaxgraph_sts.text.typos import intended_word
 
 KINDS = 16
 """How many kinds of word an identity has room for: `identity % KINDS` is the word's `Kind`."""
-FIELDS = 4 + PIECES + 1
-PARSER_INPUTS, SENTENCE, MEANING_PIECES, IDENTITY = slice(0, 4), 3, slice(4, 4 + PIECES), FIELDS - 1
-"""The columns of a word's row. The fields of its `Traits` follow them."""
-_ROW = struct.Struct(f"={FIELDS + len(Traits._fields)}i")
+FIELDS = 4 + PIECES + 2
+PARSER_INPUTS, IS_WORD, MEANING_PIECES, IDENTITY, FLAGS = slice(0, 4), 3, slice(4, 4 + PIECES), FIELDS - 2, FIELDS - 1
+"""The columns of a word's row."""
+STOP, VALUE = 1, 2
+"""A word's flags: it may end a sentence; it is a number, an id or a date."""
+_ROW = struct.Struct(f"={FIELDS}i")
 _MOST_WORDS = 200_000
 _LONGEST_KEPT = 40
 # Levels in the lexicon. The commonest words often start a sentence too.
@@ -52,11 +54,7 @@ class WordTable(dict[str, bytes]):
         return WordTable, (self._parser_tokenizer, self.tokenizer)
 
     def rows(self, words: Iterable[str]) -> Int[np.ndarray, "words fields"]:
-        return self.rows_and_traits(words)[0]
-
-    def rows_and_traits(self, words: Iterable[str]) -> tuple[Int[np.ndarray, "words fields"], Traits]:
-        both = np.frombuffer(b"".join(map(self.__getitem__, words)), np.int32).reshape(-1, _ROW.size // 4)
-        return both[:, :FIELDS].copy(), Traits(*both[:, FIELDS:].T)
+        return np.frombuffer(b"".join(map(self.__getitem__, words)), np.int32).reshape(-1, FIELDS)
 
     def warmup(self) -> None:
         """Works out the commonest words now, so that the first texts are as quick as later ones."""
@@ -74,7 +72,8 @@ class WordTable(dict[str, bytes]):
         parsed = _pieces(self._parser_tokenizer, word)
         pieces = kept_pieces(spelling, _pieces(self.tokenizer, spelling), self._unknown)
         identity = identity_of(word) // KINDS * KINDS + kind_of(word)
-        row = _ROW.pack(parsed[0], parsed[-1], shape, 1, *pieces, identity, *traits_of(word))
+        flags = STOP * (word[0] in ".!?") | VALUE * (value_of(word) is not None)
+        row = _ROW.pack(parsed[0], parsed[-1], shape, 1, *pieces, identity, flags)
         if len(self) >= _MOST_WORDS:
             self.clear()
         if len(word) <= _LONGEST_KEPT:

@@ -23,8 +23,8 @@ _IDLE_SECONDS = 60
 _BEFORE_QUEUES_CLOSE = 100
 # Tokenising makes many tuples and no cycles.
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
-_own: dict[str, WordTable] = {}
-"""A worker process's own `WordTable`."""
+_worker: dict[str, WordTable] = {}
+"""In a worker process, its `WordTable`."""
 
 
 def worker_count(*, networks_on_cpu: bool) -> int:
@@ -43,12 +43,12 @@ def worker_count(*, networks_on_cpu: bool) -> int:
 
 
 def _keep(table: WordTable) -> None:
-    _own["table"] = table
+    _worker["table"] = table
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
 
 
-def _with_own_table(function: Callable[[WordTable, Chunk], Result], chunk: Chunk) -> Result:
-    return function(_own["table"], chunk)
+def _with_table(function: Callable[[WordTable, Chunk], Result], chunk: Chunk) -> Result:
+    return function(_worker["table"], chunk)
 
 
 class Workers:
@@ -57,9 +57,10 @@ class Workers:
     They run no part of the caller's script.
     """
 
-    def __init__(self, table: WordTable, *, networks_on_cpu: bool) -> None:
+    def __init__(self, table: WordTable, networks_on_cpu: Callable[[], bool]) -> None:
         self._table, self._on_cpu, self._lock = table, networks_on_cpu, Lock()
         self._pool: Any = None
+        self._parent = os.getpid()
 
     @property
     def started(self) -> bool:
@@ -67,8 +68,9 @@ class Workers:
 
     def map(self, function: Callable[[WordTable, Chunk], Result], chunks: Sequence[Chunk]) -> Iterator[Result]:
         """`function(table, chunk)` for each chunk, in this process if they are few."""
-        few = len(chunks) < _FEWEST_CHUNKS or multiprocessing.current_process().daemon
-        if few or not (count := worker_count(networks_on_cpu=self._on_cpu)):
+        # A forked child has no use of its parent's workers.
+        few = len(chunks) < _FEWEST_CHUNKS or multiprocessing.current_process().daemon or os.getpid() != self._parent
+        if few or not (count := worker_count(networks_on_cpu=self._on_cpu())):
             yield from (function(self._table, chunk) for chunk in chunks)
             return
         from joblib.externals import loky
@@ -81,7 +83,7 @@ class Workers:
                 Finalize(self, self._pool.shutdown, exitpriority=_BEFORE_QUEUES_CLOSE)
             pool = self._pool
         try:
-            yield from pipelined(partial(pool.submit, _with_own_table, function), chunks, 2 * count)
+            yield from pipelined(partial(pool.submit, _with_table, function), chunks, 2 * count)
         except loky.BrokenProcessPool:
             self._pool = None
             raise

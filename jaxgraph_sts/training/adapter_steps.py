@@ -6,13 +6,14 @@ import numpy as np
 import optax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from jaxgraph_sts.models.relatedness import Adapter
+from jaxgraph_sts.models.modules import Adapter
+from jaxgraph_sts.models.two_stage import adapter
 from jaxgraph_sts.training.loop import Objective, Step, fit
 from jaxgraph_sts.training.losses import anchored_group_loss
 
 
 def trained_adapter(
-    adapter: Adapter,
+    start: Adapter,
     batches: Iterable[tuple[Float[np.ndarray, "texts inputs"], Int[np.ndarray, " grouped"]]],
     steps: int,
     rate: optax.Schedule,
@@ -20,8 +21,8 @@ def trained_adapter(
 ) -> Adapter:
     """The adapter after training. A batch's first texts are in groups, and `anchor` holds all of them in place."""
 
-    def loss(own: Adapter, batch: tuple[Array, Array], key: PRNGKeyArray) -> Float[Array, ""]:
+    def loss(trained: Adapter, batch: tuple[Array, Array], key: PRNGKeyArray) -> Float[Array, ""]:
         inputs, groups = batch
-        return anchored_group_loss(own(inputs), groups, adapter(inputs), anchor)
+        return anchored_group_loss(adapter(trained, inputs), groups, adapter(start, inputs), anchor)
 
-    return fit(adapter, Objective(loss, lambda *_: map(Step, batches), steps), optax.adam(rate))[0]
+    return fit(start, Objective(loss, lambda *_: map(Step, batches), steps), optax.adam(rate))[0]

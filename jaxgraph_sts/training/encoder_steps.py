@@ -10,8 +10,10 @@ import optax
 from flax import nnx
 from jaxtyping import Array, Float, Int
 
-from jaxgraph_sts.models.align import sum_of_pieces
-from jaxgraph_sts.models.relatedness import TextEncoder
+from jaxgraph_sts.models.modules import TextEncoder
+from jaxgraph_sts.models.two_stage import text_encoder
+from jaxgraph_sts.nn.backend import Params
+from jaxgraph_sts.nn.functional import sum_of_pieces
 from jaxgraph_sts.text.lexemes import PIECES
 
 _TEXTS_A_ROW = 12
@@ -72,7 +74,8 @@ class EncoderTrainer:
         self.state = EncoderState(params, updater.init(params), jnp.array(table), jnp.full(len(table), _FIRST_SQUARES))
 
         def batch_loss(params: nnx.State, rows: Array, batch: Any, targets: Any) -> Array:
-            vectors = nnx.merge(self._graph, params)(sum_of_pieces(rows, batch.pieces), batch.text_ids, _TEXTS_A_ROW)
+            meanings = sum_of_pieces(Params(None, {"embedding": rows}), batch.pieces)
+            vectors = text_encoder(nnx.merge(self._graph, params), meanings, batch.text_ids, _TEXTS_A_ROW)
             return loss(vectors.reshape(-1, vectors.shape[2])[batch.slots], batch.slots >= 0, targets)
 
         @jax.jit

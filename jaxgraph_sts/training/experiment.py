@@ -19,17 +19,18 @@ from jaxgraph_sts.features.encoder import WordVectors, open_encoder
 from jaxgraph_sts.features.featurizer import Featurizer
 from jaxgraph_sts.graphs.batches import BucketedPairs
 from jaxgraph_sts.graphs.constituency import PhraseNodes
-from jaxgraph_sts.inference.bundle import PARSER, Bundle, Calibration, write_bundle
+from jaxgraph_sts.inference.bundle import PARSER, Bundle, write_bundle
 from jaxgraph_sts.io.storage import absolute_if_local
 from jaxgraph_sts.io.weights import Weights, save_weights
 from jaxgraph_sts.models.variant import flag
 from jaxgraph_sts.models.variants import Model, variant_named
 from jaxgraph_sts.runtime.hardware import Precision
 from jaxgraph_sts.runtime.hosts import all_gather_json, failing_together
+from jaxgraph_sts.runtime.weights import weights_of
 from jaxgraph_sts.syntax.conllu import read_conllu_file
 from jaxgraph_sts.syntax.parser import BUNDLED, Parser
 from jaxgraph_sts.syntax.spacy_parser import SpacyParser
-from jaxgraph_sts.tasks import Task
+from jaxgraph_sts.tasks import Calibration, Task
 from jaxgraph_sts.training import run
 from jaxgraph_sts.training.checkpoints import Checkpoints, Progress, has_checkpoint
 from jaxgraph_sts.training.losses import targets_of
@@ -128,7 +129,10 @@ def _train(settings: Settings, folder: Path, data_dir: Path | None) -> dict[str,
     model, progress = _fit(description, data, weights, folder)
     spacy = SpacyParser() if settings.features.parser == "spacy" else None
     parser = Parser.load(folder / PARSER)
-    write_bundle(Bundle(settings.variant, model, parser, encoder, Calibration(), "float32", spacy), folder)
+    write_bundle(
+        Bundle(settings.variant, model.config, weights_of(model), parser, encoder, Calibration(), "float32", spacy),
+        folder,
+    )
     return report(folder, model, progress, data)
 
 

@@ -9,7 +9,6 @@ from typing import Any
 
 import jax
 import numpy as np
-from flax import nnx
 from jaxtyping import Float, Int
 from scipy.special import softmax
 
@@ -20,20 +19,21 @@ from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.evaluation.labelled import task_metrics
 from jaxgraph_sts.evaluation.metrics import Metrics
 from jaxgraph_sts.graphs.batches import BucketedPairs
-from jaxgraph_sts.inference.bundle import Calibration
+from jaxgraph_sts.graphs.constituency import NO_PHRASES
 from jaxgraph_sts.inference.engine import Engine
 from jaxgraph_sts.inference.inputs import checked_labelled, checked_texts, is_sequence
 from jaxgraph_sts.inference.matcher import Matcher, checked_matcher
-from jaxgraph_sts.inference.scoring import Scorer, task_scores
+from jaxgraph_sts.inference.scoring import Scorer
 from jaxgraph_sts.inference.two_stage import TwoStageEngine
 from jaxgraph_sts.io.labels import BINARY_TASKS
 from jaxgraph_sts.io.sequences import listed
 from jaxgraph_sts.models.variants import VARIANTS
-from jaxgraph_sts.tasks import Task
+from jaxgraph_sts.tasks import Calibration, Task, task_scores
 from jaxgraph_sts.text.words import words_of
-from jaxgraph_sts.training.group_tuning import with_adapted_encoder, with_duplicate_scale
+from jaxgraph_sts.training.group_tuning import with_adapted_encoder, with_fitted_duplicates
 from jaxgraph_sts.training.grouped import distinct_rows, group_numbers, held_out, nearest_pairs
 from jaxgraph_sts.training.losses import Targets, sparse_targets
+from jaxgraph_sts.training.output_layer import output_weights, with_output_weights
 from jaxgraph_sts.training.pairs import TrainingData, fit_pairs
 from jaxgraph_sts.training.settings import Settings
 
@@ -132,7 +132,7 @@ def finetune_on_pairs(
         return ({"auc": found["auc"]} if found.get("auc") else {}) | found
 
     model, _ = fit_pairs(bundle.model, data, evaluate, settings)
-    tuned = Matcher(replace(bundle, model=model, calibration=_calibration_after(bundle.calibration, name)))
+    tuned = Matcher(replace(bundle.with_model(model), calibration=_calibration_after(bundle.calibration, name)))
     held = [(x.a.text, x.b.text) for x in dev]
     before, after = (metrics_of(own.predict(held, task=name), _threshold(own, name)) for own in (matcher, tuned))
     return Finetuned(tuned, name, len(train), len(dev), before, after)
@@ -162,21 +162,19 @@ def finetune_on_groups(
         )
     held = held_out(groups, min(HELD_OUT, _MOST_EVALUATED / len(texts)), settings.seed)
     dev, train, words = np.flatnonzero(held), np.flatnonzero(~held), [*map(engine.words, texts)]
-    bundle = replace(engine.bundle, calibration=_calibration_after(engine.bundle.calibration, name))
+    engine = TwoStageEngine(replace(engine.bundle, calibration=_calibration_after(engine.bundle.calibration, name)))
 
     first = with_adapted_encoder(engine, [words[row] for row in train], groups[train], settings)
-    pairs, same = pairs_by(Matcher(replace(bundle, model=first)), dev, train)
-    read = [(engine.words(a), engine.words(b)) for a, b in pairs]
-    first = with_duplicate_scale(TwoStageEngine(replace(bundle, model=first)), read, same)
-    model = with_adapted_encoder(engine, words, groups, settings)
-    model.scales = nnx.clone(first.scales)
+    pairs, same = pairs_by(Matcher(first), dev, train)
+    first = with_fitted_duplicates(TwoStageEngine(first), [(engine.words(a), engine.words(b)) for a, b in pairs], same)
+    tuned = with_output_weights(with_adapted_encoder(engine, words, groups, settings), output_weights(first))
 
     def metrics_of(own: Matcher) -> Metrics:
         pairs, same = pairs_by(own, dev, train)
         return task_metrics(name, own.predict(pairs, task=name), same, _threshold(own, name))
 
-    before, after = metrics_of(matcher), metrics_of(Matcher(replace(bundle, model=first)))
-    return Finetuned(Matcher(replace(bundle, model=model)), name, len(train), len(dev), before, after, "texts")
+    before, after = metrics_of(matcher), metrics_of(Matcher(first))
+    return Finetuned(Matcher(tuned), name, len(train), len(dev), before, after, "texts")
 
 
 def _settings(engine: Engine, options: dict[str, Any]) -> Settings:
@@ -240,7 +238,7 @@ def _data(engine: Engine, task: Task, train: list[Pair], dev: list[Pair]) -> Tra
     logits = Scorer(engine.bundle.model, engine.bundle.precision).logits(records)
     labels = np.array([pair.label for pair in pairs])
     if task.name == "duplicate":  # The new model has no calibration apart from its weights.
-        logits["duplicate"] = engine.bundle.calibration.applied(logits["duplicate"])
+        logits["duplicate"] = engine.bundle.calibration.applied(task, logits["duplicate"])
     targets = {name: softmax(own, axis=1) for name, own in logits.items()}
     if task.name in BINARY_TASKS:  # A conflict vetoes a duplicate, so neither may hold the other back.
         targets = {name: x * (np.isnan(labels)[:, None] | (name not in BINARY_TASKS)) for name, x in targets.items()}
@@ -252,5 +250,5 @@ def _data(engine: Engine, task: Task, train: list[Pair], dev: list[Pair]) -> Tra
     )
     nothing = np.zeros((len(pairs), 2, 3), np.float32), np.zeros(len(pairs), np.float32)
     splits = {"train": np.arange(len(train)), "dev": np.arange(len(train), len(pairs))}
-    buckets = BucketedPairs(records, engine.bundle.model.config.phrase_nodes)
+    buckets = BucketedPairs(records, getattr(engine.bundle.config, "phrase_nodes", NO_PHRASES))
     return TrainingData(pairs, Targets(targets, *nothing), buckets, splits)

@@ -10,9 +10,9 @@ from flax import nnx
 from jaxtyping import Array, Float, Int
 
 from jaxgraph_sts.datasets.written_groups import TRAINING_FILES, written_pairs
+from jaxgraph_sts.inference.bundle import Bundle
+from jaxgraph_sts.inference.stages import Stages
 from jaxgraph_sts.inference.two_stage import TwoStageEngine
-from jaxgraph_sts.inference.vectors import FirstStage
-from jaxgraph_sts.models.two_stage import TwoStage
 from jaxgraph_sts.progress import progress_bar
 from jaxgraph_sts.text.tokenized import tokenize_texts
 from jaxgraph_sts.text.tokenizer import Words
@@ -21,7 +21,7 @@ from jaxgraph_sts.training.adapter_steps import trained_adapter
 from jaxgraph_sts.training.encoder_steps import EncoderTrainer, pack_texts
 from jaxgraph_sts.training.losses import anchored_group_loss
 from jaxgraph_sts.training.optimizers import muon, warmup_linear_decay
-from jaxgraph_sts.training.scales import with_fitted_scales
+from jaxgraph_sts.training.output_layer import with_fitted_output
 from jaxgraph_sts.training.settings import Settings
 
 # A batch has this many texts in groups, so many from each group, and so many of other domains, which stay in place.
@@ -36,23 +36,25 @@ _ROW_LENGTH = 64
 
 def with_adapted_encoder(
     engine: TwoStageEngine, texts: Sequence[Words], groups: Int[np.ndarray, " texts"], settings: Settings
-) -> TwoStage:
-    """The model with its word table, text encoder and any adapter trained on groups, which count from 0."""
-    rng, model = np.random.default_rng(settings.seed), nnx.clone(engine.model)
+) -> Bundle:
+    """The bundle with its word table, text encoder and any adapter trained on groups, which count from 0."""
+    rng, model = np.random.default_rng(settings.seed), nnx.clone(engine.bundle.model)
     others = sorted({a for path in TRAINING_FILES for a, _, _ in written_pairs(path)})
     texts = [*texts, *(engine.words(others[row]) for row in rng.permutation(len(others))[:_MOST_REHEARSED])]
     texts = [words[:_ROW_LENGTH] for words in texts]
     steps = settings.optimizer.epochs * int(np.clip(_SHOWINGS * len(groups) / _GROUPED, _FEWEST_STEPS, _MOST_STEPS))
     batches = [batch for _, batch in zip(range(steps), _batches(groups, len(texts), rng), strict=False)]
     if model.adapter is not None:
-        given, rate = engine.vectors.given(texts), warmup_linear_decay(steps, settings.optimizer.learning_rate)
-        model.adapter = trained_adapter(model.adapter, ((given[x], own) for x, own in batches), steps, rate, _ANCHOR)
+        given, rate = engine.stages.frozen_vectors(texts), warmup_linear_decay(steps, settings.optimizer.learning_rate)
+        model.adapter = trained_adapter(
+            model.adapter, ((given[x], labels) for x, labels in batches), steps, rate, _ANCHOR
+        )
 
     def loss(vectors: Array, present: Array, targets: tuple[Array, Array]) -> Array:
         labels, before = jnp.where(present[: len(targets[0])], targets[0], -1), targets[1]
         return anchored_group_loss(jnp.where(present[:, None], vectors, before), labels, before, _ANCHOR)
 
-    pieces, before = [engine.table.rows(words)[:, MEANING_PIECES] for words in texts], _own_vectors(engine, texts)
+    pieces, before = [engine.table.rows(words)[:, MEANING_PIECES] for words in texts], _encoder_vectors(engine, texts)
     rows = max(sum(len(pieces[row]) for row in members) for members, _ in batches) / _ROW_LENGTH
     rows = max(math.ceil(1.2 * rows), len(batches[0][0]) // 10)
     updater = muon(steps, settings.optimizer.learning_rate, 0.0)
@@ -65,23 +67,23 @@ def with_adapted_encoder(
             )
             bar.update()
     model.encoder, model.meanings.embedding[...] = trainer.encoder, trainer.state.table
-    return model
+    return engine.bundle.with_model(model)
 
 
-def with_duplicate_scale(
+def with_fitted_duplicates(
     engine: TwoStageEngine, pairs: Sequence[tuple[Words, Words]], same: Float[np.ndarray, " pairs"]
-) -> TwoStage:
-    """The model with its duplicate score fitted to pairs that the encoder has not learned. Both labels weigh alike."""
+) -> Bundle:
+    """The bundle with its duplicate score fitted to pairs that the encoder has not learned. Both labels weigh alike."""
     targets = np.stack([(1 - same) / (1 - same).sum(), same / same.sum()], axis=1, dtype=np.float32)
     names = "duplicate", "duplicate_check"
-    return with_fitted_scales(engine.model, names, *engine.stages(pairs), {"duplicate": targets})
+    return with_fitted_output(engine.bundle, names, *engine.cosines_and_logits(pairs), {"duplicate": targets})
 
 
-def _own_vectors(engine: TwoStageEngine, texts: Sequence[Words]) -> Float[np.ndarray, "texts width"]:
+def _encoder_vectors(engine: TwoStageEngine, texts: Sequence[Words]) -> Float[np.ndarray, "texts width"]:
     """The text encoder's vectors, without any transformer's share."""
-    alone = nnx.clone(engine.model)
-    alone.adapter, alone.config = None, replace(alone.config, encoder_width=0, encoder_share=0.0)
-    return FirstStage(alone, None, "float32")(tokenize_texts(engine.table, texts), np.arange(len(texts)))
+    weights = {name: x for name, x in engine.bundle.weights.items() if not name.startswith("adapter.")}
+    alone = replace(engine.bundle, weights=weights, encoder=None, precision="float32")
+    return Stages(alone).vectors(tokenize_texts(engine.table, texts), np.arange(len(texts)))
 
 
 def _batches(

@@ -15,8 +15,8 @@ from jaxgraph_sts.graphs.batches import BucketedPairs, PairBatch
 from jaxgraph_sts.inference.scoring import Scorer
 from jaxgraph_sts.models.variants import Model
 from jaxgraph_sts.parallel import prefetch
-from jaxgraph_sts.runtime.buckets import Batch
-from jaxgraph_sts.runtime.hardware import shardings
+from jaxgraph_sts.runtime.batching import Batch
+from jaxgraph_sts.runtime.compiled import shardings
 from jaxgraph_sts.runtime.hosts import map_across_hosts, shard
 from jaxgraph_sts.syntax.labels import UNIVERSAL_TAGS
 from jaxgraph_sts.training.checkpoints import Checkpoints, Progress

@@ -14,8 +14,9 @@ from typing import Any
 from jaxgraph_sts.cli.process import take_gpu_memory_as_needed
 from jaxgraph_sts.io.storage import write_json
 from tools.benchmark import costs, report, searching, stages
+from tools.benchmark.cold import cold_starts
 from tools.benchmark.parity import parity
-from tools.benchmark.throughput import ACCELERATOR_PEERS, FAST, PEERS, throughput
+from tools.benchmark.throughput import ACCELERATOR_PEERS, FAST, PEERS, UNWARMED, throughput
 from tools.benchmark.timing import apart, machine
 from tools.benchmark.training import training
 from tools.benchmark.workloads import SETS, questions, workload
@@ -27,12 +28,15 @@ CPU_PARTS = (
     "host",
     "padding",
     "start-up",
+    "serving",
+    "parity",
     "parsing",
     "streaming",
     "dedupe",
     "lookup",
     "training",
 )
+_REQUESTS, _PARITY_PAIRS = 5000, 10_000
 _HOST_PAIRS, _PADDED_PAIRS, _TRAINED_PAIRS = 50_000, 20_000, 12_000
 
 
@@ -74,6 +78,12 @@ def _reaches_hub() -> bool:
         return False
 
 
+def _serving(models: list[str], sets: dict[str, Any]) -> dict[str, float]:
+    from tools.benchmark.serving import serving  # It needs the extra "serve".
+
+    return serving(models, sets)
+
+
 def _measures(options: argparse.Namespace, hardware: dict[str, Any]) -> dict[str, Callable[[], Any]]:
     data, baseline, rounds, on_cpu = options.data_dir, options.baseline, options.rounds, hardware["device"] == "cpu"
     sets = options.sets or (["written"] if not data else ["stsb", "paws"] if on_cpu else ["qqp", "paws"])
@@ -81,12 +91,21 @@ def _measures(options: argparse.Namespace, hardware: dict[str, Any]) -> dict[str
     peers = options.peers if options.peers is not None else PEERS if on_cpu else ACCELERATOR_PEERS
     steps, size = max(2, (options.pairs or _TRAINED_PAIRS) // options.batch_size), options.batch_size
     return {
-        "throughput": lambda: throughput([*options.models, *peers], workloads, rounds, options.seconds, baseline),
+        "throughput": lambda: throughput(
+            [*options.models, *[options.models[0] + UNWARMED] * on_cpu, *peers],
+            workloads,
+            rounds,
+            options.seconds,
+            baseline,
+        ),
         "profile": lambda: apart(stages.profile, options.models[0], workloads, options.out / "trace"),
-        "parity": lambda: parity(workloads[0].pairs),
+        "parity": lambda: apart(parity, workload("qqp" if data else "written", data, options.pairs or _PARITY_PAIRS)),
         "host": lambda: costs.host_time(questions(data, options.pairs or _HOST_PAIRS), rounds, baseline),
         "padding": lambda: apart(stages.accelerator_padding, questions(data, options.pairs or _PADDED_PAIRS)),
-        "start-up": lambda: costs.start_up(workloads[0], rounds) | searching.first_dedupe(data, baseline),
+        "start-up": lambda: cold_starts(data, rounds, baseline),
+        "serving": lambda: _serving(
+            options.models, {x: workload(x, data, options.pairs or _REQUESTS).pairs for x in sets}
+        ),
         "parsing": lambda: costs.parsing(workloads, rounds, hardware["cores"]),
         "streaming": lambda: costs.streaming(workloads[0]),
         "dedupe": lambda: searching.dedupe(data, options.rows),

@@ -1,4 +1,4 @@
-"""What the product costs beside its throughput: the host's time, starting, parsing, and memory over a long stream."""
+"""What the product costs beside its throughput: the host's time, parsing, and memory over a long stream."""
 
 import os
 import subprocess
@@ -6,10 +6,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 from unittest.mock import patch
 
@@ -17,18 +14,8 @@ import numpy as np
 
 from tools.benchmark.throughput import forget
 from tools.benchmark.timing import apart, checkouts, peak_megabytes, seconds_of, warm_seconds
-from tools.benchmark.transformer_peers import MINILM
 from tools.benchmark.workloads import Pairs, Workload, numbered
-from tools.revisions import revision_of
 
-_COMPARE = "from jaxgraph_sts.cli.main import main; raise SystemExit(main())"
-_SCRIPT = f"""
-import sys
-from sentence_transformers import SentenceTransformer
-model = SentenceTransformer({MINILM!r}, revision=sys.argv.pop(1), local_files_only=True)
-a, b = model.encode(sys.argv[1:], normalize_embeddings=True)
-print(a @ b)
-"""
 _CHUNK = 10_000
 
 
@@ -45,10 +32,7 @@ def _stubbed(pairs: Pairs, workers: str) -> float:
     import jax
 
     from jaxgraph_sts import Matcher
-
-    # Release 0.1.0, which may be the baseline, has it under nn. An editable install would lend it our runtime/.
-    folder = "nn" if find_spec("jaxgraph_sts.nn.compiled") else "runtime"
-    Compiled = import_module(f"jaxgraph_sts.{folder}.compiled").Compiled
+    from jaxgraph_sts.runtime.compiled import Compiled
 
     os.environ["JAXGRAPH_STS_WORKERS"] = workers
     results, real = {}, Compiled.map
@@ -58,11 +42,13 @@ def _stubbed(pairs: Pairs, workers: str) -> float:
             if (key := (function, *(x.shape for x in jax.tree.leaves(batch)))) not in results:
                 (found,) = real(compiled, function, [batch])
                 results[key] = jax.tree.map(lambda x: np.ones_like(x) if x.dtype.kind == "f" else x, found)
-            if hasattr(found := results[key], "length"):  # A parse, of which the host copies so many words.
-                found = found._replace(length=(batch[..., -1] > 0).sum(1))
-            yield found
+            yield results[key]
 
     matcher = Matcher.from_pretrained()
+    if hasattr(
+        stages := getattr(matcher.engine, "stages", None), "network"
+    ):  # A baseline may have no NumPy to turn off.
+        stages.network.always_jit = stages.parser.always_jit = True
     with patch.object(Compiled, "map", replayed):
         matcher.predict(pairs, task="duplicate")
         forget(matcher)
@@ -82,23 +68,6 @@ def _accelerator_workers() -> int:
     from jaxgraph_sts.text.workers import worker_count
 
     return worker_count(networks_on_cpu=False)
-
-
-def start_up(workload: Workload, rounds: int) -> dict[str, float]:
-    """Seconds for a whole process that compares two texts. The first `compare` has an empty cache."""
-    with TemporaryDirectory() as cache:
-        environment = os.environ | {"JAXGRAPH_STS_CACHE": cache}
-        environment.pop("JAX_COMPILATION_CACHE_DIR", None)
-
-        def command(*arguments: str) -> Callable[[], object]:
-            line = [sys.executable, "-c", *arguments, *workload.pairs[0]]
-            return partial(subprocess.run, line, env=environment, check=True, capture_output=True)
-
-        ours, theirs = command(_COMPARE, "compare"), command(_SCRIPT, str(revision_of(MINILM)))
-        figures = {"first compare": seconds_of(ours), "later compare": warm_seconds(ours, rounds)}
-        with _if_it_runs("sentence-transformers"):
-            figures["sentence-transformers script"] = warm_seconds(theirs, rounds)
-    return figures
 
 
 def _our_parsing(texts: list[str], rounds: int) -> float:

@@ -1,35 +1,26 @@
-"""How far the scores on this machine's device are from those on its CPU in float32."""
-
-import os
+"""How far scores move with the batch, the back end and the precision, from those of NumPy in calls of 100."""
 
 import numpy as np
 
-from tools.benchmark.timing import apart
-from tools.benchmark.workloads import Pairs
-
-_PAIRS, _LONGEST = 1000, 60
+from jaxgraph_sts import Matcher
+from tools.benchmark.workloads import Workload
 
 
-def _scores(pairs: Pairs, precision: str, on_cpu: bool) -> np.ndarray:
-    if on_cpu:
-        os.environ["JAX_PLATFORMS"] = "cpu"
-        import jax
+def parity(workload: Workload) -> dict[str, float]:
+    """On duplicate scores. A decision is changed if it is at either of the matcher's two thresholds."""
+    pairs, plain = workload.pairs, Matcher.from_pretrained()
 
-        jax.config.update("jax_platforms", "cpu")
-    from jaxgraph_sts import Matcher
+    def in_calls(matcher: Matcher, size: int) -> np.ndarray:
+        return matcher.predict(pairs, task="duplicate", batch_size=size)
 
-    matcher = Matcher.from_pretrained(precision=precision)
-    return np.stack([matcher.predict(pairs, task=task) for task in ("similarity", "duplicate", "conflict")])
-
-
-def parity(pairs: Pairs) -> dict[str, float]:
-    """On short pairs, so that little is compiled."""
-    pairs, figures = [pair for pair in pairs if max(map(len, pair)) <= _LONGEST][:_PAIRS], {}
-    expected = apart(_scores, pairs, "float32", True)
-    for precision in ("float32", "auto"):
-        found = apart(_scores, pairs, precision, False)
-        gaps = np.abs(found - expected).max(0)
-        figures[f"{precision}, median gap"], figures[f"{precision}, largest gap"] = np.median(gaps), gaps.max()
-        figures[f"{precision}, % with a gap over 0.01"] = 100 * np.mean(gaps > 0.01)
-        figures[f"{precision}, % with another verdict"] = 100 * np.mean((found[1] >= 0.5) != (expected[1] >= 0.5))
-    return {"pairs": len(pairs)} | {name: float(value) for name, value in figures.items()}
+    expected, found = in_calls(plain, 100), {"one by one": in_calls(plain, 1), "32 a call": in_calls(plain, 32)}
+    for precision in ("float32", "bfloat16"):
+        (matcher := Matcher.from_pretrained(precision=precision)).warmup(max_words=workload.warmed_words)
+        found[f"JAX in {precision}"] = in_calls(matcher, len(pairs))
+    figures, thresholds = {"pairs": float(len(pairs))}, np.array([[plain.threshold], [plain.search_threshold]])
+    for name, scores in found.items():
+        figures[f"{name}, largest gap"] = float(np.abs(scores - expected).max())
+        figures[f"{name}, % of decisions changed"] = 100 * float(
+            ((scores >= thresholds) != (expected >= thresholds)).any(0).mean()
+        )
+    return figures

@@ -14,7 +14,7 @@ def tables(results: Results) -> Iterator[str]:
     for name, workload in results.get("throughput", {}).items():
         yield _throughput_table(name, workload)
     for name, rows in results.get("profile", {}).items():
-        yield table([name, "µs a pair", "Padding", "GFLOP/s"], rows)
+        yield table([name, "µs a pair", "Padding"], rows)
     for part, figures in results.items():
         if part not in ("machine", "throughput", "profile"):
             yield table(

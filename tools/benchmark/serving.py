@@ -1,32 +1,33 @@
-"""Loads the server with clients that each send one pair at a time: python -m tools.benchmark.serving --data-dir DATA
+"""Loads the server with clients that each send one pair at a time.
 
-Int8 MiniLM is measured behind the same server code. Every answer is compared with the model's own, worked out apart.
+Int8 MiniLM is measured behind the same server code. Every answer is compared with the model's x, worked out apart.
 """
 
-import argparse
 import asyncio
 import json
+import os
 import re
 import socket
+import subprocess
+import sys
 import time
 import urllib.error
 import urllib.request
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from multiprocessing import get_context
-from pathlib import Path
+from tempfile import TemporaryDirectory
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
 import uvloop
 
-from jaxgraph_sts.cli.process import compile_quickly
-from tools.benchmark.timing import apart, machine
-from tools.benchmark.workloads import SETS, Pairs, workload
+from tools.benchmark.timing import apart
+from tools.benchmark.workloads import Pairs
+from tools.peers import Int8MiniLm
 
 PEER = "int8 MiniLM"
-# A batch's shape moves our scores by up to 0.01 in bfloat16, and the peer's by more, since it is quantised as a whole.
+# A batch's shape moves our scores very little, and the peer's by more, since it is quantised as a whole.
 _TOLERANCE = 0.05
 _ROUNDS = 10
 
@@ -35,12 +36,10 @@ class _Peer:
     """Int8 MiniLM, with as much of a `Matcher` as /score uses."""
 
     tasks = ("similarity",)
-    engine = SimpleNamespace(warmup=lambda *_, **__: None, warmup_explanations=lambda _: None, words=str.split)
+    engine = SimpleNamespace(always_jitted=False, warmup=lambda *_, **__: None, words=str.split)
 
-    def __init__(self) -> None:
-        from tools.peers import Int8MiniLm
-
-        self._model = Int8MiniLm()
+    def __init__(self, files: Sequence[str] = ()) -> None:
+        self._model = Int8MiniLm(files)
 
     def predict(self, pairs: Pairs, task: str = "similarity") -> np.ndarray:
         return self._model.predict(pairs)
@@ -56,20 +55,24 @@ def _scores(name: str, pairs: Pairs) -> np.ndarray:
     return _model(name).predict(pairs)
 
 
-def _serve(name: str, listener: socket.socket) -> None:
+def _serve(name: str, port: str, *files: str) -> None:
+    from jaxgraph_sts.cli.main import main
     from jaxgraph_sts.cli.reporting import run_command
     from jaxgraph_sts.serving.limits import Limits
-    from jaxgraph_sts.serving.server import run
+    from jaxgraph_sts.serving.server import listening_socket, run
     from jaxgraph_sts.serving.service import Service
 
-    run_command(lambda: run(Service(name, _model(name), Limits()), listener, None))
+    if name != PEER:
+        main(["serve", "--model", name, "--port", port])
+    else:
+        run_command(lambda: run(Service(name, _Peer(files), Limits()), listening_socket("127.0.0.1", int(port)), None))
 
 
 def _get(port: int, path: str) -> str | None:
     try:
         with urllib.request.urlopen(f"http://127.0.0.1:{port}{path}") as response:
             return response.read().decode()
-    except urllib.error.HTTPError:
+    except urllib.error.URLError:
         return None
 
 
@@ -78,18 +81,20 @@ def _metric(port: int, name: str) -> float:
 
 
 @contextmanager
-def _server(name: str) -> Iterator[int]:
-    """The port of a server that is ready, in a process of its own."""
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        (process := get_context("spawn").Process(target=_serve, args=(name, listener))).start()
-        port = listener.getsockname()[1]
-    try:
-        while not _get(port, "/health"):
-            time.sleep(0.5)
-        yield port
-    finally:
-        process.terminate()
-        process.join()
+def _server(name: str, files: list[str]) -> Iterator[int]:
+    """The port of a server that has answered, in a fresh process with nothing cached."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    with TemporaryDirectory() as cache:
+        command = [sys.executable, "-m", __spec__.name, name, str(port), *files]
+        with subprocess.Popen(command, env=os.environ | {"JAXGRAPH_STS_CACHE": cache}) as process:
+            try:
+                while not _get(port, "/health") and process.poll() is None:
+                    time.sleep(0.02)
+                uvloop.run(_load(port, [("Is it open?", "Is it closed?")], 1))
+                yield port
+            finally:
+                process.terminate()
 
 
 async def _load(port: int, pairs: Pairs, clients: int) -> tuple[np.ndarray, np.ndarray]:
@@ -128,49 +133,35 @@ def _round(port: int, pairs: Pairs, clients: int) -> _Round:
 
 
 def _figures(rounds: Sequence[_Round], expected: np.ndarray) -> dict[str, Any]:
-    scores, latencies = (np.concatenate([own[field] for own in rounds]) for field in range(2))
+    scores, latencies = (np.concatenate([x[field] for x in rounds]) for field in range(2))
     return {
         "requests": len(scores),
-        "requests/s": round(len(scores) / sum(own.seconds for own in rounds)),
+        "requests/s": round(len(scores) / sum(x.seconds for x in rounds)),
         "median ms": round(1000 * np.median(latencies), 1),
         "99th percentile ms": round(1000 * np.quantile(latencies, 0.99), 1),
         "errors": int(np.isnan(scores).sum()),
         "other answers": int((np.abs(scores - expected) > _TOLERANCE).sum()),
         "largest difference": round(float(np.nanmax(np.abs(scores - expected))), 4),
-        "MB after each round": [own.megabytes for own in rounds],
+        "most MB": max(x.megabytes for x in rounds),
     }
 
 
-def measure(names: Sequence[str], sets: dict[str, Pairs], clients: int) -> Iterator[tuple[str, Any]]:
-    """Each model's figures on each set of pairs. The servers take turns, a tenth of a set at a time."""
+def serving(names: Sequence[str], sets: dict[str, Pairs], clients: int = 32) -> dict[str, float]:
+    """Each model's figures and MiniLM's, on each set of pairs. The servers take turns, a tenth of a set at a time."""
+    figures, ports, files = {}, {}, Int8MiniLm.files()
     with ExitStack() as servers:
-        ports = {}
-        for name in names:
+        for name in (names := [*names, PEER]):
             began = time.monotonic()
-            ports[name] = servers.enter_context(_server(name))
-            yield f"{name}, seconds until ready", round(time.monotonic() - began)
-        for own, pairs in sets.items():
+            ports[name] = servers.enter_context(_server(name, files))
+            figures[f"{name}: seconds to the first answer"] = time.monotonic() - began
+        for title, pairs in sets.items():
             parts = ([pairs[row] for row in rows] for rows in np.array_split(np.arange(len(pairs)), _ROUNDS))
             rounds = [{name: _round(port, part, clients) for name, port in ports.items()} for part in parts]
             for name in names:
-                yield f"{name}, {own}", _figures([x[name] for x in rounds], apart(_scores, name, pairs))
-
-
-def main(argv: Sequence[str] | None = None) -> None:
-    arguments = argparse.ArgumentParser(description=__doc__)
-    arguments.add_argument("--data-dir", type=Path, help="the data sets; without it, the package's own pairs are sent")
-    arguments.add_argument("--sets", nargs="+", choices=SETS, help="default: stsb, paws and qqp")
-    arguments.add_argument("--requests", type=int, default=5000, help="from each set")
-    arguments.add_argument("--clients", type=int, default=32)
-    arguments.add_argument("--models", nargs="+", default=["fast", PEER])
-    options = arguments.parse_args(argv)
-    names = options.sets or (["stsb", "paws", "qqp"] if options.data_dir else ["written"])
-    sets = {name: workload(name, options.data_dir, options.requests).pairs for name in names}
-    compile_quickly()  # As the command does, for the processes that start from here.
-    print(apart(machine))
-    for name, figures in measure(options.models, sets, options.clients):
-        print(f"{name}: {json.dumps(figures)}", flush=True)
+                found = _figures([x[name] for x in rounds], apart(_scores, name, pairs))
+                figures |= {f"{name}, {title}: {figure}": value for figure, value in found.items()}
+    return figures
 
 
 if __name__ == "__main__":
-    main()
+    _serve(*sys.argv[1:])

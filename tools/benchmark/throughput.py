@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from contextlib import ExitStack
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -21,6 +20,8 @@ from tools.peers import Embedder, Int8MiniLm, StaticVectors
 
 FAST, BERT, INT8 = "fast", "BERT-base, PyTorch float32", "MiniLM, int8 ONNX"
 FLAX_BERT, BEST_BERT = "BERT-base, our Flax encoder", "BERT-base, PyTorch at its best"
+UNWARMED = ", no warmup"
+"""Ends the name of a matcher that is timed without `warmup()`, and so in NumPy."""
 _MINILM, _NLI = "MiniLM, sentence-transformers", "NLI cross-encoder, one way"
 _EITHER = ("float32", "bfloat16")
 PEERS: dict[str, Callable[[Pairs], Embedder]] = {
@@ -34,18 +35,20 @@ PEERS: dict[str, Callable[[Pairs], Embedder]] = {
     BERT: partial(transformers.tuned, transformers.BERT_BASE, ("float32",)),
 }
 ACCELERATOR_PEERS = (_MINILM, _NLI, BEST_BERT)
-_SINGLE_PAIRS, _PROBED_PAIRS, _JUDGED_PAIRS = 40, 100, 8000
+_SINGLE_PAIRS, _PROBED_PAIRS, _JUDGED_PAIRS = 100, 100, 8000
 _held: dict[str, Any] = {}
 """In a system's own process, that system."""
 
 
-def _load(name: str, probe: Pairs) -> dict[str, Any]:
+def _load(name: str, probe: Pairs, longest: int) -> dict[str, Any]:
     if name in PEERS:
         peer = _held["system"] = PEERS[name](probe)
         return {"settings": peer.settings + ", random weights" * (not peer.trained), "trained": peer.trained}
     from jaxgraph_sts import Matcher
 
-    _held["system"] = Matcher.from_pretrained(name.removesuffix(BASELINE))
+    _held["system"] = Matcher.from_pretrained(name.removesuffix(BASELINE).removesuffix(UNWARMED))
+    if not name.endswith((BASELINE, UNWARMED)):
+        _held["system"].warmup(max_words=longest)
     return {"settings": _held["system"].precision, "trained": True}
 
 
@@ -91,15 +94,15 @@ def _one_at_a_time(pairs: Pairs, task: str) -> float:
 
 def _early_exit(workload: Workload) -> dict[str, float | None]:
     """The percentage of pairs that a two-stage model checks, and its accuracy if it checked them all."""
-    engine = getattr(_held["system"], "engine", None)
-    if not hasattr(engine, "checker"):
+    stages = getattr(getattr(_held["system"], "engine", None), "stages", None)
+    if not hasattr(stages, "logits"):
         return {}
     from unittest.mock import patch
 
     pairs, score = workload.pairs[:_JUDGED_PAIRS], _scorer(workload.task)
-    with patch.object(engine.checker, "logits", wraps=engine.checker.logits) as logits:
+    with patch.object(stages, "logits", wraps=stages.logits) as logits:
         score(pairs)
-    with patch.object(engine.model, "config", replace(engine.model.config, check_from=-3, check_fully_from=-2)):
+    with patch.object(type(stages.params.config), "gate", lambda _, task, cosines: np.ones_like(cosines)):
         accuracy = workload.accuracy(score(workload.pairs[: len(workload.labels)]))
     return {
         "checked": 100 * sum(len(call.args[1]) for call in logits.call_args_list) / len(pairs),
@@ -111,13 +114,17 @@ def throughput(
     names: Sequence[str], workloads: Sequence[Workload], rounds: int, seconds: float, baseline: Path | None
 ) -> dict[str, dict[str, Any]]:
     """For each workload and each system that can run here: its medians, its accuracy and its peak memory so far."""
-    names = [*names, *(name + BASELINE for name in names if baseline and name not in PEERS)]
+    names = [*names, *(name + BASELINE for name in names if baseline and name not in PEERS and UNWARMED not in name)]
     with ExitStack() as stack:
         processes = {name: stack.enter_context(own_process(baseline if BASELINE in name else None)) for name in names}
         loaded, results = {}, {}
         for name in names:
             try:
-                loaded[name] = processes[name].submit(_load, name, workloads[0].pairs[:4096]).result()
+                loaded[name] = (
+                    processes[name]
+                    .submit(_load, name, workloads[0].pairs[:4096], max(x.warmed_words for x in workloads))
+                    .result()
+                )
             except (ImportError, OSError, ValueError) as error:
                 print(f"{name} is left out: {error}", file=sys.stderr)
                 processes.pop(name).shutdown()

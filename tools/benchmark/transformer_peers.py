@@ -87,10 +87,10 @@ class FlaxBert(Embedder):
         from flax import nnx
 
         from jaxgraph_sts.errors import InputError
-        from jaxgraph_sts.features.bert import Bert, BertConfig
-        from jaxgraph_sts.features.encoder import PIECE_LENGTHS, Encoder
+        from jaxgraph_sts.features.bert import Bert
+        from jaxgraph_sts.features.bert_weights import BertConfig
+        from jaxgraph_sts.features.encoder import Encoder
         from jaxgraph_sts.features.spec import EncoderSpec
-        from jaxgraph_sts.runtime.buckets import Buckets
         from jaxgraph_sts.runtime.compiled import Compiled
 
         try:
@@ -99,13 +99,13 @@ class FlaxBert(Embedder):
             sizes = {"vocab_size": 30522, "hidden_size": 768, "intermediate_size": 3072, "layer_norm_eps": 1e-12}
             counts = {"num_hidden_layers": 12, "num_attention_heads": 12, "max_position_embeddings": 512}
             bert, self.trained = Bert(BertConfig(**sizes, **counts), rngs=nnx.Rngs(0)), False
-        self._compiled, self._shapes, self.tokenizer = Compiled(bert, "auto"), Buckets(PIECE_LENGTHS), _bert_tokenizer()
+        self._compiled, self.tokenizer = Compiled(bert, "auto"), _bert_tokenizer()
         self.settings = self._compiled.precision
 
     def sums(self, rows: list[list[int]]) -> Float[np.ndarray, "texts width"]:
-        from jaxgraph_sts.runtime.buckets import pad_rows
+        from jaxgraph_sts.runtime.batching import fixed_batches, pad_rows
 
-        batches = self._shapes.batches([len(row) for row in rows])
+        batches = fixed_batches([len(row) for row in rows])
         padded = (pad_rows([np.array(rows[row]) for row in members], shape) for members, shape in batches)
         found = zip(batches, self._compiled.map(_summed_states, padded), strict=True)
         order = np.argsort(np.concatenate([members for members, _ in batches]))

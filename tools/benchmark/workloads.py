@@ -1,5 +1,6 @@
 """The pairs that are timed, and how their scores are judged."""
 
+import gzip
 import random
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,6 +24,11 @@ class Workload:
     @property
     def metric(self) -> str:
         return "Spearman" if self.task == "similarity" else "AUC"
+
+    @property
+    def warmed_words(self) -> int:
+        """About the length of its longest text, for `warmup`."""
+        return min(200, 2 + max(len(text.split()) for pair in self.pairs for text in pair))
 
     def accuracy(self, scores: np.ndarray) -> float | None:
         from scipy.stats import spearmanr
@@ -58,6 +64,30 @@ def workload(name: str, data_dir: Path | None, count: int) -> Workload:
 def questions(data_dir: Path | None, count: int) -> Pairs:
     """Quora's pairs, or without the data sets the package's own."""
     return workload("qqp" if data_dir else "written", data_dir, count).pairs
+
+
+def distinct_questions(data_dir: Path | None, count: int) -> list[str]:
+    return [*dict.fromkeys(text for pair in questions(data_dir, count) for text in pair)][:count]
+
+
+def prompts(data_dir: Path | None, count: int, shortest: int, longest: int) -> list[str]:
+    """People's prompts of so many words, from answers/train, or without the data sets `tickets`."""
+    if not data_dir:
+        return tickets(count, shortest, min(longest, 200))
+    texts = set()
+    for path in (data_dir / "answers" / "train").glob("prompts_*.tsv.gz"):
+        header, *rows = (
+            line.split("\t") for line in gzip.decompress(path.read_bytes()).decode().rstrip("\n").split("\n")
+        )
+        texts |= {row[header.index("text")].replace("\\n", "\n") for row in rows}
+    return random.Random(0).sample(sorted(x for x in texts if shortest <= len(x.split()) <= longest), count)
+
+
+def tickets(count: int, shortest: int, longest: int) -> list[str]:
+    """Unrelated long texts, each of random sentences from the package. They have no digit to tell them apart by."""
+    rng, texts = random.Random(0), sorted({a for a, _ in questions(None, 20_000) if not any(map(str.isdigit, a))})
+    words = (" ".join(x.rstrip(".?!") + "." for x in rng.sample(texts, longest // 2)).split() for _ in range(count))
+    return [" ".join(x[: rng.randint(shortest, longest)]) for x in words]
 
 
 def load_dataset(name: str, data_dir: Path | None) -> Any:

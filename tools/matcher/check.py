@@ -12,10 +12,10 @@ from tqdm import trange
 from jaxgraph_sts.datasets.pairs import Pair, Sentence
 from jaxgraph_sts.graphs.batches import BucketedPairs
 from jaxgraph_sts.graphs.constituency import NO_PHRASES
-from jaxgraph_sts.inference.scoring import task_scores
 from jaxgraph_sts.inference.two_stage import TwoStageEngine
-from jaxgraph_sts.models.two_stage import TASKS, CheckAlone, TwoStage
-from jaxgraph_sts.tasks import NLI, ZERO_TO_FIVE
+from jaxgraph_sts.models.modules import CheckAlone, TwoStage
+from jaxgraph_sts.models.two_stage import TASKS
+from jaxgraph_sts.tasks import NLI, ZERO_TO_FIVE, task_scores
 from jaxgraph_sts.text.reconciling import reconciled
 from jaxgraph_sts.text.tokenizer import Words
 from jaxgraph_sts.text.values import canonical_words

@@ -13,8 +13,8 @@ import optax
 from jaxtyping import Array, Float
 from tokenizers import Tokenizer
 
-from jaxgraph_sts.models.align import sum_of_pieces
-from jaxgraph_sts.nn.layers import l2_normalize
+from jaxgraph_sts.nn.backend import Params
+from jaxgraph_sts.nn.functional import l2_normalize, sum_of_pieces
 from jaxgraph_sts.text.lexemes import lexemes_of
 from jaxgraph_sts.training.optimizers import warmup_linear_decay
 from tools.matcher.wordnet import database
@@ -62,7 +62,7 @@ def fit_polarities(words: set[str], tokenizer: Tokenizer, width: int, steps: int
     adam = optax.adam(warmup_linear_decay(steps, 0.04), eps=1e-7)
 
     def loss(table: Array, batch: Array, wanted: Array) -> Array:
-        a, b = l2_normalize(sum_of_pieces(table, batch)).swapaxes(0, 1)
+        a, b = l2_normalize(sum_of_pieces(Params(None, {"embedding": table}), batch)).swapaxes(0, 1)
         unrelated = (a[:1024] @ b[1024:2048].T) ** 2
         return (((a * b).sum(1) - wanted) ** 2).mean() + 6 * unrelated.mean()
 

@@ -12,8 +12,9 @@ from flax import nnx
 from jaxtyping import Array, Bool, Float, Int
 from tqdm import trange
 
-from jaxgraph_sts.models.relatedness import Adapter, TextEncoder
-from jaxgraph_sts.nn.layers import MASKED_LOGIT
+from jaxgraph_sts.models import two_stage
+from jaxgraph_sts.models.modules import Adapter, TextEncoder
+from jaxgraph_sts.nn.functional import MASKED_LOGIT
 from jaxgraph_sts.parallel import prefetch
 from jaxgraph_sts.training.adapter_steps import trained_adapter
 from jaxgraph_sts.training.encoder_steps import EncoderTrainer, pack_texts
@@ -64,7 +65,7 @@ def fit_adapter(
 
 def adapted(adapter: Adapter, teacher: Float[np.ndarray, "texts inputs"]) -> Float[np.ndarray, "texts width"]:
     blocks = np.array_split(teacher, len(teacher) // 20_000 + 1)
-    return np.concatenate([np.asarray(adapter(jnp.asarray(block, jnp.float32))) for block in blocks])
+    return np.concatenate([np.asarray(two_stage.adapter(adapter, jnp.asarray(block, jnp.float32))) for block in blocks])
 
 
 def _neighbourhoods(targets: Float[np.ndarray, "texts width"], count: int) -> Iterator[Int[np.ndarray, " count"]]:

@@ -9,12 +9,23 @@ import optax
 from flax import nnx
 from jaxtyping import Array, Float, Int
 
-from jaxgraph_sts.nn.layers import MASKED_LOGIT, Dense, FeedForward
-from jaxgraph_sts.runtime.packing import Packing, Shape
+from jaxgraph_sts.nn.backend import Params
+from jaxgraph_sts.nn.functional import MASKED_LOGIT, dense, embed_pieces
+from jaxgraph_sts.nn.layers import Dense, FeedForward
 from jaxgraph_sts.runtime.weights import weights_of, with_weights
-from jaxgraph_sts.syntax.network import ParserConfig, ParserInputs, ParserNetwork, same_sentence
+from jaxgraph_sts.syntax.modules import ParserNetwork
+from jaxgraph_sts.syntax.network import (
+    ParserConfig,
+    ParserInputs,
+    in_context,
+    label_scores,
+    link_scores,
+    same_sentence,
+    word_states,
+    word_vectors,
+)
 from jaxgraph_sts.text.tokenized import TokenizedTexts
-from jaxgraph_sts.text.word_table import PARSER_INPUTS, SENTENCE
+from jaxgraph_sts.text.word_table import PARSER_INPUTS
 from jaxgraph_sts.training.loop import Objective, Step, fit
 from jaxgraph_sts.training.optimizers import muon
 
@@ -42,17 +53,17 @@ class _Student(nnx.Module):
         return self.project(source + self.mix(source))
 
 
-def _loss(student: _Student, teacher: ParserNetwork, inputs: Int[Array, "rows words 4"]) -> Float[Array, ""]:
+def _loss(student: _Student, teacher: Params, inputs: Int[Array, "rows words 4"]) -> Float[Array, ""]:
     """The KL divergence from the teacher's Penn tags, heads, and relations to its own best heads."""
     words = ParserInputs(*jnp.moveaxis(inputs, -1, 0))
-    first, last = (student.embed(teacher.pieces(ids)) for ids in (words.first_pieces, words.last_pieces))
-    states = teacher(words), student.network.read(student.network.spell(first, last), words)
+    first, last = (student.embed(embed_pieces(teacher.pieces, ids)) for ids in (words.first_pieces, words.last_pieces))
+    states = word_states(teacher, words), in_context(student.network, word_vectors(student.network, first, last), words)
     both = list(zip((teacher, student.network), states, strict=True))
-    arcs = [jnp.where(same_sentence(words.sentence_ids), own.arcs.scores(x), MASKED_LOGIT) for own, x in both]
+    arcs = [jnp.where(same_sentence(words.sentence_ids), link_scores(net.arcs, x), MASKED_LOGIT) for net, x in both]
     heads = arcs[0].argmax(-1)
     positions = jnp.broadcast_to(jnp.arange(heads.shape[1]), heads.shape)
-    relations = [own.arcs.label_scores(x, positions, heads) for own, x in both]
-    tags = [own.penn_tags(x) for own, x in both]
+    relations = [label_scores(net.arcs, x, positions, heads) for net, x in both]
+    tags = [dense(net.penn_tags, x) for net, x in both]
 
     def divergence(theirs: Array, ours: Array) -> Array:
         return optax.kl_divergence(jax.nn.log_softmax(ours), jax.nn.softmax(theirs))
@@ -61,24 +72,26 @@ def _loss(student: _Student, teacher: ParserNetwork, inputs: Int[Array, "rows wo
 
 
 def packed_rows(texts: TokenizedTexts) -> Int[np.ndarray, "rows words 4"]:
-    """The parser's inputs for texts of up to `ROW` words, several to a row."""
-    shape, rows = Shape(1024, ROW, ROW), []
-    for batch in Packing(shape, (shape,)).batches(np.arange(len(texts.lengths)), texts.lengths):
-        inputs, text_ids = batch.arrays(texts.rows[:, PARSER_INPUTS], texts.starts, texts.lengths)
-        inputs[..., SENTENCE] += ROW * text_ids
-        rows.append(inputs[text_ids.any(1)])
-    return np.concatenate(rows)
+    """The parser's inputs for sentences of up to `ROW` words, several to a row."""
+    rows, filled = [], ROW
+    for number, sentence in enumerate(np.split(texts.rows[:, PARSER_INPUTS], texts.sentence_starts[1:]), 1):
+        if filled + len(sentence) > ROW:
+            rows.append(np.zeros((ROW, 4), np.int32))
+            filled = 0
+        rows[-1][filled : (filled := filled + len(sentence))] = sentence * [1, 1, 1, number]
+    return np.stack(rows)
 
 
 def fit_parser(
-    teacher: ParserNetwork, rows: Int[np.ndarray, "rows words 4"], recipe: ParserRecipe, sizes: dict = SIZES
+    teacher: Params, rows: Int[np.ndarray, "rows words 4"], recipe: ParserRecipe, sizes: dict = SIZES
 ) -> ParserNetwork:
     """Each of `rows` packs several sentences."""
+    teacher = Params(teacher.config, jax.device_put(teacher.arrays))
     config = ParserConfig(chains=(), pieces=teacher.config.pieces, **sizes)
     student, rng = _Student(config, teacher.config.width, rngs=nnx.Rngs(0)), np.random.default_rng(0)
     steps = (Step(rows[rng.integers(len(rows), size=recipe.rows)]) for _ in range(recipe.steps))
-    objective = Objective(lambda own, inputs, key: _loss(own, teacher, inputs), lambda *_: steps, recipe.steps)
+    objective = Objective(lambda model, inputs, key: _loss(model, teacher, inputs), lambda *_: steps, recipe.steps)
     student, _ = fit(student, objective, muon(recipe.steps, recipe.peak, recipe.decay))
-    table = np.asarray(student.embed(teacher.pieces.embedding[...]))
+    table = np.asarray(student.embed(embed_pieces(teacher.pieces, jnp.arange(config.pieces))))
     weights = weights_of(student.network) | {"pieces.embedding": table}
     return with_weights(lambda: ParserNetwork(config, rngs=nnx.Rngs(0)), weights)

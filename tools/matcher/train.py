@@ -21,14 +21,15 @@ from tokenizers import Tokenizer
 from jaxgraph_sts.cli.process import keep_freed_memory
 from jaxgraph_sts.features.encoder import Encoder
 from jaxgraph_sts.features.spec import ENCODERS
-from jaxgraph_sts.inference.bundle import BUNDLED_MATCHERS, Bundle, Calibration, check_empty, save_bundle
+from jaxgraph_sts.inference.bundle import BUNDLED_MATCHERS, Bundle, check_empty, save_bundle
 from jaxgraph_sts.inference.two_stage import TwoStageEngine
 from jaxgraph_sts.io.storage import atomic_write
 from jaxgraph_sts.io.weights import Weights, load_weights, save_weights
-from jaxgraph_sts.models.relatedness import Adapter, TextEncoder
-from jaxgraph_sts.models.two_stage import NAME, TwoStage, TwoStageConfig
+from jaxgraph_sts.models.modules import Adapter, TextEncoder, TwoStage
+from jaxgraph_sts.models.two_stage import NAME, TwoStageConfig
+from jaxgraph_sts.nn.backend import Params
 from jaxgraph_sts.runtime.weights import weights_of, with_weights
-from jaxgraph_sts.syntax.network import ParserConfig, ParserNetwork
+from jaxgraph_sts.syntax.network import ParserConfig
 from jaxgraph_sts.syntax.parser import bundled_parser
 from jaxgraph_sts.text.tokenized import tokenize_texts
 from jaxgraph_sts.text.values import canonical_words
@@ -38,8 +39,8 @@ from tools.matcher.check import dev_sets, fit_check, read_pairs, trainable, trai
 from tools.matcher.examples import Example
 from tools.matcher.groups import group_batches
 from tools.matcher.mixture import mixture
+from tools.matcher.output_layer import CHOSEN, with_output_layer
 from tools.matcher.polarities import fit_polarities
-from tools.matcher.scales import CHOSEN, with_scales
 from tools.matcher.small_parser import SIZES, ParserRecipe, fit_parser, packed_rows
 from tools.matcher.sources import Sources, read_sources
 from tools.matcher.teachers import MiniLmVectors
@@ -137,15 +138,15 @@ class Recipe:
         return [Example(*row) for row in json.loads(path.read_text())]
 
     @cached_property
-    def check_parser(self) -> ParserNetwork:
-        teacher = bundled_parser("float32").network
+    def check_parser(self) -> Params:
+        teacher = bundled_parser("float32").params
 
         def fitted() -> Weights:
             texts = sorted({text for pair in trainable(read_pairs(self.pairs)).values() for text in pair})
             return weights_of(fit_parser(teacher, packed_rows(tokenize_texts(self.word_table, texts)), ParserRecipe()))
 
         config = ParserConfig(chains=(), pieces=teacher.config.pieces, **SIZES)
-        return with_weights(lambda: ParserNetwork(config, rngs=nnx.Rngs(0)), self._kept("check-parser", fitted))
+        return Params(config, self._kept("check-parser", fitted))
 
     @cached_property
     def check(self) -> Weights:
@@ -154,7 +155,7 @@ class Recipe:
         def fitted() -> Weights:
             print(f"{len(self.pairs):,} pairs an epoch: {dict(Counter(x.source for x in self.pairs))}", flush=True)
             dev, model = dev_sets(self.sources.corpus.dev), _model(self.config, self.encoder | self.polarities)
-            bundle = Bundle(NAME, model, bundled_parser(), None, Calibration(), "float32", word_table=self.word_table)
+            bundle = Bundle(NAME, self.config, weights_of(model), bundled_parser("float32"), word_table=self.word_table)
             data = training_data(self.pairs, [pair for pairs in dev.values() for pair in pairs], TwoStageEngine(bundle))
             fit_check(model, data, dev, EPOCHS, self.work / "check-checkpoints")
             return weights_of(model.check, "check")
@@ -162,14 +163,14 @@ class Recipe:
         return self._kept("check", fitted)
 
     def bundle(self, name: str) -> Bundle:
-        """Of "fast" or "accurate", which differ in the transformer and in the scales."""
+        """Of "fast" or "accurate", which differ in the transformer and in the output layer."""
         config, weights, encoder = self.config, self.encoder | self.check, None
         if name == "accurate":
             config = replace(config, encoder_width=TEACHER_WIDTH, encoder_share=ENCODER_SHARE)
             weights, encoder = weights | weights_of(self.adapter, "adapter"), Encoder(ENCODERS["minilm"], "auto")
-        bundle = Bundle(NAME, _model(config, weights), bundled_parser(), encoder, Calibration())
+        bundle = Bundle(NAME, config, weights_of(_model(config, weights)), bundled_parser(), encoder)
         bundle = replace(bundle, word_table=self.word_table, check_parser=self.check_parser)
-        return with_scales(bundle, CHOSEN[name], dev_sets(self.sources.corpus.dev))
+        return with_output_layer(bundle, CHOSEN[name], dev_sets(self.sources.corpus.dev))
 
     def _kept(self, name: str, compute: Callable[[], Weights]) -> Weights:
         if not (path := self.work / f"{name}.safetensors").exists():

@@ -7,8 +7,7 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from jaxgraph_sts.runtime.weights import weights_of
-from jaxgraph_sts.syntax.network import ParserNetwork
+from jaxgraph_sts.nn.backend import Params
 from jaxgraph_sts.syntax.parse import Parse
 from jaxgraph_sts.syntax.parser import BUNDLED, Parser
 from jaxgraph_sts.text.tokenizer import tokenize
@@ -16,9 +15,9 @@ from tools.parser import treebanks
 from tools.parser.scoring import attachment_scores, bracket_f1
 
 
-def multiply_adds_per_word(network: ParserNetwork, sentence_length: int = 20) -> int:
+def multiply_adds_per_word(network: Params, sentence_length: int = 20) -> int:
     """Every matrix meets each word once, the bracket labeller meets two spans a word, and pairs of words are scored."""
-    weights, config = weights_of(network), network.config
+    weights, config = network.arrays, network.config
     matrices = sum(value.size for name, value in weights.items() if name.endswith(".kernel"))
     pairs = 2 * sentence_length * (config.layers * config.width + config.link_width)
     return matrices + weights["brackets.label.kernel"].size + pairs
@@ -70,7 +69,7 @@ def main() -> None:
         start = time.perf_counter()
         words = sum(len(parse.words) for parse in from_text([text for text, _ in ewt]))
         rates.append(words / (time.perf_counter() - start))
-    cost = {"words/s": round(statistics.median(rates)), "multiply-adds a word": multiply_adds_per_word(parser.network)}
+    cost = {"words/s": round(statistics.median(rates)), "multiply-adds a word": multiply_adds_per_word(parser.params)}
     show("EWT test, from text to Parse, compiled", cost)
 
 

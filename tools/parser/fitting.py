@@ -14,8 +14,9 @@ from flax import nnx
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxgraph_sts.evaluation.metrics import Metrics
-from jaxgraph_sts.nn.layers import MASKED_LOGIT
-from jaxgraph_sts.syntax.network import ParserInputs, ParserNetwork, same_sentence
+from jaxgraph_sts.nn.functional import MASKED_LOGIT
+from jaxgraph_sts.syntax.modules import ParserNetwork
+from jaxgraph_sts.syntax.network import ParserInputs, label_scores, link_scores, same_sentence
 from jaxgraph_sts.training.checkpoints import Checkpoints
 from jaxgraph_sts.training.loop import Module, Objective, Step, fit
 from jaxgraph_sts.training.optimizers import warmup_linear_decay
@@ -49,14 +50,14 @@ def loss(learner: Learner, batch: Batch, key: PRNGKeyArray) -> Float[Array, ""]:
     together = same_sentence(words_of(batch).sentence_ids)
     positions = jnp.broadcast_to(jnp.arange(x.shape[1]), x.shape[:2])
     total = 0.5 * (_cross_entropy(network.tags(x), tags) + _cross_entropy(network.penn_tags(x), penn_tags))
-    total += _cross_entropy(jnp.where(together, network.arcs.scores(x), MASKED_LOGIT), heads)
-    total += _cross_entropy(network.arcs.label_scores(x, positions, jnp.maximum(heads, 0)), relations)
+    total += _cross_entropy(jnp.where(together, link_scores(network.arcs, x), MASKED_LOGIT), heads)
+    total += _cross_entropy(label_scores(network.arcs, x, positions, jnp.maximum(heads, 0)), relations)
 
     firsts, lasts, chains = jnp.moveaxis(batch.spans, -1, 0)
     is_phrase = jnp.zeros(together.shape).at[jnp.arange(len(x))[:, None], firsts, lasts].max(chains != UNKNOWN)
     candidates = jnp.triu(together & batch.bracketed[:, :, None])
-    total += 0.5 * (optax.sigmoid_binary_cross_entropy(network.brackets.scores(x), is_phrase) * candidates).sum()
-    total += 0.5 * _cross_entropy(network.brackets.label_scores(x, firsts, lasts), chains)
+    total += 0.5 * (optax.sigmoid_binary_cross_entropy(link_scores(network.brackets, x), is_phrase) * candidates).sum()
+    total += 0.5 * _cross_entropy(label_scores(network.brackets, x, firsts, lasts), chains)
     return total / heads.size
 
 

@@ -10,9 +10,12 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxgraph_sts.features.encoder import Encoder
 from jaxgraph_sts.features.spec import BERT_BASE, MINILM, EncoderSpec
-from jaxgraph_sts.nn.layers import Dense, dropout, split_key
-from jaxgraph_sts.runtime.weights import weights_of, with_weights
-from jaxgraph_sts.syntax.network import ParserConfig, ParserNetwork
+from jaxgraph_sts.nn.backend import Params
+from jaxgraph_sts.nn.functional import dropout, split_key
+from jaxgraph_sts.nn.layers import Dense
+from jaxgraph_sts.runtime.weights import weights_of
+from jaxgraph_sts.syntax.modules import ParserNetwork
+from jaxgraph_sts.syntax.network import ParserConfig, in_context, word_vectors
 from tools.parser.batches import Batch, Example
 from tools.parser.fitting import Learner, words_of
 
@@ -53,13 +56,13 @@ class Student(Learner):
 
     def __call__(self, batch: Batch, key: PRNGKeyArray | None) -> Float[Array, "rows words width"]:
         words, keys = words_of(batch), split_key(key, 3)
-        vectors = self.network.spell(self.embed(words.first_pieces), self.embed(words.last_pieces))
+        vectors = word_vectors(self.network, self.embed(words.first_pieces), self.embed(words.last_pieces))
         vectors = dropout(dropout(vectors, 0.1, keys[0], shared_axis=1), 0.04, keys[1], shared_axis=2)
-        return self.network.read(vectors, words, keys[2])
+        return in_context(self.network, vectors, words, keys[2])
 
-    def finished(self) -> ParserNetwork:
-        """The network with the whole table worked out."""
+    def finished(self) -> Params:
+        """The network's weights, with the whole table worked out."""
         table = np.asarray(self.embed(jnp.arange(len(self.source[...]))))
-        config = replace(self.network.config, pieces=len(table))
-        weights = weights_of(self.network) | {"pieces.embedding": table}
-        return with_weights(lambda: ParserNetwork(config, rngs=nnx.Rngs(0)), weights)
+        return Params(
+            replace(self.network.config, pieces=len(table)), weights_of(self.network) | {"pieces.embedding": table}
+        )

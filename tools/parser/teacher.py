@@ -10,12 +10,14 @@ from flax import nnx
 from jaxtyping import Array, Float, PRNGKeyArray
 from tokenizers import Tokenizer
 
-from jaxgraph_sts.nn.layers import Dense, dropout, split_key
-from jaxgraph_sts.runtime.buckets import Buckets, pad_rows
+from jaxgraph_sts.nn.functional import dropout, split_key
+from jaxgraph_sts.nn.layers import Dense
+from jaxgraph_sts.runtime.batching import fixed_batches, pad_rows
 from jaxgraph_sts.syntax.arrays import ParseArrays, to_parses
-from jaxgraph_sts.syntax.network import ParserConfig, ParserNetwork
+from jaxgraph_sts.syntax.modules import ParserNetwork
+from jaxgraph_sts.syntax.network import ParserConfig, decode, in_context
 from jaxgraph_sts.syntax.parse import Parse
-from jaxgraph_sts.syntax.parser import decode, sentence_inputs
+from jaxgraph_sts.syntax.parser import sentence_inputs
 from tools.parser.batches import ROW, Batch, to_examples
 from tools.parser.bert_vectors import bert_vectors
 from tools.parser.fitting import Learner, fit_learner, words_of
@@ -32,7 +34,7 @@ class Teacher(Learner):
     def __call__(self, batch: Batch, key: PRNGKeyArray | None) -> Float[Array, "rows words width"]:
         keys = split_key(key, 3)
         vectors = dropout(dropout(batch.vectors, 0.2, keys[0], shared_axis=1), 0.05, keys[1], shared_axis=2)
-        return self.network.read(self.project(vectors), words_of(batch), keys[2])
+        return in_context(self.network, self.project(vectors), words_of(batch), keys[2])
 
 
 @nnx.jit
@@ -45,7 +47,7 @@ def label(teacher: Teacher, parses: Sequence[Parse], tokenizer: Tokenizer, work:
     sentences = [parse.words for parse in parses]
     inputs, vectors = sentence_inputs(tokenizer, sentences), bert_vectors(parses, work)
     labelled = {}
-    for members, shape in Buckets((16, 32, ROW)).batches([len(words) for words in sentences]):
+    for members, shape in fixed_batches([len(words) for words in sentences], limit=ROW):
         padded = [pad_rows([source[index] for index in members], shape) for source in (inputs, vectors)]
         arrays = jax.device_get(_parse(teacher, Batch(padded[0], None, None, None, padded[1].astype(np.float32))))
         labelled.update(zip(members, to_parses([sentences[index] for index in members], arrays), strict=True))

@@ -1,12 +1,13 @@
-"""The last stage of the recipe: the scales, which turn a cosine and the check's logits into scores."""
+"""The last stage of the recipe: the output layer, which turns a cosine and the check's logits into scores."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from jaxgraph_sts.inference.bundle import Bundle, Calibration
+from jaxgraph_sts.inference.bundle import Bundle
 from jaxgraph_sts.inference.two_stage import TwoStageEngine
-from jaxgraph_sts.training.scales import with_fitted_scales
+from jaxgraph_sts.tasks import Calibration
+from jaxgraph_sts.training.output_layer import with_fitted_output, with_output_weights
 from tools.matcher.check import targets_of
 from tools.matcher.examples import Example
 
@@ -18,7 +19,7 @@ class Chosen:
     A fit to the dev pairs alone trusts the check far more than other domains bear out.
     """
 
-    scales: dict[str, float | tuple[float, float]]
+    weights: dict[str, float | tuple[float, float]]
     odds_bound: float
     search_threshold: float
 
@@ -51,13 +52,15 @@ CHOSEN = {
 _GRADED = {"stsb": 1.0, "written": 0.2}
 
 
-def with_scales(parts: Bundle, chosen: Chosen, dev: dict[str, list[Example]]) -> Bundle:
-    """Similarity's are fitted, on pairs that neither stage trained on."""
+def with_output_layer(parts: Bundle, chosen: Chosen, dev: dict[str, list[Example]]) -> Bundle:
+    """Similarity's weights are fitted, on pairs that neither stage trained on."""
     engine, pairs = TwoStageEngine(parts), [pair for name in _GRADED for pair in dev[name]]
-    stages = engine.stages([(engine.words(pair.a), engine.words(pair.b)) for pair in pairs])
+    stages = engine.cosines_and_logits([(engine.words(pair.a), engine.words(pair.b)) for pair in pairs])
     weights = np.array([[_GRADED[pair.source] / len(dev[pair.source])] for pair in pairs], np.float32)
     targets = {"similarity": targets_of(pairs).pair["similarity"] * weights}
-    model = with_fitted_scales(engine.model, ("similarity", "similarity_check"), *stages, targets)
-    model.scales.assign(chosen.scales)
-    model.config = replace(model.config, odds_bound=chosen.odds_bound)
-    return replace(parts, model=model, calibration=Calibration(search_threshold=chosen.search_threshold))
+    fitted = with_fitted_output(parts, ("similarity", "similarity_check"), *stages, targets)
+    config, calibration = (
+        replace(parts.config, odds_bound=chosen.odds_bound),
+        Calibration(search_threshold=chosen.search_threshold),
+    )
+    return replace(with_output_weights(fitted, chosen.weights), config=config, calibration=calibration)
