@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from jaxgraph_sts import Index, deduplicate
 from jaxgraph_sts.search import neighbours
-from jaxgraph_sts.text.shared import Boilerplate, differing_parts
+from jaxgraph_sts.text.shared import Boilerplate, differing_parts, segments
 from jaxgraph_sts.text.values import canonical_words
 
 PROMPT = "You are the assistant of a garden centre. Answer in a friendly tone, and never make up a price."
@@ -60,6 +60,12 @@ def test_one_question_under_two_instructions_is_no_duplicate(fast):
     assert fast.predict([pair], task="duplicate") < 0.5
 
 
+def test_json_gives_its_members_and_tags_what_they_wrap():
+    members = segments(canonical_words(json.dumps({"user": {"name": "Bo", "tags": []}, "text": "Tea, please"})))
+    assert [*map(" ".join, members)] == ["user : name : Bo", "tags :", "text : Tea , please"]
+    assert segments(canonical_words("<a>Tea</a><b>Milk</b>")) == [("a", ":", "Tea"), ("b", ":", "Milk")]
+
+
 def test_short_shared_text_stays_as_context():
     pair = canonical_words("Hello. Where is my order?"), canonical_words("Hello. Where is my refund?")
     assert differing_parts(*pair) == pair
@@ -75,5 +81,5 @@ def test_boilerplate_depends_on_the_texts_and_not_on_their_history(rows, removed
         changed.remove(row, texts[row])
     for row in sorted(rows[removed:]):
         fresh.add(row, texts[row])
-    assert [*map(changed.own_part, texts)] == [*map(fresh.own_part, texts)]
-    assert (changed.own_part(texts[0]) == texts[0]) == (len(rows[removed:]) < 3)
+    assert [*map(changed.strip, texts)] == [*map(fresh.strip, texts)]
+    assert (changed.strip(texts[0]) == texts[0]) == (len(rows[removed:]) < 3)

@@ -1,11 +1,14 @@
+import subprocess
+import sys
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from rapidfuzz.distance import OSA
 
-from jaxgraph_sts.text.acronyms import with_acronyms_expanded
-from jaxgraph_sts.text.edits import one_edit_away
 from jaxgraph_sts.text.lexicon import lexicon
-from jaxgraph_sts.text.typos import _longest_start, _sorted_words, intended_word, without_typos
+from jaxgraph_sts.text.reconciling import spelt_alike
+from jaxgraph_sts.text.typos import _halves, intended_word
 
 
 def words(text):
@@ -25,13 +28,13 @@ def test_only_an_unknown_word_is_taken_for_a_common_one(typed, meant):
     ("typed", "right"),
     [
         ("renew my pasport", "renew my passport"),
-        ("teh parcel is late", "the parcel is late"),
-        ("my favourite colour", "my favorite color"),
+        ("my e-mail address", "my email address"),
+        ("a subscripshon fee", "a subscription fee"),
         ("the checkout page", "the check out page"),
     ],
 )
 def test_a_slip_is_spelt_as_the_other_text_has_it(typed, right):
-    assert without_typos(words(typed), words(right)) == (words(right), words(right))
+    assert spelt_alike(words(typed), words(right)) == (words(right), words(right))
 
 
 @pytest.mark.parametrize(
@@ -45,32 +48,46 @@ def test_a_slip_is_spelt_as_the_other_text_has_it(typed, right):
     ],
 )
 def test_two_real_words_or_names_stay_apart(a, b):
-    assert without_typos(words(a), words(b)) == (words(a), words(b))
+    first, second = spelt_alike(a := words(a), b := words(b))
+    assert first is a and second is b
 
 
 @pytest.mark.parametrize(
     ("short", "long", "expanded"),
     [
         ("the ROI of it", "the return on investment of it", True),
-        ("renew my vpn", "renew my virtual private network", True),
+        ("THE ROI OF IT", "the return on investment of it", False),
         ("the CPU is hot", "the graphics processing unit is hot", False),
         ("what is ML", "what is my limit", False),
     ],
 )
 def test_an_acronym_takes_the_other_texts_expansion(short, long, expanded):
-    assert with_acronyms_expanded(words(short), words(long)) == (words(long if expanded else short), words(long))
+    assert spelt_alike(words(short), words(long)) == (words(long if expanded else short), words(long))
 
 
 texts = st.lists(st.sampled_from("pasword password log in login colour color ROI return on investment".split()))
 
 
-@given(texts.map(tuple), texts.map(tuple), st.sampled_from([without_typos, with_acronyms_expanded]))
-def test_repairs_do_not_depend_on_the_order(a, b, repair):
-    assert repair(a, b) == repair(b, a)[::-1]
+@given(texts.map(tuple), texts.map(tuple))
+def test_repairs_do_not_depend_on_the_order(a, b):
+    assert spelt_alike(a, b) == spelt_alike(b, a)[::-1]
 
 
 @given(st.sampled_from(sorted(lexicon().levels)[::50]), st.integers(0, 9), st.text("aenst", max_size=2))
-def test_pruning_the_edits_loses_no_known_word(word, place, letters):
-    typed, known = word[:place] + letters + word[place + 1 :] + "s", lexicon().levels.keys()
-    reach = (_longest_start(own, x) for own, x in zip(_sorted_words(), (typed, typed[::-1]), strict=True))
-    assert known & one_edit_away(typed, *reach) == known & one_edit_away(typed)
+def test_one_edit_leaves_a_half_of_the_word(word, place, letters):
+    replaced, swapped = (
+        word[:place] + x + word[place + n :] for x, n in ((letters, 1), (word[place : place + 2][::-1], 2))
+    )
+    for typed in (replaced, swapped):
+        if len(typed) > 3 and OSA.distance(typed, word) == 1:
+            assert set(_halves(typed, len(word))) & set(_halves(word, len(word)))
+
+
+def test_a_plain_pair_loads_no_slow_library():
+    script = """if True:
+        import sys
+        from jaxgraph_sts.text import exact, lexemes, reconciling, words
+        a, b = map(words.canonical_words_of, ("How do I reset my password?", "Where is my order?"))
+        reconciling.reconciled(a, b), exact.values_in(a), lexemes.identity_of(a[0])
+        assert not {"jax", "jaxtyping", "rapidfuzz", "regex", "scipy"} & set(sys.modules)"""
+    subprocess.run([sys.executable, "-c", script], check=True)

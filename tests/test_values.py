@@ -20,6 +20,7 @@ owes -$30 | owes -30 dollars | owes $-30 || owes $30 | owes 30 USD | owes USD 30
 0.5 kg | 0.50 kg || 1.000 kg || 1 kg | 1.0 kg
 £5 | 5 GBP | 5 quid || 5 lb | 5lbs || 5 pounds
 4K | 4 k || 4000 || $4k | 4000 dollars
+on 5G | on 5 G || on 5g | on 5 grams || on 5 Ms || on 5 ms
 2 tonnes || 2 tons
 10 GBps || 10 Gbps | 10 gbps || 10 GBPS
 ticket 1.10 || ticket 1.1
@@ -28,25 +29,22 @@ $3m | 3 million dollars | $3,000,000 || $3bn || 3m | 3 metres
 twenty-five | twenty five | 25 || twenty-fifth | 25th
 code 0042 || code 42
 use Python 3.10 || use Python 3.1
-v2.10 | version 2.10 | ver. 2.10 || v2.1 || v2.1.0
-the 2nd door | the second door || the 3rd door
+v2.10 | version 2.10 || v2.1 || v2.1.0
 phase III trial | phase 3 trial | phase three trial || phase I trial | phase 1 trial
-9 + 4 | 9+4 | 9 plus 4 || 9 - 4 | 9 minus 4 | 9-4 || 9 * 4 | 9x4 | 9 × 4 | 9 times 4 || 9 / 4 | 9 ÷ 4
-n > 5 | n>5 | n greater than 5 || n < 5 || n >= 5 | n ≥ 5 | n at least 5 || n != 5 || n = 5 | n is equal to 5
-group AB- | group AB negative || group AB+ | group AB positive || group AB
-salt & vinegar | salt and vinegar
+9 + 4 | 9+4 | 9 plus 4 || 9 - 4 | 9-4 || 9 minus 4 || 9 negative 4 || 9 * 4 | 9x4 | 9 × 4 | 9 times 4 || 9 / 4 | 9 ÷ 4
+n > 5 | n>5 || n < 5 || n >= 5 | n ≥ 5 | n at least 5 | n greater than or equal to 5 || n != 5 || n = 5
+group AB- || group AB+ || group AB
 15% | 15 % | 15 percent | fifteen per cent || 15
 20mcg | 20 µg | 20 micrograms || 20mg | 20 milligram || 20 mg/kg | 20 mg per kg
 8 Mb | 8 megabits || 8MB | 8 megabytes || 8 mW || 8 MW
 1/2 tsp | ½ teaspoon | half a teaspoon | 0.5 tsp || 1 1/2 tsp | one and a half teaspoons || 1/2 tbsp
 80 km/h | 80kph | 80 kilometres per hour || 80 mph | 80 miles an hour
 180°C | 180 ℃ | 180C | 180 degrees centigrade | 180 Celsius || 180 °F || -180°C
-at 8pm. | at 8 PM | at 8:00 p.m. | at 20:00. | at eight in the evening || at 8am | at 08:00 || at 8.30pm | at 20:30
-at 7 o'clock | at 7:00 || at noon | at 12pm || at midnight | at 00:00
+at 8pm. | at 8 PM | at 8:00 p.m. | at eight in the evening || at 8am || at 8.30pm | at 8:30 p.m.
+at 7 o'clock || at noon | at 12pm || at midnight | at 12am
 2031-02-14 | Feb. 14, 2031 | 14 February 2031 | the 14th of Feb 2031 | 14/02/2031 || 2031-03-14
 3/4/2031 || 4/3/2031
-on Thurs | on Thursday || on Sat | on Saturday || tmrw | tomorrow
-52 W Elm St, Apt 4 | 52 West Elm Street, Apartment #4 | 52 W. Elm St., Apt. 4 || 52 E Elm St, Apt 4
+on Thurs | on Thursday || on Sat | on Saturday || tomorrow
 ticket #81 | ticket no. 81 | ticket number 81 || ticket #18
 model KX-70 | model KX70 || model KX70b
 https://www.site.net/a/b/ | site.net/a/b | http://site.net/a/b || site.net/a/c || www.site.net | https://site.net/

@@ -27,8 +27,6 @@ from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import regex
-
 import jaxgraph_sts.text
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.io.columns import text_column
@@ -37,11 +35,12 @@ from jaxgraph_sts.io.tables import ReadOptions, read_table
 from jaxgraph_sts.syntax.conllu import read_conllu
 from jaxgraph_sts.syntax.penn import from_penn
 from jaxgraph_sts.text.exact import ids_in, values_in
+from jaxgraph_sts.text.kinds import kind_of
+from jaxgraph_sts.text.lazy import LazyPattern
 from jaxgraph_sts.text.reconciling import reconciled
 from jaxgraph_sts.text.rules import Rule
 from jaxgraph_sts.text.shared import may_have_segments
 from jaxgraph_sts.text.tokenizer import tokenize
-from jaxgraph_sts.text.traits import traits_of
 from jaxgraph_sts.text.word_table import spelling_of
 from jaxgraph_sts.text.words import MAX_TEXT_WORDS, canonical_words_of
 
@@ -77,7 +76,7 @@ def _text(content: str, folder: Path) -> None:
     words, other = canonical_words_of(content), canonical_words_of(f"Why {content[:-10]} now?")
     may_have_segments(content), ids_in(content), values_in(words), reconciled(words, other)
     for word in set(words):
-        spelling_of(word), traits_of(word)
+        spelling_of(word), kind_of(word)
 
 
 def _table(ending: str) -> Callable[[str, Path], None]:
@@ -130,7 +129,7 @@ def faults(name: str, cases: int, seed: int, folder: Path) -> int:
 
 
 def _patterns() -> Iterator[tuple[str, Callable[[str], object]]]:
-    """Each compiled pattern in `text/`, as a function that matches at the start or everywhere, as its module does."""
+    """Each pattern in `text/`, as a function that matches at the start or everywhere, as its module does."""
     seen = set()
     for found in pkgutil.iter_modules(jaxgraph_sts.text.__path__, "jaxgraph_sts.text."):
         source = inspect.getsource(module := import_module(found.name))
@@ -138,8 +137,8 @@ def _patterns() -> Iterator[tuple[str, Callable[[str], object]]]:
             anchored = set(re.findall(rf"\b{name}\.(\w+)\(", source)) in ({"fullmatch"}, {"match"})
             items = value if type(value) in (list, tuple) else [value]
             for place, item in enumerate(items):
-                pattern = item[0] if isinstance(item, Rule | tuple) and item else item
-                if isinstance(pattern, re.Pattern | regex.Pattern) and pattern not in seen:
+                pattern = item.pattern if isinstance(item, Rule) else item
+                if isinstance(pattern, re.Pattern | LazyPattern) and pattern not in seen:
                     seen.add(pattern)
                     yield f"{found.name}.{name}[{place}]", pattern.fullmatch if anchored else pattern.findall
 

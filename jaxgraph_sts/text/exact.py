@@ -3,13 +3,13 @@
 A network reads 260281 and 260282 as nearly one word, so code compares them.
 """
 
-import re
 from collections import Counter
 from functools import lru_cache
 from itertools import groupby
 from typing import NamedTuple
 
 from jaxgraph_sts.text.kinds import Kind, kind_of
+from jaxgraph_sts.text.lazy import LazyPattern, memoized
 from jaxgraph_sts.text.lexicon import lexicon
 from jaxgraph_sts.text.numerals import ORDINALS
 from jaxgraph_sts.text.tokenizer import Words
@@ -19,10 +19,10 @@ from jaxgraph_sts.text.words import canonical_words_of
 
 Value = tuple[str, str]
 """A class, such as "number" or "unit", and the value's spelling. Only values of one class can conflict."""
-_ENDING = re.compile(r"(?<=\d)(?:st|nd|rd|th|s)$")
-_INNER_JOIN = re.compile(r"(?<=\d)[-/](?=\d)")
-_NO_WORD = re.compile(r"[A-Z]{3,}|[a-f]{3,}|[b-df-hj-np-tv-xz]{4,}|[A-Za-z]*[a-z][A-Z][A-Za-z]*|[A-Z]{2,}[a-z]{2,}")
-_ID = re.compile(r"(?<!\w)(?=\w{3})[^\W\d]*+\d\w*+")
+_ENDING = LazyPattern(r"(?<=\d)(?:st|nd|rd|th|s)$")
+_INNER_JOIN = LazyPattern(r"(?<=\d)[-/](?=\d)")
+_NO_WORD = LazyPattern(r"[A-Z]{3,}|[a-f]{3,}|[b-df-hj-np-tv-xz]{4,}|[A-Za-z]*[a-z][A-Z][A-Za-z]*|[A-Z]{2,}[a-z]{2,}")
+_ID = LazyPattern(r"(?<!\w)(?=\w{3})[^\W\d]*+\d\w*+")
 _CALENDAR = (Kind.MONTH, Kind.WEEKDAY, Kind.MERIDIEM)
 _JOINING = frozenset("-/_:.")
 
@@ -34,7 +34,7 @@ class Values(NamedTuple):
     template: Words
 
 
-@lru_cache(1 << 16)
+@memoized
 def value_of(word: str) -> Value | None:
     """The value that one canonical word is, or None."""
     kind, lower = kind_of(word), word.casefold()
@@ -45,16 +45,16 @@ def value_of(word: str) -> Value | None:
     if any(map(str.isdigit, word)):
         return "number", _ENDING.sub("", lower)
     is_code = kind == Kind.CODE or _NO_WORD.fullmatch(word)
-    return ("number", lower) if is_code and intended_word(lower) not in lexicon().words else None
+    return ("number", lower) if is_code and not lexicon().knows(intended_word(lower)) else None
 
 
 def values_in(words: Words) -> Values:
     """The `Values` of a text's canonical words."""
+    if not any(map(value_of, words)):
+        return Values((), words)
     words = tuple(_INNER_JOIN.sub(" ", " ".join(words)).split())
     found = [*map(value_of, words)]
     values = [value for value in found if value]
-    if not values:
-        return Values((), words)
     # In a key such as "aB3x", case counts. One in a single case may just have been typed so.
     cased = (word for word, value in zip(words, found, strict=True) if value and value[0] == "number")
     values += [("key", word) for word in cased if word not in (word.lower(), word.upper(), word.capitalize())]

@@ -3,10 +3,8 @@
 import unicodedata
 from enum import IntEnum
 
-import regex
-
-from jaxgraph_sts.text.addresses import COMPASS
 from jaxgraph_sts.text.dates import MONTHS, WEEKDAYS
+from jaxgraph_sts.text.lazy import LazyPattern
 from jaxgraph_sts.text.numerals import CARDINALS, ORDINALS
 from jaxgraph_sts.text.units import UNIT_NAMES
 
@@ -38,14 +36,14 @@ _LISTED = {
     Kind.RELATIVE_DAY: "today tomorrow yesterday tonight".split(),
     Kind.MERIDIEM: ["a.m.", "p.m."],
     Kind.OPERATOR: "plus minus times divided equals more less least most ^ √".split(),
-    Kind.COMPASS: COMPASS.values(),
+    Kind.COMPASS: "north south east west northeast northwest southeast southwest".split(),
     Kind.NEGATION: "not no never none nothing nobody nowhere neither nor without".split(),
 }
 _KINDS = {word.lower(): kind for kind, words in _LISTED.items() for word in words}
-_NUMBER = regex.compile(r"-?\d++(?:[.,:/]\d++)?(?:st|nd|rd|th)?")
-_CODE = regex.compile(r"\d|\w_|_\w|\w[@\\]|[/\\]\w\w|\w\w\.\w\w|^\p{Ll}{2,}+\p{Lu}\p{L}|^\p{L}(?:\+\+|#)$")
-_EMOJI = regex.compile(r"(?![©®™‼⁉])[\p{Extended_Pictographic}\p{Regional_Indicator}]")
-_PARTS = regex.compile(r"\p{Lu}+(?!\p{Ll})|\p{Lu}?\p{Ll}+|\d+")
+_NUMBER = LazyPattern(r"-?\d++(?:[.,:/]\d++)?(?:st|nd|rd|th)?")
+_CODE = LazyPattern(r"\d|\w_|_\w|\w[@\\]|[/\\]\w\w|\w\w\.\w\w|^\p{Ll}{2,}+\p{Lu}\p{L}|^\p{L}(?:\+\+|#)$")
+_EMOJI = LazyPattern(r"(?![©®™‼⁉])[\p{Extended_Pictographic}\p{Regional_Indicator}]")
+_PARTS = LazyPattern(r"\p{Lu}+(?!\p{Ll})|\p{Lu}?\p{Ll}+|\d+")
 _FILLERS = frozenset(
     """face with sign symbol and of the a in on mark heavy black white large medium small open mouth eyes shaped button
     letter regional indicator zero width joiner emoji""".split()
@@ -59,6 +57,8 @@ def kind_of(word: str) -> Kind:
         return kind
     if word.isalpha() and word.isascii() and (word.islower() or word.istitle()):
         return Kind.WORD
+    if word in ".,?!":  # So that a plain sentence compiles no pattern.
+        return Kind.MARK
     if _EMOJI.match(word):
         return Kind.EMOJI
     if _NUMBER.fullmatch(word):
@@ -76,10 +76,7 @@ def gloss_of(word: str) -> str:
     >>> gloss_of("😭"), gloss_of("example.org/help/resetPassword")
     ('loudly crying', 'reset password help example')
     """
-    if word.isalpha() and word.isascii() and (word.islower() or word.istitle()):
-        return word
-    kind = kind_of(word)
-    if kind == Kind.EMOJI:
+    if (kind := kind_of(word)) == Kind.EMOJI:
         names = " ".join(unicodedata.name(sign, "") for sign in word).lower().replace("-", " ").split()
         return " ".join(dict.fromkeys([name for name in names if name not in _FILLERS] or names)) or word
     is_compound = kind == Kind.CODE and (word.isalpha() or any(mark in word for mark in "_/\\@."))

@@ -1,15 +1,19 @@
 """Words as word pieces."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
-from jaxtyping import Int
 from tokenizers import Tokenizer
 
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.text.spelling import plain_spelling
+
+if TYPE_CHECKING:  # Importing it would slow the start.
+    from jaxtyping import Int
 
 Pieces = dict[str, list[int]]
 

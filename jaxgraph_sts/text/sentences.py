@@ -1,12 +1,12 @@
 """Cuts a text's words into the sentences that are parsed one by one."""
 
-import re
 from itertools import pairwise
 
+from jaxgraph_sts.text.lazy import LazyPattern
 from jaxgraph_sts.text.spelling import plain_spelling
 
 LONGEST_SENTENCE = 128
-_MARK = re.compile("[.!?]")
+_MARK = LazyPattern("[.!?]")
 
 
 def split_sentences(words: tuple[str, ...]) -> list[tuple[str, ...]]:

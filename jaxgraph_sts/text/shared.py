@@ -1,54 +1,55 @@
 """Text that two or many texts share, such as a system prompt, a footer or a JSON wrapper. What differs decides."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import chain, pairwise, takewhile
 from operator import eq
 
+from jaxgraph_sts.text.lazy import LazyPattern
 from jaxgraph_sts.text.sentences import split_sentences
 from jaxgraph_sts.text.tokenizer import Words
 
 # Less shared text than this is context, which the model should see.
-FEWEST_SHARED = 8
-# "Question:" stays with what follows it, and "Translate this into French:" is an instruction of its own.
+_FEWEST_SHARED = 8
+# "Question:" stays with what follows it, and "Translate this into French:" is a whole instruction.
 _LONGEST_LABEL = 3
 # Beside a shared question, no more words than this are a greeting or a reference.
 _LONGEST_ASIDE = 6
 # A shared run inside a sentence is cut from this length: beside other shared text, and by itself.
-_RUN_BESIDE, RUN_ALONE = 12, 36
+_RUN_BESIDE, _RUN_ALONE = 12, 36
 _RUN_CONTEXT = 2
 _BOILERPLATE_TEXTS = 3
 _BRACKETS = frozenset("{}[]")
-_QUOTES = frozenset("\"'")
-_INNER_BREAK = re.compile(r"[.!?:#][^\w.!?:#]*+\w|^\s*+[\[{]|</")
-_TAG = re.compile(r"(?:^| )< (/ )?([A-Za-z]\w*) >(?= |$)")
+_INNER_BREAK = LazyPattern(r"[.!?:#<](?:(?<=<)/|(?<!<)[^\w.!?:#]*+\w)")
+# The key of an object or a list stays with its first member.
+_JSON_MARK = LazyPattern(r"""(?:(?P<key> :)(?: [][{}])+|(?P<end> [][{}]| ,(?= [][{}"']))| ["'])(?= |$)""")
+_TAG = LazyPattern(r"(?:^| )< (/ )?([A-Za-z]\w*) >(?= |$)")
 
 
 def may_have_segments(text: str) -> bool:
     """Whether `segments` may split the text. It is a quick test that most single sentences fail."""
-    return _INNER_BREAK.search(text) is not None
+    return _INNER_BREAK.search(text) is not None or text.lstrip().startswith(("[", "{"))
 
 
 def segments(words: Words) -> list[Words]:
     """A text's sentences, instructions and headed sections. JSON and tags give what they wrap."""
     if not may_have_segments("".join(words)):
         return [words]
-    parts = _members(words) if _is_json(words) else _elements(words)
-    return [own for part in parts for sentence in split_sentences(part) for own in _sections(sentence)]
+    parts = _elements(words) if "<" in words or _is_json(words) else [words]
+    return [section for part in parts for sentence in split_sentences(part) for section in _sections(sentence)]
 
 
 def differing_parts(a: Words, b: Words) -> tuple[Words, Words]:
     """Both texts without the substantial text that they share. If there is none, they are returned themselves."""
-    if min(len(a), len(b)) <= FEWEST_SHARED:
+    if min(len(a), len(b)) <= _FEWEST_SHARED:
         return a, b
     first, second = segments(a), segments(b)
-    left, run = (a, b), RUN_ALONE
+    left, run = (a, b), _RUN_ALONE
     if len(first) > 1 or len(second) > 1 or _is_wrapped(a):
         shared = _dropped(first, second)
         if _is_substantial(shared.elements()) or (_is_wrapped(a) and _is_wrapped(b)):
-            rests = (_joined(_without(own, shared) or own) for own in (first, second))
-            left, run = _unlabelled(*rests), _RUN_BESIDE
+            rest_a, rest_b = (_joined(_without(parts, shared) or parts) for parts in (first, second))
+            left, run = (rest_a, rest_b), _RUN_BESIDE
     left = _without_runs(*left, run)
     return left if all(left) and left[0] != left[1] else (a, b)
 
@@ -61,7 +62,7 @@ class Boilerplate:
         self._keys_of: dict[Words, set[int]] = {}
 
     def add(self, key: int, words: Words) -> set[int]:
-        """Adds a text under `key`, and returns the keys whose `own_part` may have changed."""
+        """Adds a text under `key`, and returns the keys whose stripped text may have changed."""
         if len(parts := segments(words)) < 2:
             return set()
         keys, changed = self._keys_of.setdefault(words, set()), set[Words]()
@@ -72,11 +73,9 @@ class Boilerplate:
         return {key for text in changed for key in self._keys_of[text]}
 
     def remove(self, key: int, words: Words) -> set[int]:
-        """Removes the text under `key`, and returns the keys whose `own_part` may have changed."""
-        if key not in self._keys_of.get(words, ()):
-            return set()
-        self._keys_of[words].remove(key)
-        if self._keys_of[words]:
+        """Removes the text under `key`, and returns the keys whose stripped text may have changed."""
+        if self._keys_of.get(words) != {key}:
+            self._keys_of.get(words, set()).discard(key)
             return set()
         del self._keys_of[words]
         changed = set[Words]()
@@ -87,15 +86,14 @@ class Boilerplate:
                 del self._texts_with[part]
         return {key for text in changed for key in self._keys_of[text]}
 
-    def own_part(self, words: Words) -> Words:
+    def strip(self, words: Words) -> Words:
         """The text without its boilerplate, if that is substantial and not all of it."""
         if not self._texts_with or len(parts := segments(words)) < 2:
             return words
         common = Counter(x for x in map(_key, parts) if len(self._texts_with.get(x, ())) >= _BOILERPLATE_TEXTS)
         if not (_is_substantial(common.elements()) or (common and _is_wrapped(words))):
             return words
-        own = _joined(_without(parts, common))
-        return _unlabelled(own, own)[0] or words
+        return _joined(_without(parts, common)) or words
 
 
 def _key(segment: Words) -> Words:
@@ -115,22 +113,12 @@ def _is_wrapped(words: Words) -> bool:
 
 
 def _elements(words: Words) -> list[Words]:
-    """The runs between tags. An opening tag becomes its run's label."""
-    if "<" not in words:
-        return [words]
-    runs = _TAG.sub(lambda tag: "\n" if tag[1] else f"\n{tag[2]} :", " ".join(words)).split("\n")
-    return [own for run in runs if (own := tuple(run.split()))] or [words]
-
-
-def _members(words: Words) -> list[Words]:
-    members: list[list[str]] = [[]]
-    for word, following in pairwise((*words, "")):
-        if word in _BRACKETS or (word == "," and (following in _QUOTES or following in _BRACKETS)):
-            # The key of an object or a list stays with its first member.
-            members += [[]] if members[-1][-1:] != [":"] else []
-        elif word not in _QUOTES:
-            members[-1].append(word)
-    return [tuple(member) for member in members if member]
+    """A JSON text's members, or the runs between tags. An opening tag becomes its run's label."""
+    if _is_json(words):
+        lines = _JSON_MARK.sub(lambda mark: "\n" if mark["end"] else mark["key"] or "", f" {' '.join(words)}")
+    else:
+        lines = _TAG.sub(lambda tag: "\n" if tag[1] else f"\n{tag[2]} :", " ".join(words))
+    return [element for line in lines.split("\n") if (element := tuple(line.split()))] or [words]
 
 
 def _sections(sentence: Words) -> list[Words]:
@@ -146,10 +134,8 @@ def _sections(sentence: Words) -> list[Words]:
 
 
 def _is_substantial(shared: Iterable[Words]) -> bool:
-    return (
-        sum(FEWEST_SHARED if part[-1] == ":" and len(part) > _LONGEST_LABEL + 1 else _size(part) for part in shared)
-        >= FEWEST_SHARED
-    )
+    sizes = (_FEWEST_SHARED if part[-1] == ":" and len(part) > _LONGEST_LABEL + 1 else _size(part) for part in shared)
+    return sum(sizes) >= _FEWEST_SHARED
 
 
 def _dropped(first: Sequence[Words], second: Sequence[Words]) -> Counter[Words]:
@@ -158,7 +144,7 @@ def _dropped(first: Sequence[Words], second: Sequence[Words]) -> Counter[Words]:
     if set(keys[0]).isdisjoint(keys[1]):
         return Counter()
     shared = Counter(keys[0]) & Counter(keys[1])
-    rests = [_joined(_without(own, shared)) for own in (first, second)]
+    rests = [_joined(_without(parts, shared)) for parts in (first, second)]
     if max(map(_size, rests)) <= _LONGEST_ASIDE and "?" not in chain(*rests):
         shared = Counter({part: count for part, count in shared.items() if part[-1] != "?"})
     if shared and bool(rests[0]) != bool(rests[1]):
@@ -181,13 +167,6 @@ def _without(parts: Sequence[Words], shared: Counter[Words]) -> list[Words]:
 def _joined(parts: Sequence[Words]) -> Words:
     closed = [part if not part[-1][-1].isalnum() else (*part, ",") for part in parts[:-1]]
     return tuple(chain(*closed, *parts[-1:]))
-
-
-def _unlabelled(a: Words, b: Words) -> tuple[Words, Words]:
-    """Both texts without a first label that they share, unless they have others that it must be told from."""
-    if a.count(":") == b.count(":") == 1 and (end := a.index(":") + 1) <= _LONGEST_LABEL + 1 and a[:end] == b[:end]:
-        return (a[end:], b[end:]) if a[end:] and b[end:] else (a, b)
-    return a, b
 
 
 def _without_runs(a: Words, b: Words, shortest: int) -> tuple[Words, Words]:

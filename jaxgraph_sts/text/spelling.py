@@ -48,11 +48,8 @@ def _kind(sign: str) -> str:
     return "A" if sign.isupper() else "a" if sign.isalpha() else "0" if sign.isdigit() else "."
 
 
-_ASCII_KINDS = {code: _kind(chr(code)) for code in range(128)}
-
-
 def shape_of(word: str) -> int:
     """The id of the word's pattern of capitals, digits and marks, which uncased word pieces do not show."""
-    match = _SHAPES.fullmatch(word.translate(_ASCII_KINDS) if word.isascii() else "".join(map(_kind, word)))
+    match = _SHAPES.fullmatch("".join(map(_kind, word)))
     assert match and match.lastindex  # The last alternative takes anything.
     return match.lastindex - 1

@@ -1,29 +1,26 @@
 """Splits English text into words as the English Web Treebank does. Text that is already split stays as it is."""
 
 import re
+from functools import partial
 from itertools import chain
 
-import regex
-
 from jaxgraph_sts.errors import InputError
+from jaxgraph_sts.text.lazy import LazyPattern, forget, memoized
+from jaxgraph_sts.text.rules import any_of
 
 Words = tuple[str, ...]
 """A text as its tokens."""
 MAX_WORDS = 512
 CHARACTERS_A_WORD = 40
 
-_TITLES = "mr mrs ms dr prof sr jr st mt ft gen gov sen rep rev lt col sgt capt pres messrs"
-_SHORT_FORMS = """inc corp ltd co bros dept univ ave blvd rd vs etc approx ext fig figs vol pp al cf ph\\.d
-    jan feb apr aug sep sept oct nov dec"""
+_TITLES = "mr mrs ms dr prof sr jr st mt ft gen gov sen rep rev lt col sgt capt pres messrs".split()
+_SHORT_FORMS = """inc corp ltd co bros dept univ ave blvd rd vs etc approx ext fig figs vol pp al cf ph.d
+    jan feb apr aug sep sept oct nov dec""".split()
 # The treebanks split at a hyphen, except after a prefix that is no word by itself.
 _PREFIXES = """e x co re de un bi non pre pro post anti semi multi mid mis sub inter intra neo ex vice ultra mini
-    micro macro counter over tri pan pseudo quasi"""
+    micro macro counter over tri pan pseudo quasi""".split()
 _FUSED = "can|not gon|na wan|na got|ta out|ta lem|me gim|me i|m i|ve you|re they|re that|s what|s there|s"
-_NEGATED = "do does did is are was were has have had could would should ca wo ai"
-
-
-def _any_of(words: str) -> str:
-    return f"(?:{'|'.join(words.split())})"
+_NEGATED = "do does did is are was were has have had could would should ca wo ai".split()
 
 
 _LETTER = r"[^\Wʼ\u200c\u200d]"
@@ -32,42 +29,41 @@ _APOSTROPHE = "['’´ʼ`]"
 _CLITIC = rf"{_APOSTROPHE}(?:s|m|d|re|ve|ll){_END}"
 _FUSED_STARTS = "|".join(f"{start}(?={rest}{_END})" for start, rest in (word.split("|") for word in _FUSED.split()))
 
-_FUSED_WORDS = frozenset([*_FUSED.replace("|", "").split(), *(f"{verb}nt" for verb in _NEGATED.split())])
+_FUSED_WORDS = frozenset([*_FUSED.replace("|", "").split(), *(f"{verb}nt" for verb in _NEGATED)])
 
-_TOKEN = regex.compile(
-    rf"""[ ]?+(
-      (?-i:[A-Za-z]++)(?=,?[ ]|[.?]?$)(?<!\b{_any_of(" ".join(sorted(_FUSED_WORDS)))})  # most words need no rule
+_TOKEN = LazyPattern(
+    rf"""(?xi)[ ]?+(
+      (?-i:[A-Za-z]++)(?=,?[ ]|[.?]?$)(?<!\b{any_of(_FUSED_WORDS)})  # most words need no rule
     | (?:https?://|ftp://|www\.)[^\s<>"“”]*(?:[^\s<>"“”.,;:!?'’)\]]|(?<=\(\w+)\))  # a URL
     | (?:mailto:)?\w[\w.+'-]{{0,63}}@\w[\w-]*(?:\.\w[\w-]*)*                    # an e-mail address
     | -[LR][RSC]B-                                                              # a Penn bracket
     | (?:\w[\w-]{{0,62}}\.){{1,4}}(?:com|org|net|edu|gov|io|js|py|pdf|docx?|xlsx?|txt|jpe?g|html?){_END}
-    | (?:\p{{L}}\.){{2,}}{_END}(?!\s*$) | \p{{L}}(?:\.\p{{L}})+{_END}           # U.S., whose last stop may end the text
+    | (?:\p{{L}}\.){{2,63}}{_END}(?!\s*$) | \p{{L}}(?:\.\p{{L}}){{1,63}}{_END}  # U.S., whose last stop may end the text
     | (?-i:[BM])\.(?:tech|sc|com|ed|phil){_END}
-    | (?:{_any_of(_TITLES)}|{_any_of(_SHORT_FORMS)}|(?:no|mar|jun|jul)(?=\.\s*\d)|(?-i:[A-HJ-Z]))\.(?!\.|\s*$)
+    | (?:{any_of(_TITLES)}|{any_of(_SHORT_FORMS)}|(?:no|mar|jun|jul)(?=\.\s*\d)|(?-i:[A-HJ-Z]))\.(?!\.|\s*$)
     | (?:c\+\+|[cf]\#|w/o?|b/c|n/a){_END}
     | (?:(?<=\S)|(?!..['’])){_CLITIC} | n{_APOSTROPHE}t{_END} | (?<!\d)['’]\d\ds?{_END}(?!['’]) | ['’](?:em|til){_END}
-    | \p{{L}}+?(?=n{_APOSTROPHE}t{_END}) | {_any_of(_NEGATED)}(?=nt{_END}) | (?!(?-i:IM))(?:{_FUSED_STARTS})
+    | \p{{L}}+?(?=n{_APOSTROPHE}t{_END}) | {any_of(_NEGATED)}(?=nt{_END}) | (?!(?-i:IM))(?:{_FUSED_STARTS})
     | (?:\d{{3}}[-.])?\d{{3}}-\d{{4}}{_END} | \d{{4}}-\d\d-\d\d{_END} | \d\d?-\d\d?-\d{{2,4}}{_END}
     | (?:\d+|(?<![\w.])(?=\.\d))(?:[.,:/]\d+)*+
       (?:{_END}|(?=(?:[ap]m|[kcm]?m|[km]?g|lbs?|oz|ml|mph|[kmgt]b|k|ft|hrs?|mins?){_END}))
-    | (?:{_any_of(_PREFIXES)}-(?=\p{{L}})(?!the-))?{_LETTER}+
+    | (?:{any_of(_PREFIXES)}-(?=\p{{L}})(?!the-))?{_LETTER}+
       (?:(?:(?<=\d)[.,](?=\d)|(?<=(?-i:\p{{Lu}}))&(?=(?-i:\p{{Lu}}))|(?!{_CLITIC})['’](?=\p{{L}})){_LETTER}+)*
     | [:;=]-?[()DP](?!\w|\))                                                    # an emoticon
-    | [.!?]+ | `` | '' | {"|".join(f"{regex.escape(sign)}+" for sign in "-*=_+<>~#$/")}
+    | [.!?]+ | `` | '' | {"|".join(f"{re.escape(sign)}+" for sign in "-*=_+<>~#$/")}
     | \p{{RI}}{{2}}[\p{{GCB=Extend}}\p{{GCB=ZWJ}}\p{{GCB=SpacingMark}}]*+     # a flag, for which \X is quadratic
     | (?=\S)\X                                                                  # any other sign, emoji whole
-    )""",
-    regex.VERBOSE | regex.IGNORECASE,
+    )"""
 )
 # Zero-width spaces and control characters separate words as spaces do; other format characters only decorate them.
-_SEPARATORS = regex.compile(r"[\p{Cc}\u200b\ufeff\s]+")
-_DECORATIONS = regex.compile(r"[\u00ad\u200e\u200f\u202a-\u202e\u2060]")
-SURROGATES = regex.compile(r"\p{Cs}")
-_STOP_BEFORE_DIGIT = re.compile(r"\. \d")
+_SEPARATORS = LazyPattern(r"[\p{Cc}\u200b\ufeff\s]+")
+_DECORATIONS = LazyPattern(r"[\u00ad\u200e\u200f\u202a-\u202e\u2060]")
+SURROGATES = LazyPattern(r"[\ud800-\udfff]")
+_STOP_BEFORE_DIGIT = LazyPattern(r"\. \d")
 _PLAIN_WORD = "(?:[A-Z]?[a-z]++|[A-Z]++)"
-_PLAIN_TEXT = re.compile(rf"(?:{_PLAIN_WORD},? )*+{_PLAIN_WORD}[.?]?")
+_PLAIN_TEXT = LazyPattern(rf"(?:{_PLAIN_WORD},? )*+{_PLAIN_WORD}[.?]?")
 _FUSED_FORMS = frozenset(form for word in _FUSED_WORDS for form in (word, word.title(), word.upper()))
-_MOST_CHUNKS = 100_000
+forget_chunks = forget
 
 
 def tokenize(text: str, *, pretokenized: bool = False, limit: int = MAX_WORDS) -> tuple[str, ...]:
@@ -89,8 +85,8 @@ def split_words(text: str, *, pretokenized: bool = False) -> tuple[str, ...]:
         return tuple(chunks)
     if ". " in text and _STOP_BEFORE_DIGIT.search(text):
         return matched_words(text)
-    last = _LAST_CHUNKS[chunks.pop() + " " * text.endswith(" ")]
-    return (*chain.from_iterable(map(_INNER_CHUNKS.__getitem__, chunks)), *last)
+    last = _last_chunk(chunks.pop() + " " * text.endswith(" "))
+    return (*chain.from_iterable(map(_inner_chunk, chunks)), *last)
 
 
 def plain_words(text: str) -> tuple[str, ...] | None:
@@ -107,36 +103,16 @@ def matched_words(text: str) -> tuple[str, ...]:
     return tuple(_TOKEN.findall(text, concurrent=False))
 
 
-class _ChunkWords(dict[str, tuple[str, ...]]):
-    """A bounded cache of the words in each run between spaces.
-
-    The rules look past a space only for the end of the text, and for a digit after a stop.
-    """
-
-    def __init__(self, following: str) -> None:
-        # Before more text, a stop may belong to a short form.
-        self._following, self._marks = following, ",?" if following else ",?."
-
-    def __missing__(self, chunk: str) -> tuple[str, ...]:
-        word = chunk[:-1] if chunk[-1] in self._marks else chunk
-        if word.isascii() and (word.isdigit() or (word.isalpha() and word.lower() not in _FUSED_WORDS)):
-            words: tuple[str, ...] = (word,) if word is chunk else (word, chunk[-1])
-        else:
-            words = matched_words(chunk + self._following)[: -1 if self._following else None]
-        if len(self) >= _MOST_CHUNKS:
-            self.clear()
-        if len(chunk) <= CHARACTERS_A_WORD:
-            self[chunk] = words
-        return words
+def _chunk_words(following: str, chunk: str) -> Words:
+    """The words between two spaces. The rules look past one only for the end of the text, or a digit after a stop."""
+    # Before more text, a stop may belong to a short form.
+    word = chunk[:-1] if chunk[-1] in (",?" if following else ",?.") else chunk
+    if word.isascii() and (word.isdigit() or (word.isalpha() and word.lower() not in _FUSED_WORDS)):
+        return (word,) if word is chunk else (word, chunk[-1])
+    return matched_words(chunk + following)[: -1 if following else None]
 
 
-_INNER_CHUNKS, _LAST_CHUNKS = _ChunkWords(" x"), _ChunkWords("")
-
-
-def forget_chunks() -> None:
-    """Empties the caches, so that a benchmark meets each word anew."""
-    _INNER_CHUNKS.clear()
-    _LAST_CHUNKS.clear()
+_inner_chunk, _last_chunk = memoized(partial(_chunk_words, " x")), memoized(partial(_chunk_words, ""))
 
 
 def check_unicode(text: str) -> None:

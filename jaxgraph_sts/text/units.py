@@ -1,8 +1,7 @@
 """One spelling for each unit and currency: its full name, after the number."""
 
-import re
-
-from jaxgraph_sts.text.rules import NUMBER, Match, any_of, rule, table_of, word_after, word_before
+from jaxgraph_sts.text.lazy import LazyPattern
+from jaxgraph_sts.text.rules import NUMBER, Match, Rule, any_of, table_of, word_after, word_before
 
 # Each unit's plural, then its short forms. Singulars and British spellings are derived.
 _MEASURES = table_of("""nanometers: nm; micrometers: μm um micron microns; millimeters: mm; centimeters: cm cms;
@@ -25,13 +24,12 @@ _MEASURES = table_of("""nanometers: nm; micrometers: μm um micron microns; mill
 _BY_CASE = table_of("""kilobits: Kb; megabits: Mb; gigabits: Gb; terabits: Tb; kilobytes per second: kBps KBps;
     megabytes per second: MBps; gigabytes per second: GBps; megawatts: MW; millihertz: mHz""")
 # In this case, each may be another unit than in lower case, or none.
-_AMBIGUOUS = frozenset("M Ms Ma MA Mg Mm MM MV Nm NM Cal Kib Mib Gib KBPS MBPS GBPS".split())
+_AMBIGUOUS = frozenset("G M Ms Ma MA Mg Mm MM MV Nm NM Cal Kib Mib Gib KBPS MBPS GBPS".split())
 _CURRENCIES = table_of("""dollars: $ usd bucks; euros: € eur; pounds sterling: £ gbp quid; yen: ¥ jpy;
     rupees: ₹ inr rs; cents: ¢; yuan: cny rmb; francs: chf; Canadian dollars: cad; Australian dollars: aud;
     bitcoins: ₿ btc""")
 _CURRENCY_WORDS = frozenset([*_CURRENCIES, *_CURRENCIES.values(), "pounds"])
 _SCALES = table_of("Celsius: c celsius centigrade; Fahrenheit: f fahrenheit")
-_NETWORK_WORDS = "network phone connection data signal coverage router modem lte internet service".split()
 _QUALIFIERS = ("sterling", "weight", "celsius", "fahrenheit")
 _IRREGULAR = {"feet": "foot", "inches": "inch"}
 
@@ -51,16 +49,13 @@ del _NAMES["second"]  # It is as often the ordinal.
 _SINGULARS = {name: _singular(name) for name in [*_NAMES.values(), *_BY_CASE.values()]}
 UNIT_WORDS = frozenset([*_NAMES, *_SCALES])
 """Every word, in lower case, that is a unit when it follows a number."""
-UNIT_NAMES = frozenset(word for word, name in _NAMES.items() if word in (name, _SINGULARS[name])) | {
-    "celsius",
-    "fahrenheit",
-}
+UNIT_NAMES = {word for word, name in _NAMES.items() if word in (name, _SINGULARS[name])} | {"celsius", "fahrenheit"}
 """The canonical words among them."""
 _UNIT = any_of({x.lower() for x in (*_SINGULARS, *_SINGULARS.values(), *_AMBIGUOUS) if not x.endswith(_QUALIFIERS)})
-UNIT_PHRASE = re.compile(rf"(?:\d|\bper) (?P<unit>{_UNIT})(?: (?P<qualifier>{any_of(_QUALIFIERS)}))?(?!\w)")
+UNIT_PHRASE = LazyPattern(rf"(?:\d|\bper) (?P<unit>{_UNIT})(?: (?P<qualifier>{any_of(_QUALIFIERS)}))?(?!\w)")
 """A unit in canonical words of lower case, with any word that says which pound or which degree it is."""
 # Three decimals may be thousands, as much of Europe writes them.
-_NEEDLESS_ZEROS = re.compile(r"(-?\d+\.\d)0")
+_NEEDLESS_ZEROS = LazyPattern(r"(-?\d+\.\d)0")
 
 
 def _named(number: str, name: str) -> str:
@@ -71,17 +66,14 @@ def _named(number: str, name: str) -> str:
 def _measure(match: Match) -> str | None:
     number, unit = match[1], match[2]
     name = _BY_CASE.get(unit) or _NAMES.get(unit.lower())
-    # "3 v 2" is a contest, and "in 2019 Ms Lee" has no milliseconds.
+    # "3 v 2" is a contest.
     if not name or unit in _AMBIGUOUS or (unit.lower() == "v" and word_after(match)[:1].isdigit()):
         return None
-    return None if _is_network(match) else _named(number, name)
+    return _named(number, name)
 
 
-def _is_network(match: Match) -> bool:
-    """Whether the match is a "5G" that is no weight."""
-    if match[1] not in ("2", "3", "4", "5", "6") or match[2] not in ("g", "G"):
-        return False
-    return match[2] == "G" or word_after(match).lower().removesuffix("s") in _NETWORK_WORDS
+def _temperature(match: Match) -> str:
+    return f"{match[1]} {_SCALES[match[2].lower()]}{' .' if match[3] else ''}"
 
 
 def _per(match: Match) -> str | None:
@@ -94,14 +86,12 @@ def _per(match: Match) -> str | None:
 
 def is_money(match: Match) -> bool:
     """Whether a currency stands beside the match."""
-    return word_before(match).lower() in _CURRENCIES or word_after(match).lower() in _CURRENCY_WORDS
+    return word_before(match) in _CURRENCIES or word_after(match) in _CURRENCY_WORDS
 
 
 def split_unit(match: Match) -> str | None:
     """A number and the unit typed against it, as two words. A code such as "T40" or "12C" stays whole."""
     number, unit = match[1], match[2].lower()
-    if _is_network(match):
-        return None
     if unit == "in":
         return f"{number} inches"
     if unit in ("c", "f"):
@@ -113,30 +103,21 @@ def split_unit(match: Match) -> str | None:
 
 
 _CURRENCY = any_of(set(_CURRENCIES) - {"bucks", "quid"})
-MONEY_RULE = rule(
+MONEY_RULE = Rule(
     rf"(?:us (?=\$))?(?!(?<=\d )[a-z])({_CURRENCY})(?:(?<=rs) \.)? (negative )?({NUMBER})(?: (?:dollars?|usd))?",
     lambda m: f"{m[2] or ''}{m[3]} {_CURRENCIES[m[1].lower()]}",
     _CURRENCIES,
     digit=True,
 )
 UNIT_RULES = (
-    rule(rf"({NUMBER}) per cent", "{} percent", ["cent"], digit=True),
-    rule(rf"({NUMBER}) - second", "{} seconds", ["second"], digit=True),
-    rule(rf"({NUMBER}) fl(?: \.)? oz", "{} floz", ["fl"], digit=True),
-    rule(
-        rf"({NUMBER}) (?:sq(?: \.)?|square) (ft\.?|feet|foot|m|met(?:er|re)s?)",
-        lambda m: f"{m[1]} {'sqft' if m[2][0] in 'fF' else 'sqm'}",
-        ["sq", "square"],
-        digit=True,
-    ),
-    rule(rf"({NUMBER}) (?:- )?([^ \d.][^ .]*+)(?:(?<=ft)\.)?", _measure, [*_NAMES, "ft."], digit=True),
-    rule(rf"({NUMBER}) ([cf])(?! \d)", "{} degrees {}", ["c", "f"], digit=True),
-    rule(
-        rf"(degrees?) ({any_of(_SCALES)})(\.)?|({NUMBER}) (celsius|fahrenheit|centigrade)",
-        lambda m: f"{m[1] or _named(m[4], 'degrees')} {_SCALES[(m[2] or m[5]).lower()]}{' .' if m[3] else ''}",
-        [*_SCALES, "c.", "f."],
-        digit=True,
-    ),
-    rule(r"([a-z]+) (?:/|per) ([a-zμ]+)", _per, ["/", "per"], digit=True),
-    rule(r"(miles?|kilometers?) an hour", "{} per hour", ["hour"], digit=True),
+    Rule(rf"({NUMBER}) per cent", "{} percent", ["cent"], digit=True),
+    Rule(rf"({NUMBER}) - second", "{} seconds", ["second"], digit=True),
+    Rule(rf"({NUMBER}) fl(?: \.)? oz", "{} floz", ["fl"], digit=True),
+    Rule(rf"({NUMBER}) (?:sq(?: \.)?|square) (?:ft\.?|feet|foot)", "{} sqft", ["sq", "square"], digit=True),
+    Rule(rf"({NUMBER}) (?:sq(?: \.)?|square) (?:m|met(?:er|re)s?)", "{} sqm", ["sq", "square"], digit=True),
+    Rule(rf"({NUMBER}) ([cf](?! \d)|celsius|fahrenheit|centigrade)", "{} degrees {}", _SCALES, digit=True),
+    Rule(rf"({NUMBER}) (?:- )?([^ \d.][^ .]*+)(?:(?<=ft)\.)?", _measure, [*_NAMES, "ft."], digit=True),
+    Rule(rf"(degrees?) ({any_of(_SCALES)})(\.)?", _temperature, [*_SCALES, "c.", "f."], digit=True),
+    Rule(r"([a-z]+) (?:/|per) ([a-zμ]+)", _per, ["/", "per"], digit=True),
+    Rule(r"(miles?|kilometers?) an hour", "{} per hour", ["hour"], digit=True),
 )

@@ -1,62 +1,52 @@
 """A text's words, with each value in one spelling: "9am" and "9:00 a.m." agree, and "-250" and "250" do not."""
 
-import re
 import unicodedata
 
-import regex
-
-from jaxgraph_sts.text.addresses import ADDRESS_RULES
-from jaxgraph_sts.text.dates import DATE_RULES, INFORMAL_RULE, TIME_RULES
+from jaxgraph_sts.text.dates import DATE_RULES
+from jaxgraph_sts.text.lazy import LazyPattern
 from jaxgraph_sts.text.numerals import NUMBER_RULES
-from jaxgraph_sts.text.operators import OPERATOR_RULES, SIGN_RULE, spell_operators
-from jaxgraph_sts.text.rules import Match, Rules, rule
+from jaxgraph_sts.text.operators import OPERATOR_RULES, spell_operators
+from jaxgraph_sts.text.rules import Match, Rule, Rules
 from jaxgraph_sts.text.spelling import spelt_out
 from jaxgraph_sts.text.tokenizer import plain_words, split_words
 from jaxgraph_sts.text.units import MONEY_RULE, UNIT_RULES, split_unit
 
 # Each rule reads what those before it wrote.
-_RULES = (
-    INFORMAL_RULE,
-    rule(r"v(\d+(?:\.\d+)*+)", "version {}", digit=True),
-    rule(r"(\d[\d.]*+(?:x\d[\d.]*+)++)([a-z]*)", lambda m: m[1].lower().replace("x", " x ") + m[2], digit=True),
-    rule(r"(\d+(?:[.,]\d+)*+)([a-zμ]+)", split_unit, digit=True),
-    *TIME_RULES,
+RULES = (
+    Rule(r"v(\d+(?:\.\d+)*+)", "version {}", digit=True),
+    Rule(r"(\d[\d.]*+(?:x\d[\d.]*+)++)([a-z]*)", lambda m: m[1].lower().replace("x", " x ") + m[2], digit=True),
+    Rule(r"(\d+(?:[.,]\d+)*+)([a-zμ]+)", split_unit, digit=True),
     *NUMBER_RULES,
     MONEY_RULE,
     *DATE_RULES,
-    *ADDRESS_RULES,
-    SIGN_RULE,
     *OPERATOR_RULES,
     *UNIT_RULES,
 )
-_rewrite = Rules(_RULES).rewrite
+_rewrite = Rules(RULES).rewrite
 # Most texts have only these characters and none of these words, and so need no rule.
-_UNUSUAL = re.compile(r"[^A-Za-z ,.?!'\";:()-]")
-_INNER_MARK = re.compile(r"[-.](?:(?<=\.)[a-z]{2}|(?<=[A-FO]-)|(?<=-)[LR][RSC]B-)")
+_UNUSUAL = LazyPattern(r"[^A-Za-z ,.?!'\";:()-]")
+_INNER_MARK = LazyPattern(r"[-.](?:(?<=\.)[a-z]{2}|(?<=[A-FO]-)|(?<=-)[LR][RSC]B-)")
 _RESPELT = frozenset(["''", *(f"{n}{mark}{t}" for n in "nN" for mark in ("", "'") for t in "tT")])
 _CUES = _RESPELT | frozenset(
-    form for each in _RULES if not each.needs_digit for cue in each.cues for form in (cue, cue.title(), cue.upper())
+    form for each in RULES if not each.needs_digit for cue in each.cues for form in (cue, cue.title(), cue.upper())
 )
 
 # Words that the tokenizer would cut up wait behind this private-use character.
 _HELD = "\ue000"
 _TAIL = r"""(?:[.,;:!?')\]]{0,3}+[^\s<>"“”.,;:!?'’)\]])*+"""
-_UNBROKEN = re.compile(
-    rf"""(?<![\w@./\\#&-])(?:
+_UNBROKEN = LazyPattern(
+    rf"""(?x)(?<![\w@./\\#&-])(?:
       (?:(?:https?://(?:www\.)?|www\.)(?=\w)|(?=[\w-]{{1,63}}(?:\.[\w-]{{1,63}}){{0,4}}\.[a-z]{{2,6}}/))
         (?P<url>[\w-]++(?:\.[\w-]++)++{_TAIL})
     | (?P<host>(?:[\w-]{{1,63}}\.){{1,4}}(?:com|org|net|edu|gov|io|co|uk|de|fr|ca|au|ai|app|dev|info)(?![\w@-]|\.\w))
     | (?:~|\.\.?)?/[a-z_.][\w.-]*+/{_TAIL} | (?:~|\.\.?)/\w{_TAIL} | (?i:[a-z]):\\{_TAIL}
     | \#[A-Za-z]\w++
-    )""",
-    re.VERBOSE,
+    )"""
 )
-_DIGIT = re.compile("[0-9]")
-_HAS_UNBROKEN = re.compile(r"[/\\#]|\.[a-z]{2}")
-_LAST_SLASH = re.compile(r"^(.*[^/]/[^/]+)/$")
-_DECORATIONS = regex.compile(r"[\ufe0e\ufe0f\u20e3]|(?<=\S)\p{Emoji_Modifier}")
-_STARS = regex.compile(r"[⭐★](?: ?[⭐★☆])*+")
-_COMPATIBLE = regex.compile(r"[\uff01-\uff5e℃℉µ\u3380-\u33df]")
+_HAS_UNBROKEN = LazyPattern(r"[/\\#]|\.[a-z]{2}")
+_DECORATIONS = LazyPattern(r"[\ufe0e\ufe0f\u20e3]|(?<=\S)\p{Emoji_Modifier}")
+_STARS = LazyPattern(r"[⭐★](?: ?[⭐★☆])*+")
+_COMPATIBLE = LazyPattern(r"[\uff01-\uff5e℃℉µ\u3380-\u33df]")
 _FRACTIONS = {ord(sign): " " + unicodedata.normalize("NFKC", sign).replace("⁄", "/") + " " for sign in "½¼¾⅓⅔⅛"}
 _PLAIN_SIGNS = str.maketrans({"−": "-", "–": "-", "‐": "-", "‑": "-", "º": "°", _HELD: "\ufffd"}) | _FRACTIONS
 
@@ -64,30 +54,25 @@ _PLAIN_SIGNS = str.maketrans({"−": "-", "–": "-", "‐": "-", "‑": "-", "�
 def canonical_words(text: str) -> tuple[str, ...]:
     """The words of `text`, with negations spelt out and each value in one spelling. Other words keep their case.
 
-    >>> canonical_words("Take 2.50mg at 21:00")
+    >>> canonical_words("Take 2.50mg at 9:00pm")
     ('Take', '2.5', 'milligrams', 'at', '9', 'p.m.')
     """
     if (plain := plain_words(text)) or not (_UNUSUAL.search(text) or _INNER_MARK.search(text)):
         plain = plain or split_words(text)
-        return plain if _CUES.isdisjoint(plain) else tuple(_rewritten(plain))
+        return plain if _CUES.isdisjoint(plain) else tuple(_rewrite(spelt_out(plain)))
     if not (text.isascii() and text.isprintable()):
         text = _plain_characters(text)
     held: list[str] = []
 
     def hold(match: Match) -> str:
-        held.append(match["url"].rstrip("/") if match["url"] else _LAST_SLASH.sub(r"\1", match[0]))
+        held.append(match["url"].rstrip("/") if match["url"] else match[0])
         return f" {_HELD} "
 
     if _HAS_UNBROKEN.search(text):
         text = _UNBROKEN.sub(hold, text)
-    words = _rewritten(split_words(spell_operators(text)))
+    words = _rewrite(spelt_out(split_words(spell_operators(text))))
     waiting = iter(held)
     return tuple([next(waiting) if word == _HELD else word for word in words] if held else words)
-
-
-def _rewritten(words: tuple[str, ...]) -> list[str]:
-    spelt = spelt_out(words)
-    return _rewrite(spelt) if not _CUES.isdisjoint(spelt) or _DIGIT.search("".join(spelt)) else spelt
 
 
 def _plain_characters(text: str) -> str:

@@ -11,7 +11,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from jaxgraph_sts.text.edits import one_edit_away, within_edits
+from rapidfuzz.distance import OSA
+from rapidfuzz.process import extract
+
 from jaxgraph_sts.text.lexicon import LEXICON_PATH
 from tools.matcher.broad import Row, rows_of
 
@@ -121,18 +123,14 @@ def wordnet_words(synsets: list[Row], counts: Counter[str]) -> tuple[set[str], s
 
 def attested_words(counts: Counter[str], trusted: set[str], names: set[str]) -> Iterator[str]:
     """The other words of the counted text, less those that look like misspellings of a commoner word."""
-    common = defaultdict(list)
-    for word in trusted:
-        if counts[word] >= TYPO_RATIO * FEWEST_USES:
-            common[word[:2]].append(word)
+    common = [word for word in trusted if counts[word] >= TYPO_RATIO * FEWEST_USES]
     for word, count in counts.items():
         if count < FEWEST_USES or word in trusted:
             continue
-        similar = one_edit_away(word) & trusted
+        near = extract(word, common, scorer=OSA.distance, score_cutoff=1 + (len(word) >= LONG_WORD), limit=None)
+        similar = {other for other, edits, _ in near if edits == 1 or other[:2] == word[:2]}
         if word in names and len(word) < LONG_WORD - 1:
             similar &= names
-        elif len(word) >= LONG_WORD:
-            similar.update(other for other in common[word[:2]] if within_edits(word, other, 2))
         # No misspelling is as common as this, but new short words such as "app" are.
         if count >= 100 or all(counts[other] < TYPO_RATIO * count for other in similar):
             yield word

@@ -134,7 +134,7 @@ def _inserted(sentence: str | None, kind: str, same: bool, reword: bool, rng: ra
 
 
 def _replaced(sentence: str, same: bool, rng: random.Random) -> tuple[str, str]:
-    """The sentence, and the sentence with one of its own values respelt or changed."""
+    """The sentence, and the sentence with one of its values respelt or changed."""
     match = rng.choice(list(_VALUE.finditer(sentence)))
     if match[0].isdigit():
         number = int(match[0]) if same else near_number(int(match[0]), rng)

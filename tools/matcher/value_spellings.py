@@ -12,8 +12,8 @@ Spellings = list[str]
 Contrast = tuple[Spellings, Spellings]
 """The spellings of a value, and those of another that could be taken for it."""
 
-# Lines are sets of rivals. In a line, ";" parts values and "|" parts the spellings of one.
-_RIVALS = {
+# Lines are sets of alternatives. In a line, ";" parts values and "|" parts the spellings of one.
+_ALTERNATIVES = {
     "mass": "mg|milligrams; mcg|µg|micrograms; g|grams; kg|kilos|kilograms; oz|ounces; lb|lbs|pounds; tons|tonnes",
     "dose": "mg|milligrams; mcg|ug|micrograms; g|grams; ml|mL|millilitres; IU|units; mg/kg|mg per kg; tablets; drops",
     "length": "mm|millimetres; cm|centimeters; m|metres; km|kilometers; inches|inch; ft|feet; yd|yards; mi|miles",
@@ -63,8 +63,8 @@ _ORDINAL_WORDS = {number: word for word, number in ORDINALS.items()}
 _ROMAN = "I II III IV V VI VII VIII IX X".split()
 
 
-def _rivals(name: str, rng: random.Random) -> Contrast:
-    first, second = rng.sample(rng.choice(_RIVALS[name].splitlines()).split(";"), 2)
+def _alternatives(name: str, rng: random.Random) -> Contrast:
+    first, second = rng.sample(rng.choice(_ALTERNATIVES[name].splitlines()).split(";"), 2)
     return first.strip().split("|"), second.strip().split("|")
 
 
@@ -109,7 +109,7 @@ def _measure(name: str, rng: random.Random) -> Contrast:
         spaced = [f"{number} {unit}" for number in numbers for unit in units]
         return spaced + [numbers[0] + unit for unit in units if len(unit) <= 3] * 2
 
-    (number, other_number), (unit, other_unit) = _number(rng), _rivals(name, rng)
+    (number, other_number), (unit, other_unit) = _number(rng), _alternatives(name, rng)
     if name == "temperature" and rng.random() < 0.4:
         number, other_number = _sign(rng)
     return spell(number, unit), spell(number, other_unit) if rng.random() < 0.6 else spell(other_number, unit)
@@ -202,7 +202,7 @@ def _code(rng: random.Random) -> Contrast:
 
 def _acronym(rng: random.Random) -> Contrast:
     if rng.random() < 0.6:
-        return _rivals("acronym", rng)
+        return _alternatives("acronym", rng)
     name = _capitals(rng.randint(2, 4), rng)
     return [name], [rng.choice([_one_apart(name, rng), name + name[-1], name + _capitals(1, rng)])]
 
@@ -264,7 +264,7 @@ def _dimensions(rng: random.Random) -> Contrast:
 
 _MEASURES = "mass dose length volume duration data speed power temperature".split()
 CONTRASTS: dict[str, Callable[[random.Random], Contrast]] = {
-    **{name: partial(_measure if name in _MEASURES else _rivals, name) for name in _RIVALS},
+    **{name: partial(_measure if name in _MEASURES else _alternatives, name) for name in _ALTERNATIVES},
     "weekday": partial(_names, WEEKDAYS),
     "month": partial(_names, MONTHS),
     **{

@@ -23,7 +23,7 @@ def with_whole_words(tokenizer: Tokenizer, texts: Iterable[Sequence[str]]) -> To
     """BERT's vocabulary, and the commonest real words that it splits, whose pieces would mean something else."""
     stored = json.loads(tokenizer.to_str())
     vocabulary = stored["model"]["vocab"]
-    known = lexicon().words
+    known = lexicon().levels
     counts = Counter(word.lower() for words in texts for word in words if word.isalpha() and word.isascii())
     split = [word for word, _ in counts.most_common() if word not in vocabulary and len(word) > 3 and word in known]
     vocabulary |= {word: piece for piece, word in enumerate(split[:WHOLE_WORDS], len(vocabulary))}
