@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +22,7 @@ from jaxgraph_sts.syntax.parser import BUNDLED, Parser
 from jaxgraph_sts.text.tokenizer import split_words
 
 ORDINARY = (Path(__file__).parent / "fixtures" / "0.2.0" / "pairs.tsv").read_text(encoding="utf-8").splitlines()
-SHORT = [pair for line in ORDINARY if max(len(split_words(x)) for x in (pair := line.split("\t"))) <= 12]
+SHORT = [pair for pair in (line.split("\t") for line in ORDINARY) if max(len(split_words(x)) for x in pair) <= 12]
 
 
 @pytest.mark.parametrize(("has_bfloat16", "tolerance"), [(False, 1e-4), (True, 0.03)], ids=["float32", "bfloat16"])
@@ -35,6 +36,7 @@ def test_jax_agrees_with_numpy_within_the_documented_rounding(fast, monkeypatch,
         assert found.dtype == expected.dtype == np.float32
         assert tolerance / 1000 < np.abs(found - expected).max() < tolerance
         assert np.mean((found >= 0.5) != (expected >= 0.5)) <= 0.002
+        assert_allclose([jitted.predict([x], task=task)[0] for x in SHORT[:9]], expected[:9], atol=tolerance)
     assert not compilations
 
 
@@ -113,5 +115,6 @@ def test_with_an_accelerator_a_large_call_is_jitted_at_once(layer, monkeypatch):
 
 def test_the_users_blas_threads_are_restored(fast):
     before = threadpool_info()
-    fast.predict(SHORT[:300])
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(fast.predict, [SHORT[:size] for size in (300, 5, 200, 1)]))
     assert threadpool_info() == before

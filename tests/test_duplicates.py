@@ -1,4 +1,5 @@
 import itertools
+from unittest.mock import patch
 
 import numpy as np
 import pandas
@@ -12,6 +13,7 @@ from jaxgraph_sts.inference.one_stage import OneStageEngine
 from jaxgraph_sts.search import candidates, neighbours
 from jaxgraph_sts.search.groups import NONE, _joined, leaders_of
 from tests.test_released_formats import FIXTURES
+from tools.benchmark.workloads import tickets
 
 
 @pytest.mark.parametrize(
@@ -173,3 +175,11 @@ def test_the_graph_reaches_every_vector_and_is_the_same_each_time(monkeypatch):
 def test_bad_arguments(arguments, cause):
     with pytest.raises(ValueError, match=cause):
         deduplicate(*arguments)
+
+
+def test_long_unrelated_texts_are_no_duplicates_and_need_no_check(fast):
+    texts = tickets(12, 200, 300)
+    assert fast.predict(zip(texts, texts[1:], strict=False), task="duplicate").max() < fast.threshold
+    with patch.object(fast.engine.stages, "parsed", wraps=fast.engine.stages.parsed) as parsed:
+        assert len(deduplicate(texts, fast).kept) == 12 and not parsed.called
+    assert deduplicate([*texts, texts[0].replace(".", " please.").lower()], fast).groups[-1] == 0

@@ -35,6 +35,7 @@ refund 260281 and 260282 | refund 260281 and 260281
 move it from 260281 to 260282 | Move it from 260282 to 260281."""
 COMPATIBLE = """It costs £5 | It costs 5 pounds
 It weighs 5 lb | It weighs 5 pounds
+a salary of 50k | a salary of 50,000
 pay $4k | please pay 4000 dollars
 pay $5.50 now | please pay 5.5 dollars
 model KX-70 is broken | model kx70 is broken

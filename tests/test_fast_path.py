@@ -62,7 +62,7 @@ def test_bfloat16_products_are_summed_in_float32():
 
 
 def test_texts_of_up_to_200_words_take_few_shapes():
-    assert len(fixed_shapes(128)) == 18 and len(fixed_shapes(200, 2)) == 19
+    assert len(fixed_shapes(128)) == len(fixed_shapes(200, 2)) == 18
 
 
 RUNS = st.lists(st.tuples(st.integers(1, 200), st.integers(1, 150)), max_size=5)

@@ -90,7 +90,9 @@ def test_the_llm_cache_keeps_a_text_models_system_prompts_apart(fast):
 
 def test_llamaindex(fast):
     model = run_section("LlamaIndex")["MatcherEmbedding"](matcher=fast)
-    np.testing.assert_array_equal(asyncio.run(model.aget_text_embedding_batch(SECOND)), fast.encode(SECOND))
+    found = asyncio.run(model.aget_text_embedding_batch(SECOND))
+    # Vectors are rounded to 16 bits, and the batch can tip a last one.
+    np.testing.assert_allclose(found, fast.encode(SECOND), rtol=2**-10, atol=1e-6)
     assert model.to_dict()["class_name"] == "MatcherEmbedding"
 
 

@@ -47,7 +47,9 @@ def test_a_block_equals_its_numpy_rendering():
     )
     convolved = np.array([(window[i : i + 5] * taps).sum(0) for i in range(5)])
     y += linear("feed_forward.contract", np.maximum(linear("feed_forward.expand", convolved), 0))
-    np.testing.assert_allclose(network.block(Params(None, w), x[None], np.ones((1, 5), int))[0], y, atol=1e-4)
+    np.testing.assert_allclose(
+        network.block(Params(None, w), x[None], network.positions_of(np.ones((1, 5), int)))[0], y, atol=1e-4
+    )
 
 
 def test_link_scores_equal_their_numpy_rendering():

@@ -61,8 +61,8 @@ def assert_same_matcher_answers(matcher, released):
     for task, scores in released["predict"].items():
         for pair, ours, theirs in zip(PAIRS, found["predict"][task], scores, strict=True):
             if two_stage and differ(*pair) and task in ("duplicate", "conflict"):
-                limit = min(theirs, 0.2 * matcher.threshold) if task == "duplicate" else 0.999
-                assert ours in (close_to(theirs), close_to(limit)), (task, pair)
+                capped = close_to(min(theirs, 0.2 * matcher.threshold))
+                assert ours in (close_to(theirs), capped) if task == "duplicate" else ours >= theirs - 2e-4, pair
             else:
                 assert ours == close_to(theirs), (task, pair)
     if released.get("deduplicate"):
@@ -78,7 +78,8 @@ def assert_same_matcher_answers(matcher, released):
 
 
 def assert_same_index_answers(index, released):
-    found = index_answers(index)
+    found, texts = index_answers(index), [text for _, text in index.texts()]
+    copied = {text for text in texts if texts.count(text) > 1}
     for query, ours, theirs in zip([*QUERIES, *STORED], found.pop("lookup"), released["lookup"], strict=True):
         if theirs and differ(query, theirs[1]):
             assert not (ours and differ(query, ours[1]))
@@ -86,6 +87,10 @@ def assert_same_index_answers(index, released):
             assert ours[1:3] == close_to(theirs[1:3]) and ours[0] < theirs[0]
         else:
             assert ours == close_to(theirs), query
+    for ours, theirs in zip(found.pop("search"), released["search"], strict=True):
+        # Copies tie, and now come in the order in which they were added.
+        assert [hit[1:3] for hit in ours] == close_to([hit[1:3] for hit in theirs])
+        assert [hit for hit in ours if hit[1] not in copied] == close_to([x for x in theirs if x[1] not in copied])
     assert found == close_to({name: released[name] for name in found})
 
 

@@ -93,7 +93,8 @@ def test_hugging_faces_client(server, fast, path):
     np.testing.assert_allclose(embed(TEXTS, normalize=True), fast.encode(TEXTS), atol=1e-6)
     for side, kept in (("left", LONG.split()[-16:]), ("right", LONG.split()[:16])):
         found = embed(" ".join([LONG] * 20), truncate=True, truncation_direction=side)
-        np.testing.assert_allclose(found, fast.encode([" ".join(kept)]), atol=1e-6)
+        # Vectors are rounded to 16 bits, and the batch can tip a last one.
+        np.testing.assert_allclose(found, fast.encode([" ".join(kept)]), rtol=2**-10, atol=1e-6)
 
 
 def test_a_tei_client_reranks(server, fast):

@@ -19,7 +19,7 @@ from jaxgraph_sts.models.two_stage import (
     upper_bound,
 )
 from jaxgraph_sts.nn.backend import Params
-from jaxgraph_sts.nn.functional import sum_of_pieces
+from jaxgraph_sts.nn.functional import neighbour_masks, sum_of_pieces
 from jaxgraph_sts.runtime.weights import weights_of
 from jaxgraph_sts.tasks import COSINE_MIDDLE, DUPLICATE
 from jaxgraph_sts.text.tokenized import PairFeatures
@@ -55,7 +55,9 @@ def test_a_context_layer_equals_its_equation():
         hidden = (x[i] + near) @ w["expand.kernel"] + w["expand.bias"] + x.mean(0) @ w["whole.kernel"]
         expected[i] += np.maximum(hidden, 0) @ w["contract.kernel"] + w["contract.bias"]
     for params, xp in ((layer, jnp), (Params(None, w), np)):
-        found = context_layer(params, xp.asarray(h)[None], xp.ones((1, 6), int), xp.ones((1, 1, 6), "f"))
+        found = context_layer(
+            params, xp.asarray(h)[None], neighbour_masks(xp.ones((1, 6), int)), xp.ones((1, 1, 6), "f")
+        )
         assert_allclose(found[0], expected, atol=1e-4)
 
 

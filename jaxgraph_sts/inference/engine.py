@@ -79,7 +79,7 @@ class Engine(ABC):
 
     @abstractmethod
     def warmup(self, longest: int, *, vectors: bool) -> None:
-        """Compiles what large calls need for texts of up to `longest` words, and with `vectors` what encoding does."""
+        """Compiles what scoring can use for texts of up to `longest` words, and with `vectors` what encoding does."""
 
     def training_records(self, pairs: Sequence[tuple[Words, Words]]) -> list[tuple[Records, Records]]:
         """The pairs as the whole network takes them."""

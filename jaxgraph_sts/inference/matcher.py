@@ -273,9 +273,9 @@ class Matcher:
         return explain(task, parses[0], parses[1], attention, scores, evidence)
 
     def warmup(self, *, max_words: int = 200, encode: bool = False) -> None:
-        """Compiles now what large calls need, so that they run at full speed from the first.
+        """Compiles now what `predict` and `rank` can use, so that they run at full speed from the first call.
 
-        A bundled model answers small calls at once without it. The papers' models need it for those too.
+        Without it a bundled model is somewhat slower, but never waits for the compiler. The papers' models do.
 
         Args:
             max_words: The length of the longest text to prepare for.

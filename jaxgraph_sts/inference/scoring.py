@@ -84,7 +84,7 @@ class Scorer:
     def _padded(self, pairs: RecordPairs, shape: tuple[int, ...]) -> PairBatch:
         """The pairs in a shape of rows, words and phrases. If it leaves the phrases open, they get a power of two."""
         rows, words, *phrases = shape
-        if not phrases and getattr(self.config, "phrase_nodes", NO_PHRASES).layers:
-            needed = max(slots_needed(text, self.config.phrase_nodes)[1] for pair in pairs for text in pair)
+        if not phrases and (nodes := getattr(self.config, "phrase_nodes", NO_PHRASES)).layers:
+            needed = max(slots_needed(text, nodes)[1] for pair in pairs for text in pair)
             phrases = [1 << max(needed, words // 2).bit_length()]
         return padded_batch(pairs, Layout(words, sum(phrases)), rows)

@@ -99,13 +99,14 @@ class Stages:
         return ((forward + backward.T) / 2)[: texts.lengths[0], : texts.lengths[1]]
 
     def compile(self, longest: int) -> None:
-        """Compiles what large calls need, for texts of up to `longest` words."""
+        """Compiles every shape, for texts of up to `longest` words."""
         none, words = np.zeros(0, int), np.zeros((0, FIELDS + 3), np.int32)
         padded = partial(_padded, words[:, :FIELDS], none, none)
         self.network.compile(encode, longest, partial(_text_batch, padded, self.frozen_vectors([])))
         inputs = partial(_padded, words[:, PARSER_INPUTS], none, none)
         self.parser.compile(parse_dependencies, min(longest, LONGEST_SENTENCE), inputs)
-        self.network.compile(check_logits, longest, partial(_padded, words, *[none.reshape(0, 2)] * 2), 2)
+        no_pairs = none.reshape(0, 2)
+        self.network.compile(check_logits, longest, partial(_padded, words, no_pairs, no_pairs), 2)
 
     def _run_check(
         self, function: Callable[..., Any], texts: TokenizedTexts, pairs: Pairs

@@ -89,25 +89,25 @@ class MatcherCache(BaseCache):
         self._answers.clear()
 
 
-def _context_and_question(prompt: str, llm_string: str) -> tuple[str, str]:
+def _context_and_question(prompt: str, llm_string: str) -> tuple[str, str | None]:
     """What must match exactly, and what may be reworded."""
     context, question = _split_chat(prompt) or _split_text(prompt)
     # The matcher reads no layout, which in code or a table is meaning.
-    indents = [line[: -len(line.lstrip())] for line in question.splitlines() if line.strip()]
+    indents = [line[: -len(line.lstrip())] for line in (question or "").splitlines() if line.strip()]
     return json.dumps([llm_string, context, indents[1:]]), question
 
 
-def _split_chat(prompt: str) -> tuple[Any, str] | None:
+def _split_chat(prompt: str) -> tuple[Any, str | None] | None:
     """A chat's prompt is its messages as JSON."""
     try:
         last = (messages := json.loads(prompt))[-1]["kwargs"]
         is_question = last["type"] == "human" and isinstance(last["content"], str)
     except (ValueError, LookupError, TypeError, RecursionError):
         return None
-    return messages, last.pop("content") if is_question else ""
+    return messages, last.pop("content") if is_question else None
 
 
-def _split_text(prompt: str) -> tuple[Any, str]:
+def _split_text(prompt: str) -> tuple[Any, str | None]:
     """For a model that completes text, LangChain starts each message's line with its role."""
     *earlier, last = _ROLE.split(prompt)
-    return (earlier, last) if not earlier or earlier[-1] == "Human" else ([*earlier, last], "")
+    return (earlier, last) if not earlier or earlier[-1] == "Human" else ([*earlier, last], None)

@@ -15,7 +15,7 @@ Weights = dict[str, np.ndarray]
 _SMALL_TABLE = 1000
 
 
-def quantize_weights(weights: Weights) -> Weights:
+def quantize_weights(weights: Mapping[str, np.ndarray]) -> Weights:
     """The weights with piece tables in 8 bits and a scale for each row, and the rest in 16 bits."""
     compact: Weights = {}
     for name, value in dequantized(weights).items():

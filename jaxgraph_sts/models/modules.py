@@ -172,7 +172,9 @@ class TwoStage(nnx.Module):
         """The outputs after both stages for every pair."""
         vectors, checked = self.encode(batch), _checked(self, batch, key)
         cosines = two_stage.cosine(vectors[:, 0], vectors[:, 1])
-        logits = {task.name: two_stage.task_logits(self, task, cosines, checked.logits) for task in TASKS}
+        logits: dict[str, Array] = {
+            task.name: two_stage.task_logits(self, task, cosines, checked.logits) for task in TASKS
+        }
         return checked._replace(logits=logits, sentences=vectors)
 
     def encode(self, batch: PairBatch) -> Float[Array, "pairs 2 width"]:

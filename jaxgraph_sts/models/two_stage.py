@@ -39,6 +39,7 @@ from jaxgraph_sts.nn.functional import (
     embed_ids,
     feed_forward,
     l2_normalize,
+    neighbour_masks,
     rms_norm,
     split_key,
     sum_of_pieces,
@@ -66,10 +67,8 @@ Logits = Mapping[str, Float[Array, "pairs _"]]
 _LONGEST_TRAINED = 56
 # The similarity of two texts that share nearly everything, and whose remainders are unrelated.
 _SHARED_SIMILARITY = 0.35
-# Under this cosine, two different values may be those of different things, and the network is left to judge.
-_SAME_SUBJECT = 0.85
-# Texts with different values score at most this share of the threshold. Under it, they rank as the network has them.
-_OTHER_VALUES = 0.2
+# A pair that cannot be a duplicate scores at most this share of the threshold. Under it, the network still ranks.
+_CAP = 0.2
 _CERTAIN, _TINY = 1e4, 1e-30
 
 
@@ -149,8 +148,9 @@ def text_encoder(
     members = (text_ids[:, None, :] == xp.arange(1, texts + 1)[None, :, None]).astype(meanings.dtype)
     # Common words have short vectors, and would go unheard in the context at their own length.
     h = dense(params.word, meanings * (scale / word_norms(meanings))[..., None])
+    masks = neighbour_masks(text_ids)
     for layer in params.layers:
-        h = context_layer(layer, h, text_ids, members)
+        h = context_layer(layer, h, masks, members)
     h = rms_norm(params.norm, h)
     weights = xp.sigmoid(dense(params.weights, h))
     words = l2_normalize((members * weights[:, None, :, 0]) @ meanings)
@@ -161,12 +161,12 @@ def text_encoder(
 def context_layer(
     params: Any,
     h: Float[Array, "rows words width"],
-    text_ids: Int[Array, "rows words"],
+    masks: Float[Array, "neighbours rows words 1"],
     members: Float[Array, "rows texts words"],
 ) -> Float[Array, "rows words width"]:
     """h_i += W_2 ReLU(W_1 (x_i + sum_k c_k x_{i+k}) + W_g mean(x)), where x is h after RMSNorm."""
     x = rms_norm(params.norm, h)
-    hidden = dense(params.expand, depthwise_convolution(params.neighbours, x, text_ids))
+    hidden = dense(params.expand, depthwise_convolution(params.neighbours, x, masks))
     whole = dense(params.whole, _means(members, x))
     hidden += whole if members.shape[1] == 1 else members.swapaxes(1, 2) @ whole
     return h + dense(params.contract, namespace(h).relu(hidden))
@@ -254,15 +254,12 @@ def score(
     xp, logits = namespace(cosines), calibration.applied(task, task_logits(params, task, cosines, checked))
     # Scaled to stay under 1. Cutting them there would make ties among the surest pairs.
     scores = HIGHEST * task_scores(xp.softmax(logits), task)
-    contradicts = pair.other_values & (cosines > _SAME_SUBJECT)
     if task == DUPLICATE:
         # Unknown words that share pieces have close vectors, and nothing else could tell them apart.
         scores = xp.where(pair.gibberish, 0, scores)
-        scores = xp.where(
-            contradicts | pair.other_ids, xp.minimum(scores, _OTHER_VALUES * calibration.threshold), scores
-        )
+        scores = xp.where(pair.other_values | pair.unlike, xp.minimum(scores, _CAP * calibration.threshold), scores)
     elif task == CONFLICT:
-        scores = xp.where(contradicts, HIGHEST, scores)
+        scores = xp.where(pair.other_values, HIGHEST * params.config.gate(task, cosines), scores)
     scores = xp.where(pair.identical, task != CONFLICT, xp.where(pair.unreadable, 0, scores))
     if task.graded:
         return scores + _SHARED_SIMILARITY * pair.shared * (1 - scores)

@@ -5,11 +5,11 @@ from importlib.metadata import entry_points
 
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.models import align, hgat, siamese
-from jaxgraph_sts.models.modules import CheckAlone, TwoStage
+from jaxgraph_sts.models.modules import TwoStage
 from jaxgraph_sts.models.two_stage import NAME, TwoStageConfig
 from jaxgraph_sts.models.variant import Variant
 
-Model = hgat.Hgat | align.Align | siamese.Siamese | TwoStage | CheckAlone
+Model = hgat.Hgat | align.Align | siamese.Siamese | TwoStage
 ModelConfig = hgat.HgatConfig | align.AlignConfig | siamese.SiameseConfig
 VARIANTS = hgat.VARIANTS | align.VARIANTS | siamese.VARIANTS
 TWO_STAGE = Variant(TwoStage, TwoStageConfig)

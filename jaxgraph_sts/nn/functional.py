@@ -6,7 +6,7 @@ In NumPy `x += y` changes `x`, so it is used only on an array that the function 
 from collections.abc import Callable
 from typing import Any
 
-from jaxtyping import Float, Int
+from jaxtyping import Float, Int, Shaped
 
 from jaxgraph_sts.nn.backend import Array, Key, namespace
 
@@ -52,20 +52,29 @@ def self_attention(
     return dense(params.output, (namespace(scores).softmax(scores) @ value).swapaxes(1, 2).reshape(x.shape))
 
 
+def neighbour_masks(text_ids: Int[Array, "rows words"]) -> Float[Array, "neighbours rows words 1"]:
+    """For each of the `NEIGHBOURS`, 1 where it has the word's text id, and else 0."""
+    return (namespace(text_ids).stack(_neighbours(text_ids)) == text_ids[None]).astype("float32")[..., None]
+
+
 def depthwise_convolution(
-    weights: Any, x: Float[Array, "rows words width"], text_ids: Int[Array, "rows words"]
+    weights: Any, x: Float[Array, "rows words width"], masks: Float[Array, "neighbours rows words 1"]
 ) -> Float[Array, "rows words width"]:
-    """x_i + sum_k w_k x_{i+k}, over the `NEIGHBOURS` that have the same text id."""
-    xp, length, margin = namespace(x), x.shape[1], max(NEIGHBOURS)
-    # All offsets slice one padded array, which XLA vectorises where it would not a padding for each.
-    padded, ids = xp.pad(x, [(0, 0), (margin, margin), (0, 0)]), xp.pad(text_ids, [(0, 0), (margin, margin)])
-    for index, offset in enumerate(NEIGHBOURS):
-        places = slice(margin + offset, margin + offset + length)
-        message = padded[:, places] * weights[index][None, None]
-        message *= (ids[:, places] == text_ids).astype(x.dtype)[..., None]
+    """x_i + sum_k w_k x_{i+k}, over the neighbours that `neighbour_masks` lets through."""
+    weights = weights[...][:, None, None]
+    for index, neighbour in enumerate(_neighbours(x)):
+        message = neighbour * weights[index]
+        message *= masks[index]
         message += x
         x = message
     return x
+
+
+def _neighbours(x: Shaped[Array, "rows words ..."]) -> list[Array]:
+    # All offsets slice one padded array, which XLA vectorises where it would not a padding for each.
+    length, margin = x.shape[1], max(NEIGHBOURS)
+    padded = namespace(x).pad(x, [(0, 0), (margin, margin)] + [(0, 0)] * (x.ndim - 2))
+    return [padded[:, margin + offset : margin + offset + length] for offset in NEIGHBOURS]
 
 
 def embed_ids(table: Any, ids: Int[Array, "*shape"]) -> Float[Array, "*shape width"]:

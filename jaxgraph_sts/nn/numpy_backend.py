@@ -1,7 +1,9 @@
 """NumPy, with what it lacks of JAX. `jax_backend` has the same names."""
 
+import math
 from collections.abc import Callable
 from contextlib import nullcontext
+from functools import lru_cache
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -44,12 +46,23 @@ def _sum_of_pieces(
     return total.reshape(*pieces.shape[:-1], -1)
 
 
+def _product(x: Float[np.ndarray, "rows inputs"], kernel: Float[np.ndarray, "inputs _"]) -> Float[np.ndarray, "rows _"]:
+    """BLAS copies the whole kernel for a product of matrices, which a few rows do not repay."""
+    return (x[:, None] @ kernel)[:, 0] if 1 < len(x) < 5 else x.dot(kernel)
+
+
 def _segment_sum(x: Float[np.ndarray, "rows n width"], ids: Int[np.ndarray, "rows n"]) -> Float[np.ndarray, "rows n _"]:
     return (ids[:, None, :] == np.arange(x.shape[1])[:, None]).astype(x.dtype) @ x
 
 
+@lru_cache(256)
+def _row_starts(shape: tuple[int, ...]) -> np.ndarray:
+    """Where each row of an array of this shape starts, once the array is flattened."""
+    return np.arange(0, math.prod(shape), shape[-1]).reshape(shape[:-1])
+
+
 def _gather(x: Shaped[np.ndarray, "rows n ..."], places: Int[np.ndarray, "rows m"]) -> Shaped[np.ndarray, "rows m ..."]:
-    return x.reshape(-1, *x.shape[2:]).take(places + x.shape[1] * np.arange(len(x))[:, None], 0)
+    return x.reshape(-1, *x.shape[2:]).take(places + _row_starts(x.shape[:2])[:, None], 0)
 
 
 def _pad(x: np.ndarray, widths: list[tuple[int, int]]) -> np.ndarray:
@@ -61,8 +74,9 @@ def _pad(x: np.ndarray, widths: list[tuple[int, int]]) -> np.ndarray:
 
 def _row_max(x: Float[np.ndarray, "*rows columns"]) -> Float[np.ndarray, "*rows"]:
     """`x.max(-1)`, which is several times slower on short rows."""
-    flat = x.reshape(-1)
-    return flat.take(x.argmax(-1).ravel() + np.arange(0, len(flat), x.shape[-1])).reshape(x.shape[:-1])
+    places = x.argmax(-1)
+    places += _row_starts(x.shape)
+    return x.take(places)
 
 
 def _row_sum(x: Float[np.ndarray, "*rows columns"]) -> Float[np.ndarray, "*rows"]:
@@ -117,7 +131,7 @@ OPERATIONS = SimpleNamespace(
         "log_softmax": _log_softmax,
         "named_scope": nullcontext,
         "pad": _pad,
-        "product": np.dot,
+        "product": _product,
         "relu": lambda x: np.maximum(x, 0),
         "round_to_half": lambda x: x.astype(np.float16).astype(np.float32),
         "row_dot": np.vecdot,

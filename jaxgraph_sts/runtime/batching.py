@@ -13,15 +13,15 @@ from jaxgraph_sts.text.words import MAX_TEXT_WORDS
 LENGTHS = (8, 12, 16, 20, 24, 32, 48, 64, 128, 256, 512, 1024, 1536, 2304, MAX_TEXT_WORDS)
 """The lengths to which a compiled program's rows are padded."""
 CPU_WORDS = 768
-"""The words in a CPU's batch, which then stays in a core's cache."""
+"""The words in a compiled batch on a CPU, which then stays in a core's cache."""
 # The words in an accelerator's large and small batch.
 _ACCELERATOR_WORDS = (16_384, 2048)
 # Attention's cost grows with the square of the length, so past this one a batch holds fewer words.
 _SHORT = 64
 # Up to this many small batches are quicker than a large one.
 _MOST_SMALL = 5
-# In NumPy, so many words of padding cost as much as a further batch.
-_MOST_PADDING = 100
+# The words in NumPy's batch, and the words of padding that cost it as much as a further batch.
+_NUMPY_WORDS, _MOST_PADDING = 1536, 100
 Lengths = Int[np.ndarray, " rows"]
 
 
@@ -87,7 +87,7 @@ def tight_batches(members: Int[np.ndarray, " members"], lengths: Lengths, texts_
     members = members[np.argsort(-lengths[members], kind="stable")]
     while len(members):
         longest = max(int(lengths[members[0]]), 2)
-        chosen = members[: max(1, _texts_in(CPU_WORDS, longest) // texts_a_row)]
+        chosen = members[: max(1, _texts_in(_NUMPY_WORDS, longest) // texts_a_row)]
         count = int((longest - lengths[chosen]).cumsum().searchsorted(_MOST_PADDING // texts_a_row, "right"))
         yield Batch(members[:count], (count, longest))
         members = members[count:]

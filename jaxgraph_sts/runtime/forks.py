@@ -25,9 +25,9 @@ def _in_child() -> None:
     global _parent_started_jax
     if backends := getattr(sys.modules.get("jax._src.xla_bridge"), "_backends", None):
         _parent_started_jax = True
-        # At exit, their destructors would wait for the parent's threads. With a further reference, none runs.
-        for backend in backends.values():
-            ctypes.pythonapi.Py_IncRef(ctypes.py_object(backend))
+        # At exit, JAX's destructors would wait for the parent's threads. With a reference that stays, none runs.
+        modules = [vars(module).copy() for name, module in sys.modules.items() if name.startswith("jax._src.")]
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object([*backends.values(), modules]))
 
 
 if hasattr(os, "register_at_fork"):

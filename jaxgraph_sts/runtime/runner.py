@@ -39,8 +39,8 @@ class Runner:
     def __init__(self, params: Params, precision: Precision, *, always_jit: bool = False) -> None:
         self.params, self._precision, self.always_jit = params, checked_precision(precision), always_jit
         self._words = Counter[tuple[Function, int]]()
-        self._rows: dict[tuple[Function, int], int] = {}
-        """The number of rows in the compiled shape of each function and length."""
+        self._rows: dict[tuple[Function, int], set[int]] = {}
+        """The numbers of rows in the compiled shapes of each function and length."""
         self._compiling: Future[None] | None = None
 
     @cached_property
@@ -63,10 +63,9 @@ class Runner:
         yield from map_in_numpy(lambda batch: (batch.members, function(self.params, batch_of(batch))), tight)
 
     def compile(self, function: Function, longest: int, batch_of: Callable[[Batch], Any], texts_a_row: int = 1) -> None:
-        """Compiles now what large calls need, for rows of up to `longest` words."""
+        """Compiles now every shape for rows of up to `longest` words."""
         if jax_can_run():
-            lengths = LENGTHS[: np.searchsorted(LENGTHS, longest) + 1]
-            self._compile(function, [(batching.row_counts(x, texts_a_row)[0], x) for x in lengths], batch_of)
+            self._compile(function, batching.fixed_shapes(longest, texts_a_row), batch_of)
 
     def _fixed_batches(
         self, function: Function, lengths: Lengths, batch_of: Callable[[Batch], Any], texts_a_row: int
@@ -74,13 +73,16 @@ class Runner:
         """The batches that JAX takes."""
         if self.always_jit:
             return batching.fixed_batches(lengths, texts_a_row)
-        if (words := lengths.sum() * texts_a_row) < _FEWEST_COMPILED or not jax_can_run():
+        if not jax_can_run():
             return []
-        if words >= LARGE_CALL:
+        if lengths.sum() * texts_a_row >= LARGE_CALL:
             self._compile_what_repays(function, lengths, batch_of, texts_a_row)
 
         def rows_for(length: int, waiting: int) -> int:
-            return self._rows.get((function, length), 0) * (waiting * length * texts_a_row >= _FEWEST_COMPILED)
+            compiled = self._rows.get((function, length), {0})
+            if len(lengths) * texts_a_row <= 2 and len(compiled) > 1:  # One pair, and `compile` has made its shape.
+                return min(compiled)
+            return max(compiled) * (waiting * length * texts_a_row >= _FEWEST_COMPILED)
 
         return batching.fixed_batches(lengths, texts_a_row, rows_for=rows_for) if self._rows else []
 
@@ -104,8 +106,7 @@ class Runner:
 
     def _compile(self, function: Function, shapes: list[tuple[int, int]], batch_of: Callable[[Batch], Any]) -> None:
         batches = (batch_of(Batch(np.zeros(0, int), shape)) for shape in shapes)
-        results = (
-            self.compiled.map(function, batches) if len(shapes) != 1 else [self.compiled.result(function, *batches)]
-        )
-        for (rows, length), _ in zip(shapes, results, strict=True):
-            self._rows[function, length] = rows
+        # In the background, it must leave the shared threads to NumPy.
+        run = self.compiled.map if len(shapes) > 1 else lambda f, items: [self.compiled.result(f, x) for x in items]
+        for (rows, length), _ in zip(shapes, run(function, batches), strict=True):
+            self._rows[function, length] = self._rows.get((function, length), set()) | {rows}

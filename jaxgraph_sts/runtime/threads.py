@@ -14,8 +14,6 @@ from jaxgraph_sts.parallel import pipelined
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 IN_FLIGHT = 8
-# Fewer batches than this gain nothing from threads.
-_FEWEST_THREADED = 4
 _thread = local()
 
 
@@ -32,7 +30,7 @@ def use_separate_pool() -> None:
 def map_in_numpy(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
     """`map` for NumPy's batches, of which each gets one thread."""
     with _single_threaded_blas():
-        if len(items) < _FEWEST_THREADED:
+        if len(items) < 2:
             yield from map(function, items)
         else:
             yield from pipelined(lambda item: thread_pool().submit(function, item), items, IN_FLIGHT)
@@ -64,6 +62,8 @@ class _SingleThreadedBlas:
     def _set(self, counts: list[int]) -> None:
         for library, count in zip(self._libraries, counts, strict=True):
             library.set_num_threads(count)
+            if hasattr(library, "clear_controlling_thread"):  # Else no other thread could change it again.
+                library.clear_controlling_thread()
 
 
 def _new_pool() -> ThreadPoolExecutor:

@@ -4,7 +4,7 @@ import hashlib
 from collections import OrderedDict
 from numbers import Integral
 from threading import Lock
-from typing import Generic, TypeVar
+from typing import Generic, TypeGuard, TypeVar
 
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.inference.inputs import checked_text, checked_threshold
@@ -17,7 +17,8 @@ Answer = TypeVar("Answer")
 class AnswerCache(Generic[Answer]):
     """Answers by context and question. Each context, such as a model with its system prompt, has an index of its own.
 
-    A question that the matcher cannot take, such as one past its limit, is found only word for word.
+    A question that the matcher cannot take, such as one past its limit, is found only word for word. Without a
+    question, the context alone decides.
     """
 
     def __init__(self, matcher: Matcher, threshold: float | None, maxsize: int | None) -> None:
@@ -25,11 +26,11 @@ class AnswerCache(Generic[Answer]):
             raise InputError(f"maxsize must be a whole number from 1, or None, not {maxsize!r}")
         self._matcher, self._maxsize = matcher, maxsize
         self._threshold = None if threshold is None else checked_threshold(threshold)
-        self._answers = OrderedDict[tuple[bytes, str], Answer]()
+        self._answers = OrderedDict[tuple[bytes, str | None], Answer]()
         self._indexes: dict[bytes, Index] = {}
         self._lock = Lock()
 
-    def get(self, context: str, question: str) -> Answer | None:
+    def get(self, context: str, question: str | None) -> Answer | None:
         """The answer to that question, or to one that is confirmed as its duplicate, or None."""
         key = (scope := _digest(context)), question
         if key not in self._answers and (index := self._indexes.get(scope)) and _is_usable(question):
@@ -40,9 +41,9 @@ class AnswerCache(Generic[Answer]):
                 self._answers.move_to_end(key)
             return self._answers.get(key)
 
-    def put(self, context: str, question: str, answer: Answer) -> None:
+    def put(self, context: str, question: str | None, answer: Answer) -> None:
         """Stores an answer, and drops the least recently used one if there are then too many."""
-        if not question.strip():
+        if question is not None and not question.strip():
             return
         key = (scope := _digest(context)), question
         with self._lock:
@@ -61,8 +62,8 @@ class AnswerCache(Generic[Answer]):
             self._answers.clear()
             self._indexes.clear()
 
-    def _forget(self, scope: bytes, question: str) -> None:
-        if question in (index := self._indexes.get(scope) or ()):
+    def _forget(self, scope: bytes, question: str | None) -> None:
+        if question is not None and question in (index := self._indexes.get(scope) or ()):
             self._indexes[scope].remove([question])
             if not index:
                 del self._indexes[scope]
@@ -72,7 +73,7 @@ def _digest(context: str) -> bytes:
     return hashlib.sha256(context.encode(errors="surrogatepass")).digest()
 
 
-def _is_usable(question: str) -> bool:
+def _is_usable(question: str | None) -> TypeGuard[str]:
     try:
         return bool(checked_text(question, "question").strip())
     except InputError:

@@ -24,7 +24,7 @@ class OwnParts:
     def words(self, text: str) -> tuple[Words, Words]:
         """All the words of a text, and those of its own part."""
         words = self._matcher.engine.words(text)
-        return words, self._boilerplate.own_part(words) if self._counts(text) else words
+        return words, self._boilerplate.strip(words) if self._counts(text) else words
 
     def _counts(self, text: str) -> bool:
         return self._matcher.engine.sees_past_shared_text and may_have_segments(text)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float, Int, Shaped
 
 from jaxgraph_sts.nn.backend import Array, Key, namespace
 from jaxgraph_sts.nn.functional import (
@@ -13,6 +13,7 @@ from jaxgraph_sts.nn.functional import (
     dropout,
     embed_pieces,
     feed_forward,
+    neighbour_masks,
     rms_norm,
     self_attention,
     split_key,
@@ -52,6 +53,15 @@ class ParserInputs(NamedTuple):
     sentence_ids: Int[Array, "batch words"]
 
 
+class Positions(NamedTuple):
+    """Where the words of a row stand to each other, which is the same in every block."""
+
+    offset_ids: Int[Array, "words words"]
+    masked_logits: Float[Array, "batch 1 words words"]
+    """`MASKED_LOGIT` between two sentences, and 0 inside one."""
+    neighbours: Float[Array, "neighbours batch words 1"]
+
+
 def parse_arrays(params: Any, inputs: Int[Array, "batch words 4"]) -> ParseArrays:
     """Tags and both trees for a padded batch of `ParserInputs`, with one sentence a row."""
     words = ParserInputs(*inputs.transpose(2, 0, 1))
@@ -83,25 +93,30 @@ def in_context(
 ) -> Float[Array, "batch words width"]:
     """The states of a small transformer over the word vectors. Training enters here, with vectors of its own."""
     x, config = vectors + embed_pieces(params.shapes, words.shapes), params.config
+    positions = positions_of(words.sentence_ids)
     for layer, layer_key in zip(params.blocks, split_key(key, config.layers), strict=True):
-        x = block(layer, x, words.sentence_ids, config.dropout, layer_key)
+        x = block(layer, x, positions, config.dropout, layer_key)
     return rms_norm(params.output_norm, x)
+
+
+def positions_of(sentence_ids: Int[Array, "batch words"]) -> Positions:
+    apart = (~same_sentence(sentence_ids)).astype("float32")[:, None]
+    return Positions(_offset_ids(sentence_ids), MASKED_LOGIT * apart, neighbour_masks(sentence_ids))
 
 
 def block(
     params: Any,
     x: Float[Array, "batch words width"],
-    sentence_ids: Int[Array, "batch words"],
+    positions: Positions,
     rate: float = 0,
     key: Key = None,
 ) -> Float[Array, "batch words width"]:
     """Attention with a relative-position bias, then a depthwise convolution into a feed-forward layer."""
     xp, keys = namespace(x), split_key(key, 2)
-    bias = params.position_bias[...].take(_offset_ids(x), 1)[None]
-    bias = xp.where(same_sentence(sentence_ids)[:, None], bias, MASKED_LOGIT)
+    bias = params.position_bias[...].take(positions.offset_ids, 1)[None] + positions.masked_logits
     attended = self_attention(params.attention, rms_norm(params.attention_norm, x), bias, bias.shape[1])
     x = x + dropout(attended, rate, keys[0], shared_axis=1)
-    mixed = depthwise_convolution(params.neighbour_weights, rms_norm(params.feed_forward_norm, x), sentence_ids)
+    mixed = depthwise_convolution(params.neighbour_weights, rms_norm(params.feed_forward_norm, x), positions.neighbours)
     return x + dropout(feed_forward(params.feed_forward, mixed, xp.relu), rate, keys[1], shared_axis=1)
 
 
@@ -152,7 +167,7 @@ def _arcs(
     return heads, xp.where(fits, label_scores(params.arcs, x, positions, heads), MASKED_LOGIT).argmax(-1)
 
 
-def _offset_ids(x: Float[Array, "batch words width"]) -> Int[Array, "words words"]:
+def _offset_ids(x: Shaped[Array, "batch words ..."]) -> Int[Array, "words words"]:
     xp = namespace(x)
     positions = xp.arange(x.shape[1])
     return xp.maximum(xp.minimum(positions[None, :] - positions[:, None], REACH), -REACH) + REACH

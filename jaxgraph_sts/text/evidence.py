@@ -1,4 +1,4 @@
-"""Entailment between long texts: each sentence of the hypothesis is a claim, judged against its evidence alone."""
+"""Long texts by their terms. For entailment, each sentence of the hypothesis is judged against its evidence alone."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -18,6 +18,8 @@ _WHOLE_UP_TO = 24
 _SECOND_FROM = 0.3
 _STEM = 5
 _SHORTEST_EXCERPT = 64
+# Unrelated long texts shared up to 0.2 of their terms, and those that the network took for duplicates from 0.45.
+_LONG, _FEWEST_COMMON = 128, 0.3
 # The check accepts too much from an article, so its log-odds of entailment fall by this for a claim of all new terms.
 _NEW_TERMS_PENALTY = 10
 
@@ -84,6 +86,14 @@ def _excerpt(words: Words, other: Words) -> Words:
     order = np.argsort([-len(wanted & _terms(sentence).keys()) for sentence in sentences], kind="stable")
     count = np.searchsorted(np.cumsum([len(sentences[place]) for place in order]), room) + 1
     return tuple(chain.from_iterable(sentences[place] for place in np.sort(order[:count])))
+
+
+def long_and_unlike(a: Words, b: Words) -> bool:
+    """Whether both texts are long and have few terms in common. The vectors of long texts are all rather close."""
+    if min(len(a), len(b)) <= _LONG:
+        return False
+    first, second = _terms(a).keys(), _terms(b).keys()
+    return len(first & second) < _FEWEST_COMMON * max(len(first), len(second))
 
 
 def discounted_verdict(verdict: Float[np.ndarray, " 3"], evidence: Words, claim: Words) -> Float[np.ndarray, " 3"]:

@@ -20,10 +20,13 @@ from jaxgraph_sts.text.words import canonical_words_of
 Value = tuple[str, str]
 """A class, such as "number" or "unit", and the value's spelling. Only values of one class can conflict."""
 _ENDING = LazyPattern(r"(?<=\d)(?:st|nd|rd|th|s)$")
+# "250k" may be 250,000, so the two are left to the model. "4k" is as often a screen.
+_THOUSANDS = LazyPattern(r"\d{2,}k")
 _INNER_JOIN = LazyPattern(r"(?<=\d)[-/](?=\d)")
 _NO_WORD = LazyPattern(r"[A-Z]{3,}|[a-f]{3,}|[b-df-hj-np-tv-xz]{4,}|[A-Za-z]*[a-z][A-Z][A-Za-z]*|[A-Z]{2,}[a-z]{2,}")
 _ID = LazyPattern(r"(?<!\w)(?=\w{3})[^\W\d]*+\d\w*+")
 _CALENDAR = (Kind.MONTH, Kind.WEEKDAY, Kind.MERIDIEM)
+_SHORTEST_ID = 4
 _JOINING = frozenset("-/_:.")
 
 
@@ -43,7 +46,7 @@ def value_of(word: str) -> Value | None:
     if kind in _CALENDAR:
         return kind.name.lower(), lower
     if any(map(str.isdigit, word)):
-        return "number", _ENDING.sub("", lower)
+        return "number", lower[:-1] + "000" if _THOUSANDS.fullmatch(word) else _ENDING.sub("", lower)
     is_code = kind == Kind.CODE or _NO_WORD.fullmatch(word)
     return ("number", lower) if is_code and not lexicon().knows(intended_word(lower)) else None
 
@@ -63,10 +66,12 @@ def values_in(words: Words) -> Values:
     for is_number, run in groupby(parts, lambda part: part[1] is not None and part[1][0] == "number"):
         if is_number and len(spellings := [word.casefold() for word, _ in run]) > 1:
             values.append(("compound", " ".join(spellings)))
-    for unit in UNIT_PHRASE.finditer(" ".join(words).lower()):
-        values += [(name, x) for name, x in unit.groupdict().items() if x]
+    units = [
+        (name, x) for unit in UNIT_PHRASE.finditer(" ".join(words).lower()) for name, x in unit.groupdict().items() if x
+    ]
+    in_units = {word for _, unit in units for word in unit.split()}
     rest = ("" if value else word.casefold() for word, value in zip(words, found, strict=True) if word[0].isalnum())
-    return Values(tuple(values), tuple(rest))
+    return Values((*values, *units), tuple(word for word in rest if word not in in_units))
 
 
 @lru_cache(1 << 12)
@@ -91,3 +96,13 @@ def values_differ(a: Values, b: Values) -> bool:
     if first == second:
         return a.template == b.template
     return not {name for name, _ in first - second}.isdisjoint(name for name, _ in second - first)
+
+
+def only_values_tell(a: Values, b: Values) -> bool:
+    """Whether two texts have different values that a network could miss: ids, or any that are all that differs."""
+    if not values_differ(a, b):
+        return False
+    ids = (
+        x._replace(values=tuple(v for v in x.values if v[0] == "number" and len(v[1]) >= _SHORTEST_ID)) for x in (a, b)
+    )
+    return a.template == b.template or values_differ(*ids)

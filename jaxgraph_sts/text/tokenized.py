@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from jaxgraph_sts.text.evidence import excerpts
-from jaxgraph_sts.text.exact import Values, values_differ, values_in
+from jaxgraph_sts.text.evidence import excerpts, long_and_unlike
+from jaxgraph_sts.text.exact import only_values_tell, values_in
 from jaxgraph_sts.text.kinds import Kind
 from jaxgraph_sts.text.reconciling import in_one_order, spelt_alike
 from jaxgraph_sts.text.sentences import LONGEST_SENTENCE, split_sentences
@@ -17,8 +17,6 @@ from jaxgraph_sts.text.tokenizer import Words
 from jaxgraph_sts.text.typos import has_no_known_word
 from jaxgraph_sts.text.word_table import FLAGS, IDENTITY, KINDS, MEANING_PIECES, STOP, VALUE, WordTable
 from jaxgraph_sts.text.words import canonical_words_of
-
-_SHORTEST_ID = 4
 
 
 class TokenizedTexts(NamedTuple):
@@ -43,9 +41,9 @@ class PairFeatures(NamedTuple):
     gibberish: Bool[np.ndarray, " pairs"]
     """Whether the two texts differ, and neither has a known word."""
     other_values: Bool[np.ndarray, " pairs"]
-    """Whether the texts differ in a number, an id, a date or a unit."""
-    other_ids: Bool[np.ndarray, " pairs"]
-    """Whether they differ in a number or a code that is too long for the network to tell from its neighbours."""
+    """Whether the texts differ in an id, or in nothing but a number, a date or a unit."""
+    unlike: Bool[np.ndarray, " pairs"]
+    """Whether both texts are long, and have few terms in common."""
 
 
 class TokenizedPairs(NamedTuple):
@@ -85,14 +83,16 @@ def tokenize_pairs(table: WordTable, pairs: Sequence[tuple[Words, Words]]) -> To
     """
     pairs, numbers, places = in_one_order(pairs), dict[Words, int](), list[int]()
     identical = np.array([a == b != () for a, b in pairs], bool)
-    shared, gibberish = np.zeros(len(pairs), np.float32), np.zeros(len(pairs), bool)
+    shared, (gibberish, unlike, other_values) = np.zeros(len(pairs), np.float32), np.zeros((3, len(pairs)), bool)
     for row, (a, b) in enumerate(pairs):
         if a != b:
             if (parts := differing_parts(a, b)) != (a, b):
                 shared[row] = 1 - sum(map(len, parts)) / (len(a) + len(b))
             a, b = spelt_alike(*parts)
-            if has_no_known_word(a) and has_no_known_word(b) and a != b:
-                gibberish[row] = True
+            gibberish[row], unlike[row] = (
+                has_no_known_word(a) and has_no_known_word(b) and a != b,
+                long_and_unlike(a, b),
+            )
         places += [numbers.setdefault(text, len(numbers)) for text in (a, b, *excerpts(a, b))]
     texts, (encoded, checked) = (
         tokenize_texts(table, [*numbers]),
@@ -100,16 +100,9 @@ def tokenize_pairs(table: WordTable, pairs: Sequence[tuple[Words, Words]]) -> To
     )
     # Cutting and respelling keep a value that only one text has, so no other pair can differ in its values.
     valued = (_counts(texts.rows[:, FLAGS] & VALUE > 0, texts.starts, texts.lengths) > 0)[encoded].all(1)
-    other_values, other_ids = np.zeros((2, len(pairs)), bool)
-    for row in np.flatnonzero(valued & ~identical).tolist():
-        if values_differ(*(found := [*map(values_in, pairs[row])])):
-            other_values[row], other_ids[row] = True, values_differ(*map(_ids, found))
-    features = PairFeatures(identical, ~texts.readable[encoded].all(1), shared, gibberish, other_values, other_ids)
+    other_values[valued] = [only_values_tell(*map(values_in, pairs[row])) for row in np.flatnonzero(valued).tolist()]
+    features = PairFeatures(identical, ~texts.readable[encoded].all(1), shared, gibberish, other_values, unlike)
     return TokenizedPairs(texts, encoded, checked, features)
-
-
-def _ids(found: Values) -> Values:
-    return found._replace(values=tuple(x for x in found.values if x[0] == "number" and len(x[1]) >= _SHORTEST_ID))
 
 
 def _counts(

@@ -65,7 +65,7 @@ class WordTable(dict[str, bytes]):
 
     def __missing__(self, word: str) -> bytes:
         # Most words are known and plain, and so are read as they are typed.
-        if word.isalpha() and word[1:].islower() and word.isascii() and word.lower() in lexicon().words:
+        if word.isalpha() and word[1:].islower() and word.isascii() and lexicon().knows(word.lower()):
             spelling, shape = word, int(word[0].isupper())
         else:
             spelling, shape = spelling_of(word), shape_of(plain_spelling(word))

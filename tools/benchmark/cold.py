@@ -28,8 +28,10 @@ def _lookups(texts: list[str], peer: Any) -> dict[str, float]:
     """The first texts are stored, and the last are looked up one by one. MiniLM takes the nearest vector."""
     stored, queries = texts[: -min(_LOOKUPS, len(texts) - 1)], texts[-min(_LOOKUPS, len(texts) - 1) :]
     if peer:
+        import numpy as np
+
         vectors = peer.encode(stored)
-        times = [seconds_of(lambda query=query: (vectors @ peer.encode([query])[0]).argmax()) for query in queries]
+        times = [seconds_of(lambda query=query: np.vecdot(vectors, peer.encode([query])).argmax()) for query in queries]
     else:
         from jaxgraph_sts import Index
 
@@ -95,7 +97,7 @@ def cold_starts(data_dir: Path | None, rounds: int, baseline: Path | None) -> di
         "the README's first example": ("lookups", _README),
         "1,000 lookups of up to 200 words": ("lookups", mixed[:_STORED] + rng.sample(queries, len(queries))),
         "dedupe of 3,000 questions": ("dedupe", distinct_questions(data_dir, 3000)),
-        "dedupe of 2,000 long prompts": ("dedupe", prompts(data_dir, 2000, 50, 1000)),
+        "dedupe of 2,000 long prompts": ("dedupe", sorted(prompts(data_dir, None, 30, 600), key=len)[-2000:]),
         "dedupe of 200 long tickets": ("dedupe", tickets(200, 200, 500)),
         "explain, 380 unrelated words": ("explain", long),
         "explain, 380 words of which every ninth differs": ("explain", [long[0], edited]),

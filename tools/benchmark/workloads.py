@@ -70,22 +70,25 @@ def distinct_questions(data_dir: Path | None, count: int) -> list[str]:
     return [*dict.fromkeys(text for pair in questions(data_dir, count) for text in pair)][:count]
 
 
-def prompts(data_dir: Path | None, count: int, shortest: int, longest: int) -> list[str]:
-    """People's prompts of so many words, from answers/train, or without the data sets `tickets`."""
+def prompts(data_dir: Path | None, count: int | None, shortest: int, longest: int) -> list[str]:
+    """People's prompts of so many words, from the folder answers, or without the data sets `tickets`."""
     if not data_dir:
-        return tickets(count, shortest, min(longest, 200))
+        return tickets(count or 2000, shortest, min(longest, 200))
     texts = set()
-    for path in (data_dir / "answers" / "train").glob("prompts_*.tsv.gz"):
+    for path in (data_dir / "answers").rglob("prompts_*.tsv.gz"):
         header, *rows = (
             line.split("\t") for line in gzip.decompress(path.read_bytes()).decode().rstrip("\n").split("\n")
         )
         texts |= {row[header.index("text")].replace("\\n", "\n") for row in rows}
-    return random.Random(0).sample(sorted(x for x in texts if shortest <= len(x.split()) <= longest), count)
+    fitting = sorted(x for x in texts if shortest <= len(x.split()) <= longest and len(x) <= 10 * longest)
+    return random.Random(0).sample(fitting, count or len(fitting))
 
 
 def tickets(count: int, shortest: int, longest: int) -> list[str]:
-    """Unrelated long texts, each of random sentences from the package. They have no digit to tell them apart by."""
-    rng, texts = random.Random(0), sorted({a for a, _ in questions(None, 20_000) if not any(map(str.isdigit, a))})
+    """Unrelated long texts, each of random sentences from the package. They have no value to tell them apart by."""
+    from jaxgraph_sts.text.exact import values_of
+
+    rng, texts = random.Random(0), sorted({a for a, _ in questions(None, 20_000) if not values_of(a).values})
     words = (" ".join(x.rstrip(".?!") + "." for x in rng.sample(texts, longest // 2)).split() for _ in range(count))
     return [" ".join(x[: rng.randint(shortest, longest)]) for x in words]
 
