@@ -51,10 +51,10 @@ def head(w, h_l, h_r):
     return 1 / (1 + np.exp(-inner)) @ w["w_p.kernel"] + w["w_p.bias"] + 8 * (cosine - 0.6) * w.get("w_cosine", 0)
 
 
-def compared(w, node, twin):
+def compared(w, node, other):
     if "comparison.mix.kernel" not in w:
         return node
-    features = np.concatenate([node.h * twin.h, np.abs(node.h - twin.h)])
+    features = np.concatenate([node.h * other.h, np.abs(node.h - other.h)])
     return Node(node.tag, node.h + (features @ w["comparison.mix.kernel"] + w["comparison.mix.bias"]) / 2)
 
 
@@ -105,7 +105,7 @@ def logits(model, a, b):
         left, right = (next((child for child in root.children if child.tag == tag), None) for root, _ in both)
         if left and right and kind in model.paths:
             sides = ((left, right), (right, left))
-            left.h, right.h = [update("across_pair", kind, compared(w, node, twin), [twin]) for node, twin in sides]
+            left.h, right.h = [update("across_pair", kind, compared(w, node, other), [other]) for node, other in sides]
     for root, _ in both:
         root.h = update("phrase_to_sentence", EdgeType.PHRASE_SENTENCE, root, root.children)
         root.h = update("word_to_sentence", EdgeType.WORD_SENTENCE, root, root.words)

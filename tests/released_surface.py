@@ -48,8 +48,8 @@ def command_surface(name, parser):
     arguments, below, place = {}, {}, 0
     for action in parser._actions:
         if isinstance(action, argparse._SubParsersAction):
-            for command, own in action.choices.items():
-                below |= command_surface(f"{name} {command}", own)
+            for command, subparser in action.choices.items():
+                below |= command_surface(f"{name} {command}", subparser)
             continue
         place += not action.option_strings
         for flag in action.option_strings or [f"argument {place}"]:

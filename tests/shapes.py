@@ -24,7 +24,7 @@ def _predicate(annotation):
 def checked(function):
     signature = inspect.signature(function)
     annotations = {name: x.annotation for name, x in signature.parameters.items()}
-    predicates = {name: own for name, x in annotations.items() if (own := _predicate(x))}
+    predicates = {name: predicate for name, x in annotations.items() if (predicate := _predicate(x))}
     returned = _predicate(signature.return_annotation)
     if not (predicates or returned):
         return function

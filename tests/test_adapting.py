@@ -14,7 +14,7 @@ SCORES = np.array([pair.label for pair in SAMPLE])
 SAME = SCORES >= 4.5
 JARGON = [("walrus", "ledger"), ("comet", "invoice"), ("teapot", "router")]
 FRAMES = ["Where is the {}?", "I have a question on the {}", "{} please", "Tell me about my {}", "Any news of the {}?"]
-REQUESTS = [frame.format(word) for own in JARGON for word in own for frame in FRAMES]
+REQUESTS = [frame.format(word) for synonyms in JARGON for word in synonyms for frame in FRAMES]
 INTENTS = np.repeat(["books", "billing", "network"], 10)
 
 
@@ -67,9 +67,9 @@ def test_fine_tuning_drops_only_the_part_of_a_calibration_that_it_outdates(train
 def test_fine_tuning_on_groups_learns_a_users_own_words(fast, tmp_path):
     tuned, pairs = finetune(fast, REQUESTS, INTENTS), [("Need help with the walrus", "Need help with the ledger")]
     tuned.save_pretrained(tmp_path)
-    (index := Index(Matcher.from_pretrained(tmp_path))).add([f"It is about the {own[0]}" for own in JARGON])
-    assert [index.search(f"My {own[1]} again", task="duplicate")[0].id for own in JARGON] == [0, 1, 2]
-    before, after = (np.inner(*own.encode(pairs[0])) for own in (fast, tuned))
+    (index := Index(Matcher.from_pretrained(tmp_path))).add([f"It is about the {synonyms[0]}" for synonyms in JARGON])
+    assert [index.search(f"My {synonyms[1]} again", task="duplicate")[0].id for synonyms in JARGON] == [0, 1, 2]
+    before, after = (np.inner(*model.encode(pairs[0])) for model in (fast, tuned))
     assert after > before + 0.1
     assert tuned.predict([("The dog chased the cat.", "The cat chased the dog.")], task="duplicate") < tuned.threshold
     assert np.abs(tuned.predict(PAIRS) - fast.predict(PAIRS)).mean() < 0.05

@@ -86,15 +86,15 @@ def test_a_relational_layer_equals_its_formula():
     w, h = weights_of(layer), np.random.default_rng(0).normal(size=(2, 8, 6)).astype("f")
     found, parses = relational_layer(Params(None, w), h, graph), batch_of((ACTIVE, PASSIVE)).parses
     for text, length in enumerate((5, 7)):
-        own = jax.tree.map(lambda field, text=text: field[text], graph.nodes)
+        nodes = jax.tree.map(lambda field, text=text: field[text], graph.nodes)
         heads = parses.heads[0, text]
         x = h[text, :length] / np.sqrt((h[text, :length] ** 2).mean(1, keepdims=True) + 1e-6) * w["norm.scale"][None]
         edged = np.pad(x, ((1, 1), (0, 0)))
         for i in range(length):
             beside = x[i] + w["neighbours"][0] * edged[i] + w["neighbours"][1] * edged[i + 2]
-            above = w["phrases"][own.phrase_labels[i]] * x[own.phrase_starts[i] : own.phrase_ends[i]].mean(0)
-            above += w["down"][own.relations[i]] * x[heads[i]] * (heads[i] != i)
-            below = sum(w["up"][own.relations[c]] * x[c] * (heads[c] == i != c) for c in range(length))
+            above = w["phrases"][nodes.phrase_labels[i]] * x[nodes.phrase_starts[i] : nodes.phrase_ends[i]].mean(0)
+            above += w["down"][nodes.relations[i]] * x[heads[i]] * (heads[i] != i)
+            below = sum(w["up"][nodes.relations[c]] * x[c] * (heads[c] == i != c) for c in range(length))
             hidden = np.maximum(np.concatenate([beside, above, below]) @ w["expand.kernel"] + w["expand.bias"], 0)
             assert_allclose(found[text, i], h[text, i] + hidden @ w["contract.kernel"] + w["contract.bias"], atol=1e-4)
 

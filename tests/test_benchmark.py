@@ -59,7 +59,7 @@ def test_a_gpus_parts_run_offline_with_few_packages(tmp_path):
     code = """
 from concurrent.futures import ThreadPoolExecutor
 from tools.benchmark import __main__, timing
-timing.own_process = lambda checkout: ThreadPoolExecutor(1)
+timing.worker_process = lambda checkout: ThreadPoolExecutor(1)
 raise SystemExit(__main__.main())"""
     command = [sys.executable, "-c", code, "--out", tmp_path, *options, *ACCELERATOR_PARTS, "--peers", INT8]
     done = subprocess.run(command, cwd=Path(__file__).parents[1], env=environment, capture_output=True, text=True)
@@ -74,11 +74,11 @@ raise SystemExit(__main__.main())"""
 
 
 def test_a_systems_accuracy_is_that_of_its_scores_on_the_labelled_pairs(fast, monkeypatch):
-    own = workload("sample", None, 12)
+    sample = workload("sample", None, 12)
     monkeypatch.setitem(throughput._held, "system", fast)
-    _, scores = throughput._timed(own.pairs, own.task)
-    assert own.accuracy(scores) == pytest.approx(
-        100 * spearmanr(fast.predict(own.pairs), own.labels[:12]).statistic, abs=0.01
+    _, scores = throughput._timed(sample.pairs, sample.task)
+    assert sample.accuracy(scores) == pytest.approx(
+        100 * spearmanr(fast.predict(sample.pairs), sample.labels[:12]).statistic, abs=0.01
     )
 
 

@@ -24,7 +24,7 @@ COMMAND = [sys.executable, "-c", "from jaxgraph_sts.cli.main import main; raise 
 
 
 @pytest.fixture(autouse=True)
-def in_own_folder(tmp_path, monkeypatch):
+def in_temporary_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
@@ -95,7 +95,7 @@ def test_dedupe_names_the_column_and_keeps_a_list_a_list(capsys):
     ],
 )
 def test_score_checks_a_whole_pipe_before_it_scores(fast, last, output, cause, capsys, monkeypatch):
-    content = "".join(json.dumps({"a": "x", "b": "y", "c": ""} | own) + "\n" for own in [{}] * 5 + [last])
+    content = "".join(json.dumps({"a": "x", "b": "y", "c": ""} | extra) + "\n" for extra in [{}] * 5 + [last])
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BufferedReader(io.BytesIO(content.encode()))))
     monkeypatch.setattr(rows, "_ROWS", 2)
     monkeypatch.setattr(type(fast), "from_pretrained", lambda _: fast)

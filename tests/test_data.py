@@ -214,8 +214,8 @@ def test_a_set_is_downloaded_once(publisher, tmp_path, name):
     for split in ("train", "dev", "test"):
         (inside / f"sts-{split}.tsv").write_text(f"news\tMSRpar\t2012\t1\t5\t{split}\tB\n")
         rows = [{"id": n, "sentence1": f'"{split}\t{n}', "sentence2": "B", "label": n % 2} for n in range(3)]
-        own = publisher / f"{split.replace('dev', 'validation')}-00000-of-00001.parquet"
-        pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), own)
+        shard = publisher / f"{split.replace('dev', 'validation')}-00000-of-00001.parquet"
+        pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), shard)
         (inside / f"snli_1.0_{split}.jsonl").write_text(
             json.dumps({"gold_label": "neutral", "sentence1": split, "sentence2": "B"})
         )
@@ -233,7 +233,7 @@ def test_a_set_is_downloaded_once(publisher, tmp_path, name):
         "qqp": [81, 9, 10],
     }[name]
     assert {path.name for path in (tmp_path / "cache/data" / name).iterdir()} == {
-        x for own in SOURCES[name].downloads for x in own.files
+        x for download in SOURCES[name].downloads for x in download.files
     }
     assert name != "paws" or first.splits["dev"][2].a.text == '"dev\t2'
 

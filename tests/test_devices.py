@@ -185,6 +185,6 @@ def test_the_predict_and_train_steps_lower_for_cuda(variant):
         targets_of([Pair(Sentence(""), Sentence(""), 4, "")], model.config.tasks[0]),
     )
     step = train_step(
-        graph, fixed, lambda own, x, key: batch_loss(own(x, key), targets, settings.loss), updater.update, 0, 0.9
+        graph, fixed, lambda net, x, key: batch_loss(net(x, key), targets, settings.loss), updater.update, 0, 0.9
     )
     assert lowers_for_cuda(lambda: jax.tree.leaves(step(TrainState(params, updater.init(params), params), batch, 0)))

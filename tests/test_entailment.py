@@ -12,8 +12,8 @@ ARTICLE = (
 def test_each_claim_is_judged_against_its_own_evidence(fast):
     found = fast.explain(ARTICLE, "A bakery won a prize. The mayor did not open a library.", task="nli")
     assert ["bakery" in found.evidence[0].text, "library" in found.evidence[1].text] == [True, True]
-    assert not any("council" in own.text for own in found.evidence)
-    assert [own.verdict.split()[0] for own in found.evidence] == ["entailment", "contradiction"]
+    assert not any("council" in claim.text for claim in found.evidence)
+    assert [claim.verdict.split()[0] for claim in found.evidence] == ["entailment", "contradiction"]
     assert found.score == pytest.approx(found.evidence[1].entailment, abs=1e-4)
     assert found.evidence[0].text in str(found) and "rye bread" in found.to_html()
 

@@ -70,7 +70,7 @@ def test_stored_parses_spare_reading_and_change_no_score(tmp_path, monkeypatch, 
         (tmp_path / "index.json").write_text(json.dumps(description))
     Index.load(tmp_path).save(tmp_path)
     read, parsed = OneStageEngine.read, []
-    monkeypatch.setattr(OneStageEngine, "read", lambda self, texts: parsed.extend(own := read(self, texts)) or own)
+    monkeypatch.setattr(OneStageEngine, "read", lambda self, texts: parsed.extend(new := read(self, texts)) or new)
     hits = Index.load(tmp_path).search(query := "When does the branch shut?")
     assert len(parsed) == (1 if with_parses else 3)
     np.testing.assert_allclose([x.score for x in hits], matcher.predict([(query, x.text) for x in hits]), atol=1e-5)
@@ -189,10 +189,10 @@ def test_copies_hide_no_other_text_and_each_stays_a_row(fast, exact_up_to, monke
     assert [hit.id for hit in index.search("how do I reset my passport", top_k=3)] == [0, 1, 2]
     index.remove([0, 2, 1])
     index.save(tmp_path)
-    for own in (index, Index.load(tmp_path)):
-        assert own.lookup("how do I reset my passport").id == 3
-        own.remove(range(3, 300))
-        assert own.lookup("how do I reset my passport") is None and own.lookup("cancel my card").id == 303
+    for store in (index, Index.load(tmp_path)):
+        assert store.lookup("how do I reset my passport").id == 3
+        store.remove(range(3, 300))
+        assert store.lookup("how do I reset my passport") is None and store.lookup("cancel my card").id == 303
 
 
 @pytest.mark.parametrize("copies", [1, 150])

@@ -58,7 +58,7 @@ def test_the_llm_cache_keeps_models_and_contexts_apart(fast):
         [("human", "I am in Bern."), ("ai", "Fine.")],
     ]
     for question in (TO_ROME, TO_ROME.lower()):
-        assert [llm.invoke([*own, ("human", question)]).content for own in contexts] == [f"a{n}" for n in range(5)]
+        assert [llm.invoke([*turns, ("human", question)]).content for turns in contexts] == [f"a{n}" for n in range(5)]
     assert [other.invoke(TO_ROME).content, llm.invoke(TO_ROME, stop=["x"]).content] == ["b0", "a5"]
     llm.invoke(TO_ROME).content = "changed"
     assert asyncio.run(llm.ainvoke(TO_ROME)).content == "a0"

@@ -88,7 +88,7 @@ def test_a_missing_label_trains_nothing():
     assert not sparse_targets(np.array([np.nan]), NLI).any()
 
 
-def test_the_contrastive_loss_finds_each_twin_among_the_real_pairs():
+def test_the_contrastive_loss_finds_each_counterpart_among_the_real_pairs():
     sentences = np.random.default_rng(0).normal(size=(4, 2, 5)).astype("f")
     a, b = np.moveaxis(sentences[:3] / np.linalg.norm(sentences[:3], axis=2, keepdims=True), 1, 0)
     expected = [-np.log(softmax(20 * b @ a[k])[k] * softmax(20 * a @ b[k])[k]) / 2 for k in range(3)]

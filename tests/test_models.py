@@ -51,8 +51,8 @@ def test_attention_is_equations_3_to_5(block):
     h_i, h_j, e_ij, linked = (x[0] for x in block)
     receivers, senders = (jnp.append(x, 3) for x in np.nonzero(linked))  # The last edge is padding.
     assert_allclose(layer(h_i, h_j, e_ij[senders], senders, receivers), [*expected, np.zeros(12)], atol=1e-5)
-    forms = (lambda own: own.dense(*block), lambda own: own(h_i, h_j, e_ij[senders], senders, receivers))
-    gradients = [nnx.jit(nnx.grad(lambda own, form=form: jnp.sin(form(own)).sum()))(layer) for form in forms]
+    forms = (lambda module: module.dense(*block), lambda module: module(h_i, h_j, e_ij[senders], senders, receivers))
+    gradients = [nnx.jit(nnx.grad(lambda module, form=form: jnp.sin(form(module)).sum()))(layer) for form in forms]
     jax.tree.map(lambda dense, over_edges: assert_allclose(dense, over_edges, atol=1e-4), *gradients)
 
 
@@ -78,7 +78,7 @@ def test_each_word_is_compared_with_what_it_attends_to_in_the_other_sentence():
         x, partner = words[word], reference.softmax(keys[others] @ keys[word] / 2) @ words[others]
         hidden = np.concatenate([x, x - partner, x * partner]) @ w["expand.kernel"] + w["expand.bias"]
         assert_allclose(found[word], x + np.maximum(hidden, 0) @ w["contract.kernel"] + w["contract.bias"], atol=1e-5)
-    vectors = nnx.jit(lambda own, batch: own.encode(batch))(
+    vectors = nnx.jit(lambda network, batch: network.encode(batch))(
         model("ws", compare_words=True), batch_of((DOG, MAN), (DOG, NOUN))
     )
     assert_allclose(vectors[0, 0], vectors[1, 0], atol=1e-5)

@@ -73,8 +73,8 @@ def assert_same_matcher_answers(matcher, released):
         for text, first, earlier in zip(TEXTS, ours, theirs, strict=True):
             assert not differ(text, TEXTS[first]) and (first == earlier or earlier in parted)
     for question in released.keys() - {"predict", "deduplicate"}:
-        own = unspaced if question == "explain" else lambda answer: answer
-        assert own(found[question]) == close_to(own(released[question])), question
+        normalized = unspaced if question == "explain" else lambda answer: answer
+        assert normalized(found[question]) == close_to(normalized(released[question])), question
 
 
 def assert_same_index_answers(index, released):

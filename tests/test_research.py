@@ -60,7 +60,7 @@ def test_the_random_split_is_seeded_and_disjoint():
 
 def test_significance_has_holms_correction_and_signed_effects():
     errors = np.random.default_rng(0).random(30)
-    tests = compare_errors({"good": errors, "twin": errors.copy(), "bad": errors + np.linspace(0.1, 0.2, 30)})
+    tests = compare_errors({"good": errors, "copy": errors.copy(), "bad": errors + np.linspace(0.1, 0.2, 30)})
     same, worse, _ = tests["pairwise"]
     assert (same["holm_p"], same["rank_biserial"], worse["rank_biserial"]) == (1, 0, 1)
     assert worse["holm_p"] == pytest.approx(3 * stats.wilcoxon(np.linspace(0.1, 0.2, 30)).pvalue)

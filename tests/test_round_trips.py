@@ -26,7 +26,7 @@ from jaxgraph_sts.io.tables import ReadOptions, read_table
 
 
 @pytest.fixture(autouse=True)
-def in_own_folder(tmp_path, monkeypatch):
+def in_temporary_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
@@ -53,7 +53,7 @@ def values(sheet):
 
 
 @pytest.mark.parametrize(
-    ("content", "rival"),
+    ("content", "alternative"),
     [
         ("id,Title,Name,Comment\n1,Mr,Al,My parcel is late\n2,Mr,Bo,Thanks\n3,Mr,Cy,Wrong size", "Comment"),
         ("Title,Verdict\nMr.,Great\nMr.,Bad", "Verdict"),
@@ -63,10 +63,10 @@ def values(sheet):
         ("message,said\n,I was charged twice\n,Where is my invoice?", "said"),
     ],
 )
-def test_a_doubtful_column_is_refused_with_its_flag(content, rival):
-    with pytest.raises(InputError, match=f"could be in .*'{rival}'.*choose with --column"):
+def test_a_doubtful_column_is_refused_with_its_flag(content, alternative):
+    with pytest.raises(InputError, match=f"could be in .*'{alternative}'.*choose with --column"):
         opened("a.csv", content)
-    assert opened("a.csv", column=rival).what_is_read() == f"the column '{rival}'"
+    assert opened("a.csv", column=alternative).what_is_read() == f"the column '{alternative}'"
 
 
 def test_a_doubtful_pair_is_refused():

@@ -167,19 +167,22 @@ def test_a_bad_request_is_told_its_cause(server, route, body, status, cause):
 def test_only_the_page_and_health_need_no_key(server):
     routes = [
         (method.upper(), path)
-        for path, own in server.send("GET", "/openapi.json")[1]["paths"].items()
-        for method in own
+        for path, methods in server.send("GET", "/openapi.json")[1]["paths"].items()
+        for method in methods
     ]
     for header in ({}, {"Authorization": "Bearer é"}, {"Authorization": f"Basic {KEY}"}):
         statuses = {x: server.send(*x, headers=header)[0] for x in [*routes, ("GET", "/"), ("POST", "/")]}
-        assert {x: own for x, own in statuses.items() if own != 401} == {("GET", "/health"): 200, ("GET", "/"): 200}
+        assert {x: status for x, status in statuses.items() if status != 401} == {
+            ("GET", "/health"): 200,
+            ("GET", "/"): 200,
+        }
 
 
 def test_metrics_count_routes_and_hold_no_text(server):
     server.send("DELETE", "/items/secret")
     server.send("GET", "/secret")
     text = server.send("GET", "/metrics")[1]
-    labels = [x.labels for own in text_string_to_metric_families(text) for x in own.samples]
+    labels = [x.labels for family in text_string_to_metric_families(text) for x in family.samples]
     assert {"route": "/items/{id:path}", "status": "404"} in labels and "secret" not in text
     assert server.send("GET", "/info")[1].items() >= {"model_id": "fast", "dimensions": 256, "max_words": 16}.items()
 

@@ -21,7 +21,9 @@ def test_every_route_refuses_another_site_and_names_the_flag():
     service = Service("stub", model := Model(), Limits())
     service.ready, body = True, {"pairs": [["a", "1"]]}
     routes = [
-        (method.upper(), path) for path, own in create_app(service, None).openapi()["paths"].items() for method in own
+        (method.upper(), path)
+        for path, methods in create_app(service, None).openapi()["paths"].items()
+        for method in methods
     ]
     with serving(service) as client:
         for headers, advice in (

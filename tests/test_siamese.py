@@ -91,10 +91,10 @@ def rgcn_layer(w, x, edges, tags):
     else:
         matrices = np.einsum("tb,bio->tio", w["w.shares"], np.split(w["w.bases.kernel"], w["w.shares"].shape[1], 1))
     sent, h = {j: x[j] @ matrices[tags[j]] for j in edges}, {}
-    for i, own in edges.items():
-        scores = np.array([w["a_src.kernel"][:, r] @ sent[j] + w["a_dst.kernel"][:, r] @ x[i] for j, r in own])
+    for i, incoming in edges.items():
+        scores = np.array([w["a_src.kernel"][:, r] @ sent[j] + w["a_dst.kernel"][:, r] @ x[i] for j, r in incoming])
         alpha = softmax(leaky(scores, 0.1) / 0.7)
-        h[i] = np.mean([share * sent[j] for share, (j, _) in zip(alpha, own, strict=True)], axis=0)
+        h[i] = np.mean([share * sent[j] for share, (j, _) in zip(alpha, incoming, strict=True)], axis=0)
     return h
 
 
@@ -172,7 +172,9 @@ def test_dropping_stop_words_keeps_the_graph_connected(seed):
     graphs = jax.device_get(jax.jit(dependency_graphs)(batch.parses, batch.vectors, dropped))
     real = (graphs.edges.types != PADDING) & (graphs.receivers < SLOTS)
     found = zip(graphs.receivers[real], graphs.senders[real], graphs.edges.types[real], strict=True)
-    assert sorted(found) == sorted((i, *edge) for i, own in incoming_edges(text(seed), True).items() for edge in own)
+    assert sorted(found) == sorted(
+        (i, *edge) for i, incoming in incoming_edges(text(seed), True).items() for edge in incoming
+    )
     tags, types = (x[0] for x in jax.jit(word_edges)(graphs))
     kept = np.flatnonzero(tags != PADDING)
     assert dropped[0, 0, kept].sum() <= 1
@@ -208,5 +210,5 @@ def test_the_accelerators_tiles_give_the_same_with_no_loop(monkeypatch):
     given = rng.normal(size=(70, 3)), rng.normal(size=(5, 3, 4)), rng.integers(-1, 4, 70)
     assert "while" not in jax.export.export(tiled_and_gathered, platforms=["cuda"])(*given).mlir_module()
     monkeypatch.setattr(jax.lax, "platform_dependent", lambda cpu, default: default())
-    found = jax.jit(lambda *own: tiled_and_gathered.__wrapped__(*own))(*given)
+    found = jax.jit(lambda *args: tiled_and_gathered.__wrapped__(*args))(*given)
     jax.tree.map(lambda ours, plain: assert_allclose(ours, plain, atol=1e-4), *found)

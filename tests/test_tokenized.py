@@ -33,7 +33,7 @@ def test_bulk_equals_pair_by_pair(table):
     pairs = [tuple(sorted(map(canonical_words_of, pair))) for pair in written]
     read = tokenize_pairs(table, pairs)
     expected = [reconciled(*pair) for pair in pairs]
-    assert [tuple(read.texts.words[x] for x in own) for own in read.places] == expected != pairs
+    assert [tuple(read.texts.words[x] for x in side) for side in read.places] == expected != pairs
     assert read.features.gibberish[-2] and read.features.gibberish.mean() < 0.01
 
 

@@ -19,7 +19,7 @@ from jaxgraph_sts.cli.arguments import (
 from jaxgraph_sts.cli.process import add_host_arguments, join_hosts
 from jaxgraph_sts.io.cells import cell_text
 from jaxgraph_sts.io.columns import pair_columns, text_column
-from jaxgraph_sts.io.output import OWN, check_destination, output_format, writable, write_table, write_text
+from jaxgraph_sts.io.output import SAME_FORMAT, check_destination, output_format, writable, write_table, write_text
 from jaxgraph_sts.io.tables import read_table
 from jaxgraph_sts.tasks import NLI_CLASSES
 
@@ -60,7 +60,7 @@ def _dedupe(options: argparse.Namespace) -> None:
     from jaxgraph_sts.search.thresholds import search_limits
 
     names = ["group", "kept_row", "kept_text", "score"] if options.scores else ["group"]
-    if kind == OWN and table.kind == "lines" and options.unique and not options.scores:
+    if kind == SAME_FORMAT and table.kind == "lines" and options.unique and not options.scores:
         names = []  # A list stays a list, where each line is a group.
     matcher, rows = Matcher.from_pretrained(options.model), list(writable(table, names, kind))
     texts = [text_in(table, row, truncate=options.truncate) for row in rows]

@@ -22,8 +22,8 @@ def _serve(options: argparse.Namespace) -> None:
     key = os.environ.get(KEY_VARIABLE)
     if key is not None and not key.strip():
         raise InputError(f"{KEY_VARIABLE} is empty: give it a key, or unset it to serve without one")
-    own_name = [options.host] if re.fullmatch(r"\w[\w.-]*", options.host) else []
-    sites = Sites([*own_name, *options.allow_host], options.allow_origin)
+    host_name = [options.host] if re.fullmatch(r"\w[\w.-]*", options.host) else []
+    sites = Sites([*host_name, *options.allow_host], options.allow_origin)
     from jaxgraph_sts.serving.server import serve
 
     serve(options.model, options.index, options.host, options.port, limits, key and key.strip(), sites)

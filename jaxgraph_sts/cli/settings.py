@@ -39,7 +39,7 @@ def chosen_settings(options: dict[str, Any]) -> dict[str, Any]:
     preset, path = flags.pop("preset"), flags.pop("settings")
     chosen = (_read(path) if path else {}) | flags
     variant = chosen.get("variant", Settings.variant)
-    papers = {name: own.paper for name, own in all_variants().items() if own.paper}
+    papers = {name: spec.paper for name, spec in all_variants().items() if spec.paper}
     if preset and variant not in papers:
         raise InputError(f"--preset paper is for the variants {', '.join(papers)}")
     return {**papers[variant], **chosen} if preset else chosen

@@ -102,8 +102,10 @@ def _bootstrap(metrics: Callable[[Int[np.ndarray, " rows"]], Metrics], count: in
     """The ends of the middle 95% of each metric over rows drawn anew, or none if it is never defined."""
     rng = np.random.default_rng(0)
     drawn = [metrics(rng.integers(count, size=count)) for _ in range(500 if count <= 20_000 else 100)]
-    defined = {name: [x for own in drawn if (x := own[name]) is not None] for name in drawn[0]}
-    return {name: np.quantile(own, (TAIL, 1 - TAIL)).tolist() if own else [] for name, own in defined.items()}
+    defined = {name: [x for draw in drawn if (x := draw[name]) is not None] for name in drawn[0]}
+    return {
+        name: np.quantile(samples, (TAIL, 1 - TAIL)).tolist() if samples else [] for name, samples in defined.items()
+    }
 
 
 def _mean(intervals: Iterable[Interval]) -> Interval:

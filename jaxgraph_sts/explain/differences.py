@@ -108,8 +108,8 @@ def _place(parse: Parse, word: int) -> tuple[str, str]:
     relation, head = parse.relations[word], parse.heads[word]
     markers = [
         text.lower()
-        for text, own_head, own_relation in zip(parse.words, parse.heads, parse.relations, strict=True)
-        if own_head == word + 1 and own_relation in _MARKERS
+        for text, word_head, word_relation in zip(parse.words, parse.heads, parse.relations, strict=True)
+        if word_head == word + 1 and word_relation in _MARKERS
     ]
     marked = f'after "{" ".join(markers)}"' if markers else "modifier"
     return _ROLE_NAMES.get(relation, marked), f' of "{parse.words[head - 1]}"' if head else ""

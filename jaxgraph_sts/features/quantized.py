@@ -46,8 +46,8 @@ class _Graph:
         return outputs
 
     def norm(self, x: str, name: str) -> str:
-        own = self._weights[f"{name}.scale"], self._weights[f"{name}.bias"]
-        return self.node("LayerNormalization", x, *own, epsilon=self._config.layer_norm_eps)
+        affine = self._weights[f"{name}.scale"], self._weights[f"{name}.bias"]
+        return self.node("LayerNormalization", x, *affine, epsilon=self._config.layer_norm_eps)
 
     def layer(self, x: str, name: str) -> str:
         """The output of one transformer layer, as `BertLayer` computes it."""

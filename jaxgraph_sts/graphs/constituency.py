@@ -125,7 +125,7 @@ def _pair_graph(
     nodes, inside = jax.vmap(partial(_sentence_graph, layout=layout, rule=rule))(parses, vectors)
     nodes = jax.tree.map(lambda x: x.swapaxes(0, 1).reshape(layout.size, *x.shape[2:]), nodes)
     sides = [inside[side].at[2:].set(2 * inside[side, 2:] + side) for side in (0, 1)]
-    # The first six nodes are the two sentences, the two NPs and the two VPs. Each links to its twin.
+    # The first six nodes are the two sentences, the two NPs and the two VPs. Each links to its counterpart.
     ends = jnp.arange(6)
     kinds = jnp.repeat(jnp.array([EdgeType.SENTENCE_SENTENCE, EdgeType.NP_NP, EdgeType.VP_VP]), 2)
     both_exist = (nodes.types[ends] != PADDING) & (nodes.types[ends ^ 1] != PADDING)

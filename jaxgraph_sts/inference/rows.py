@@ -72,8 +72,8 @@ def scored_rows(
         waiting.seek(0)
         with progress_bar("scoring", "pairs", sum(sizes)) as bar:
             for size in sizes:
-                own, pairs = zip(*pickle.load(waiting), strict=True)
-                yield from zip(own, matcher.predict(pairs, task=task, across_hosts=across_hosts), strict=True)
+                rows_of_chunk, pairs = zip(*pickle.load(waiting), strict=True)
+                yield from zip(rows_of_chunk, matcher.predict(pairs, task=task, across_hosts=across_hosts), strict=True)
                 bar.update(size)
 
 

@@ -72,7 +72,7 @@ def column_key(name: str) -> str:
     return "".join(filter(str.isalnum, name.lower()))
 
 
-def rival_columns(names: Sequence[str], place: int, others: Sequence[int], rows: Sequence[Row]) -> list[int]:
+def alternative_columns(names: Sequence[str], place: int, others: Sequence[int], rows: Sequence[Row]) -> list[int]:
     """Those of the `others` that could as well hold the texts as the column at `place`, going by the first rows.
 
     A name such as `text` or `question` is doubted only if its cells are labels: single words that repeat.
@@ -84,10 +84,10 @@ def rival_columns(names: Sequence[str], place: int, others: Sequence[int], rows:
     def words(column: int) -> int:
         return sum(len(_WORD.findall(text)) for text in texts(column))
 
-    own, key = texts(place), column_key(names[place])
-    are_labels = len(set(own)) < len(own) and all(len(text.split()) == 1 for text in own)
+    filled, key = texts(place), column_key(names[place])
+    are_labels = len(set(filled)) < len(filled) and all(len(text.split()) == 1 for text in filled)
     if key not in _OTHER_TEXT:
-        return [other for other in others if (are_labels or not own) and words(other) >= 3 * len(rows) > 0]
+        return [other for other in others if (are_labels or not filled) and words(other) >= 3 * len(rows) > 0]
     most, named = 0 if are_labels else words(place), _UNDER_HEADINGS if key in _HEADINGS else ()
     return [x for x in others if words(x) > (0 if column_key(names[x]).removesuffix("s") in named else most)]
 
@@ -107,7 +107,7 @@ def pair_columns(chosen: Sequence[str] | None = None) -> ColumnSpec:
 
 def label_column(chosen: str | None = None, task: str | None = None) -> ColumnSpec:
     # Labels of conflict look like those of duplicates and mean the opposite, so they are taken only when asked for.
-    every = ["label", "labels", "gold", *(x for own, names in _LABELS.items() if own != "conflict" for x in names)]
+    every = ["label", "labels", "gold", *(x for kind, names in _LABELS.items() if kind != "conflict" for x in names)]
     usual = ([_singly([*every[:3], *_LABELS[task]])] if task else []) + [_singly(every)]
     return ColumnSpec("the labels", "--label-column", tuple(usual), (chosen,) if chosen else ())
 

@@ -65,21 +65,25 @@ def delimited_rows(
                 if not either_way and (width != 1 or len(taken) > 1):
                     raise MalformedRowError(f"{path}, line {number}: {_cause(error, len(taken))}") from None
                 quoted = []
-            own = [line for _, line in taken]
-            if quoted and either_way and not (len(quoted) >= max(width, 2) and _ALL_QUOTED.fullmatch("".join(own))):
+            row_lines = [line for _, line in taken]
+            if (
+                quoted
+                and either_way
+                and not (len(quoted) >= max(width, 2) and _ALL_QUOTED.fullmatch("".join(row_lines)))
+            ):
                 # Wrong quotes swallow the tabs of other cells.
-                swallows = any("\t" in cell for cell in quoted if len(own) == 1 or "\n" in cell or "\r" in cell)
-                if len(own) == 1 or not width:
+                swallows = any("\t" in cell for cell in quoted if len(row_lines) == 1 or "\n" in cell or "\r" in cell)
+                if len(row_lines) == 1 or not width:
                     quoted = [] if swallows and not 0 < width <= len(quoted) else quoted
                 elif len(quoted) < least or any(quoted[width:]):
                     quoted = []
-                elif (swallows or width == 1) and all(x.count("\t") + 1 >= least for x in own if x.strip()):
-                    indented = any(line.startswith("\t") and line.strip() for line in own[1:])
+                elif (swallows or width == 1) and all(x.count("\t") + 1 >= least for x in row_lines if x.strip()):
+                    indented = any(line.startswith("\t") and line.strip() for line in row_lines[1:])
                     if not warned:
                         logger.warning(_TWO_WAYS, path, number, taken[-1][0], *_READINGS[:: -1 if indented else 1])
                     quoted, warned = quoted if indented else [], True
             if quoted:
-                typed = "".join(own)
+                typed = "".join(row_lines)
                 cells = quoted if separator == "\t" else [*_with_leading_spaces(quoted, typed)]
             again.extendleft(() if quoted else reversed(taken[1:]))
         taken.clear()

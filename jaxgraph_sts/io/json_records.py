@@ -73,7 +73,7 @@ def arrays_in(record: dict[str, Any]) -> dict[str, list[Any]]:
     found, waiting = {}, [*record.items()]
     for key, value in waiting:
         if isinstance(value, dict):
-            waiting.extend((f"{key}.{inner}", own) for inner, own in value.items())
+            waiting.extend((f"{key}.{inner}", child) for inner, child in value.items())
         elif isinstance(value, list) and value and isinstance(value[0], dict):
             found[key] = value
     return found

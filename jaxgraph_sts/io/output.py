@@ -26,7 +26,7 @@ from jaxgraph_sts.io.workbooks import Sheet, check_fits, new_workbook
 logger = logging.getLogger(__name__)
 
 FORMATS = ("table", "csv", "tsv", "jsonl")
-OWN = "own"
+SAME_FORMAT = "own"
 """The format of the file that was read, in that file's form."""
 _BY_SUFFIX = {"tsv": "tsv", "tab": "tsv", "jsonl": "jsonl", "ndjson": "jsonl", "json": "jsonl"}
 _BINARY = ("xlsx", "parquet")
@@ -45,7 +45,7 @@ def output_format(chosen: str | None, path: Path | None, source: Path | None = N
         return chosen or ("table" if sys.stdout.isatty() else "csv")
     check_destination(path)
     if (suffix := format_suffix(path)) and not chosen and source and format_suffix(source) == suffix:
-        return OWN
+        return SAME_FORMAT
     if suffix in ("xls", "xlsm", "ods", "numbers"):
         raise InputError(f"cannot write {path}: name a .csv, .tsv, .jsonl, .xlsx or .parquet file")
     if chosen and suffix in _BINARY:
@@ -89,7 +89,7 @@ def write_table(table: Table, added: Sequence[str], results: Results, kind: str,
 
     results, form = checked(results), table.form
     rows = ([*row.cells, *values] for row, values in results)
-    if path and (table.kind if kind == OWN else kind) in _BINARY:
+    if path and (table.kind if kind == SAME_FORMAT else kind) in _BINARY:
         with _destination(path) as file:
             if isinstance(form, Sheet) and kind != "parquet":
                 file.write(form.rewritten(ours, results, macros=format_suffix(path) == "xlsm"))
@@ -99,7 +99,7 @@ def write_table(table: Table, added: Sequence[str], results: Results, kind: str,
                 file.write(new_workbook(chain([[*table.names, *ours]], rows)))
             else:
                 write_parquet(file, names, rows, all_text=len(table.names) * (table.kind in ("csv", "lines")))
-    elif kind == OWN and (lines := _own_lines(table, ours, results)):
+    elif kind == SAME_FORMAT and (lines := _source_lines(table, ours, results)):
         _write_lines(path, chain([table.mark], lines), table.encoding)
     elif kind == "jsonl":
         _write_lines(path, (_json_line(table, names, row, values) for row, values in results), "utf-8")
@@ -108,7 +108,7 @@ def write_table(table: Table, added: Sequence[str], results: Results, kind: str,
     else:
         if path is None and isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(newline="")  # The rows have their own endings, which Windows would double.
-        is_tabbed = kind == "tsv" or (kind == OWN and _BY_SUFFIX.get(format_suffix(table.path)) == "tsv")
+        is_tabbed = kind == "tsv" or (kind == SAME_FORMAT and _BY_SUFFIX.get(format_suffix(table.path)) == "tsv")
         layout = Layout("\t" if is_tabbed else ",", Row(0, table.names))
         _write_lines(path, layout.lines(ours, results, as_typed=False), None)
 
@@ -127,7 +127,7 @@ def aligned(rows: Iterable[Sequence[Any]]) -> Iterator[str]:
     return ("  ".join(map(str.ljust, row, widths)).rstrip() + "\n" for row in chain(opening, texts))
 
 
-def _own_lines(table: Table, added: Sequence[str], results: Results) -> Iterable[str] | None:
+def _source_lines(table: Table, added: Sequence[str], results: Results) -> Iterable[str] | None:
     """The text of the table's own file with these rows. A file of plain lines has no form for added columns."""
     if isinstance(table.form, Layout):
         return table.form.lines(added, results, as_typed=True)
@@ -140,7 +140,7 @@ def _own_lines(table: Table, added: Sequence[str], results: Results) -> Iterable
 
 def _check(table: Table, row: Row, number: int, added: set[str], kind: str) -> None:
     """Refuses the output's row of that number, if the format could not hold it."""
-    if row.record and kind in ("jsonl", OWN):
+    if row.record and kind in ("jsonl", SAME_FORMAT):
         if clash := added & row.record.keys():
             raise InputError(f"{table.where(row)}: the key {min(clash)!r} would be overwritten")
     elif row.record and (new := row.record.keys() - table.names):

@@ -30,10 +30,10 @@ def rewrite_parquet(file: BinaryIO, source: BinaryFile, added: Sequence[str], re
     import pyarrow as pa
     import pyarrow.parquet
 
-    def tables(own: Any) -> Iterator[Any]:
+    def tables(reader: Any) -> Iterator[Any]:
         waiting, start = iter(results), 1
         result = next(waiting, None)
-        for batch in own.iter_batches(_ROWS_A_BATCH):
+        for batch in reader.iter_batches(_ROWS_A_BATCH):
             rows, values = [], []
             while result and result[0].line < start + len(batch):
                 rows.append(batch.slice(result[0].line - start, 1))
@@ -48,9 +48,9 @@ def rewrite_parquet(file: BinaryIO, source: BinaryFile, added: Sequence[str], re
             table = table.append_column(name, _array(cells))
         return table
 
-    with source.open() as content, pyarrow.parquet.ParquetFile(content) as own:
-        empty = joined(own.schema_arrow.empty_table(), [()] * len(added))
-        _write(file, (joined(*parts) for parts in tables(own)), empty)
+    with source.open() as content, pyarrow.parquet.ParquetFile(content) as reader:
+        empty = joined(reader.schema_arrow.empty_table(), [()] * len(added))
+        _write(file, (joined(*parts) for parts in tables(reader)), empty)
 
 
 def write_parquet(file: BinaryIO, names: Sequence[str], rows: Iterator[list[Any]], *, all_text: int) -> None:

@@ -64,9 +64,9 @@ def _rows(sheet: Any, with_formulas: Any) -> Iterator[Row]:
     """openpyxl gives values or formulas, so a second pass follows as far as there are cells without a value."""
     from openpyxl.cell.read_only import EMPTY_CELL
 
-    def numbered(own: Any) -> Iterator[tuple[int, tuple]]:
-        own.reset_dimensions()  # Many programs state the size wrongly.
-        return enumerate(own.iter_rows(), 1)
+    def numbered(worksheet: Any) -> Iterator[tuple[int, tuple]]:
+        worksheet.reset_dimensions()  # Many programs state the size wrongly.
+        return enumerate(worksheet.iter_rows(), 1)
 
     second = None
     for number, cells in numbered(sheet):
@@ -74,8 +74,8 @@ def _rows(sheet: Any, with_formulas: Any) -> Iterator[Row]:
         # A formula that gave an empty text has the type of a text.
         if lacking := [x for x in cells if x is not EMPTY_CELL and x.value is None and x.data_type == "n"]:
             second = second or numbered(with_formulas())
-            formulas = next(row for own, row in second if own == number)
-            for cell in (x for own in lacking if (x := formulas[own.column - 1]).data_type == "f"):
+            formulas = next(row for line, row in second if line == number)
+            for cell in (x for blank in lacking if (x := formulas[blank.column - 1]).data_type == "f"):
                 values[cell.column - 1] = Formula(getattr(cell.value, "text", cell.value))
         yield Row(number, values)
 

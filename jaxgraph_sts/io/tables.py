@@ -11,7 +11,7 @@ from pathlib import Path
 
 from jaxgraph_sts.errors import InputError, error_location
 from jaxgraph_sts.io.cells import Row
-from jaxgraph_sts.io.columns import ColumnSpec, rival_columns
+from jaxgraph_sts.io.columns import ColumnSpec, alternative_columns
 from jaxgraph_sts.io.delimited import SEPARATORS, Layout, Lines, MalformedRowError, delimited_rows, unshifted
 from jaxgraph_sts.io.files import MAX_LINE, BinaryFile, TextFile, format_suffix, split_ending
 from jaxgraph_sts.io.headers import HEADER_WITHIN, filled, header_among, is_sentence, names_in, trimmed
@@ -81,8 +81,8 @@ def read_table(path: Path, needs: Sequence[ColumnSpec], options: ReadOptions) ->
         return table
     opening = list(islice(table.rows, _ROWS_FOR_DOUBTS))
     for place in table.places[: needs[0].count]:
-        if rivals := rival_columns(table.names, place, others, opening):
-            names = " or ".join(repr(table.names[own]) for own in (place, *rivals[:5]))
+        if alternatives := alternative_columns(table.names, place, others, opening):
+            names = " or ".join(repr(table.names[column]) for column in (place, *alternatives[:5]))
             raise InputError(f"{path}: {needs[0].what} could be in {names}: choose with {needs[0].flag}")
     return replace(table, rows=chain(opening, table.rows))
 

@@ -80,7 +80,7 @@ class Sheet:
                     cell._style = copy(sheet.cell(number, self.width)._style)
         _remove_rows(sheet, removed)
         self._fit_ranges(sheet, added, removed)
-        for cell in (cell for own in book.worksheets for cell in _cells(own) if type(cell.value) in (int, float)):
+        for cell in (cell for tab in book.worksheets for cell in _cells(tab) if type(cell.value) in (int, float)):
             _set_number(cell, cell.value)
         book.save(content := io.BytesIO())
         return content.getvalue()
@@ -112,13 +112,13 @@ def _settle_formulas(book: Any, sheet: Any, saved: Any, rows_move: bool) -> None
     openpyxl would write a formula without its value, and would not follow the rows.
     """
     count = 0
-    for own in book.worksheets:
-        formulas = {x: str(getattr(x.value, "text", x.value)) for x in _cells(own) if x.data_type == "f"}
+    for tab in book.worksheets:
+        formulas = {x: str(getattr(x.value, "text", x.value)) for x in _cells(tab) if x.data_type == "f"}
         named = sheet.title.replace("'", "''")
-        if not (formulas := {x: text for x, text in formulas.items() if own is sheet or (rows_move and named in text)}):
+        if not (formulas := {x: text for x, text in formulas.items() if tab is sheet or (rows_move and named in text)}):
             continue
-        saved[own.title].reset_dimensions()
-        values = {(x.row, x.column): x for row in saved[own.title].iter_rows() for x in row if hasattr(x, "row")}
+        saved[tab.title].reset_dimensions()
+        values = {(x.row, x.column): x for row in saved[tab.title].iter_rows() for x in row if hasattr(x, "row")}
         for cell, text in formulas.items():
             value = values[cell.row, cell.column]
             if value.value is not None or value.data_type != "n":

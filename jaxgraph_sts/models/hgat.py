@@ -134,11 +134,11 @@ class Hgat(nnx.Module):
         phrases = step("word_to_phrase", layout.phrases, phrases, layout.words, words)
         for depth in range(self.config.phrase_layers - 1, 0, -1):
             phrases = step("phrase_to_phrase", layout.phrases, phrases, layout.phrases, phrases, depth)
-        twins = jnp.arange(4) ^ 1
-        has_twin = edges.types[:, layout.np_and_vp, layout.np_and_vp][:, jnp.arange(4), twins] != PADDING
+        counterparts = jnp.arange(4) ^ 1
+        is_linked = edges.types[:, layout.np_and_vp, layout.np_and_vp][:, jnp.arange(4), counterparts] != PADDING
         np_and_vp = senders = phrases[:, :4]
         if self.comparison is not None and not self.paths.isdisjoint(STEPS["across_pair"]):
-            np_and_vp += has_twin[..., None] * self.comparison(senders, senders[:, twins])
+            np_and_vp += is_linked[..., None] * self.comparison(senders, senders[:, counterparts])
         np_and_vp = step("across_pair", layout.np_and_vp, np_and_vp, layout.np_and_vp, senders)
         phrases = jnp.concatenate([np_and_vp, phrases[:, 4:]], axis=1)
         sentences = step("phrase_to_sentence", layout.sentences, sentences, layout.phrases, phrases)
@@ -152,7 +152,7 @@ class Hgat(nnx.Module):
             logits={self.config.tasks[0].name: self.head(sentences[:, 0], sentences[:, 1])},
             sentences=sentences,
             phrase_logits=self.phrase_head(np_and_vp[:, 0::2], np_and_vp[:, 1::2]),
-            phrase_links=has_twin[:, ::2],
+            phrase_links=is_linked[:, ::2],
         )
 
     def _edge_messages(
@@ -209,7 +209,7 @@ def _tag_weights(config: HgatConfig, sentences: Sequence[Records]) -> Weights:
 _OPTIONS = {
     "heads": Option(10, "attention heads", 1),
     "phrase_layers": Option(2, "layers of the tree that become phrase nodes", 1, 17),
-    "compare_phrases": Option(True, "tell each NP and VP how it differs from its twin across the pair"),
+    "compare_phrases": Option(True, "tell each NP and VP how it differs from its counterpart across the pair"),
     "compare_words": Option(False, "tell each word how it differs from the words that it attends to across the pair"),
     "prune_phrases": Option(0, "leave out phrases of up to this many words, but for the top NPs and VPs", 0),
     "feedback": Option(False, "send messages back from the sentence to its phrases and words, and up again"),

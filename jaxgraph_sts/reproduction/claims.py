@@ -66,6 +66,6 @@ def _against_bert(table: ResultsTable) -> Iterator[list[str]]:
         ("gmn", "matches", _LEVEL),
         ("gcn", "trails", _BELOW),
     ):
-        for setup, rival in ((PAPER_GRAPHS, BERT), (PAPER_GRAPHS, MATCHED_BERT), (MINILM, MATCHED_MINILM)):
-            gap = _gap(table, row_name(variant, setup), row_name("bert", rival), "accuracy")
-            yield from _judged(f"`{variant}` {claim} {row_name('bert', rival)}", f"Quora, {setup}", gap, verdicts)
+        for setup, baseline in ((PAPER_GRAPHS, BERT), (PAPER_GRAPHS, MATCHED_BERT), (MINILM, MATCHED_MINILM)):
+            gap = _gap(table, row_name(variant, setup), row_name("bert", baseline), "accuracy")
+            yield from _judged(f"`{variant}` {claim} {row_name('bert', baseline)}", f"Quora, {setup}", gap, verdicts)

@@ -40,7 +40,7 @@ Pearson's correlation on those pairs, whose count is in the heading. A short pai
 def write_page(plan: Sequence[Run], results: Results, out: Path) -> None:
     """Writes `README.md` and its plots into the folder `out`."""
     tables = {name: ResultsTable(name, plan, results) for name in TITLES}
-    filled, sections = [own for own in tables.values() if own.rows], [_OPENING]
+    filled, sections = [dataset for dataset in tables.values() if dataset.rows], [_OPENING]
     if missing := sum(run.name not in results["runs"] for run in plan):
         sections.append(f"**{missing} of the {len(plan)} runs are not measured.**\n")
     if verdicts := list(claims(tables)):
@@ -49,8 +49,8 @@ def write_page(plan: Sequence[Run], results: Results, out: Path) -> None:
     if filled:
         _plot_figures(filled, out / "figures.png")
         sections.append("![Each model's first figure on each set](figures.png)\n")
-    for own in filled:
-        sections += _section(own)
+    for dataset in filled:
+        sections += _section(dataset)
     if tables["qqp"].rows:
         _plot_distributions(tables["qqp"], out / "distributions.png")
         sections.append("![The scores of duplicates and of other pairs](distributions.png)\n")
@@ -60,25 +60,28 @@ def write_page(plan: Sequence[Run], results: Results, out: Path) -> None:
     (out / "README.md").write_text("\n".join(sections), encoding="utf-8")
 
 
-def _section(own: ResultsTable) -> Iterator[str]:
-    runs = [run for seeds in own.rows.values() for run in seeds]
+def _section(dataset: ResultsTable) -> Iterator[str]:
+    runs = [run for seeds in dataset.rows.values() for run in seeds]
     pairs, metrics = runs[0]["pairs"], [metric for metric in _METRICS if metric in runs[0]["test"]]
     subset = " (a subset)" if runs[0]["settings"].get("limit") else ""
     sizes = f"{pairs['train']:,} training pairs{subset}, {pairs['dev']:,} dev and {pairs['test']:,} test."
     for run in [run for run in runs if run["settings"]["features"] == WORD2VEC][:1]:
         sizes += f" The word2vec file has {run['coverage']:.1%} of the dev words."
-    yield f"## {TITLES[own.name]}\n\n{sizes}\n"
+    yield f"## {TITLES[dataset.name]}\n\n{sizes}\n"
     header = [_METRICS[metric] + (f" ({pairs[metric]:,})" if metric in pairs else "") for metric in metrics]
-    rows = ([row, str(len(seeds)), *(_cell(own, row, metric) for metric in metrics)] for row, seeds in own.rows.items())
+    rows = (
+        [row, str(len(seeds)), *(_cell(dataset, row, metric) for metric in metrics)]
+        for row, seeds in dataset.rows.items()
+    )
     yield table(("Model", "Seeds", *header), rows)
 
 
-def _cell(own: ResultsTable, row: str, metric: str) -> str:
-    if not (figure := own.estimate(row, metric)):
+def _cell(dataset: ResultsTable, row: str, metric: str) -> str:
+    if not (figure := dataset.estimate(row, metric)):
         return "undefined"
     digits = 4 if metric == "mse" else 2
     text = f"{figure.mean:.{digits}f}" + ("" if math.isnan(figure.spread) else f" ± {figure.spread:.{digits}f}")
-    quoted = QUOTED.get((own.name, metric), {}).get(own.rows[row][0]["settings"]["variant"])
+    quoted = QUOTED.get((dataset.name, metric), {}).get(dataset.rows[row][0]["settings"]["variant"])
     return f"{text} [{quoted}]" if quoted and row.endswith((f"({PROTOCOL})", f"({BERT})", f"({WORD2VEC})")) else text
 
 
@@ -100,10 +103,10 @@ def _significance(tests: Results) -> Iterator[str]:
 
 def _plot_figures(tables: Sequence[ResultsTable], path: Path) -> None:
     picture = Picture(figsize=(12, 4.2 * -(-len(tables) // 2)), layout="constrained")
-    for place, own in enumerate(tables, 1):
-        metric = "accuracy" if own.name in ("snli", "qqp") else "pearson"
-        figures = {row.replace("`", ""): figure for row in own.rows if (figure := own.estimate(row, metric))}
-        axes = picture.add_subplot(-(-len(tables) // 2), 2, place, title=TITLES[own.name], xlabel=_METRICS[metric])
+    for place, dataset in enumerate(tables, 1):
+        metric = "accuracy" if dataset.name in ("snli", "qqp") else "pearson"
+        figures = {row.replace("`", ""): figure for row in dataset.rows if (figure := dataset.estimate(row, metric))}
+        axes = picture.add_subplot(-(-len(tables) // 2), 2, place, title=TITLES[dataset.name], xlabel=_METRICS[metric])
         means, spreads = np.array(list(figures.values())).reshape(-1, 2).T
         axes.errorbar(means, list(figures), xerr=np.nan_to_num(spreads), fmt="o", markersize=4)
         axes.invert_yaxis()
@@ -111,10 +114,10 @@ def _plot_figures(tables: Sequence[ResultsTable], path: Path) -> None:
     picture.savefig(path, dpi=80)
 
 
-def _plot_distributions(own: ResultsTable, path: Path) -> None:
-    lines = -(-len(own.rows) // 3)
+def _plot_distributions(dataset: ResultsTable, path: Path) -> None:
+    lines = -(-len(dataset.rows) // 3)
     picture = Picture(figsize=(12, 2.3 * lines), layout="constrained")
-    for place, (row, (run, *_)) in enumerate(own.rows.items(), 1):
+    for place, (row, (run, *_)) in enumerate(dataset.rows.items(), 1):
         axes = picture.add_subplot(lines, 3, place)
         axes.set_title(row.replace("`", ""), fontsize=10)
         for label, counts in zip(("other pairs", "duplicates"), run["histograms"], strict=True):

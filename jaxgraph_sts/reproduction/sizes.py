@@ -28,16 +28,16 @@ def size_section(plan: Sequence[Run], results: Results, plot: Path) -> Iterator[
     for name, curves in sets.items():
         sizes = sorted({size for curve in curves.values() for size in curve})
         rows = (
-            [row, *(f"{own[x].mean:.2f} ± {own[x].spread:.2f}" if x in own else "" for x in sizes)]
-            for row, own in curves.items()
+            [row, *(f"{by_size[x].mean:.2f} ± {by_size[x].spread:.2f}" if x in by_size else "" for x in sizes)]
+            for row, by_size in curves.items()
         )
         yield table((TITLES[name], *(f"{size:,} pairs" for size in sizes)), rows)
 
 
 def _curves(name: str, plan: Sequence[Run], results: Results) -> Curves:
-    tables = [ResultsTable(own, plan, results) for own in SIZE_TABLES[name]]
+    tables = [ResultsTable(table_name, plan, results) for table_name in SIZE_TABLES[name]]
     return {
-        row: {own.rows[row][0]["pairs"]["train"]: x for own in tables if (x := own.estimate(row, "accuracy"))}
+        row: {sized.rows[row][0]["pairs"]["train"]: x for sized in tables if (x := sized.estimate(row, "accuracy"))}
         for row in tables[-1].rows
     }
 

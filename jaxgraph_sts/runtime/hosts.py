@@ -34,11 +34,11 @@ def broadcast_from_first(tree: Tree) -> Tree:
     return tree if jax.process_count() == 1 else multihost_utils.broadcast_one_to_all(tree)
 
 
-def all_gather_json(own: Any) -> list[Any]:
+def all_gather_json(local_value: Any) -> list[Any]:
     """Every process's message, which must be fit for JSON, in their order."""
     if jax.process_count() == 1:
-        return [own]
-    text = json.dumps(own).encode()
+        return [local_value]
+    text = json.dumps(local_value).encode()
     longest = multihost_utils.process_allgather(np.int32(len(text))).max()
     rows = multihost_utils.process_allgather(np.frombuffer(text.ljust(longest), np.uint8))
     return [json.loads(row.tobytes()) for row in rows]
@@ -60,12 +60,12 @@ def failing_together() -> Iterator[None]:
 def map_across_hosts(function: Callable[[Sequence[Row]], Tree], rows: Sequence[Row]) -> Tree:
     """`function(rows)` on every process, of which each of the n processes computes every nth row."""
     count = jax.process_count()
-    own = function(rows[jax.process_index() :: count])
+    local_result = function(rows[jax.process_index() :: count])
     if count == 1 or not len(rows):
-        return own
+        return local_result
 
     def joined(x: np.ndarray) -> np.ndarray:
         padded = np.pad(x, [(0, -(-len(rows) // count) - len(x))] + [(0, 0)] * (x.ndim - 1))
         return multihost_utils.process_allgather(padded).swapaxes(0, 1).reshape(-1, *x.shape[1:])[: len(rows)]
 
-    return jax.tree.map(joined, own)
+    return jax.tree.map(joined, local_result)

@@ -64,8 +64,8 @@ def _cells(vectors: Float[np.ndarray, "rows width"]) -> Iterator[tuple[Rows, Row
     cells = np.arange(len(centres))
     probed = np.concatenate(
         [
-            nearest(cells[None], vectors[own].astype(np.float32) @ centres.T, min(PROBES, len(cells)))[0]
-            for own in _blocks(rows)
+            nearest(cells[None], vectors[block].astype(np.float32) @ centres.T, min(PROBES, len(cells)))[0]
+            for block in _blocks(rows)
         ]
     )
 

@@ -13,7 +13,7 @@ from jaxgraph_sts.progress import progress_bar
 from jaxgraph_sts.search.candidates import nearest_earlier
 from jaxgraph_sts.search.groups import NONE, leaders_of
 from jaxgraph_sts.search.neighbours import Found
-from jaxgraph_sts.search.own_parts import OwnParts
+from jaxgraph_sts.search.stripped_texts import StrippedTexts
 from jaxgraph_sts.search.thresholds import search_limits
 from jaxgraph_sts.text.exact import ids_in, values_differ, values_of
 from jaxgraph_sts.text.spelling import spelt_out
@@ -62,9 +62,9 @@ def deduplicate(
     rows = checked_texts(texts, "texts", truncate=truncate)
     matcher = matcher_or_default(matcher)
     engine, (least, least_cosine) = matcher.engine, search_limits(matcher, threshold)
-    task, parts = engine.task(engine.bundle.calibration.task), OwnParts(matcher)
-    parts.add(enumerate(rows))
-    firsts, encodings, (candidates, cosines) = candidate_rows(engine, rows, parts)
+    task, collection = engine.task(engine.bundle.calibration.task), StrippedTexts(matcher)
+    collection.add(enumerate(rows))
+    firsts, encodings, (candidates, cosines) = candidate_rows(engine, rows, collection)
     passed: dict[tuple[int, ...], float] = {}
 
     def scores(pairs: Int[np.ndarray, "pairs 2"]) -> Float[np.ndarray, " pairs"]:
@@ -72,25 +72,29 @@ def deduplicate(
         possible = np.array(
             [not values_differ(values_of(rows[a]), values_of(rows[b])) for a, b in pairs.tolist()], bool
         )
-        words = {row: parts.words(rows[row]) for row in np.unique(pairs[possible]).tolist()}
-        known = {own: encodings[row] for row, (_, own) in words.items()}
+        words = {row: collection.words(rows[row]) for row in np.unique(pairs[possible]).tolist()}
+        known = {stripped: encodings[row] for row, (_, stripped) in words.items()}
         asked = [(words[a][0], words[b][0]) for a, b in pairs[possible].tolist()]
         found[possible] = engine.word_scores(task, asked, known, least)
         passed.update(zip(map(tuple, pairs[found >= least].tolist()), found[found >= least].tolist(), strict=True))
         return found
 
     candidates[cosines < least_cosine] = NONE
-    for row, own in enumerate(candidates):
-        if own[0] != NONE and (values := values_of(rows[row])).values:
-            own[[x != NONE and values_differ(values, values_of(rows[x])) for x in own.tolist()]] = NONE
+    for row, nearest_rows in enumerate(candidates):
+        if nearest_rows[0] != NONE and (values := values_of(rows[row])).values:
+            nearest_rows[[x != NONE and values_differ(values, values_of(rows[x])) for x in nearest_rows.tolist()]] = (
+                NONE
+            )
     leaders = leaders_of(candidates, cosines, scores, least)[firsts]
     kept, groups = np.unique(leaders, return_inverse=True)
-    own = [1 if pair[0] == pair[1] else passed[pair] for pair in zip(leaders.tolist(), firsts.tolist(), strict=True)]
-    return Duplicates(groups, kept, np.array(own, np.float32))
+    row_scores = [
+        1 if pair[0] == pair[1] else passed[pair] for pair in zip(leaders.tolist(), firsts.tolist(), strict=True)
+    ]
+    return Duplicates(groups, kept, np.array(row_scores, np.float32))
 
 
 def candidate_rows(
-    engine: Engine, texts: Sequence[str], parts: OwnParts
+    engine: Engine, texts: Sequence[str], collection: StrippedTexts
 ) -> tuple[Int[np.ndarray, " rows"], dict[int, Encoding], Found]:
     """For each row the first with the same words and, if that is itself, its encoding and its nearest earlier rows."""
     firsts, seen, encodings = np.arange(len(texts)), dict[str, int](), dict[int, Encoding]()
@@ -98,12 +102,12 @@ def candidate_rows(
         for chunk in chunk_slices([len(text) for text in texts]):
             rows, new = range(len(texts))[chunk], dict[int, Words]()
             for row in rows:
-                words, own = parts.words(texts[row])
+                words, stripped = collection.words(texts[row])
                 if words:
                     firsts[row] = first = seen.setdefault(" ".join(spelt_out(words)), row)
-                    new |= {row: own} if first == row else {}
+                    new |= {row: stripped} if first == row else {}
             encoded = engine.encode(new.values())
-            encodings |= {row: encoding for row, own in new.items() if (encoding := encoded[own]).readable}
+            encodings |= {row: encoding for row, stripped in new.items() if (encoding := encoded[stripped]).readable}
             bar.update(len(rows))
     keys = np.array([*encodings], int)
     vectors = np.array([x.vector for x in encodings.values()], np.float16).reshape(len(keys), engine.width)

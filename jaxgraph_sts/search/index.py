@@ -34,7 +34,7 @@ from jaxgraph_sts.search.index_files import (
 )
 from jaxgraph_sts.search.items import Hit, Id, checked_ids, checked_payloads
 from jaxgraph_sts.search.neighbours import Neighbours
-from jaxgraph_sts.search.own_parts import OwnParts
+from jaxgraph_sts.search.stripped_texts import StrippedTexts
 from jaxgraph_sts.search.thresholds import CROWD, crowded_threshold, search_limits
 from jaxgraph_sts.text.exact import ids_in, values_differ, values_of
 from jaxgraph_sts.text.tokenizer import Words
@@ -80,7 +80,7 @@ class Index:
     def __init__(self, matcher: Matcher | None = None) -> None:
         self._matcher = matcher_or_default(matcher)
         self._neighbours = Neighbours(self._engine.width, expansion=_EXPANSION)
-        self._parts = OwnParts(self._matcher)
+        self._stripped = StrippedTexts(self._matcher)
         self._entries: dict[int, Entry] = {}
         self._key_of: dict[Id, int] = {}
         # The graph may miss a text, but one that is stored word for word must be found.
@@ -144,10 +144,10 @@ class Index:
                 raise InputError(f"the index already has the id {taken[0]!r}: remove it first")
             keyed = [*enumerate(rows, self._next_key)]
             try:
-                stale = sorted(self._changed_parts(self._parts.add, keyed) & self._entries.keys())
+                stale = sorted(self._changed_parts(self._stripped.add, keyed) & self._entries.keys())
                 encodings = self._encodings(rows + [self._entries[key].text for key in stale])
             except BaseException:
-                self._changed_parts(self._parts.remove, keyed)
+                self._changed_parts(self._stripped.remove, keyed)
                 raise
             keys, vectors = [key for key, _ in keyed], self._vectors(encodings[: len(rows)])
             self._renew(stale, encodings[len(rows) :])
@@ -213,7 +213,7 @@ class Index:
             ranked = self._ranked(
                 near, CANDIDATES, 1, calibration.task, min(thresholds), least_cosine, same_values=True
             )
-            found += [x[0] if x and x[0].score >= own else None for x, own in zip(ranked, thresholds, strict=True)]
+            found += [x[0] if x and x[0].score >= limit else None for x, limit in zip(ranked, thresholds, strict=True)]
         return found
 
     def reencoded(self, matcher: Matcher) -> "Index":
@@ -256,12 +256,12 @@ class Index:
         read, found = [], []
         for query in queries:
             with self._lock:
-                read.append(self._parts.words(query))
-        known = self._engine.encode(own for _, own in read)
-        for query, (words, own) in zip(queries, read, strict=True):
+                read.append(self._stripped.words(query))
+        known = self._engine.encode(stripped for _, stripped in read)
+        for query, (words, stripped) in zip(queries, read, strict=True):
             with self._lock:
-                keys, cosines = self._neighbours.search(self._vectors([known[own]])[0], count)
-            found.append(_Near(query, words, {own: known[own]}, keys[0], cosines[0]))
+                keys, cosines = self._neighbours.search(self._vectors([known[stripped]])[0], count)
+            found.append(_Near(query, words, {stripped: known[stripped]}, keys[0], cosines[0]))
         return found
 
     def _ranked(
@@ -284,7 +284,7 @@ class Index:
                 if same_values and (values := values_of(near.query)).values:
                     entries = [x for x in entries if not values_differ(values, values_of(x.text))]
                 entries = [x for x in entries if x.encoding.readable or self._engine.words(x.text)]
-                texts = [self._parts.words(entry.text) for entry in entries]
+                texts = [self._stripped.words(entry.text) for entry in entries]
             known |= {part: entry.encoding for (_, part), entry in zip(texts, entries, strict=True)} | near.known
             pairs += [(near.words, text) for text, _ in texts]
             sizes += [len(near.query) + len(entry.text) for entry in entries]
@@ -294,9 +294,10 @@ class Index:
             ranking_scores(self._engine.word_scores(head, pairs[chunk], known, least, best_only)).tolist()
             for chunk in chunk_slices(sizes)
         )
-        ranked = (sorted(zip(own, scores, strict=False), key=lambda found: -found[1]) for own in candidates)
+        ranked = (sorted(zip(items, scores, strict=False), key=lambda found: -found[1]) for items in candidates)
         return [
-            [Hit(x.id, x.text, score, json.loads(json.dumps(x.payload))) for x, score in own[:top_k]] for own in ranked
+            [Hit(x.id, x.text, score, json.loads(json.dumps(x.payload))) for x, score in scored[:top_k]]
+            for scored in ranked
         ]
 
     def _candidates(self, near: _Near, count: int, top_k: int, least_cosine: float) -> list[Entry]:
@@ -329,14 +330,14 @@ class Index:
 
     def _forget_parts(self, keyed: list[tuple[int, str]]) -> None:
         """Takes removed texts out of the boilerplate, and renews the vectors that this changes."""
-        stale = sorted(self._changed_parts(self._parts.remove, keyed) & self._entries.keys())
+        stale = sorted(self._changed_parts(self._stripped.remove, keyed) & self._entries.keys())
         self._renew(stale, self._encodings([self._entries[key].text for key in stale]))
 
     def _encodings(self, texts: Sequence[str]) -> list[Encoding]:
         encodings: list[Encoding] = []
         with progress_bar("encoding", "texts", len(texts)) as bar:
             for chunk in chunk_slices([len(text) for text in texts]):
-                parts = [self._parts.words(text)[1] for text in texts[chunk]]
+                parts = [self._stripped.words(text)[1] for text in texts[chunk]]
                 found = self._engine.encode(parts)
                 for encoding in map(found.__getitem__, parts):
                     # With an encoder's vector for each word, records would take twenty times the room.
@@ -407,7 +408,7 @@ class Index:
         index = cls(Matcher.from_pretrained(folder / MATCHER))
         index._next_id = description["next_id"]
         index._enter(read_entries(folder))
-        index._parts.add((key, entry.text) for key, entry in index._entries.items())
+        index._stripped.add((key, entry.text) for key, entry in index._entries.items())
         index._generations[folder.parent.resolve()] = folder.name, changes.revision
         vectors = index._vectors([entry.encoding for entry in index._entries.values()])
         index._neighbours.restore(np.array([*index._entries], np.int64), vectors, folder / GRAPH)

@@ -29,7 +29,7 @@ class Entry:
     text: str
     payload: Any
     encoding: Encoding
-    """Of the text's own part."""
+    """Of the text without its boilerplate."""
 
 
 def write_entries(folder: Path, entries: Mapping[int, Entry], width: int) -> None:

@@ -111,6 +111,6 @@ class Batcher:
                 jobs[0].done.set_exception(error)
             return
         for job in jobs:
-            own = list(islice(results, len(job.items)))
+            job_results = list(islice(results, len(job.items)))
             if not job.done.cancelled():
-                job.done.set_result(own)
+                job.done.set_result(job_results)

@@ -12,10 +12,10 @@ class Metrics:
     def __init__(self) -> None:
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
-        own: dict = {"namespace": "jaxgraph_sts", "registry": self.registry}
-        self.requests = Counter("requests", "Requests answered", ["route", "status"], **own)
-        self.seconds = Histogram("request_seconds", "Time to answer", ["route"], buckets=_SECONDS, **own)
-        self.batch_items = Histogram("batch_items", "Texts or pairs in a batch", ["queue"], buckets=_ITEMS, **own)
-        self.queued = Gauge("queued_requests", "Requests in progress", ["queue"], **own)
-        self.lookups = Counter("lookups", "Lookups in the index", ["result"], **own)
-        self.items = Gauge("index_items", "Texts in the index", **own)
+        common: dict = {"namespace": "jaxgraph_sts", "registry": self.registry}
+        self.requests = Counter("requests", "Requests answered", ["route", "status"], **common)
+        self.seconds = Histogram("request_seconds", "Time to answer", ["route"], buckets=_SECONDS, **common)
+        self.batch_items = Histogram("batch_items", "Texts or pairs in a batch", ["queue"], buckets=_ITEMS, **common)
+        self.queued = Gauge("queued_requests", "Requests in progress", ["queue"], **common)
+        self.lookups = Counter("lookups", "Lookups in the index", ["result"], **common)
+        self.items = Gauge("index_items", "Texts in the index", **common)

@@ -27,9 +27,9 @@ class Sites:
         if not origin or origin in self._origins:
             return None
         # The browser's verdict holds behind a proxy that rewrites Host, but is only sent over HTTPS or to localhost.
-        is_own = site == "same-origin" if site else origin in (f"http://{host}", f"https://{host}")
+        is_same_origin = site == "same-origin" if site else origin in (f"http://{host}", f"https://{host}")
         # Whoever shares the network can forge a private name, and must not reach the loopback address by it.
-        if is_own and (trusted or not ipaddress.ip_address(address).is_loopback):
+        if is_same_origin and (trusted or not ipaddress.ip_address(address).is_loopback):
             return None
         advice = "" if origin == "null" else f": if it is yours, start the server with --allow-origin {origin}"
         return f"the Origin {origin!r} is not allowed{advice}"

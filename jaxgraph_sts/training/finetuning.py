@@ -134,7 +134,9 @@ def finetune_on_pairs(
     model, _ = fit_pairs(bundle.model, data, evaluate, settings)
     tuned = Matcher(replace(bundle.with_model(model), calibration=_calibration_after(bundle.calibration, name)))
     held = [(x.a.text, x.b.text) for x in dev]
-    before, after = (metrics_of(own.predict(held, task=name), _threshold(own, name)) for own in (matcher, tuned))
+    before, after = (
+        metrics_of(judged.predict(held, task=name), _threshold(judged, name)) for judged in (matcher, tuned)
+    )
     return Finetuned(tuned, name, len(train), len(dev), before, after)
 
 
@@ -152,8 +154,8 @@ def finetune_on_groups(
     rows = distinct_rows(texts, groups)
     texts, groups = [texts[row] for row in rows], groups[rows]
 
-    def pairs_by(own: Matcher, asked: np.ndarray, stored: np.ndarray) -> tuple[list[tuple[str, str]], np.ndarray]:
-        found = nearest_pairs(own.encode(texts), groups, asked, stored)
+    def pairs_by(judged: Matcher, asked: np.ndarray, stored: np.ndarray) -> tuple[list[tuple[str, str]], np.ndarray]:
+        found = nearest_pairs(judged.encode(texts), groups, asked, stored)
         return [(texts[a], texts[b]) for a, b in found.tolist()], np.equal(*groups[found.T]).astype(float)
 
     if not isinstance(engine, TwoStageEngine):
@@ -169,9 +171,9 @@ def finetune_on_groups(
     first = with_fitted_duplicates(TwoStageEngine(first), [(engine.words(a), engine.words(b)) for a, b in pairs], same)
     tuned = with_output_weights(with_adapted_encoder(engine, words, groups, settings), output_weights(first))
 
-    def metrics_of(own: Matcher) -> Metrics:
-        pairs, same = pairs_by(own, dev, train)
-        return task_metrics(name, own.predict(pairs, task=name), same, _threshold(own, name))
+    def metrics_of(judged: Matcher) -> Metrics:
+        pairs, same = pairs_by(judged, dev, train)
+        return task_metrics(name, judged.predict(pairs, task=name), same, _threshold(judged, name))
 
     before, after = metrics_of(matcher), metrics_of(Matcher(first))
     return Finetuned(Matcher(tuned), name, len(train), len(dev), before, after, "texts")
@@ -239,7 +241,7 @@ def _data(engine: Engine, task: Task, train: list[Pair], dev: list[Pair]) -> Tra
     labels = np.array([pair.label for pair in pairs])
     if task.name == "duplicate":  # The new model has no calibration apart from its weights.
         logits["duplicate"] = engine.bundle.calibration.applied(task, logits["duplicate"])
-    targets = {name: softmax(own, axis=1) for name, own in logits.items()}
+    targets = {name: softmax(task_logits, axis=1) for name, task_logits in logits.items()}
     if task.name in BINARY_TASKS:  # A conflict vetoes a duplicate, so neither may hold the other back.
         targets = {name: x * (np.isnan(labels)[:, None] | (name not in BINARY_TASKS)) for name, x in targets.items()}
     if task.graded:

@@ -75,7 +75,7 @@ def phrase_loss(outputs: Outputs, targets: Targets) -> Float[Array, "pairs 2"]:
 def contrastive_loss(
     sentences: Float[Array, "pairs 2 width"], is_pair: Bool[Array, " pairs"]
 ) -> Float[Array, " pairs"]:
-    """The cross-entropy of finding each sentence's twin among the other side's, by cosine, in both directions."""
+    """The cross-entropy of finding each sentence's counterpart on the other side, by cosine, in both directions."""
     vectors = l2_normalize(sentences)
     scores = jnp.where(is_pair[:, None] & is_pair[None, :], vectors[:, 0] @ vectors[:, 1].T / TEMPERATURE, MASKED_LOGIT)
     return -(jnp.diagonal(jax.nn.log_softmax(scores, 0)) + jnp.diagonal(jax.nn.log_softmax(scores, 1))) / 2

@@ -62,9 +62,9 @@ def fit_pairs(
     model: Model, data: TrainingData, evaluate: Evaluator, settings: Settings, checkpoints: Checkpoints | None = None
 ) -> tuple[Model, Progress]:
     """The model of the epoch that does best on dev, and the run's history. All hosts must call it."""
-    own, train, seed = settings.optimizer, data.splits["train"], settings.seed
-    if own.batch_size % jax.device_count():
-        raise InputError(f"--batch-size {own.batch_size} must be a multiple of the {jax.device_count()} devices")
+    recipe, train, seed = settings.optimizer, data.splits["train"], settings.seed
+    if recipe.batch_size % jax.device_count():
+        raise InputError(f"--batch-size {recipe.batch_size} must be a multiple of the {jax.device_count()} devices")
 
     def loss(model: Model, batch: tuple[PairBatch, Targets], key: PRNGKeyArray) -> Float[Array, ""]:
         return batch_loss(model(batch[0], key), batch[1], settings.loss)
@@ -74,7 +74,9 @@ def fit_pairs(
         return Step(data.training_batch(plan), len(plan.members), origin)
 
     def steps(epoch: int, done: int) -> Iterator[Step]:
-        return prefetch(step_of, data.buckets.plan(train, own.batch_size, np.random.default_rng([seed, epoch]))[done:])
+        return prefetch(
+            step_of, data.buckets.plan(train, recipe.batch_size, np.random.default_rng([seed, epoch]))[done:]
+        )
 
     def on_dev(model: Model) -> Metrics:
         probabilities = predict(model, data.buckets, data.splits["dev"])
@@ -82,12 +84,12 @@ def fit_pairs(
             raise DivergedError("the loss diverged, as an epoch's last step shows on dev")
         return evaluate(probabilities)
 
-    count = len(data.buckets.plan(train, own.batch_size))
-    objective = Objective(loss, steps, count, on_dev, own.batch_size / len(train), "pairs")
+    count = len(data.buckets.plan(train, recipe.batch_size))
+    objective = Objective(loss, steps, count, on_dev, recipe.batch_size / len(train), "pairs")
     try:
-        return fit(model, objective, optimizer(own, count), own.epochs, seed, own.averaging, checkpoints)
+        return fit(model, objective, optimizer(recipe, count), recipe.epochs, seed, recipe.averaging, checkpoints)
     except DivergedError as error:
-        raise DivergedError(f"{error}. Try a --learning-rate below {own.learning_rate:g}") from None
+        raise DivergedError(f"{error}. Try a --learning-rate below {recipe.learning_rate:g}") from None
 
 
 def predict(
@@ -97,7 +99,7 @@ def predict(
     scorer, rows = Scorer(model, "float32"), _PREDICTION_ROWS * jax.local_device_count()
 
     def of_share(share: Sequence[int]) -> dict[str, np.ndarray]:
-        own = np.array(share, int)
-        return {name: softmax(x[own], 1) for name, x in scorer.logits(pairs.pairs, pairs.plan(own, rows)).items()}
+        chosen = np.array(share, int)
+        return {name: softmax(x[chosen], 1) for name, x in scorer.logits(pairs.pairs, pairs.plan(chosen, rows)).items()}
 
     return map_across_hosts(of_share, indices.tolist())

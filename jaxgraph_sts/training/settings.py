@@ -102,9 +102,9 @@ class Settings:
         if unknown := set(chosen).difference(*groups.values()):
             raise InputError(f"there is no setting {min(unknown)!r}")
         settings = cls.from_flat({**variant_named(name).settings, **chosen})
-        for own, option in groups["model"].items():
-            if own not in settings.model and chosen.get(own, option.default) != option.default:
-                raise InputError(f"{flag(own)} does not apply to --variant {name}")
+        for setting, option in groups["model"].items():
+            if setting not in settings.model and chosen.get(setting, option.default) != option.default:
+                raise InputError(f"{flag(setting)} does not apply to --variant {name}")
         return settings
 
     @classmethod
@@ -124,7 +124,7 @@ class Settings:
         return cls(
             **{name: values[name] for name in groups["run"]},
             **{group: kind(**{name: values[name] for name in groups[group]}) for group, kind in _GROUPS.items()},
-            model={own.name: values[own.name] for own in fields(variant.config) if own.name in values},
+            model={entry.name: values[entry.name] for entry in fields(variant.config) if entry.name in values},
         )
 
     def flat(self) -> dict[str, Any]:
@@ -138,7 +138,7 @@ class Settings:
 def option_groups() -> dict[str, dict[str, Option]]:
     """The declaration of every setting, by group and by name. The group "model" has those of all known variants."""
     groups = {
-        group: {own.name: own.metadata["option"] for own in fields(kind) if own.metadata}
+        group: {entry.name: entry.metadata["option"] for entry in fields(kind) if entry.metadata}
         for group, kind in ({"run": Settings} | _GROUPS).items()
     }
     # In reverse, so that a later variant does not change what a name means to the earlier ones.

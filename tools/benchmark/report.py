@@ -25,13 +25,18 @@ def tables(results: Results) -> Iterator[str]:
 def _throughput_table(name: str, workload: Results) -> str:
     systems, rows = workload["systems"], []
     references = [reference for reference in (BERT if BERT in systems else BEST_BERT, INT8) if reference in systems]
-    for system, own in systems.items():
-        rate = own["pairs_per_second"]
+    for system, measured in systems.items():
+        rate = measured["pairs_per_second"]
         ratios = [f"{rate / systems[reference]['pairs_per_second']:.3g}" for reference in references]
-        optional = ("" if own.get(key) is None else f"{own[key]:.1f}" for key in ("accuracy", "checked", "all_checked"))
-        rows.append([system, own["settings"], f"{rate:,.0f}", *ratios, f"{own['one_pair_ms']:.2f}", *optional])
-        rows[-1].append(f"{own['peak_mb']:,.0f}")
-    header = [f"{name}, {workload['pairs']:,} pairs", "Settings", "Pairs/s", *(f"x {own}" for own in references)]
+        optional = (
+            "" if measured.get(key) is None else f"{measured[key]:.1f}"
+            for key in ("accuracy", "checked", "all_checked")
+        )
+        rows.append(
+            [system, measured["settings"], f"{rate:,.0f}", *ratios, f"{measured['one_pair_ms']:.2f}", *optional]
+        )
+        rows[-1].append(f"{measured['peak_mb']:,.0f}")
+    header = [f"{name}, {workload['pairs']:,} pairs", "Settings", "Pairs/s", *(f"x {peer}" for peer in references)]
     return table([*header, "One pair, ms", workload["metric"], "Checked, %", "With all checked", "Peak MB"], rows)
 
 
@@ -42,10 +47,10 @@ def plot(workloads: Results, path: Path) -> None:
     figure = Figure(figsize=(6 * len(workloads), 4.2), layout="constrained")
     panels = figure.subplots(1, len(workloads), squeeze=False)[0]
     for axes, (name, workload) in zip(panels, workloads.items(), strict=True):
-        for number, (system, own) in enumerate(workload["systems"].items()):
-            if own["accuracy"] is not None:
+        for number, (system, measured) in enumerate(workload["systems"].items()):
+            if measured["accuracy"] is not None:
                 look = {"marker": "o", "s": 45} if system in PEERS else {"marker": "*", "s": 220}
-                point = own["pairs_per_second"], own["accuracy"]
+                point = measured["pairs_per_second"], measured["accuracy"]
                 axes.scatter(*point, color=f"C{number}", label=system, zorder=3 + (system == FAST), **look)
         axes.set(xscale="log", xlabel="pairs a second, from text to score", ylabel=workload["metric"], title=name)
         axes.grid(alpha=0.3, which="both")

@@ -8,7 +8,7 @@ from typing import Any
 
 from tools.benchmark.cold import in_fresh_process
 from tools.benchmark.throughput import INT8, forget
-from tools.benchmark.timing import checkouts, own_process, seconds_of
+from tools.benchmark.timing import checkouts, seconds_of, worker_process
 from tools.benchmark.workloads import distinct_questions
 from tools.peers import Int8MiniLm
 
@@ -43,12 +43,12 @@ def lookup(data_dir: Path | None, rows: int, rounds: int, baseline: Path | None)
     queries = texts[1 : 2 * _QUERIES * (rounds + 1) : 2]
     texts, peer = texts[: 2 * len(queries) : 2] + texts[2 * len(queries) :], Int8MiniLm()
     with ExitStack() as stack:
-        processes = {f"lookup{x}": stack.enter_context(own_process(own)) for x, own in checkouts(baseline).items()}
+        processes = {f"lookup{x}": stack.enter_context(worker_process(path)) for x, path in checkouts(baseline).items()}
         for future in [process.submit(_build, texts) for process in processes.values()]:
             future.result()
         times = [
-            {name: process.submit(_lookups, own).result() for name, process in processes.items()}
-            | {f"{INT8} only encoding it": statistics.median(seconds_of(partial(peer.encode, [x])) for x in own)}
-            for own in (queries[start :: rounds + 1] for start in range(rounds + 1))
+            {name: process.submit(_lookups, batch).result() for name, process in processes.items()}
+            | {f"{INT8} only encoding it": statistics.median(seconds_of(partial(peer.encode, [x])) for x in batch)}
+            for batch in (queries[start :: rounds + 1] for start in range(rounds + 1))
         ]
-    return {f"{name}, ms": 1000 * statistics.median(own[name] for own in times[1:]) for name in times[0]}
+    return {f"{name}, ms": 1000 * statistics.median(timed[name] for timed in times[1:]) for name in times[0]}

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from tools.benchmark import transformer_peers as transformers
-from tools.benchmark.timing import BASELINE, own_process, peak_megabytes, seconds_of
+from tools.benchmark.timing import BASELINE, peak_megabytes, seconds_of, worker_process
 from tools.benchmark.workloads import Pairs, Workload
 from tools.peers import Embedder, Int8MiniLm, StaticVectors
 
@@ -116,7 +116,9 @@ def throughput(
     """For each workload and each system that can run here: its medians, its accuracy and its peak memory so far."""
     names = [*names, *(name + BASELINE for name in names if baseline and name not in PEERS and UNWARMED not in name)]
     with ExitStack() as stack:
-        processes = {name: stack.enter_context(own_process(baseline if BASELINE in name else None)) for name in names}
+        processes = {
+            name: stack.enter_context(worker_process(baseline if BASELINE in name else None)) for name in names
+        }
         loaded, results = {}, {}
         for name in names:
             try:
@@ -130,9 +132,13 @@ def throughput(
                 processes.pop(name).shutdown()
         for workload in workloads:
             systems = _in_turns(processes, workload, rounds, seconds)
-            for name, own in systems.items():
-                own |= loaded[name] | {"peak_mb": processes[name].submit(peak_megabytes).result()}
-                own |= processes[name].submit(_early_exit, workload).result() if own["trained"] else {"accuracy": None}
+            for name, measured in systems.items():
+                measured |= loaded[name] | {"peak_mb": processes[name].submit(peak_megabytes).result()}
+                measured |= (
+                    processes[name].submit(_early_exit, workload).result()
+                    if measured["trained"]
+                    else {"accuracy": None}
+                )
             results[workload.name] = {"pairs": len(workload.pairs), "metric": workload.metric, "systems": systems}
     return results
 
@@ -168,10 +174,10 @@ def _in_turns(processes: dict[str, Any], workload: Workload, rounds: int, second
     return {
         name: {
             "pairs": len(shares[name]),
-            "pairs_per_second": statistics.median(rate for rate, _, _ in own),
-            "rounds": [rate for rate, _, _ in own],
-            "one_pair_ms": 1000 * statistics.median(single for _, _, single in own),
-            "accuracy": workload.accuracy(own[-1][1]) if len(shares[name]) == len(workload.pairs) else None,
+            "pairs_per_second": statistics.median(rate for rate, _, _ in timings),
+            "rounds": [rate for rate, _, _ in timings],
+            "one_pair_ms": 1000 * statistics.median(single for _, _, single in timings),
+            "accuracy": workload.accuracy(timings[-1][1]) if len(shares[name]) == len(workload.pairs) else None,
         }
-        for name, own in runs.items()
+        for name, timings in runs.items()
     }

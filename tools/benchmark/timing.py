@@ -43,13 +43,13 @@ def _import_from(checkout: Path | None) -> None:
     sys.path[:0] = [str(checkout.resolve())] if checkout else []
 
 
-def own_process(checkout: Path | None = None) -> ProcessPoolExecutor:
+def worker_process(checkout: Path | None = None) -> ProcessPoolExecutor:
     """One that imports the product from `checkout`, if that is given."""
     return ProcessPoolExecutor(1, get_context("spawn"), _import_from, (checkout,))
 
 
 def apart(function: Callable[..., Any], *arguments: Any, checkout: Path | None = None) -> Any:
-    with own_process(checkout) as process:
+    with worker_process(checkout) as process:
         return process.submit(function, *arguments).result()
 
 

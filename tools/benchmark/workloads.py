@@ -36,9 +36,11 @@ class Workload:
 
         if len(set(self.labels)) < 2:
             return None
-        own = scores[: len(self.labels)]
+        labelled = scores[: len(self.labels)]
         return 100 * float(
-            spearmanr(self.labels, own).statistic if self.task == "similarity" else roc_auc_score(self.labels, own)
+            spearmanr(self.labels, labelled).statistic
+            if self.task == "similarity"
+            else roc_auc_score(self.labels, labelled)
         )
 
 

@@ -38,9 +38,9 @@ def trade_places(tree: Tree, first: Word, second: Word) -> None:
     markers = tree.children(first, "case"), tree.children(second, "case")
     tree.exchange(tree.unmarked(first), tree.unmarked(second))
     first.relation, second.relation, first.head, second.head = second.relation, first.relation, second.head, first.head
-    for word, own in zip((second, first), markers, strict=True):
+    for word, prepositions in zip((second, first), markers, strict=True):
         word.put_in_case()
-        for marker in own:
+        for marker in prepositions:
             marker.head = word
         if word.relation.startswith("nsubj"):
             for helper in tree.children(word.head, "cop", "aux", "aux:pass"):

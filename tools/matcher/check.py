@@ -37,7 +37,7 @@ def targets_of(examples: Sequence[Example]) -> Targets:
     labels = np.array([(x.similarity, x.duplicate, x.entailment, x.conflict) for x in examples], float).T
     labels[0] *= ZERO_TO_FIVE.values[-1]
     return Targets(
-        pair={task.name: sparse_targets(own, task) for task, own in zip(TASKS, labels, strict=True)},
+        pair={task.name: sparse_targets(task_labels, task) for task, task_labels in zip(TASKS, labels, strict=True)},
         phrases=np.zeros((len(examples), 2, len(NLI.values)), np.float32),
         matches=np.zeros(len(examples), np.float32),
     )
@@ -78,7 +78,9 @@ def fit_check(model: TwoStage, data: TrainingData, dev: dict[str, list[Example]]
 
     def evaluate(probabilities: dict[str, np.ndarray]) -> dict[str, float | None]:
         scores = {task.name: task_scores(probabilities[task.name], task) for task in TASKS}
-        figures = {name: figure(own, scores[task_of(own)][slice(*places[name])]) for name, own in dev.items()}
+        figures = {
+            name: figure(dev_set, scores[task_of(dev_set)][slice(*places[name])]) for name, dev_set in dev.items()
+        }
         return {"mean": float(np.mean(list(figures.values()))), **figures}
 
     settings = Settings.of(SETTINGS | {"learning_rate": LEARNING_RATE, "epochs": epochs})

@@ -37,10 +37,10 @@ def keep_clause(tree: Tree) -> None:
 def misattribute(tree: Tree) -> None:
     """The subject gives way to another of the sentence's noun phrases."""
     subject = tree.child(tree.root, "nsubj", "nsubj:pass")
-    own = tree.under(subject)
-    others = (word for word in tree.words if word.tag.startswith("NN") and word not in own)
+    subject_words = tree.under(subject)
+    others = (word for word in tree.words if word.tag.startswith("NN") and word not in subject_words)
     other = tree.pick(word for word in others if word.relation in ("nsubj", "nsubj:pass", "obj", "obl", "nmod"))
-    tree.exchange(own, tree.unmarked(other))
+    tree.exchange(subject_words, tree.unmarked(other))
     subject.relation, other.relation, subject.head, other.head = other.relation, subject.relation, other.head, tree.root
     if tree.rng.random() < 0.7:
         clause = subject.head if subject.relation.startswith("nsubj") else subject

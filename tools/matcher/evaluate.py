@@ -31,8 +31,11 @@ def on_set(matcher: Matcher, name: str, pairs: Sequence[Example], *, by_kind: bo
     if task_of(pairs) == "duplicate":
         yield f"{name}, calibration error", calibration_error(np.array([pair.duplicate for pair in pairs]), scores)
     for kind in sorted({pair.kind for pair in pairs}) if by_kind else ():
-        own = [index for index, pair in enumerate(pairs) if pair.kind == kind]
-        yield f"{name}, {kind} ({len(own)})", figure([pairs[index] for index in own], scores[own], matcher.threshold)
+        of_kind = [index for index, pair in enumerate(pairs) if pair.kind == kind]
+        yield (
+            f"{name}, {kind} ({len(of_kind)})",
+            figure([pairs[index] for index in of_kind], scores[of_kind], matcher.threshold),
+        )
 
 
 def on_tests(matcher: Matcher, corpus: Corpus) -> Figures:

@@ -29,12 +29,12 @@ _CLOSINGS = (
 
 
 def copied(tree: Tree) -> Tree:
-    twin = copy.copy(tree)
+    clone = copy.copy(tree)
     words = {word: copy.copy(word) for word in (*tree.words, tree.root)}
     for word in words.values():
         word.head = words.get(word.head)
-    twin.words, twin.root = [words[word] for word in tree.words], words[tree.root]
-    return twin
+    clone.words, clone.root = [words[word] for word in tree.words], words[tree.root]
+    return clone
 
 
 def edited(tree: Tree, edits: dict[Edit, float]) -> tuple[Tree, str] | None:

@@ -29,7 +29,7 @@ QUOTAS = {
 
 
 def written_intents() -> list[Topic]:
-    """Model-written, model-labelled requests. Every twelfth topic is held out, to judge the scales on."""
+    """Model-written, model-labelled requests. Every twelfth topic is held out, to judge the output layer on."""
     topics = defaultdict(list)
     for path in WRITTEN_INTENTS:
         for _, (topic, texts) in read_rows(path, ("topic", "texts")):
@@ -59,7 +59,7 @@ def filtered(topics: dict[str, list[Topic]], allows: Callable[[str], bool]) -> d
     def kept(topic: Topic) -> Topic:
         return [texts for group in topic if len(texts := list(filter(allows, group))) > 1]
 
-    return {source: [own for topic in of_source if (own := kept(topic))] for source, of_source in topics.items()}
+    return {source: [left for topic in of_source if (left := kept(topic))] for source, of_source in topics.items()}
 
 
 def group_batches(

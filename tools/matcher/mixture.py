@@ -140,7 +140,7 @@ def mixture(sources: Sources, minilm: MiniLmVectors, work: Path) -> list[Example
     real = labelled + written_examples(TRAINING_FILES) + from_groups(sources, minilm, rng)
     pairs = [pair for pair in real for _ in range(REPEATS.get(pair.source, 1))] + graded(sources, minilm, work)
     sets = {name: texts for name, texts in sources.texts.items() if name not in ("wordnet", "paws")}
-    pairs += chain.from_iterable(mined.related(own, name, RELATED_A_SET, minilm, rng) for name, own in sets.items())
+    pairs += chain.from_iterable(mined.related(pool, name, RELATED_A_SET, minilm, rng) for name, pool in sets.items())
     pairs += mined.unrelated([*sets.values(), sources.texts["paws"]], UNRELATED, minilm, rng)
     pairs = sources.leaks([*map(with_implied_labels, pairs + generated(real, sources, rng))])
     # A question about another thing is no contradiction.

@@ -58,7 +58,7 @@ def _senses(word: str) -> set[Any]:
 def unrelated(first: str, second: str) -> bool:
     """Whether both are in WordNet, with no sense in common and none just above one of the other's."""
     a, b = _senses(first), _senses(second)
-    above_a, above_b = ({up for sense in own for up in sense.hypernyms() + sense.similar_tos()} for own in (a, b))
+    above_a, above_b = ({up for sense in side for up in sense.hypernyms() + sense.similar_tos()} for side in (a, b))
     return bool(a and b) and not (a & b or a & above_b or b & above_a)
 
 

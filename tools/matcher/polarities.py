@@ -37,7 +37,7 @@ def _relations(lemma: str) -> Iterator[tuple[str, float, float]]:
             yield from ((other.lemmas()[0].name(), 0.8, weight) for other in near)
             yield from ((other.lemmas()[0].name(), 0.4, weight / 2) for other in synset.hypernyms())
             yield from ((other.name(), -1, 12 * weight) for other in sense.antonyms())
-            for opposite in (x for own in (synset, *heads) for word in own.lemmas() for x in word.antonyms()):
+            for opposite in (x for related in (synset, *heads) for word in related.lemmas() for x in word.antonyms()):
                 yield from ((other.name(), -0.7, weight) for other in opposite.synset().lemmas()[:4])
 
 

@@ -100,8 +100,8 @@ def reorder_conjuncts(tree: Tree) -> None:
     parts = ["compound", "flat", "amod", "nummod"] + ["det", "nmod:poss"] * bool(
         tree.children(second, "det", "nmod:poss")
     )
-    own = {first, *(word for part in tree.children(first, *parts) for word in tree.under(part))}
-    stretch = [word for word in tree.words if word in own]
+    members = {first, *(word for part in tree.children(first, *parts) for word in tree.under(part))}
+    stretch = [word for word in tree.words if word in members]
     require(tree.words.index(stretch[-1]) - tree.words.index(stretch[0]) == len(stretch) - 1)
     tree.exchange(stretch, tree.unmarked(second))
 
@@ -114,12 +114,12 @@ def _require_plain(words: list[Word]) -> None:
         require(word.tag != "PRP$" or word.text in ("my", "your", "our"))
 
 
-def _own_phrase(tree: Tree, noun: Word) -> list[Word]:
+def _bare_phrase(tree: Tree, noun: Word) -> list[Word]:
     """The noun with its determiners and modifiers, without the clause or the list that it heads."""
     parts = tree.children(noun, "compound", "flat", "amod", "nummod", "det", "nmod:poss")
     parts += [word for word in tree.children(noun, "nmod") if tree.marker(word) == "of"]
-    own = {noun, *(word for part in parts for word in tree.under(part))}
-    words = [word for word in tree.words if word in own]
+    members = {noun, *(word for part in parts for word in tree.under(part))}
+    words = [word for word in tree.words if word in members]
     require(tree.words.index(words[-1]) - tree.words.index(words[0]) == len(words) - 1)
     return words
 
@@ -130,7 +130,7 @@ def swap_symmetric(tree: Tree) -> None:
     if first.head and lemma_of(first.head.text, first.head.tag) in ("agree", "disagree"):
         require(first.tag.startswith("NN") == second.tag.startswith("NN"))  # One agrees with a plan, not it with one.
     if first.head is second or second.head is first:
-        phrases = _own_phrase(tree, first), _own_phrase(tree, second)
+        phrases = _bare_phrase(tree, first), _bare_phrase(tree, second)
         if second.head is first:  # An article or a modifier on one side only may belong to both.
             require(len(tree.children(first, "det", "nmod:poss")) == len(tree.children(second, "det", "nmod:poss")))
             require(tree.children(first, "nummod") or not tree.children(second, "nummod"))

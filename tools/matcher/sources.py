@@ -43,5 +43,5 @@ def read_sources(data: Path, keep_out: list[Path]) -> Sources:
     topics = all_topics(data, [pair for pair in labelled if pair.source == "snli"][: 3 * _SNLI_ENTAILMENTS])
     everything = Sources(corpus, leaks, labelled, topics, texts).all_texts()
     allows = set(compress(everything, leaks.allows(everything))).__contains__
-    texts = {name: list(filter(allows, own)) for name, own in texts.items()}
+    texts = {name: list(filter(allows, of_source)) for name, of_source in texts.items()}
     return Sources(corpus, leaks, labelled, filtered(topics, allows), texts)

@@ -94,7 +94,7 @@ class Recipe:
 
     @cached_property
     def pieces(self) -> list[Int[np.ndarray, "_ pieces"]]:
-        return [self.word_table.rows(own[: relatedness.LONGEST])[:, MEANING_PIECES] for own in self.words.values()]
+        return [self.word_table.rows(text[: relatedness.LONGEST])[:, MEANING_PIECES] for text in self.words.values()]
 
     def groups(self) -> relatedness.Groups:
         return group_batches(self.sources.topics, {x: place for place, x in enumerate(self.words)}, random.Random(0))
@@ -124,7 +124,7 @@ class Recipe:
     @cached_property
     def polarities(self) -> Weights:
         def fitted() -> Weights:
-            words = {word.lower() for own in self.words.values() for word in own}
+            words = {word.lower() for text in self.words.values() for word in text}
             table = fit_polarities(words, self.tokenizer, self.config.check.polarity_width, POLARITY_STEPS)
             return {"check.polarities.embedding": table}
 

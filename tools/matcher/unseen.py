@@ -49,8 +49,8 @@ def _wrong_merges(requests: Requests, leaders: np.ndarray) -> tuple[float, float
 def _greedy_leaders(cosines: np.ndarray, threshold: float) -> np.ndarray:
     leaders = np.arange(len(cosines))
     for row in range(1, len(cosines)):
-        own = np.where(leaders[:row] == np.arange(row), cosines[row, :row], -1)
-        leaders[row] = own.argmax() if own.max() >= threshold else row
+        to_leaders = np.where(leaders[:row] == np.arange(row), cosines[row, :row], -1)
+        leaders[row] = to_leaders.argmax() if to_leaders.max() >= threshold else row
     return leaders
 
 
@@ -73,7 +73,7 @@ def of_matcher(matcher: Matcher, domains: Domains, pair_sets: dict[str, Labelled
     removed, wrong = _wrong_merges(requests, found.kept[found.groups])
     peer = [_wrong_merges(requests, _greedy_leaders(vectors @ vectors.T, x)) for x in np.arange(0.6, 0.99, 0.01)]
     yield from (("dedupe, removed", removed), ("dedupe, wrong", wrong))
-    yield "dedupe, MiniLM wrong in about as many", min(peer, key=lambda own: abs(own[0] - removed))[1]
+    yield "dedupe, MiniLM wrong in about as many", min(peer, key=lambda point: abs(point[0] - removed))[1]
     for name, (pairs, gold) in pair_sets.items():
         yield from _aucs(name, gold, matcher.predict(pairs, task="duplicate"))
     pairs, gold = pair_sets["PAWS"]

@@ -29,8 +29,8 @@ _SLOT = re.compile(r"\{([a-z ]+)\}")
 _CHOICE = re.compile(r"\[([^\]]*)\]")
 _MOVABLE = re.compile(r"<([^>]*)>([^<]*)<([^>]*)>")
 _NAMED = [WEEKDAYS, [month for month in MONTHS if month != "May"], ["today", "tomorrow", "yesterday"]]
-_RIVALS = {name.lower(): names for names in _NAMED for name in names}
-_VALUE = re.compile(rf"(?<!\S)(?:[1-9]\d{{0,5}}|{'|'.join(_RIVALS)})(?=[,.?!]?(?:\s|$))", re.IGNORECASE | re.ASCII)
+_SERIES = {name.lower(): names for names in _NAMED for name in names}
+_VALUE = re.compile(rf"(?<!\S)(?:[1-9]\d{{0,5}}|{'|'.join(_SERIES)})(?=[,.?!]?(?:\s|$))", re.IGNORECASE | re.ASCII)
 _EQUIVALENTS = [
     pair.strip().split("|")
     for pair in """what is|what's; I am|I'm; do not|don't; it is|it's; cannot|can't; I would|I'd; does not|doesn't;
@@ -140,7 +140,7 @@ def _replaced(sentence: str, same: bool, rng: random.Random) -> tuple[str, str]:
         number = int(match[0]) if same else near_number(int(match[0]), rng)
         value = rng.choice(whole_spellings(number)) if number < 1000 else str(number)
     else:
-        others = [name for name in _RIVALS[match[0].lower()] if name.lower() != match[0].lower()]
+        others = [name for name in _SERIES[match[0].lower()] if name.lower() != match[0].lower()]
         value = match[0] if same else rng.choice(others)
     return sentence, sentence[: match.start()] + value + sentence[match.end() :]
 

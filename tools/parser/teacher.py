@@ -59,8 +59,8 @@ def train_teacher(gold: Sequence[Parse], dev: Sequence[Parse], tokenizer: Tokeni
     examples = [e._replace(vectors=vectors) for e, vectors in zip(examples, bert_vectors(gold, work), strict=True)]
     teacher = Teacher(examples[0].vectors.shape[1], rngs=nnx.Rngs(0))
 
-    def evaluate(own: Teacher) -> dict[str, float]:
-        scores = attachment_scores(dev, label(own, dev, tokenizer, work))
+    def evaluate(network: Teacher) -> dict[str, float]:
+        scores = attachment_scores(dev, label(network, dev, tokenizer, work))
         return {"las": scores["las"]} | scores
 
     return fit_learner(teacher, examples, steps=steps, peak=4e-3, checkpoints=work / "teacher", evaluate=evaluate)

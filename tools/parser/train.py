@@ -48,8 +48,8 @@ def main() -> None:
     # SNLI dev is where bracket F1 is reported, so progress is watched on MultiNLI's.
     mnli_dev = fitting_a_row(treebanks.nli_trees(data, "mnli/*_dev_matched*"))
 
-    def evaluate(own: Student) -> dict[str, float]:
-        parser = Parser(own.finished(), tokenizer)
+    def evaluate(network: Student) -> dict[str, float]:
+        parser = Parser(network.finished(), tokenizer)
         arcs, trees = (parser.parse_words([parse.words for parse in dev]) for dev in (ewt_dev, mnli_dev))
         scores = attachment_scores(ewt_dev, arcs)
         return {"las": scores["las"]} | scores | {"brackets": bracket_f1(mnli_dev, trees)}

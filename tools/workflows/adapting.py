@@ -26,6 +26,6 @@ def gains(options: Namespace) -> Figures:
             row = {"set": name, "given": count, "seconds": time.perf_counter() - began, "tested": len(test)}
             found = evaluate(matcher, [(x.a.text, x.b.text) for x in test], [x.label for x in test], scale=scale)
             row |= {metric: found[metric] for metric in metrics}
-            for kind, own in cases.items():
-                row[kind] = evaluate(matcher, [(x.a, x.b) for x in own], [x.duplicate for x in own])["accuracy"]
+            for kind, of_kind in cases.items():
+                row[kind] = evaluate(matcher, [(x.a, x.b) for x in of_kind], [x.duplicate for x in of_kind])["accuracy"]
             yield row

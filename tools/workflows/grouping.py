@@ -16,7 +16,7 @@ def quality(options: Namespace) -> Figures:
     """A labelled pair counts as found when its two questions share a group."""
     from jaxgraph_sts import Matcher, deduplicate
     from jaxgraph_sts.search.duplicates import candidate_rows
-    from jaxgraph_sts.search.own_parts import OwnParts
+    from jaxgraph_sts.search.stripped_texts import StrippedTexts
 
     pairs, matcher = unseen_quora(options.data_dir, options.split), Matcher.from_pretrained(options.model)
     questions = list(dict.fromkeys(text for pair in pairs for text in pair[:2]))
@@ -25,8 +25,8 @@ def quality(options: Namespace) -> Figures:
     places, gold = {text: place for place, text in enumerate(texts)}, np.array([pair[2] for pair in pairs])
     rows = np.array([[places[a], places[b]] for a, b, _ in pairs])
     engine = matcher.engine
-    (parts := OwnParts(matcher)).add(enumerate(texts))
-    firsts, _, (candidates, _) = candidate_rows(engine, texts, parts)
+    (collection := StrippedTexts(matcher)).add(enumerate(texts))
+    firsts, _, (candidates, _) = candidate_rows(engine, texts, collection)
     early, late = np.sort(firsts[rows], axis=1).T
     found = (candidates[late] == early[:, None]).any(1) | (early == late)
     yield {

@@ -27,9 +27,9 @@ def _rates(name: str, pairs: Labelled, model: str) -> Figures:
     stored, queries, labels = zip(*pairs, strict=True)
     (index := Index(Matcher.from_pretrained(model))).add(stored)
     found = np.array([hit.id if (hit := index.lookup(query)) else -1 for query in queries])
-    gold, own, peer = np.array(labels), np.arange(len(pairs)), Int8MiniLm()
-    hits, cosines = int((found == own)[gold].sum()), peer.encode(queries) @ peer.encode(stored).T
-    right = np.sort(cosines.max(1)[gold & (cosines.argmax(1) == own)])[::-1]
+    gold, partners, peer = np.array(labels), np.arange(len(pairs)), Int8MiniLm()
+    hits, cosines = int((found == partners)[gold].sum()), peer.encode(queries) @ peer.encode(stored).T
+    right = np.sort(cosines.max(1)[gold & (cosines.argmax(1) == partners)])[::-1]
     cut = right[min(hits, len(right)) - 1]
     yield {
         "set": name,

@@ -24,7 +24,7 @@ def many_texts(data: Path, count: int) -> list[str]:
     """Distinct training sentences, Quora's first. When they run out, they come again with a number in front."""
     texts: list[str] = []
     for name in ("qqp", "snli"):
-        own = [*{text.text: 0 for pair in load_dataset(name, data).splits["train"] for text in (pair.a, pair.b)}]
-        texts += random.Random(0).sample(own, len(own))
+        distinct = [*{text.text: 0 for pair in load_dataset(name, data).splits["train"] for text in (pair.a, pair.b)}]
+        texts += random.Random(0).sample(distinct, len(distinct))
     rows = (divmod(row, len(texts)) for row in range(count))
     return [f"{copy}. {texts[row]}" if copy else texts[row] for copy, row in rows]

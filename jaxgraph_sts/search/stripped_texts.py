@@ -7,22 +7,22 @@ from jaxgraph_sts.text.shared import Boilerplate, may_have_segments
 from jaxgraph_sts.text.tokenizer import Words
 
 
-class OwnParts:
+class StrippedTexts:
     """A collection's texts without their boilerplate. For a model that cannot see past it, they stay whole."""
 
     def __init__(self, matcher: Matcher) -> None:
         self._matcher, self._boilerplate = matcher, Boilerplate()
 
     def add(self, texts: Iterable[tuple[int, str]]) -> set[int]:
-        """Takes keys with their texts, and returns the keys whose own part may have changed."""
+        """Takes keys with their texts, and returns the keys whose stripped text may have changed."""
         return self._each(self._boilerplate.add, texts)
 
     def remove(self, texts: Iterable[tuple[int, str]]) -> set[int]:
-        """Forgets keys with their texts, and returns the keys whose own part may have changed."""
+        """Forgets keys with their texts, and returns the keys whose stripped text may have changed."""
         return self._each(self._boilerplate.remove, texts)
 
     def words(self, text: str) -> tuple[Words, Words]:
-        """All the words of a text, and those of its own part."""
+        """All the words of a text, and those left without the boilerplate."""
         words = self._matcher.engine.words(text)
         return words, self._boilerplate.strip(words) if self._counts(text) else words
 
