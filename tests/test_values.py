@@ -26,6 +26,7 @@ on 5G | on 5 G || on 5g | on 5 grams || on 5 Ms || on 5 ms
 ticket 1.10 || ticket 1.1
 1,200 | 1200 | 1.2k | twelve hundred | one thousand two hundred || 120 | a hundred and twenty
 $3m | 3 million dollars | $3,000,000 || $3bn || 3m | 3 metres
+two-thousand | two thousand | 2,000 || 2-million | 2,000,000
 twenty-five | twenty five | 25 || twenty-fifth | 25th
 code 0042 || code 42
 use Python 3.10 || use Python 3.1

@@ -26,7 +26,8 @@ _INNER_JOIN = LazyPattern(r"(?<=\d)[-/](?=\d)")
 _NO_WORD = LazyPattern(r"[A-Z]{3,}|[a-f]{3,}|[b-df-hj-np-tv-xz]{4,}|[A-Za-z]*[a-z][A-Z][A-Za-z]*|[A-Z]{2,}[a-z]{2,}")
 _ID = LazyPattern(r"(?<!\w)(?=\w{3})[^\W\d]*+\d\w*+")
 _CALENDAR = (Kind.MONTH, Kind.WEEKDAY, Kind.MERIDIEM)
-_SHORTEST_ID = 4
+# The network tells shorter numbers apart, and times of day.
+_LONG_ID = LazyPattern(r"(?!\d\d:\d\d$).{5,}")
 _JOINING = frozenset("-/_:.")
 
 
@@ -103,6 +104,6 @@ def only_values_tell(a: Values, b: Values) -> bool:
     if not values_differ(a, b):
         return False
     ids = (
-        x._replace(values=tuple(v for v in x.values if v[0] == "number" and len(v[1]) >= _SHORTEST_ID)) for x in (a, b)
+        x._replace(values=tuple(v for v in x.values if v[0] == "number" and _LONG_ID.fullmatch(v[1]))) for x in (a, b)
     )
     return a.template == b.template or values_differ(*ids)

@@ -85,6 +85,7 @@ def _fraction(match: Match) -> str | None:
 
 
 NUMBER_RULES = (
+    Rule(rf"(\d+|{any_of([*CARDINALS, *_SCALES])}) -(?= {any_of(_SCALES)} )", "{}", _SCALES),
     Rule(rf"({any_of(_TENS)}) (?:- )?({any_of(_ORDINALS[:9])})", _ordinal, _TENS),
     Rule(_CARDINAL, _cardinal, [*CARDINALS, *_SCALES]),
     Rule(r"(\d+) point (\d+(?: \d(?= ))*)", lambda m: f"{m[1]}.{m[2].replace(' ', '')}", ["point"], digit=True),
