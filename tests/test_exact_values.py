@@ -30,6 +30,19 @@ booking XKQJPL is late | booking XKQJPM is late
 commit fffa broke it | commit fffb broke it
 video dQw4w9WgXcQ is down | video dQw4w9WgXcq is down
 mail anna@example.com | mail anne@example.com
+set the timeout to 30s | set the timeout to 30m
+my iPhone 6s is slow | my iPhone 6 is slow
+Refund invoice 260281S | Refund invoice 260281
+Refund invoice 260281-1 | Refund invoice 260281
+Refund invoice 260281-A | Refund invoice 260281-I
+transfer $500 to savings | transfer A$500 to savings
+the link https://example.com/3xak9 is broken | the link https://example.com/3xAk9 is broken
+token aB3x9 has expired | token ab3x9 has expired
+dilute it to 5 mM | dilute it to 5 mm
+it is rated at 10 nF | it is rated at 10 N
+the board is 5' long | the board is 5" long
+delete rows 10,11,100 | delete rows 1011100
+What is 6/3? | What is 6-3?
 aisle 12-13 is wet | please, aisle 13-12 is wet
 refund 260281 and 260282 | refund 260281 and 260281
 move it from 260281 to 260282 | Move it from 260282 to 260281."""
@@ -41,6 +54,8 @@ pay $5.50 now | please pay 5.5 dollars
 model KX-70 is broken | model kx70 is broken
 call 555-123-4567 | call 555 123 4567
 convert it to MP3 | convert them to MP3s
+who ran in 1864 | who ran in his first election
+pages 5-10 | pages 5 to 10
 the 21st floor | floor 21
 What is your refund policy? | What is your refund policy? Order #48213
 HOW DO I RESET MY PASWORD | HOW DO I RESET MY PASSWROD
@@ -57,6 +72,11 @@ def test_different_values_never_match(fast, pair):
     assert deduplicate(pair, fast, 0).groups.tolist() == [0, 1]
     (index := Index(fast)).add(pair[:1])
     assert index.lookup(pair[1], threshold=0) is None
+
+
+def test_codes_of_letters_never_match(fast):
+    texts = [f"I was charged twice for invoice {code}" for code in ("qwkaaa", "qwkaab", "dissyk", "KAAL", "KACT")]
+    assert len(deduplicate(texts, fast, 0).kept) == 5
 
 
 @pytest.mark.parametrize("pair", pairs_in(COMPATIBLE))

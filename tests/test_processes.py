@@ -1,13 +1,14 @@
 """Matchers and indexes in other processes, and models from the hub."""
 
 import multiprocessing
+import os
 import pickle
 import shutil
 import subprocess
 import sys
 from dataclasses import replace
 
-import huggingface_hub
+import huggingface_hub.constants
 import jax
 import numpy as np
 import pyarrow as pa
@@ -60,12 +61,14 @@ def test_a_forked_worker_answers_though_jax_has_started(index, fast):
             pool.apply_async(Matcher.from_pretrained, [FIXTURES / "matcher"]).get(60)
 
 
-def test_a_forked_child_exits_with_its_status_though_its_parent_had_compiled():
+def test_a_forked_child_exits_cleanly_though_its_parent_had_compiled_and_has_workers():
     code = """
 import os, signal, sys
 from jaxgraph_sts import Matcher
 matcher, pairs = Matcher.from_pretrained(sys.argv[1]), [(f"a dog {n}", "a cat") for n in range(2000)]
 matcher.warmup(max_words=8)
+list(matcher.engine.workers.map(lambda *_: 0, range(4)))
+import onnxruntime
 expected = matcher.predict(pairs)
 if not os.fork():
     signal.alarm(60)
@@ -73,7 +76,9 @@ if not os.fork():
     sys.exit(7 if abs(matcher.predict(pairs) - expected).max() < 1e-3 else 1)
 sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
 """
-    assert subprocess.run([sys.executable, "-W", "ignore", "-c", code, TINY]).returncode == 7
+    environment = os.environ | {"JAXGRAPH_STS_WORKERS": "1"}
+    done = subprocess.run([sys.executable, "-W", "ignore", "-c", code, TINY], env=environment, capture_output=True)
+    assert (done.returncode, done.stderr) == (7, b"")
 
 
 def test_arrow_containers_are_taken(index):

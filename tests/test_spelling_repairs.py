@@ -65,6 +65,11 @@ def test_an_acronym_takes_the_other_texts_expansion(short, long, expanded):
     assert spelt_alike(words(short), words(long)) == (words(long if expanded else short), words(long))
 
 
+def test_an_acronym_in_lower_case_is_expanded_unless_it_is_a_word():
+    assert spelt_alike(words("my pto"), words("my paid time off"))[0] == words("my paid time off")
+    assert spelt_alike(words("my cot"), words("my cost of tea"))[0] == words("my cot")
+
+
 texts = st.lists(st.sampled_from("pasword password log in login colour color ROI return on investment".split()))
 
 

@@ -23,6 +23,9 @@ def refuse_if_forked() -> None:
 
 def _in_child() -> None:
     global _parent_started_jax
+    # ONNX Runtime's static destructors would join a thread of the parent's. Python has finished by then.
+    if "onnxruntime" in sys.modules and hasattr(libc := ctypes.CDLL(None), "on_exit"):
+        libc.on_exit(libc._exit, None)
     if backends := getattr(sys.modules.get("jax._src.xla_bridge"), "_backends", None):
         _parent_started_jax = True
         # At exit, JAX's destructors would wait for the parent's threads. With a reference that stays, none runs.

@@ -29,7 +29,7 @@ def use_separate_pool() -> None:
 
 def map_in_numpy(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
     """`map` for NumPy's batches, of which each gets one thread."""
-    with _single_threaded_blas():
+    with single_threaded_blas():
         if len(items) < 2:
             yield from map(function, items)
         else:
@@ -70,7 +70,7 @@ def _new_pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(min(os.cpu_count() or 1, IN_FLIGHT), "jaxgraph-sts")
 
 
-_shared_pool, _single_threaded_blas = cache(_new_pool), cache(_SingleThreadedBlas)
+_shared_pool, single_threaded_blas = cache(_new_pool), cache(_SingleThreadedBlas)
 if hasattr(os, "register_at_fork"):  # A child has none of the threads.
-    for _made in (_shared_pool, _single_threaded_blas):
+    for _made in (_shared_pool, single_threaded_blas):
         os.register_at_fork(after_in_child=_made.cache_clear)

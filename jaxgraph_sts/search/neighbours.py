@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from jaxgraph_sts.errors import InputError
+from jaxgraph_sts.runtime.threads import single_threaded_blas
 
 EXACT_UP_TO = 20_000
 # Readers wait while so many are linked.
@@ -106,7 +107,8 @@ class Neighbours:
 
     def search(self, query: Float[np.ndarray, " width"], count: int) -> Found:
         """The nearest vectors, as one row."""
-        keys, cosines = self._keys, self._vectors @ query
+        with single_threaded_blas():  # A fork beside its threads would leave this one waiting for good.
+            keys, cosines = self._keys, self._vectors @ query
         if self._graph is not None:
             found = self._graph.search(_quantized(query[None]), count, threads=1)
             keys, cosines = np.append(keys, found.keys.astype(np.int64)), np.append(cosines, 1 - found.distances)

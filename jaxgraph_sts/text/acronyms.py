@@ -1,8 +1,10 @@
 """Acronyms that the other text of a pair spells out."""
 
 from jaxgraph_sts.text.lazy import LazyPattern, memoized
+from jaxgraph_sts.text.lexicon import lexicon
 
 _ACRONYM = LazyPattern(r"(\d?[A-Z](?:&?[A-Z]){1,6})s?|((?:[A-Za-z]\.){1,5}[A-Za-z])\.?")
+_LOWER_CASE, _NO_VOWEL = LazyPattern("[a-z]{3,5}"), LazyPattern("[^aeiouy]+")
 # An expansion may hold these without giving them a letter.
 _SKIPPED = frozenset("- / & 's of and the for to in on at by per a".split())
 # Initials such as those of "my limit" match by chance.
@@ -14,7 +16,9 @@ _NEVER_INITIAL = frozenset(
 
 @memoized
 def acronym_letters(word: str) -> str:
-    """The lower-case letters of a word that may be an acronym, or else none."""
+    """The lower-case letters of a word that may be an acronym, or else none. Without capitals, it must be no word."""
+    if _LOWER_CASE.fullmatch(word):
+        return word if _NO_VOWEL.fullmatch(word) or not lexicon().knows(word) or word in lexicon().names else ""
     return "".join(filter(str.isalnum, match[1] or match[2])).lower() if (match := _ACRONYM.fullmatch(word)) else ""
 
 

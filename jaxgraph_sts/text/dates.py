@@ -16,7 +16,8 @@ _MONTH = any_of(MONTHS)
 _DAY = rf"(?:(?:[12]\d|3[01]|0?[1-9])(?:st|nd|rd|th)?|{any_of(list(ORDINALS)[:12])})"
 _YEAR = r"(?: ,)? (\d{4})"
 _HALF_OF_DAY = r"(?:([ap])\.?m\.?|in the (morning|afternoon|evening))"
-_TIME = rf"(\d\d?)(?:[:.]([0-5]\d))?(?: o ?'? ?clock)? {_HALF_OF_DAY}(?: \.(?= $))?"
+# "12 in the evening" may be midnight.
+_TIME = rf"(?!12 in the evening)(\d\d?)(?:[:.]([0-5]\d))?(?: o ?'? ?clock)? {_HALF_OF_DAY}(?: \.(?= $))?"
 _MONTH_CUES = [month.lower() for month in MONTHS]
 
 

@@ -5,7 +5,6 @@ A network reads 260281 and 260282 as nearly one word, so code compares them.
 
 from collections import Counter
 from functools import lru_cache
-from itertools import groupby
 from typing import NamedTuple
 
 from jaxgraph_sts.text.kinds import Kind, kind_of
@@ -19,16 +18,18 @@ from jaxgraph_sts.text.words import canonical_words_of
 
 Value = tuple[str, str]
 """A class, such as "number" or "unit", and the value's spelling. Only values of one class can conflict."""
-_ENDING = LazyPattern(r"(?<=\d)(?:st|nd|rd|th|s)$")
+_ORDINAL, _PLURAL = LazyPattern(r"(?i)(\d{1,3})(?:st|nd|rd|th)"), LazyPattern(r"([A-Z]+\d+)s")
 # "250k" may be 250,000, so the two are left to the model. "4k" is as often a screen.
 _THOUSANDS = LazyPattern(r"\d{2,}k")
 _INNER_JOIN = LazyPattern(r"(?<=\d)[-/](?=\d)")
+# Numbers and single letters that marks join, and numbers side by side. `_` stands for a number, and `a` for a letter.
+_COMPOUND = LazyPattern(r"_(?:[-/:.]?_|[-/]a)+")
+_SYMBOL = LazyPattern(r"""(?<=\d )(?:['"]|(?!I )(?=[a-zμ]?[A-Z])[A-Za-zμ]{1,3})(?![^ ])""")
 _NO_WORD = LazyPattern(r"[A-Z]{3,}|[a-f]{3,}|[b-df-hj-np-tv-xz]{4,}|[A-Za-z]*[a-z][A-Z][A-Za-z]*|[A-Z]{2,}[a-z]{2,}")
 _ID = LazyPattern(r"(?<!\w)(?=\w{3})[^\W\d]*+\d\w*+")
 _CALENDAR = (Kind.MONTH, Kind.WEEKDAY, Kind.MERIDIEM)
 # The network tells shorter numbers apart, and times of day.
 _LONG_ID = LazyPattern(r"(?!\d\d:\d\d$).{5,}")
-_JOINING = frozenset("-/_:.")
 
 
 class Values(NamedTuple):
@@ -43,42 +44,54 @@ def value_of(word: str) -> Value | None:
     """The value that one canonical word is, or None."""
     kind, lower = kind_of(word), word.casefold()
     if lower in ORDINALS:
-        return "number", str(ORDINALS[lower])
+        return "ordinal", str(ORDINALS[lower])
     if kind in _CALENDAR:
         return kind.name.lower(), lower
-    if any(map(str.isdigit, word)):
-        return "number", lower[:-1] + "000" if _THOUSANDS.fullmatch(word) else _ENDING.sub("", lower)
-    is_code = kind == Kind.CODE or _NO_WORD.fullmatch(word)
-    return ("number", lower) if is_code and not lexicon().knows(intended_word(lower)) else None
+    if _THOUSANDS.fullmatch(word):
+        return "number", f"{word[:-1]}000"
+    if stem := _ORDINAL.fullmatch(word) or _PLURAL.fullmatch(word):
+        return "number", stem[1].casefold()
+    is_code = (kind == Kind.CODE or _NO_WORD.fullmatch(word)) and not lexicon().knows(intended_word(lower))
+    if not (is_code or any(map(str.isdigit, word))):
+        return None
+    # In a key such as "aB3x", or in a path, case counts. A code in a single case may just have been typed so.
+    return "number", word if "/" in word or word not in (word.upper(), word.capitalize()) else lower
 
 
 def values_in(words: Words) -> Values:
     """The `Values` of a text's canonical words."""
     if not any(map(value_of, words)):
         return Values((), words)
-    words = tuple(_INNER_JOIN.sub(" ", " ".join(words)).split())
+    words = tuple(_INNER_JOIN.sub(r" \g<0> ", line := " ".join(words)).split())
     found = [*map(value_of, words)]
     values = [value for value in found if value]
-    # In a key such as "aB3x", case counts. One in a single case may just have been typed so.
-    cased = (word for word, value in zip(words, found, strict=True) if value and value[0] == "number")
-    values += [("key", word) for word in cased if word not in (word.lower(), word.upper(), word.capitalize())]
-    # The parts of "12-13" or of a card's number count in their order.
-    parts = ((word, value) for word, value in zip(words, found, strict=True) if word not in _JOINING)
-    for is_number, run in groupby(parts, lambda part: part[1] is not None and part[1][0] == "number"):
-        if is_number and len(spellings := [word.casefold() for word, _ in run]) > 1:
-            values.append(("compound", " ".join(spellings)))
-    units = [
-        (name, x) for unit in UNIT_PHRASE.finditer(" ".join(words).lower()) for name, x in unit.groupdict().items() if x
-    ]
-    in_units = {word for _, unit in units for word in unit.split()}
-    rest = ("" if value else word.casefold() for word, value in zip(words, found, strict=True) if word[0].isalnum())
-    return Values((*values, *units), tuple(word for word in rest if word not in in_units))
+    values += [("ordinal", ordinal[1]) for word in words if word[0].isdigit() and (ordinal := _ORDINAL.fullmatch(word))]
+    # The parts of "12-13", of "260281-A" or of a card's number count in their order.
+    for run in _COMPOUND.finditer("".join(map(_sign_of, words, found))):
+        parts = [word.casefold() for word in words[run.start() : run.end()] if word not in "-:."]
+        values.append(("compound", " ".join(parts)))
+        if any(map(_LONG_ID.fullmatch, parts)):  # With a suffix, an id is another one.
+            values = [x for x in values if x[1] not in parts] + [("number", " ".join(parts))]
+    units = [(name, x) for unit in UNIT_PHRASE.finditer(line.lower()) for name, x in unit.groupdict().items() if x]
+    units += [("symbol", symbol) for symbol in _SYMBOL.findall(line)]
+    in_units = {word for _, unit in units for word in unit.casefold().split()}
+    rest = (x for x in zip(map(str.casefold, words), found, strict=True) if x[0][0].isalnum() and x[0] not in in_units)
+    return Values((*values, *units), tuple("" if value else word for word, value in rest))
+
+
+def _sign_of(word: str, value: Value | None) -> str:
+    if value:
+        return "_" if value[0] == "number" else " "
+    return " " if len(word) > 1 else "a" if word.isalpha() else word.replace("_", "-")
 
 
 @lru_cache(1 << 12)
 def values_of(text: str) -> Values:
-    """The `Values` of a text as it was typed."""
-    return values_in(canonical_words_of(text))
+    """The `Values` of a text as it was typed. Its unknown words are among them, since each may be a code."""
+    values, words = values_in(canonical_words_of(text))
+    words = tuple(word.casefold() for word in words if word[:1].isalnum() or not word)
+    unknown = {word: ("unknown", intended_word(word)) for word in words if word.isalpha() and not lexicon().knows(word)}
+    return Values((*values, *unknown.values()), tuple("" if word in unknown else word for word in words))
 
 
 def ids_in(text: str) -> frozenset[str]:
@@ -95,8 +108,11 @@ def values_differ(a: Values, b: Values) -> bool:
         return False
     first, second = Counter(a.values), Counter(b.values)
     if first == second:
-        return a.template == b.template
-    return not {name for name, _ in first - second}.isdisjoint(name for name, _ in second - first)
+        known_a, known_b = ([value for value in x.values if value[0] != "unknown"] for x in (a, b))
+        return a.template == b.template and known_a != known_b
+    only_a, only_b = ({name for name, _ in left} for left in (first - second, second - first))
+    # An unknown word is more often a rare one than a code, unless it is all that differs.
+    return bool(only_a & only_b - {"unknown"} or (only_a and only_b and a.template == b.template))
 
 
 def only_values_tell(a: Values, b: Values) -> bool:

@@ -34,7 +34,9 @@ _BELOW_1000 = rf"{_BELOW_100}(?: hundred(?: (?:and )?{_BELOW_100}(?! hundred))?)
 _LEADING = rf"(?:{_BELOW_1000}|an?(?= {any_of(_SCALES)} )(?: hundred(?: (?:and )?{_BELOW_100})?)?)"
 _CARDINAL = rf"{_LEADING}(?: (?:thousand|million|billion|trillion)(?: (?:and )?{_BELOW_1000})?){{0,4}}(?: dozen)?"
 _AMOUNT = r"\d{1,12}(?:,\d{3}){0,4}(?:\.\d{1,9})?"
-_GROUPED = LazyPattern(r"[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?|[1-9]\d?(?:,\d\d)+,\d{3}")
+_GROUPED = LazyPattern(r"[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?")
+# As India groups them. Without a currency, "10,11,100" may be a list.
+_GROUPED_IN_TWOS = LazyPattern(r"[1-9]\d?(?:,\d\d)+,\d{3}")
 
 
 def _ordinal(match: Match) -> str:
@@ -73,7 +75,8 @@ def _scaled(match: Match) -> str | None:
 
 def _formatted(match: Match) -> str:
     """The number without separators. A last zero stays: 1.10 may be a version or an id, and 1.000 a thousand."""
-    number = match[1].replace(",", "") if _GROUPED.fullmatch(match[1]) else match[1]
+    is_grouped = _GROUPED.fullmatch(match[1]) or (_GROUPED_IN_TWOS.fullmatch(match[1]) and is_money(match))
+    number = match[1].replace(",", "") if is_grouped else match[1]
     whole, _, fraction = number.partition(".")
     if not fraction.isdigit() or "," in whole:
         return number

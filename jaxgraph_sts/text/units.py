@@ -24,7 +24,7 @@ _MEASURES = table_of("""nanometers: nm; micrometers: μm um micron microns; mill
 _BY_CASE = table_of("""kilobits: Kb; megabits: Mb; gigabits: Gb; terabits: Tb; kilobytes per second: kBps KBps;
     megabytes per second: MBps; gigabytes per second: GBps; megawatts: MW; millihertz: mHz""")
 # In this case, each may be another unit than in lower case, or none.
-_AMBIGUOUS = frozenset("G M Ms Ma MA Mg Mm MM MV Nm NM Cal Kib Mib Gib KBPS MBPS GBPS".split())
+_AMBIGUOUS = frozenset("G H M Ms mS Ma MA Mg ML Mm mM MM MV Nm nM NM μM uM Cal Kib Mib Gib KBPS MBPS GBPS".split())
 _CURRENCIES = table_of("""dollars: $ usd bucks; euros: € eur; pounds sterling: £ gbp quid; yen: ¥ jpy;
     rupees: ₹ inr rs; cents: ¢; yuan: cny rmb; francs: chf; Canadian dollars: cad; Australian dollars: aud;
     bitcoins: ₿ btc""")

@@ -41,9 +41,10 @@ _UNBROKEN = LazyPattern(
     | (?P<host>(?:[\w-]{{1,63}}\.){{1,4}}(?:com|org|net|edu|gov|io|co|uk|de|fr|ca|au|ai|app|dev|info)(?![\w@-]|\.\w))
     | (?:~|\.\.?)?/[a-z_.][\w.-]*+/{_TAIL} | (?:~|\.\.?)/\w{_TAIL} | (?i:[a-z]):\\{_TAIL}
     | \#[A-Za-z]\w++
+    | (?!US)[A-Z]{{1,3}}\$\d++(?:[.,]\d++)*+
     )"""
 )
-_HAS_UNBROKEN = LazyPattern(r"[/\\#]|\.[a-z]{2}")
+_HAS_UNBROKEN = LazyPattern(r"[/\\#]|\.[a-z]{2}|[A-Z]\$")
 _DECORATIONS = LazyPattern(r"[\ufe0e\ufe0f\u20e3]|(?<=\S)\p{Emoji_Modifier}")
 _STARS = LazyPattern(r"[⭐★](?: ?[⭐★☆])*+")
 _COMPATIBLE = LazyPattern(r"[\uff01-\uff5e℃℉µ\u3380-\u33df]")

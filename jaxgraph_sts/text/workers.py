@@ -1,8 +1,10 @@
 """Processes that tokenise the chunks of a large call, since Python runs only one thread at a time."""
 
+import ctypes
 import gc
 import multiprocessing
 import os
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from multiprocessing.util import Finalize
@@ -51,6 +53,13 @@ def _with_table(function: Callable[[WordTable, Chunk], Result], chunk: Chunk) ->
     return function(_worker["table"], chunk)
 
 
+def _disown(pool: weakref.ref) -> None:
+    """Keeps a forked child from trying to end its parent's workers as it exits."""
+    if inherited := pool():
+        multiprocessing.process._children.difference_update(inherited._processes.values())  # type: ignore[attr-defined]
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(inherited))
+
+
 class Workers:
     """A pool of tokenising processes, which start when first needed and end when idle.
 
@@ -81,6 +90,8 @@ class Workers:
                 self._pool = loky.ProcessPoolExecutor(count, **options)
                 # A child of `multiprocessing` runs no exit handlers but these, and would wait for the workers for good.
                 Finalize(self, self._pool.shutdown, exitpriority=_BEFORE_QUEUES_CLOSE)
+                if hasattr(os, "register_at_fork"):
+                    os.register_at_fork(after_in_child=partial(_disown, weakref.ref(self._pool)))
             pool = self._pool
         try:
             yield from pipelined(partial(pool.submit, _with_table, function), chunks, 2 * count)
