@@ -101,6 +101,39 @@ def test_a_shifted_row_names_its_line(rows, line):
         texts("a.csv", "id,text,status\n" + rows)
 
 
+@pytest.mark.parametrize("mark", ",;")
+@pytest.mark.parametrize(
+    ("header", "row", "text"),
+    [
+        ("id,text,status", "1,Refund 1,200 dollars please,", "Refund 1"),
+        ("id,text,status", "1,Hello,where is my order?,", "Hello"),
+        ("id,text,status", '"1",Acme Inc.,invoice 12,', "Acme Inc."),
+        ("id,text,status,note", "1,Size,42,,", "Size"),
+        ("text,status", "12,Main Street,", "12"),
+    ],
+)
+def test_a_cut_text_or_a_spare_separator_is_refused_with_the_way_out(header, row, text, mark):
+    with pytest.raises(InputError, match=r"a.csv, line 2: .*needs quotes.*end the header in the same way"):
+        texts("a.csv", f"{header}\n{row}\n{row}".replace(",", mark), "text")
+    assert texts("a.csv", f"{header},\n{row}".replace(",", mark), "text") == [text]
+
+
+@pytest.mark.parametrize(
+    ("mark", "row", "text"),
+    [
+        (",", "T-2,Why?,open,", "Why?"),
+        (",", "2,It is late.,open,", "It is late."),
+        (",", '2,"Hi",open,', "Hi"),
+        (",", 'Al,Hi,"open, late",', "Hi"),
+        (";", "2,Hi,,", "Hi"),
+        ("\t", "2,Hi,open,", "Hi"),
+        ("|", "2,Hi,open,", "Hi"),
+    ],
+)
+def test_one_plain_row_shows_that_the_last_separator_is_spare(mark, row, text):
+    assert texts("a.csv", f"id,text,status\n1,Hello,open,\n{row}\n".replace(",", mark)) == ["Hello", text]
+
+
 def test_spaces_and_commas_stay_in_their_cells():
     table = opened("a.csv", 'text,b,c,d\n  x,"y ""1""", "z, w",  v\n')
     assert [row.cells for row in table.rows] == [["  x", 'y "1"', "z, w", "  v"]]
@@ -163,6 +196,13 @@ def test_json_keeps_its_digits_and_takes_a_cut_emoji():
     ]
 
 
+def test_json_keeps_nan_infinity_and_the_sign_of_zero():
+    content = '{"all": [{"text": "a", "x": [NaN, -Infinity, -0.0], "y": -0%s}], "most": Infinity, "least": -0}'
+    assert cleaned(opened("a.json", content % ""), "b.json").decode() == content % ', "n": 7'
+    assert cleaned(opened("a.json"), "b.jsonl") == b'{"text": "a", "x": [null, null, -0.0], "y": -0, "n": 7}\n'
+    assert pq.read_table(io.BytesIO(cleaned(opened("a.json"), "b.parquet")))["y"].type == pa.int64()
+
+
 @pytest.mark.parametrize("indent", [None, 2])
 @pytest.mark.parametrize("name", ["a.json", "a.jsonl", "export"])
 def test_rows_under_a_key(name, indent):
@@ -177,7 +217,16 @@ def test_rows_under_a_key(name, indent):
 def test_only_formulas_are_guarded_and_they_are_counted(caplog):
     plain = ["-", "--", "+", "->", "-05:00", "+5:30", " -5", "-10°C", "-5 kg", "+1 for this!"]
     assert [*map(as_text, plain)] == plain
-    formulas = ["- item", "=A1", "-5 +A1", "-1 SUM(A1)", "-05:00+A1", "--A1"]
+    formulas = [
+        "- item",
+        "- cannot log in",
+        "@support my order is late",
+        "=A1",
+        "-5 +A1",
+        "-1 SUM(A1)",
+        "-05:00+A1",
+        "--A1",
+    ]
     assert [*map(as_text, formulas)] == [f"'{x}" for x in formulas]
     cleaned(opened("a.csv", "text,x\n=A1,-\n@A1,-05:00\n"), "b.csv")
     assert "as formulas: 2" in caplog.text
@@ -226,6 +275,31 @@ def test_a_workbook_keeps_its_form():
     assert (sheet["A3"].hyperlink.target, sheet.row_dimensions[3].height) == ("mailto:a", 40)
     assert (sheet["A4"].data_type, sheet["C4"].data_type, values(other)) == ("s", "s", [[2, "=A1*2"]])
     assert (sheet.tables["All"].ref, sheet.tables["All"].column_names) == ("A2:D4", ["text", "zip", "x", "n"])
+
+
+@pytest.mark.parametrize(
+    ("column", "before", "customers", "after"),
+    [
+        (["drop", "a", "b", "c"], ["A2:A3", "A4:A5"], ["A2", "A4", None], {"A3:A4"}),
+        (["drop", "drop", "a", "b"], ["A2:A5"], ["A2", None], {"A2:A3"}),
+        (["a", "drop", "b", "drop"], ["A2:A5"], ["A2", None], {"A2:A3"}),
+        (["drop", "drop", "a", "b"], ["A2:A3", "A4:B4", "A5:B5"], ["A4", "A5"], {"A2:B2", "A3:B3"}),
+        (["drop", None, "a"], ["A2:A3"], [None, None], set()),
+        (["a", "b"], ["A2:A3"], ["A2", None], {"A2:A3"}),
+    ],
+)
+def test_merged_cells_follow_their_rows(column, before, customers, after):
+    (sheet := (book := openpyxl.Workbook()).active).append(["customer", "x", "text"])
+    for text in column:
+        sheet.append([None, None, text])
+    for merged in before:
+        sheet[merged[:2]] = merged[:2]
+        sheet.merge_cells(merged)
+    book.save("a.xlsx")
+    sheet = openpyxl.load_workbook(io.BytesIO(cleaned(opened("a.xlsx", column="text"), "b.xlsx"))).active
+    kept = [text for text in column if text != "drop"]
+    assert values(sheet)[1:] == [[name, None, text, text and 7] for name, text in zip(customers, kept, strict=True)]
+    assert {merged.coord for merged in sheet.merged_cells.ranges} == after
 
 
 def test_a_formula_comes_back_as_its_saved_value(caplog):

@@ -47,6 +47,8 @@ class Numeral:
 
     def value(self) -> float | str:
         """The number as a float, or as text if a float would lose digits."""
+        if self.text == "-0":
+            return 0  # A column of integers stays one.
         if not math.isfinite(number := float(self.text)):
             return self.text
         digits = len(self.text.lower().partition("e")[0].replace(".", "").strip("-0"))
@@ -56,6 +58,10 @@ class Numeral:
 
 def parse_float(text: str) -> float | Numeral:
     return number if repr(number := float(text)) == text else Numeral(text)
+
+
+def parse_int(text: str) -> int | Numeral:
+    return Numeral(text) if text == "-0" else int(text)
 
 
 def as_text(cell: str) -> str:
@@ -76,7 +82,7 @@ def cell_text(cell: Any) -> str:
 
 
 def json_text(value: Any, *, ensure_ascii: bool = False, **layout: Any) -> str:
-    """The value as JSON, with numbers as they were typed. JSON has no NaN and no infinity, so they become null."""
+    """The value as JSON, with numbers as they were typed. NaN and infinity become null, unless `allow_nan`."""
     text = _encoder(_typed, ensure_ascii=ensure_ascii, **layout).encode(value)
     return text if text.isascii() else _SURROGATE.sub(lambda half: f"\\u{ord(half[0]):04x}", text)
 
@@ -87,8 +93,10 @@ def json_value(value: Any) -> Any:
 
 
 @cache
-def _encoder(default: Callable[[Any], Any], **layout: Any) -> Any:
-    return simplejson.JSONEncoder(default=default, encoding=None, use_decimal=False, ignore_nan=True, **layout)
+def _encoder(default: Callable[[Any], Any], *, allow_nan: bool = False, **layout: Any) -> Any:
+    return simplejson.JSONEncoder(
+        default=default, encoding=None, use_decimal=False, allow_nan=allow_nan, ignore_nan=not allow_nan, **layout
+    )
 
 
 def _typed(cell: Any) -> Any:

@@ -7,7 +7,7 @@ import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 from pathlib import Path
 
 from jaxgraph_sts.errors import InputError
@@ -24,6 +24,8 @@ _TWO_WAYS = "%s: lines %d to %d are read as with --quotes %s, and could be read 
 _READINGS = ("text", "csv")
 _QUOTED_CELL = '"(?:[^"]|"")*+"'
 _ALL_QUOTED = re.compile(rf"{_QUOTED_CELL}(?:\t{_QUOTED_CELL})*+[\r\n]*")
+_LEADING_ID = re.compile(r"^[\w-]*\d(?=[,;]\D)")
+_SENTENCE_END = re.compile(r"(?:[?!]|\b[a-z]+\.)(?=[,;])")
 # A reader could drop the mark, or take a cell's further lines for rows.
 _NEEDS_QUOTED_ROW = re.compile(r"^\ufeff|[\r\n]")
 
@@ -104,23 +106,40 @@ def _with_leading_spaces(cells: list[str], typed: str) -> Iterator[str]:
         start = end + len(cell) + 1 + is_quoted * (cell.count('"') + 2)
 
 
-def unshifted(path: Path, rows: Iterator[Row], width: int) -> Iterator[Row]:
+def unshifted(path: Path, rows: Iterator[Row], width: int, separator: str = "", *, ids: bool = False) -> Iterator[Row]:
     """The rows, none of which may have more cells than the `width` of the header and than its neighbours.
 
-    Some programs end every row but the header with a separator. A sentence's comma has a space after it.
+    Some programs end every row but the header with a `separator`. A cut text before an empty last column looks the
+    same, so one row must show that it is not that. `ids` says that the first column is not a needed one.
     """
     rows = (row for row in rows if "".join(row.cells).strip())
     opening = [*islice(rows, HEADER_WITHIN)] if width > 1 else []
-    whole = [row.cells for row in opening if len(row.cells) >= width]
-    is_habit = any(not any(cell.startswith(" ") and cell.strip() for cell in cells[1:]) for cells in whole)
-    most = min(map(len, whole)) if is_habit else width
+    whole = [row for row in opening if len(row.cells) >= width]
+    least = min((len(row.cells) for row in whole), default=width)
+    most = least if least > width and any(_is_uncut(row, separator, ids) for row in whole) else width
     for row in chain(opening, rows):
         if width > 1 and len(row.cells) > most:
+            is_ambiguous = least > most and not "".join(row.cells[width:]).strip()
             raise InputError(
                 f"{path}, line {row.line}: {len(row.cells)} cells, but the table has {width} columns. "
                 "A cell that holds the separator needs quotes around it"
+                + ". If the rows only end with a spare separator, end the header in the same way"
+                * is_ambiguous
             )
         yield row
+
+
+def _is_uncut(row: Row, separator: str, ids: bool) -> bool:
+    """Whether none of the row's separators could be part of a text, as in "Hello, you", "Hello,you" or "1,200"."""
+    if any(cell.startswith(" ") and cell.strip() for cell in row.cells[1:]):
+        return False
+    # Texts seldom hold a tab or a bar, and a program that quotes one separator quotes them all.
+    if separator not in (",", ";") or any(separator in cell for cell in row.cells):
+        return True
+    # No text goes on after a quoted cell, an id or the end of a sentence.
+    bare = re.sub(_QUOTED_CELL, "", _LEADING_ID.sub("", row.typed) if ids else row.typed)
+    parts = _SENTENCE_END.sub(separator, bare).rstrip().split(separator)
+    return not any(left and right for left, right in pairwise(parts))
 
 
 @dataclass(frozen=True)

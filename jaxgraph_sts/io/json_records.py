@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from jaxgraph_sts.errors import InputError
-from jaxgraph_sts.io.cells import Results, Row, json_text, parse_float
+from jaxgraph_sts.io.cells import Results, Row, json_text, parse_float, parse_int
 from jaxgraph_sts.io.delimited import Lines
 from jaxgraph_sts.io.files import split_ending
 
 MAX_DOCUMENT = 1 << 28
 """The characters of a document, which is read whole."""
-_DECODER = json.JSONDecoder(parse_float=parse_float)
+_DECODER = json.JSONDecoder(parse_float=parse_float, parse_int=parse_int)
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,9 @@ class Document:
         indent = re.search(r"\n([ \t]*)\S", self.text)
         separators = ("," if indent else ", ", ": ") if '": ' in self.text else (",", ":")
         ascii_only = self.text.isascii() or not encoding.startswith("utf")
-        text = json_text(self.value, ensure_ascii=ascii_only, indent=indent and indent[1], separators=separators)
+        text = json_text(
+            self.value, ensure_ascii=ascii_only, allow_nan=True, indent=indent and indent[1], separators=separators
+        )
         return (text.replace("\n", "\r\n") if "\r\n" in self.text else text) + split_ending(self.text)[1]
 
 

@@ -151,8 +151,10 @@ def _delimited(
         above += "".join(line for _, line in takewhile(lambda line: line[0] < header.line, copy(lines)))
         last = header.line + sum(len(re.findall(r"\r\n?|\n", cell)) for cell in header.cells)
         names, where = trimmed(header.cells), f"{path}, line {header.line}"
-        widths = max(_places(where, names, needs)) + 1, len(names) if len(names) > 1 else len(header.cells)
-        body = unshifted(path, _body(path, (x for x in lines if x[0] > last), mark, widths, options), len(header.cells))
+        places = _places(where, names, needs)
+        widths = max(places) + 1, len(names) if len(names) > 1 else len(header.cells)
+        body = _body(path, (x for x in lines if x[0] > last), mark, widths, options)
+        body = unshifted(path, body, len(header.cells), mark, ids=0 not in places)
         layout = Layout(mark, _fitted(header, len(names)), newline, above)
         return replace(_under_header(path, where, names, body, needs), form=layout)
 

@@ -5,7 +5,7 @@ import logging
 import math
 import re
 from bisect import bisect
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from copy import copy
 from dataclasses import dataclass
 from datetime import date, time, timedelta
@@ -68,22 +68,40 @@ class Sheet:
             filled = {cell.row for cell in _cells(sheet) if cell_text(cell.value).strip()}
             removed = {number for number in filled if number > self.header} - ours.keys()
             _settle_formulas(book, sheet, openpyxl.load_workbook(content, True, data_only=True), bool(removed))
-        for merged in [*sheet.merged_cells.ranges]:
-            if merged.max_row >= self.header and (
-                merged.max_col > self.width or (removed and merged.max_row >= min(removed))
-            ):
-                sheet.unmerge_cells(merged.coord)
+        merges = self._parted(sheet, removed, ours)
         for number, values in (ours | {self.header: added} if self.header else ours).items():
             for column, value in enumerate(values, self.width + 1):
                 cell = _fill(sheet.cell(number, column), value)
                 if number == self.header:
                     cell._style = copy(sheet.cell(number, self.width)._style)
         _remove_rows(sheet, removed)
+        for merged in merges:
+            sheet.merge_cells(merged)
         self._fit_ranges(sheet, added, removed)
         for cell in (cell for tab in book.worksheets for cell in _cells(tab) if type(cell.value) in (int, float)):
             _set_number(cell, cell.value)
         book.save(content := io.BytesIO())
         return content.getvalue()
+
+    def _parted(self, sheet: Any, removed: set[int], kept: Container[int]) -> list[str]:
+        """Parts the merged cells that move or that cover our columns, and gives the ranges to merge afterwards."""
+        from openpyxl.worksheet.cell_range import CellRange
+
+        lost, merges = sorted(removed), []
+        for merged in [*sheet.merged_cells.ranges]:
+            left, top, right, bottom = merged.bounds
+            if bottom < self.header or (right <= self.width and not bisect(lost, bottom)):
+                continue
+            sheet.unmerge_cells(merged.coord)
+            rows = [number for number in range(top, bottom + 1) if number not in removed]
+            if left > self.width or (top in removed and not any(number in kept for number in rows)):
+                continue
+            # Only the top cell holds the value that all the rows show.
+            cell = sheet._cells[rows[0], left] = sheet._cells.pop((top, left))
+            cell.row, top, right = rows[0], rows[0] - bisect(lost, rows[0]), min(right, self.width)
+            if len(rows) > 1 or right > left:
+                merges.append(CellRange(None, left, top, right, top + len(rows) - 1).coord)
+        return merges
 
     def _fit_ranges(self, sheet: Any, added: Sequence[str], removed: set[int]) -> None:
         """Fits filters and Excel's tables to the rows and to our columns, which sorting would else leave behind."""
