@@ -56,6 +56,8 @@ call 555-123-4567 | call 555 123 4567
 convert it to MP3 | convert them to MP3s
 who ran in 1864 | who ran in his first election
 pages 5-10 | pages 5 to 10
+the third floor | the 3rd floor
+from the 7th to the 10th of April | from the 7th of April until the 10th
 the 21st floor | floor 21
 What is your refund policy? | What is your refund policy? Order #48213
 HOW DO I RESET MY PASWORD | HOW DO I RESET MY PASSWROD

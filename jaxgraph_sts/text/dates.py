@@ -62,11 +62,18 @@ def _time(match: Match) -> str | None:
     return f"{hour % 12 or 12}{minutes} {'a.m.' if is_morning else 'p.m.'}" if hour < 24 else None
 
 
+def _twenty_four_hour(match: Match) -> str:
+    hour, minutes = int(match[1]), "" if match[2] == "00" else f":{match[2]}"
+    return f"{hour % 12 or 12}{minutes} {'p.m.' if hour > 12 else 'a.m.'}"
+
+
 DATE_RULES = (
     Rule(r"(?:12 )?(?:noon|midday)", "12 p.m.", ["noon", "midday"]),
     Rule(r"(?:12|(at|by|until|till|before|after)) midnight", lambda m: f"{m[1] or ''} 12 a.m.".lstrip(), ["midnight"]),
     # A stop after "a.m." at the end of a text may be the abbreviation's, so none is kept.
     Rule(_TIME, _time, "am pm a.m p.m a.m. p.m. morning afternoon evening".split(), digit=True),
+    # Left as typed, 17:00 would be another value than 5 p.m. An hour such as 9 or 11 could be in either half.
+    Rule(r"(0\d|1[3-9]|2[0-3]):([0-5]\d)(?! [ap]\.m\.)", _twenty_four_hour, digit=True),
     Rule(rf"({any_of(_SHORT)})(?:\.| \.(?= \d))?", _full_name, [*_SHORT, *(f"{short}." for short in _SHORT)]),
     Rule(r"(\d{4})[-/](\d\d?)[-/](\d\d?)|(\d\d?)[-/.](\d\d?)[-/.](\d{4})", _numeric_date, digit=True),
     Rule(rf"(?:the )?({_DAY})( of)? ({_MONTH})(?! {_DAY} )(?:{_YEAR})?", _day_first, _MONTH_CUES),

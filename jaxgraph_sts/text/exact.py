@@ -65,7 +65,6 @@ def values_in(words: Words) -> Values:
     words = tuple(_INNER_JOIN.sub(r" \g<0> ", line := " ".join(words)).split())
     found = [*map(value_of, words)]
     values = [value for value in found if value]
-    values += [("ordinal", ordinal[1]) for word in words if word[0].isdigit() and (ordinal := _ORDINAL.fullmatch(word))]
     # The parts of "12-13", of "260281-A" or of a card's number count in their order.
     for run in _COMPOUND.finditer("".join(map(_sign_of, words, found))):
         parts = [word.casefold() for word in words[run.start() : run.end()] if word not in "-:."]
@@ -110,7 +109,9 @@ def values_differ(a: Values, b: Values) -> bool:
     if first == second:
         known_a, known_b = ([value for value in x.values if value[0] != "unknown"] for x in (a, b))
         return a.template == b.template and known_a != known_b
-    only_a, only_b = ({name for name, _ in left} for left in (first - second, second - first))
+    left_a, left_b = first - second, second - first
+    in_both = {x for _, x in left_a} & {x for _, x in left_b}  # "Third" and "3rd" are of two classes.
+    only_a, only_b = ({name for name, x in left if x not in in_both} for left in (left_a, left_b))
     # An unknown word is more often a rare one than a code, unless it is all that differs.
     return bool(only_a & only_b - {"unknown"} or (only_a and only_b and a.template == b.template))
 

@@ -1,17 +1,21 @@
 """What a matcher knows of a word by itself: its pieces, and a number that says which word it is."""
 
+from __future__ import annotations
+
 import unicodedata
 import zlib
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from jaxtyping import Int
 from tokenizers import Tokenizer
 
 from jaxgraph_sts.text.lazy import LazyPattern
 from jaxgraph_sts.text.numerals import CARDINALS, ORDINALS
 from jaxgraph_sts.text.pieces import Pieces, pieces_by_word, rows_by_word
 from jaxgraph_sts.text.spelling import plain_spelling
+
+if TYPE_CHECKING:  # Importing it would slow the start.
+    from jaxtyping import Int
 
 PIECES = 4
 """How many word pieces are kept for each word. A longer word keeps its first pieces and its last."""
