@@ -10,7 +10,7 @@ from jaxgraph_sts.models.two_stage import TextBatch, check, cosine, encode, scor
 from jaxgraph_sts.nn.backend import Params
 from jaxgraph_sts.syntax.network import parse_dependencies
 from jaxgraph_sts.syntax.parser import sentence_inputs
-from jaxgraph_sts.text.exact import only_values_tell, values_in
+from jaxgraph_sts.text.exact import only_values_tell
 from jaxgraph_sts.text.lexemes import Lexemes
 from jaxgraph_sts.text.reconciling import spelt_alike
 from jaxgraph_sts.text.sentences import split_sentences
@@ -40,9 +40,7 @@ def reference_score(bundle, task, a, b):
     if task.name == "nli":
         return np.exp(logits["nli"][0]) / np.exp(logits["nli"][0]).sum()
     shared = 1 - sum(map(len, parts)) / sum(map(len, whole))
-    features = PairFeatures(
-        *(np.array([x]) for x in (False, False, shared, False, only_values_tell(*map(values_in, whole)), False))
-    )
+    features = PairFeatures(*(np.array([x]) for x in (False, False, shared, False, only_values_tell(*whole), False)))
     return score(params, bundle.calibration, task, cosine(*vectors), logits, features)[0]
 
 

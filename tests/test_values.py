@@ -41,7 +41,8 @@ group AB- || group AB+ || group AB
 1/2 tsp | ½ teaspoon | half a teaspoon | 0.5 tsp || 1 1/2 tsp | one and a half teaspoons || 1/2 tbsp
 80 km/h | 80kph | 80 kilometres per hour || 80 mph | 80 miles an hour
 180°C | 180 ℃ | 180C | 180 degrees centigrade | 180 Celsius || 180 °F || -180°C
-at 8pm. | at 8 PM | at 8:00 p.m. | at 20:00 | at eight in the evening || at 8am | at 08:00 || at 20:30 | at 8.30pm | at 8:30 p.m.
+at 8pm. | at 8 PM | at 8:00 p.m. | at 20:00 | at eight in the evening || at 8am | at 08:00
+at 20:30 | at 8.30pm | at 8:30 p.m. || at 8pm
 at 7 o'clock || at noon | at 12pm || at midnight | at 12am
 2031-02-14 | Feb. 14, 2031 | 14 February 2031 | the 14th of Feb 2031 | 14/02/2031 || 2031-03-14
 3/4/2031 || 4/3/2031

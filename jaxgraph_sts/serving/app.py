@@ -2,7 +2,7 @@
 
 from importlib.metadata import version
 
-from fastapi import Depends, FastAPI, Request, Response
+from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
@@ -13,23 +13,11 @@ from jaxgraph_sts.serving.responses import error_response
 from jaxgraph_sts.serving.service import Service
 from jaxgraph_sts.serving.sites import Sites
 
-_LONGEST_PLACE, _MOST_FIELDS = 100, 50
-_LISTS = ("pairs", "input", "inputs", "texts", "documents")
+_LONGEST_PLACE = 100
 
 
 def create_app(service: Service, key: str | None, sites: Sites | None = None) -> FastAPI:
     """The application. With a `key`, all but the page and /health need it."""
-
-    async def check_counts(request: Request) -> None:
-        """Refuses too many fields or items before pydantic goes through them, which would hold up other requests."""
-        body = await request.json() if request.method in ("POST", "PUT") and await request.body() else None
-        if not isinstance(body, dict):
-            return
-        if len(body) > _MOST_FIELDS:
-            raise InputError(f"the body has {len(body):,} fields, most of them unknown")
-        for name in _LISTS:
-            if isinstance(items := body.get(name), list) and len(items) > (limit := service.limits.max_batch):
-                raise InputError(f"{name} has {len(items):,} items, and the limit is {limit:,}")
 
     # FastAPI's pages of docs would load their scripts from elsewhere.
     app = FastAPI(
@@ -37,7 +25,6 @@ def create_app(service: Service, key: str | None, sites: Sites | None = None) ->
         version=version("jaxgraph-sts"),
         docs_url=None,
         redoc_url=None,
-        dependencies=[Depends(check_counts)],
     )
     routes.add_matching_routes(app, service)
     routes.add_index_routes(app, service)

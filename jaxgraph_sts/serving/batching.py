@@ -5,7 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import accumulate, chain, islice
 from typing import Any, NamedTuple
@@ -14,7 +14,7 @@ from starlette.exceptions import HTTPException
 
 from jaxgraph_sts.runtime.threads import use_separate_pool
 
-_LONGEST_LINGER, _POLL_SECONDS = 0.012, 0.001
+_LONGEST_LINGER = 0.012
 
 
 class Work(NamedTuple):
@@ -47,6 +47,7 @@ class Batcher:
         self._waiting = deque[_Job]()
         self._thread = ThreadPoolExecutor(1, "batcher", use_separate_pool)
         self._runner: asyncio.Task | None = None
+        self._arrived = asyncio.Event()
 
     @contextmanager
     def admitted(self) -> Iterator[None]:
@@ -67,6 +68,7 @@ class Batcher:
             while end < len(items) and total + sizes[end] <= self._batch_size:
                 total, end = total + sizes[end], end + 1
             self._waiting.append(job := _Job(work, items[start:end], total))
+            self._arrived.set()
             self._runner = self._runner or asyncio.create_task(self._run_waiting())
             results.extend(await job.done)
         return results
@@ -84,11 +86,11 @@ class Batcher:
 
     async def _linger(self, expected: int, batch_seconds: float) -> None:
         """Waits a moment for the clients that were just answered, which would otherwise always miss the next batch."""
-        deadline = time.monotonic() + min(batch_seconds / 2, _LONGEST_LINGER)
-        while len(self._waiting) < expected and time.monotonic() < deadline:
-            if sum(job.size for job in self._waiting) >= self._batch_size:
-                return
-            await asyncio.sleep(_POLL_SECONDS)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(min(batch_seconds / 2, _LONGEST_LINGER)):
+                while len(self._waiting) < expected and sum(job.size for job in self._waiting) < self._batch_size:
+                    self._arrived.clear()
+                    await self._arrived.wait()
 
     def _next_batch(self) -> list[_Job]:
         """The oldest job, and as many with the same work as fit. Jobs whose requests were cancelled drop out."""

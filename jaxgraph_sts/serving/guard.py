@@ -2,10 +2,12 @@
 
 import asyncio
 import hmac
+import json
 import logging
 import re
 import time
 import traceback
+from contextlib import suppress
 
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
@@ -23,6 +25,7 @@ _SMALL_BODY, _MOST_ARRIVING = 16_000, 64
 # Bytes that are not UTF-8 all decode to one character, and a route's pattern stops at a line break.
 _AMBIGUOUS = re.compile("[\\ufffd\\n]")
 _CLIENT_LEFT = 499
+_MOST_FIELDS, _LISTS = 50, ("pairs", "input", "inputs", "texts", "documents")
 _OPEN_PAGES = ("/", "/health")
 _JSON = (b"content-type", b"application/json")
 
@@ -47,7 +50,8 @@ class Guard:
         try:
             headers = dict(scope["headers"])
             self._admit(scope, headers)
-            await self._answer(scope, await self._body(receive, headers), receive, send_and_note)
+            self._check_counts(body := await self._body(receive, headers))
+            await self._answer(scope, body, receive, send_and_note)
         except ClientDisconnect:
             statuses.append(_CLIENT_LEFT)
         except HTTPException as error:
@@ -73,7 +77,7 @@ class Guard:
         if _AMBIGUOUS.search(scope["path"]):
             raise HTTPException(422, "the path must be UTF-8, on one line")
         if not (reads or self._service.ready):
-            raise HTTPException(503, "the server is still compiling: try again shortly", {"Retry-After": "5"})
+            raise HTTPException(503, "the server is not ready yet: try again shortly", {"Retry-After": "5"})
 
     async def _body(self, receive: Receive, headers: dict[bytes, bytes]) -> bytes:
         limit, body, has_more = self._service.limits.max_body, bytearray(), True
@@ -95,6 +99,20 @@ class Guard:
         if max(announced, len(body)) > limit:
             raise HTTPException(413, f"the body is over the limit of {limit:,} bytes")
         return bytes(body)
+
+    def _check_counts(self, body: bytes) -> None:
+        """Refuses too many fields or items before pydantic goes through them, which would hold up other requests."""
+        limit, fields = self._service.limits.max_batch, None
+        if body.count(b",") >= min(limit, _MOST_FIELDS):
+            with suppress(ValueError, RecursionError):  # The route names that fault.
+                fields = json.loads(body)
+        if not isinstance(fields, dict):
+            return
+        if len(fields) > _MOST_FIELDS:
+            raise HTTPException(422, f"the body has {len(fields):,} fields, most of them unknown")
+        for name in _LISTS:
+            if isinstance(items := fields.get(name), list) and len(items) > limit:
+                raise HTTPException(422, f"{name} has {len(items):,} items, and the limit is {limit:,}")
 
     async def _answer(self, scope: Scope, body: bytes, receive: Receive, send: Send) -> None:
         """Runs the route. If the client leaves meanwhile, what is still queued of its work is dropped."""

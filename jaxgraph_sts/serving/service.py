@@ -46,7 +46,7 @@ class Service:
         self.metrics.items.set_function(lambda: len(store.index) if store else 0)
 
     def warmup(self, on_ready: Callable[[], None] = lambda: None) -> None:
-        """Turns `ready` once no request within the limits can wait for the compiler. On a GPU it then compiles."""
+        """Turns `ready` once no request within the limits can wait for the compiler. Then it prepares for speed."""
         engine, limit = self.matcher.engine, self.limits.max_words
         if engine.always_jitted:
             stored = self._store.index.texts() if self._store else []
@@ -57,8 +57,10 @@ class Service:
             self.matcher.predict([("Is it ready?", "Is it redy?")])  # This loads what is read on first use.
         self.ready = True
         on_ready()
-        if not (engine.always_jitted or on_cpu()):
-            engine.warmup(limit, vectors=True)
+        if not engine.always_jitted and (table := engine.bundle.word_table) is not None:
+            table.warmup()
+            if not on_cpu():
+                engine.warmup(limit, vectors=True)
 
     async def score(self, pairs: Sequence[tuple[str, str]], task: str | None) -> list[Any]:
         """Each pair's score, as `Matcher.predict` gives it."""

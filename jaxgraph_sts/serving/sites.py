@@ -2,6 +2,7 @@
 
 import ipaddress
 from collections.abc import Iterable
+from functools import lru_cache
 from urllib.parse import SplitResult, urlsplit
 
 from jaxgraph_sts.errors import InputError
@@ -47,6 +48,7 @@ def _name(host: str) -> str:
     return (_parts(f"//{host}").hostname or "").removesuffix(".")
 
 
+@lru_cache(64)
 def _ignores_dns(name: str) -> bool:
     try:
         ipaddress.ip_address(name)

@@ -13,7 +13,7 @@ from jaxgraph_sts.text.lexicon import lexicon
 from jaxgraph_sts.text.numerals import ORDINALS
 from jaxgraph_sts.text.tokenizer import Words
 from jaxgraph_sts.text.typos import intended_word
-from jaxgraph_sts.text.units import UNIT_PHRASE
+from jaxgraph_sts.text.units import UNIT_PHRASE, WORDS_OF_UNITS
 from jaxgraph_sts.text.words import canonical_words_of
 
 Value = tuple[str, str]
@@ -27,6 +27,7 @@ _COMPOUND = LazyPattern(r"_(?:[-/:.]?_|[-/]a)+")
 _SYMBOL = LazyPattern(r"""(?<=\d )(?:['"]|(?!I )(?=[a-zμ]?[A-Z])[A-Za-zμ]{1,3})(?![^ ])""")
 _NO_WORD = LazyPattern(r"[A-Z]{3,}|[a-f]{3,}|[b-df-hj-np-tv-xz]{4,}|[A-Za-z]*[a-z][A-Z][A-Za-z]*|[A-Z]{2,}[a-z]{2,}")
 _ID = LazyPattern(r"(?<!\w)(?=\w{3})[^\W\d]*+\d\w*+")
+_AN_ID = "0"
 _CALENDAR = (Kind.MONTH, Kind.WEEKDAY, Kind.MERIDIEM)
 # The network tells shorter numbers apart, and times of day.
 _LONG_ID = LazyPattern(r"(?!\d\d:\d\d$).{5,}")
@@ -116,11 +117,23 @@ def values_differ(a: Values, b: Values) -> bool:
     return bool(only_a & only_b - {"unknown"} or (only_a and only_b and a.template == b.template))
 
 
-def only_values_tell(a: Values, b: Values) -> bool:
+def only_values_tell(first: Words, second: Words) -> bool:
     """Whether two texts have different values that a network could miss: ids, or any that are all that differs."""
-    if not values_differ(a, b):
+    plain_a, plain_b = [*filter(None, map(_plain_or_id, first))], [*filter(None, map(_plain_or_id, second))]
+    has_id = _AN_ID in plain_a or _AN_ID in plain_b
+    if plain_a != plain_b and not has_id:  # Most pairs end here.
+        return False
+    if not values_differ(a := values_in(first), b := values_in(second)):
         return False
     ids = (
         x._replace(values=tuple(v for v in x.values if v[0] == "number" and _LONG_ID.fullmatch(v[1]))) for x in (a, b)
     )
     return a.template == b.template or values_differ(*ids)
+
+
+@memoized
+def _plain_or_id(word: str) -> str | None:
+    """A word that is in the template whatever its neighbours are, or `_AN_ID`, or None."""
+    if value := value_of(word):
+        return _AN_ID if value[0] == "number" and _LONG_ID.fullmatch(value[1]) else None
+    return word.casefold() if len(word) > 3 and word.isalpha() and word.casefold() not in WORDS_OF_UNITS else None

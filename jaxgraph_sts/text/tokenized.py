@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from jaxgraph_sts.text.evidence import excerpts, long_and_unlike
-from jaxgraph_sts.text.exact import only_values_tell, values_in
+from jaxgraph_sts.text.exact import only_values_tell
 from jaxgraph_sts.text.kinds import Kind
 from jaxgraph_sts.text.reconciling import in_one_order, spelt_alike
 from jaxgraph_sts.text.sentences import LONGEST_SENTENCE, split_sentences
@@ -100,7 +100,7 @@ def tokenize_pairs(table: WordTable, pairs: Sequence[tuple[Words, Words]]) -> To
     )
     # Cutting and respelling keep a value that only one text has, so no other pair can differ in its values.
     valued = (_counts(texts.rows[:, FLAGS] & VALUE > 0, texts.starts, texts.lengths) > 0)[encoded].all(1)
-    other_values[valued] = [only_values_tell(*map(values_in, pairs[row])) for row in np.flatnonzero(valued).tolist()]
+    other_values[valued] = [only_values_tell(*pairs[row]) for row in np.flatnonzero(valued).tolist()]
     features = PairFeatures(identical, ~texts.readable[encoded].all(1), shared, gibberish, other_values, unlike)
     return TokenizedPairs(texts, encoded, checked, features)
 

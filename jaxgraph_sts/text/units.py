@@ -51,7 +51,9 @@ UNIT_WORDS = frozenset([*_NAMES, *_SCALES])
 """Every word, in lower case, that is a unit when it follows a number."""
 UNIT_NAMES = {word for word, name in _NAMES.items() if word in (name, _SINGULARS[name])} | {"celsius", "fahrenheit"}
 """The canonical words among them."""
-_UNIT = any_of({x.lower() for x in (*_SINGULARS, *_SINGULARS.values(), *_AMBIGUOUS) if not x.endswith(_QUALIFIERS)})
+_PHRASES = {x.lower() for x in (*_SINGULARS, *_SINGULARS.values(), *_AMBIGUOUS) if not x.endswith(_QUALIFIERS)}
+WORDS_OF_UNITS = frozenset(" ".join([*_PHRASES, *_QUALIFIERS]).split())
+_UNIT = any_of(_PHRASES)
 UNIT_PHRASE = LazyPattern(rf"(?:\d|\bper) (?P<unit>{_UNIT})(?: (?P<qualifier>{any_of(_QUALIFIERS)}))?(?!\w)")
 """A unit in canonical words of lower case, with any word that says which pound or which degree it is."""
 # Three decimals may be thousands, as much of Europe writes them.

@@ -7,12 +7,14 @@ import numpy as np
 from jaxtyping import Int
 from tokenizers import Tokenizer
 
-from jaxgraph_sts.text.exact import value_of
+from jaxgraph_sts.text.exact import only_values_tell, value_of
 from jaxgraph_sts.text.kinds import gloss_of, kind_of
 from jaxgraph_sts.text.lexemes import PIECES, identity_of, kept_pieces
 from jaxgraph_sts.text.lexicon import lexicon
 from jaxgraph_sts.text.pieces import pieces_by_word
+from jaxgraph_sts.text.reconciling import spelt_alike
 from jaxgraph_sts.text.spelling import plain_spelling, shape_of
+from jaxgraph_sts.text.tokenizer import split_words
 from jaxgraph_sts.text.typos import intended_word
 
 KINDS = 16
@@ -58,10 +60,14 @@ class WordTable(dict[str, bytes]):
 
     def warmup(self) -> None:
         """Works out the commonest words now, so that the first texts are as quick as later ones."""
-        known = lexicon()
+        known, words = lexicon(), []
         for word, level in known.levels.items():
             if level >= _COMMON:
-                self.rows([word.title()] if word in known.names else [word, word.title()][: 1 + (level >= _COMMONEST)])
+                words += [word.title()] if word in known.names else [word, word.title()][: 1 + (level >= _COMMONEST)]
+        self.rows([*words, *("x" * length for length in range(4, 13))])  # An unknown word builds the index of typos.
+        # The other steps keep something for each word too.
+        text = split_words(" ".join(words))
+        spelt_alike(text, text), only_values_tell(text, ())
 
     def __missing__(self, word: str) -> bytes:
         # Most words are known and plain, and so are read as they are typed.

@@ -36,7 +36,7 @@ class _Peer:
     """Int8 MiniLM, with as much of a `Matcher` as /score uses."""
 
     tasks = ("similarity",)
-    engine = SimpleNamespace(always_jitted=False, warmup=lambda *_, **__: None, words=str.split)
+    engine = SimpleNamespace(always_jitted=False, bundle=SimpleNamespace(word_table=None), words=str.split)
 
     def __init__(self, files: Sequence[str] = ()) -> None:
         self._model = Int8MiniLm(files)
