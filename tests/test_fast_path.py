@@ -78,6 +78,11 @@ def test_batches_hold_each_row_once_in_a_shape_that_warmup_knows(runs):
         assert (rows, length) in fixed_shapes(200, 2)
 
 
+def test_spare_rows_take_shorter_members_and_a_refused_length_is_left_out():
+    batches = fixed_batches([5, 30, 60, 7, 20, 8, 6], rows_for=lambda length, waiting: 3 * (length != 64))
+    assert [(members.tolist(), shape) for members, shape in batches] == [([1, 4, 0], (3, 32)), ([3, 5, 6], (3, 8))]
+
+
 @given(RUNS)
 def test_numpys_batches_hold_each_row_once_with_little_padding(runs):
     lengths = np.array([length for length, count in runs for _ in range(count)], int)

@@ -38,19 +38,22 @@ def batches_by_bucket(
     needs: Int[np.ndarray, "members kinds"],
     buckets: Int[np.ndarray, "buckets kinds"],
     rows_for: Callable[[int, int], int],
+    fill: bool = False,
 ) -> list[Batch]:
     """Batches in which each member has the first bucket with all the slots that it needs, of each kind.
 
     `rows_for(length, waiting)` gives a batch's rows, from its first kind of slots and the members still waiting there.
-    If it gives 0, those members are left out.
+    If it gives 0, those members are left out. With `fill`, spare rows take members of smaller buckets.
     """
-    batches, bucket_of = [], (needs[:, None] <= buckets[None]).all(2).argmax(1)
-    for bucket in sorted(set(bucket_of.tolist())):
-        waiting, slots = members[bucket_of == bucket], buckets[bucket].tolist()
-        while len(waiting) and (rows := rows_for(slots[0], len(waiting))):
-            batches.append(Batch(waiting[:rows], (rows, *slots)))
-            waiting = waiting[rows:]
-    return batches
+    batches, bucket_of, start = [], (needs[:, None] <= buckets[None]).all(2).argmax(1), 0
+    queue = members[np.argsort(-bucket_of, kind="stable")]
+    for bucket in sorted(set(bucket_of.tolist()), reverse=True):
+        end, slots = int((bucket_of >= bucket).sum()), buckets[bucket].tolist()
+        while start < end and (rows := rows_for(slots[0], end - start)):
+            batches.append(Batch(queue[start : None if fill else end][:rows], (rows, *slots)))
+            start += len(batches[-1].members)
+        start = max(start, end)
+    return sorted(batches, key=lambda batch: batch.shape[1:])
 
 
 def fixed_batches(
@@ -59,14 +62,17 @@ def fixed_batches(
     limit: int = MAX_TEXT_WORDS,
     rows_for: Callable[[int, int], int] | None = None,
 ) -> list[Batch]:
-    """Batches in `fixed_shapes`, longest first. No row is padded past `limit`."""
+    """Batches in `fixed_shapes`, longest first. No row is padded past `limit`.
+
+    With `rows_for`, which is as in `batches_by_bucket`, spare rows take shorter members.
+    """
 
     def large_or_small(length: int, waiting: int) -> int:
         large, small = row_counts(length, texts_a_row)
         return large if waiting > min(_MOST_SMALL * small, large // 2) else small
 
     needs, buckets = np.array(lengths, int)[:, None], np.minimum(LENGTHS, limit)[:, None]
-    batches = batches_by_bucket(np.arange(len(needs)), needs, buckets, rows_for or large_or_small)
+    batches = batches_by_bucket(np.arange(len(needs)), needs, buckets, rows_for or large_or_small, fill=bool(rows_for))
     return sorted(batches, key=lambda batch: -batch.shape[1])
 
 

@@ -25,7 +25,7 @@ LARGE_CALL = 20_000
 COMPILED_AFTER = 300_000
 """On a CPU, a shape is compiled once large calls have brought it so many words, which take NumPy about as long."""
 # Fewer words than this are not worth the padding of a compiled shape.
-_FEWEST_COMPILED = CPU_WORDS // 2
+_FEWEST_COMPILED = CPU_WORDS // 6
 
 
 class Runner:
@@ -92,7 +92,7 @@ class Runner:
         counts = np.bincount(np.searchsorted(LENGTHS, lengths), texts_a_row * lengths, len(LENGTHS))
         words = {x: count for x, count in zip(LENGTHS, counts, strict=True) if (function, x) not in self._rows}
         if not on_cpu():
-            wanted = (length for length, count in words.items() if count >= _FEWEST_COMPILED)
+            wanted = (length for length, count in words.items() if count >= CPU_WORDS // 2)
             self._compile(function, [(batching.row_counts(x, texts_a_row)[0], x) for x in wanted], batch_of)
             return
         self._words.update({(function, length): int(count) for length, count in words.items()})
