@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -67,11 +68,16 @@ def deduplicate(
     firsts, encodings, (candidates, cosines) = candidate_rows(engine, rows, collection)
     passed: dict[tuple[int, ...], float] = {}
 
+    @cache  # Most rows have none, and need not be read again for each partner.
+    def has_values(row: int) -> bool:
+        return bool(values_of(rows[row]).values)
+
+    def differ(a: int, b: int) -> bool:
+        return has_values(a) and has_values(b) and values_differ(values_of(rows[a]), values_of(rows[b]))
+
     def scores(pairs: Int[np.ndarray, "pairs 2"]) -> Float[np.ndarray, " pairs"]:
         found = np.full(len(pairs), -np.inf, np.float32)
-        possible = np.array(
-            [not values_differ(values_of(rows[a]), values_of(rows[b])) for a, b in pairs.tolist()], bool
-        )
+        possible = np.array([not differ(a, b) for a, b in pairs.tolist()], bool)
         words = {row: collection.words(rows[row]) for row in np.unique(pairs[possible]).tolist()}
         known = {stripped: encodings[row] for row, (_, stripped) in words.items()}
         asked = [(words[a][0], words[b][0]) for a, b in pairs[possible].tolist()]
@@ -81,10 +87,8 @@ def deduplicate(
 
     candidates[cosines < least_cosine] = NONE
     for row, nearest_rows in enumerate(candidates):
-        if nearest_rows[0] != NONE and (values := values_of(rows[row])).values:
-            nearest_rows[[x != NONE and values_differ(values, values_of(rows[x])) for x in nearest_rows.tolist()]] = (
-                NONE
-            )
+        if nearest_rows[0] != NONE and has_values(row):
+            nearest_rows[[x != NONE and differ(row, x) for x in nearest_rows.tolist()]] = NONE
     leaders = leaders_of(candidates, cosines, scores, least)[firsts]
     kept, groups = np.unique(leaders, return_inverse=True)
     row_scores = [
