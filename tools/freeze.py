@@ -15,6 +15,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
+from zlib import crc32
 
 import numpy as np
 from flax import nnx
@@ -54,6 +55,11 @@ def save_index(folder: Path) -> Index:
         index.add([*STORED, STORED[0], ""], payloads=[{"row": row} for row in range(len(STORED) + 2)])
     index.save(folder)
     (folder / ".lock").unlink()
+    # The release stores the encoder's absolute path, which no other checkout has.
+    (settings,) = folder.glob("*/matcher/matcher.json")
+    saved, manifest = settings.read_bytes(), folder / "index.json"
+    settings.write_bytes(relative := saved.replace(bytes(FIXTURES / "v1" / "bert"), b"bert"))
+    manifest.write_text(manifest.read_text().replace(str(crc32(saved)), str(crc32(relative))))
     return Index.load(folder)
 
 
