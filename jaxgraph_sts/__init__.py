@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from jaxgraph_sts.evaluation.labelled import evaluate
-    from jaxgraph_sts.explain.differences import Difference
+    from jaxgraph_sts.explain.differences import Difference, UncoveredWord
     from jaxgraph_sts.explain.explanation import Explanation
     from jaxgraph_sts.inference.matcher import Matcher
     from jaxgraph_sts.search.duplicates import Duplicates, deduplicate
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Difference",
+    "UncoveredWord",
     "Duplicates",
     "Evidence",
     "Explanation",
@@ -35,6 +36,7 @@ __all__ = [
 
 _HOMES = {
     "Difference": "explain.differences",
+    "UncoveredWord": "explain.differences",
     "Duplicates": "search.duplicates",
     "Evidence": "text.evidence",
     "Explanation": "explain.explanation",

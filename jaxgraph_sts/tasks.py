@@ -1,6 +1,6 @@
 """The tasks that a model can have, the values that each predicts, and the scores that those give."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
@@ -17,7 +17,7 @@ COSINE_GAIN, COSINE_MIDDLE = 8.0, 0.6
 class Task:
     """A kind of label, with its scale or its classes."""
 
-    name: Literal["similarity", "duplicate", "nli", "conflict"]
+    name: Literal["similarity", "duplicate", "nli", "conflict", "equivalent"]
     values: tuple[int, ...]
     """The whole scores of a similarity scale, or the class numbers."""
 
@@ -27,8 +27,8 @@ class Task:
 
     @property
     def classes(self) -> tuple[str, ...]:
-        binary = {"duplicate": ("different", "duplicate"), "conflict": ("compatible", "conflict")}
-        return {"similarity": (), "nli": NLI_CLASSES, **binary}[self.name]
+        others = {"similarity": (), "nli": NLI_CLASSES, "conflict": ("compatible", "conflict")}
+        return others.get(self.name, ("different", self.name))
 
 
 ONE_TO_FIVE = Task("similarity", (1, 2, 3, 4, 5))
@@ -36,21 +36,33 @@ ZERO_TO_FIVE = Task("similarity", (0, 1, 2, 3, 4, 5))
 DUPLICATE = Task("duplicate", (0, 1))
 NLI = Task("nli", (0, 1, 2))
 CONFLICT = Task("conflict", (0, 1))
+EQUIVALENT = Task("equivalent", (0, 1))
+MATCH_TASKS = ("equivalent", "duplicate")
+"""The tasks whose yes makes two texts a match: one answer serves both, or they have one intent."""
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """What turns a model's logits into a verdict on duplicates.
-
-    The duplicate probability is sigmoid(slope * logit + shift). A pair is a duplicate when the score of `task` reaches
-    `threshold`.
-    """
+    """What turns a model's logits into verdicts. The duplicate probability is sigmoid(slope * logit + shift)."""
 
     slope: float = 1.0
     shift: float = 0.0
     threshold: float = 0.5
+    """The score of `task` from which a pair is a match."""
     task: str = "duplicate"
-    search_threshold: float | None = None  # A stricter default for lookup and deduplication; None means `threshold`.
+    """Whose score decides by default."""
+    search_thresholds: dict[str, float] = field(default_factory=dict)
+    """By task, the higher score that the best of many texts must reach."""
+    contradiction_veto: float = 0.0
+    """The share of its duplicate score that a pair loses when the NLI head is sure of a contradiction."""
+    cross_encoder: str = ""
+    """The NLI model, if any, that has a say in "equivalent" where the network is unsure."""
+
+    def threshold_of(self, task: str) -> float:
+        return self.threshold if task == self.task else Calibration.threshold
+
+    def search_threshold_of(self, task: str) -> float:
+        return self.search_thresholds.get(task, self.threshold_of(task))
 
     def applied(self, task: Task, logits: Float[Any, "pairs values"]) -> Float[Any, "pairs values"]:
         return self.slope * logits + np.array([[0, self.shift]], np.float32) if task == DUPLICATE else logits
@@ -62,7 +74,7 @@ def expected_score(probabilities: Float[Any, "pairs values"], task: Task) -> Flo
 
 
 def task_scores(probabilities: Float[Any, "pairs values"], task: Task) -> Float[Any, "pairs ..."]:
-    """Similarity from 0 to 1, the probability of a duplicate or a conflict, or those of the three NLI classes."""
+    """Similarity from 0 to 1, the probability of a yes, or those of the three NLI classes."""
     if task.name == "nli":
         return probabilities
     lowest, highest = task.values[0], task.values[-1]

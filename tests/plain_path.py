@@ -6,7 +6,7 @@
 import numpy as np
 
 from jaxgraph_sts.graphs.word_graph import word_graphs
-from jaxgraph_sts.models.two_stage import TextBatch, check, cosine, encode, score
+from jaxgraph_sts.models.two_stage import TextBatch, compare, cosine, encode, head_logits, score
 from jaxgraph_sts.nn.backend import Params
 from jaxgraph_sts.syntax.network import parse_dependencies
 from jaxgraph_sts.syntax.parser import sentence_inputs
@@ -36,7 +36,8 @@ def reference_score(bundle, task, a, b):
 
     words, (tags, heads, relations) = padded(rows), padded([_parse(bundle, x) for x in texts]).transpose(2, 0, 1)
     graphs = word_graphs(np.arange(words.shape[1]) < np.array([[len(x)] for x in texts]), tags, heads, relations)
-    logits, _ = check(params, Lexemes(words[..., MEANING_PIECES], words[..., IDENTITY]), graphs)
+    compared = compare(params, Lexemes(words[..., MEANING_PIECES], words[..., IDENTITY]), graphs)
+    logits = head_logits(params, compared, graphs.nodes)
     if task.name == "nli":
         return np.exp(logits["nli"][0]) / np.exp(logits["nli"][0]).sum()
     shared = 1 - sum(map(len, parts)) / sum(map(len, whole))

@@ -1,3 +1,6 @@
+from dataclasses import replace
+from itertools import pairwise
+
 import numpy as np
 import pandas
 import pytest
@@ -7,6 +10,7 @@ from jaxgraph_sts import Index, Matcher, calibrate, evaluate, finetune
 from jaxgraph_sts.datasets.catalog import load_dataset
 from jaxgraph_sts.tasks import NLI_CLASSES, Calibration
 from jaxgraph_sts.training.finetuning import _calibration_after
+from tools.matcher.answer_pairs import WRITTEN
 
 SAMPLE = load_dataset("sample").splits["train"]
 PAIRS = [(pair.a.text, pair.b.text) for pair in SAMPLE]
@@ -34,7 +38,7 @@ def test_evaluate_takes_the_task_from_the_labels(fast):
     assert (found["accuracy"], len(found["worst"])) == (right.mean(), (~right).sum())
 
 
-@pytest.mark.parametrize("task", ["duplicate", "similarity"])
+@pytest.mark.parametrize("task", ["equivalent", "duplicate", "similarity"])
 def test_calibration_keeps_the_most_recall_at_the_precision(fast, task, tmp_path):
     calibrate(fast, PAIRS, SAME, precision=0.6, task=task).save_pretrained(tmp_path)
     found, scores = evaluate(Matcher.from_pretrained(tmp_path), PAIRS, SAME), fast.predict(PAIRS, task=task)
@@ -53,19 +57,56 @@ def test_fine_tuning_learns_a_new_scale_and_leaves_the_rest(fast):
 
 
 @pytest.mark.parametrize(
-    ("trained", "after"),
+    ("trained", "task", "changes"),
     [
-        ("similarity", Calibration(0.5, 1.0)),
-        ("duplicate", Calibration()),
-        ("nli", Calibration(0.5, 1, 0.9, "similarity")),
+        ("similarity", "equivalent", {}),
+        ("duplicate", "duplicate", {"slope": 1, "shift": 0, "contradiction_veto": 0}),
+        ("equivalent", "equivalent", {"cross_encoder": ""}),
     ],
 )
-def test_fine_tuning_drops_only_the_part_of_a_calibration_that_it_outdates(trained, after):
-    assert _calibration_after(Calibration(0.5, 1.0, 0.9, "similarity"), trained) == after
+def test_fine_tuning_drops_only_the_part_of_a_calibration_that_it_outdates(fast, trained, task, changes):
+    before = Calibration(0.5, 1.0, 0.9, "similarity", {"similarity": 0.95}, 0.5, "a model")
+    engine = Matcher(replace(fast.bundle, calibration=before)).engine
+    strict = fast.bundle.calibration.search_thresholds
+    assert _calibration_after(engine, trained) == replace(
+        before, threshold=0.5, task=task, search_thresholds=strict, **changes
+    )
+    assert _calibration_after(engine, "nli") == before
+
+
+def test_a_calibrated_model_learns_equivalence_and_then_searches_as_strictly_as_a_bundled_one(fast):
+    things = "parcel order letter box gift refund voucher card sofa lamp desk phone book chair ticket".split()
+    pairs = [(f"Where is my {x}?", f"Where is my {x}{more}?") for x in things for more in (" on Mars", " now, please")]
+    with pytest.warns(UserWarning):
+        calibrated = calibrate(fast, pairs, [0, 1] * 15, precision=0.99)
+    tuned = finetune(calibrated, pairs, [1, 0] * 15, epochs=12, learning_rate=3e-3)
+    assert (tuned.default_task, tuned.threshold, tuned.search_threshold) == ("equivalent", 0.5, fast.search_threshold)
+    assert (tuned.predict(pairs, task="equivalent") > 0.5).tolist() == [True, False] * 15
+
+
+def test_lookups_reach_the_precision_that_was_calibrated(fast):
+    """The labelled look-alikes are easy, so only looking texts up among the others shows the hard ones."""
+    families = [line.split(" || ") for line in WRITTEN[0].read_text().splitlines()[::40]]
+    groups = [group.split(" | ") for family in families for group in family if " | " in group]
+    pairs = [(a, b) for group in groups for a, b in pairwise(group)]
+    labels = [1] * len(pairs) + [0] * 20
+    calibrated = calibrate(
+        fast, pairs + [(x[0], "Hello") for x in groups[:20]], labels, precision=0.9, task="duplicate"
+    )
+    (index := Index(calibrated)).add([group[0] for group in groups[::2]], ids=range(0, len(groups), 2))
+
+    def precision(threshold):
+        hits = index.lookup_many([group[1] for group in groups], threshold=threshold)
+        return np.mean([hit.id == number for number, hit in enumerate(hits) if hit] or 1)
+
+    assert calibrated.default_task == "duplicate" and precision(calibrated.threshold) < 0.9 <= precision(None)
 
 
 def test_fine_tuning_on_groups_learns_a_users_own_words(fast, tmp_path):
-    tuned, pairs = finetune(fast, REQUESTS, INTENTS), [("Need help with the walrus", "Need help with the ledger")]
+    with pytest.warns(UserWarning, match="1 of the texts have over 64 words"):
+        tuned = finetune(fast, [*REQUESTS, "The router is down. " * 14], [*INTENTS, "network"])
+    pairs = [("Need help with the walrus", "Need help with the ledger")]
+    assert tuned.default_task == "duplicate"
     tuned.save_pretrained(tmp_path)
     (index := Index(Matcher.from_pretrained(tmp_path))).add([f"It is about the {synonyms[0]}" for synonyms in JARGON])
     assert [index.search(f"My {synonyms[1]} again", task="duplicate")[0].id for synonyms in JARGON] == [0, 1, 2]

@@ -1,6 +1,7 @@
 """Thresholds, warnings and intervals, on scores that the tests choose."""
 
 import warnings
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -27,6 +28,9 @@ def stub_scores(monkeypatch):
 
     for module in ("evaluation.labelled", "training.calibration"):
         monkeypatch.setattr(f"jaxgraph_sts.{module}.scores_with_progress", scores)
+    monkeypatch.setattr(
+        "jaxgraph_sts.training.calibration._lookups", lambda *_: (np.array(SIX), np.array([1, 0, 1, 0, 0, 0]))
+    )
     return asked
 
 
@@ -64,15 +68,17 @@ def test_calibration_warns_of_a_tiny_recall(matcher):
     assert "the recall is only 10.0% (100 of 1,000 duplicates)" in warning
 
 
-def test_calibration_replaces_the_threshold_for_searching(matcher):
-    strict = with_calibration(matcher, search_threshold=0.95)
-    calibration = calibrate(strict, scoring(SIX), LABELS, precision=0.1).bundle.calibration
-    assert (calibration.threshold, calibration.search_threshold) == (pytest.approx(0.5), None)
+def test_the_threshold_for_searching_comes_from_lookups_and_is_never_the_lower(matcher):
+    strict = with_calibration(matcher, search_thresholds={"duplicate": 0.95})
+    for precision, searching in ((0.9, 0.85), (0.1, 0.5)):
+        with pytest.warns(UserWarning) if precision > 0.5 else nullcontext():
+            calibrated = calibrate(strict, scoring(SIX), LABELS, precision=precision)
+        assert (calibrated.threshold, calibrated.search_threshold) == pytest.approx((0.5, searching))
 
 
 @pytest.mark.parametrize("task", ["nli", "conflict"])
 def test_calibration_refuses_other_tasks(matcher, task):
-    with pytest.raises(ValueError, match="for duplicate or similarity"):
+    with pytest.raises(ValueError, match="for equivalent, duplicate or similarity"):
         calibrate(matcher, scoring(SIX), LABELS, task=task)
 
 

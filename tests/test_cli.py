@@ -59,12 +59,13 @@ assert not {{"torch", "transformers", "nltk", "gensim", "huggingface_hub"}} & se
 def test_compare_prints_each_task(fast, capsys):
     pair = "The dog chased the cat.", "The cat chased the dog."
     assert main(["compare", *pair]) == 0
-    similarity, duplicate, nli, conflict = (fast.predict([pair], task=task)[0] for task in fast.tasks)
+    similarity, duplicate, nli, conflict, equivalent = (fast.predict([pair], task=task)[0] for task in fast.tasks)
     assert capsys.readouterr().out.split() == [
         *("similarity", f"{similarity:.3f}"),
-        *("duplicate", f"{duplicate:.3f}", "no"),
+        *("duplicate", f"{duplicate:.3f}"),
         *("nli", f"{nli[0]:.3f}", "contradiction"),
         *("conflict", f"{conflict:.3f}"),
+        *("equivalent", f"{equivalent:.3f}", "no"),
     ]
 
 

@@ -145,7 +145,7 @@ def test_an_id_to_remove_is_a_number_unless_the_index_has_it_as_text():
         ("a,b,label\nx,y,4\n", "train in.csv --out m", "--scale LOW HIGH"),
         ("text,intent\nx,a\ny,\n", "train in.csv --group-column intent --out m", "line 3: the group is empty"),
         ("text,topic\nx,a\n", "train in.csv --group-column intent --out m", "--group-column names 'intent'"),
-        ("text,intent\nx,a\n", "train in.csv --group-column intent --task nli --out m", "the task duplicate"),
+        ("text,intent\nx,a\n", "train in.csv --group-column intent --task nli --out m", "duplicate or equivalent"),
         ("a,b,label\nx,y,1\n", "calibrate in.csv --out .", "not empty"),
         ("id,text\n1,x\n1,y\n", "index in.csv --id-column id --out i", "line 3: the id '1' is taken"),
         ("", "search . x", "index.json is missing"),

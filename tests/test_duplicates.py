@@ -37,7 +37,7 @@ def test_each_row_has_its_score_against_the_kept_row(fast):
     found = deduplicate(texts, fast, 0.5)
     assert found.groups.tolist() == [0, 1, 0, 0, 0]
     pairs = [(texts[kept], text) for kept, text in zip(found.kept[found.groups], texts, strict=True)]
-    np.testing.assert_allclose(found.scores, fast.predict(pairs, task="duplicate"), atol=1e-4)
+    np.testing.assert_allclose(found.scores, fast.predict(pairs, task="equivalent"), atol=1e-4)
 
 
 def test_a_reversed_direction_stays_apart(fast):
@@ -63,7 +63,7 @@ def test_a_loose_threshold_joins_what_the_default_does_not(fast):
     texts = ["How do I cancel my plan?", "I would like to talk about my subscription."]
     (score,) = fast.predict([texts], task="duplicate")
     assert 0 < score < fast.threshold < fast.search_threshold
-    assert [deduplicate(texts, fast, x).groups[1] for x in (None, 0.9 * score)] == [1, 0]
+    assert [deduplicate(texts, fast, x, task="duplicate").groups[1] for x in (None, 0.9 * score)] == [1, 0]
 
 
 def test_rows_find_their_matches_across_chunks(fast, monkeypatch):

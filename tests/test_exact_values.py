@@ -133,5 +133,5 @@ def test_an_empty_text_is_never_a_duplicate_or_a_hit(fast):
         (index := Index(matcher)).add([*blanks, "Hello"])
         assert index.lookup_many(blanks, threshold=0) == [None] * 3
         assert index.search("") == [] and [hit.id for hit in index.search("Hello")] == [3]
-    (cache := AnswerCache(fast, None, None)).put("context", "", "answer")
+    (cache := AnswerCache(fast, None, None, None)).put("context", "", "answer")
     assert cache.get("context", "") is None

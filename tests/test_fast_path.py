@@ -21,7 +21,7 @@ from jaxgraph_sts.nn.layers import Dense
 from jaxgraph_sts.runtime.batching import CPU_WORDS, fixed_batches, fixed_shapes, gather_rows, tight_batches
 from jaxgraph_sts.runtime.compiled import Compiled
 from jaxgraph_sts.tasks import task_scores
-from jaxgraph_sts.text.tokenized import tokenize_strings
+from jaxgraph_sts.text.tokenized import tokenize_pairs, tokenize_strings
 from tests.plain_path import reference_score
 
 PAIRS = [
@@ -48,9 +48,9 @@ def test_the_fast_path_equals_the_reference(fast, task):
 
 def test_the_flax_module_that_trains_gives_the_same_scores(fast):
     engine, pairs = fast.engine, PAIRS[1:3]
-    records = engine.training_records([(engine.words(a), engine.words(b)) for a, b in pairs])
-    logits = Scorer(fast.bundle.model, "float32").logits(records)
-    for task in TASKS:
+    for task in engine.tasks.values():
+        records = engine.training_records(task, [(engine.words(a), engine.words(b)) for a, b in pairs])
+        logits = Scorer(fast.bundle.model, "float32").logits(records)
         expected = task_scores(softmax(logits[task.name], 1), task) * (1 if task.name == "nli" else 0.999)
         assert_allclose(fast.predict(pairs, task=task.name), expected, atol=1e-4)
 
@@ -122,7 +122,7 @@ def test_each_distinct_text_is_encoded_once_and_an_unrelated_one_is_never_parsed
 def test_a_long_text_is_checked_against_a_short_one_by_an_excerpt(fast):
     filler = [f"Sentence {number} says that the kitten sleeps." for number in range(40)]
     long = " ".join([*filler[:30], "The cat chased the dog.", *filler[30:]])
-    read = tokenize_strings(fast.engine.table, [("The dog chased the cat.", long)])
+    read = tokenize_strings(tokenize_pairs, fast.engine.table, [("The dog chased the cat.", long)])
     whole, excerpt = (max((read.texts.words[x] for x in places[0]), key=len) for places in (read.places, read.checked))
     assert len(whole) == 326 and 64 <= len(excerpt) < 72 and excerpt[-6:-1] == ("The", "cat", "chased", "the", "dog")
 

@@ -10,7 +10,7 @@ from jaxgraph_sts import Hit, Index, Matcher, calibrate
 from jaxgraph_sts.inference.one_stage import OneStageEngine
 from jaxgraph_sts.inference.stages import Stages
 from jaxgraph_sts.search import neighbours
-from jaxgraph_sts.search.thresholds import crowded_threshold
+from jaxgraph_sts.search.thresholds import match_policy
 from tests.test_released_formats import FIXTURES
 
 TEXTS = ["How do I move money from savings to checking?", "What time does the branch close?", "Cancel my card.", "你好"]
@@ -31,14 +31,18 @@ def test_a_lookup_gives_the_confirmed_match_or_nothing(index):
     assert (index.lookup("你好"), index.lookup("再见"), index.lookup("")) == (Hit(8, "你好", 1, "x"), None, None)
 
 
-def test_a_lookup_needs_more_proof_in_a_crowd_and_a_callers_threshold_holds_anywhere(fast):
-    assert crowded_threshold(0.98, -np.inf) < crowded_threshold(0.98, 0.5) == pytest.approx(0.98)
-    assert 0.98 < crowded_threshold(0.98, 0.7) == crowded_threshold(0.98, 1) < 0.999
-    (index := Index(fast)).add(["Where is my parcel?"])
-    queries = [f"Where is my {thing}?" for thing in ("package", "delivery", "order", "post", "box", "shipment")]
-    scores = fast.predict([(query, "Where is my parcel?") for query in queries], task="duplicate")
-    for threshold, least in ((None, crowded_threshold(fast.search_threshold, 0)), (0.5, 0.5)):
-        assert [index.lookup(query, threshold=threshold) is not None for query in queries] == [*(scores >= least)]
+def test_a_duplicate_needs_more_proof_in_a_crowd_and_no_default_loosens_for_a_small_index(fast):
+    for task, rises in (("duplicate", True), ("equivalent", False)):
+        policy = match_policy(fast, task, None)
+        assert policy.threshold_among(-np.inf) == policy.threshold_among(0.5) == policy.threshold > 0.5
+        assert (policy.threshold < policy.threshold_among(0.7)) == rises
+        assert policy.threshold_among(0.7) == policy.threshold_among(1) < 0.999
+        (index := Index(fast)).add(["Where is my parcel?"])
+        queries = [f"Where is my {thing}?" for thing in ("package", "delivery", "order", "post", "box", "shipment")]
+        scores = fast.predict([(query, "Where is my parcel?") for query in queries], task=task)
+        for threshold, least in ((None, policy.threshold), (0.1, 0.1)):
+            hits = index.lookup_many(queries, threshold=threshold, task=task)
+            assert [hit is not None for hit in hits] == [*(scores >= least)]
 
 
 def test_search_ranks_as_the_matcher_does(index, fast):

@@ -16,6 +16,7 @@ from jaxgraph_sts.features.encoder import Encoder
 from jaxgraph_sts.features.spec import EncoderSpec
 from jaxgraph_sts.search import neighbours
 from jaxgraph_sts.syntax.penn import from_penn
+from jaxgraph_sts.text.verbatim import spans_differ
 from tests.test_released_formats import FIXTURES
 
 
@@ -34,6 +35,10 @@ def test_files_become_an_index():
         assert main(["index", "a.parquet", "--model", str(tiny), "--out", "new"]) == 0
         assert main(["index", "a.xlsx", "--add", "--out", "new"]) == 0
     assert Index.load("new").lookup("The dog chased a cat.").id == 1
+
+
+def test_a_language_is_detected():
+    assert spans_differ("Wir brauchen heute eine Rechnung", "Wir brauchen heute keine Rechnung")
 
 
 def test_a_run_finishes_from_its_checkpoint():

@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from safetensors.numpy import load_file
 
 from jaxgraph_sts import Index, Matcher
 from jaxgraph_sts.cli.experiment import main, tune_main
+from jaxgraph_sts.inference.migrations import BUNDLED_CALIBRATIONS
 from jaxgraph_sts.text.exact import values_differ, values_of
 from tests.released_answers import PAIRS, QUERIES, STORED, TEXTS, decisions, index_answers, matcher_answers
 
@@ -83,6 +85,8 @@ def assert_same_index_answers(index, released):
     for query, ours, theirs in zip([*QUERIES, *STORED], found.pop("lookup"), released["lookup"], strict=True):
         if theirs and differ(query, theirs[1]):
             assert not (ours and differ(query, ours[1]))
+        elif theirs and theirs[2] < index.matcher.search_threshold:  # The releases lowered it for a small index.
+            assert ours is None
         elif theirs and ours and ours[0] != theirs[0]:  # Of two copies, the first now answers.
             assert ours[1:3] == close_to(theirs[1:3]) and ours[0] < theirs[0]
         else:
@@ -138,11 +142,46 @@ def test_an_index_with_a_graph_and_a_transformer_answers_as_it_did():
     assert_same_index_answers(index, expected["index"])
 
 
+def released_model(name):
+    """The bundled model of 0.2.0: today's, without what has been added."""
+    bundle = Matcher.from_pretrained(name, precision="float32").bundle
+    weights = {name: x for name, x in bundle.weights.items() if not name.startswith(("coverage.", "output.equivalent"))}
+    config, calibration = replace(bundle.config, coverage=None), BUNDLED_CALIBRATIONS[name]
+    return Matcher(replace(bundle, config=config, weights=weights, calibration=calibration))
+
+
+@pytest.mark.parametrize("change", ["none", "threshold", "weight"])
+def test_an_index_of_an_untouched_bundled_model_gets_todays_and_is_not_written_to(fast, change):
+    bundle, asked = released_model("fast").bundle, "Book a table in the garden."
+    if change == "threshold":
+        bundle = replace(bundle, calibration=replace(bundle.calibration, threshold=0.6))
+    elif change == "weight":
+        bundle = replace(bundle, weights=bundle.weights | {"output.veto": bundle.weights["output.veto"] * 1.01})
+    (index := Index(Matcher(bundle))).add([*STORED, asked], payloads=range(9))
+    index.save("old")
+    files = {path: path.read_bytes() for path in Path("old").rglob("*") if path.is_file()}
+    opened = Index.load("old")
+    assert files == {path: path.read_bytes() for path in Path("old").rglob("*") if path.is_file()}
+    assert opened.texts() == index.texts() and opened.lookup(asked.lower()).payload == 8
+    assert (opened.matcher.bundle.fingerprint == fast.bundle.fingerprint) == (change == "none")
+    assert opened.matcher.default_task == ("equivalent" if change == "none" else "duplicate")
+    assert Matcher.from_pretrained(next(Path("old").glob("*/matcher"))).default_task == "duplicate"
+
+
+def test_a_model_of_version_4_answers_as_it_did():
+    """The fixture is a tiny matcher with random weights."""
+    matcher, expected = (
+        Matcher.from_pretrained(FIXTURES.with_name("v4") / "matcher"),
+        read(FIXTURES.with_name("v4") / "answers.json"),
+    )
+    assert matcher_answers(matcher) == close_to(expected)
+
+
 @pytest.mark.parametrize("name", ["fast", "accurate"])
 def test_the_released_weights_keep_99_percent_of_their_decisions_on_ordinary_pairs(name):
     pairs = [line.split("\t") for line in (RELEASE / "pairs.tsv").read_text(encoding="utf-8").splitlines()]
     released = read(RELEASE / "decisions.json")
-    for kind, found in decisions(Matcher.from_pretrained(name, precision="float32"), pairs).items():
+    for kind, found in decisions(released_model(name), pairs).items():
         assert np.mean(found == [*map(int, released[f"{name} {kind}"])]) >= 0.99, kind
 
 

@@ -75,7 +75,7 @@ def test_precision_against_recall(fast, tmp_path, monkeypatch):
     drawn = []
     monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda figure, *_, **__: drawn.append(figure))
     pairs = [("It is on.", "It is on."), ("It is on.", "it is on"), ("It is on.", "It is off."), ("A dog.", "")]
-    found = evaluate(fast, pairs, [1, 0, 1, 0], plot=tmp_path / "a.png")
+    found = evaluate(fast, pairs, [1, 0, 1, 0], task="duplicate", plot=tmp_path / "a.png")
     curve, _, marker = drawn[0].axes[0].lines
     np.testing.assert_allclose(curve.get_xydata(), [(1, 1 / 2), (1, 2 / 3), (1 / 2, 1 / 2), (1 / 2, 1), (0, 1)])
     assert marker.get_xydata().tolist() == [[found["recall"], found["precision"]]]

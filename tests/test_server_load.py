@@ -21,7 +21,7 @@ LARGE = [["x" * 2000, "1"]] * 2
 class Model:
     """A pair's score is the number that is its second text. A first text of "hold" waits until it is released."""
 
-    tasks, engine = ("similarity",), SimpleNamespace(words=str.split)
+    tasks, default_task, engine = ("similarity",), "similarity", SimpleNamespace(words=str.split)
 
     def __init__(self):
         self.batches, self.release = [], threading.Event()

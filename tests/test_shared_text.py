@@ -33,7 +33,9 @@ REWORDED = "How can I get rid of slugs?"
 def test_what_differs_decides(fast, wrap):
     texts = [*map(wrap, QUESTIONS), wrap(REWORDED)]
     assert fast.predict(zip(texts[:7], texts[1:8], strict=True), task="duplicate").max() < 0.5
-    assert deduplicate(texts, fast).groups.tolist() == [*range(8), 4]
+    assert deduplicate(texts, fast, task="duplicate").groups.tolist() == [*range(8), 4]
+    # For one answer to serve both, a string in JSON must be the same.
+    assert deduplicate(texts, fast).groups.tolist() == [*range(8), 8 if wrap is WRAPPERS["json"] else 4]
 
 
 @pytest.mark.parametrize("exact_up_to", [2, 100], ids=["graph", "exact"])

@@ -167,7 +167,7 @@ def test_a_bad_file_gets_its_name_line_and_cause(read, name, content, cause):
     ],
 )
 def test_labels(labels, scale, task, values):
-    assert (task_of(labels), label_values(labels, task, scale, str).tolist()) == (task, values)
+    assert (task_of(labels, "duplicate"), label_values(labels, task, scale, str).tolist()) == (task, values)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,9 @@ from typing import Any
 from jaxgraph_sts.io import output, tables
 from jaxgraph_sts.io.delimited import QUOTES
 
-TASKS = ("similarity", "duplicate", "nli", "conflict")
+TASKS = ("similarity", "duplicate", "nli", "conflict", "equivalent")
+MATCHING = ("equivalent", "duplicate", "similarity")
+MATCHING_HELP = "equivalent: one answer serves both; duplicate: one intent (default: equivalent, or as tuned)"
 Commands = argparse._SubParsersAction
 
 

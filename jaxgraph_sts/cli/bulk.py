@@ -7,6 +7,8 @@ from itertools import chain, islice
 from pathlib import Path
 
 from jaxgraph_sts.cli.arguments import (
+    MATCHING,
+    MATCHING_HELP,
     TASKS,
     Commands,
     add_command,
@@ -57,16 +59,16 @@ def _dedupe(options: argparse.Namespace) -> None:
     from jaxgraph_sts.inference.rows import text_in
     from jaxgraph_sts.search.duplicates import deduplicate
     from jaxgraph_sts.search.review import review_page
-    from jaxgraph_sts.search.thresholds import search_limits
+    from jaxgraph_sts.search.thresholds import match_policy
 
     names = ["group", "kept_row", "kept_text", "score"] if options.scores else ["group"]
     if kind == SAME_FORMAT and table.kind == "lines" and options.unique and not options.scores:
         names = []  # A list stays a list, where each line is a group.
     matcher, rows = Matcher.from_pretrained(options.model), list(writable(table, names, kind))
     texts = [text_in(table, row, truncate=options.truncate) for row in rows]
-    found = deduplicate(texts, matcher, options.threshold)
+    found = deduplicate(texts, matcher, options.threshold, task=options.task)
     if options.html:
-        threshold, _ = search_limits(matcher, options.threshold)
+        threshold = match_policy(matcher, options.task, options.threshold).threshold
         write_text(options.html, review_page(texts, found, threshold, options.file.name))
 
     def added(row: int) -> list[object]:
@@ -95,6 +97,7 @@ def add_commands(commands: Commands) -> None:
     )
     add_truncate(add_input(dedupe, pairs=False))
     add_model(dedupe)
+    dedupe.add_argument("--task", choices=MATCHING, help=MATCHING_HELP)
     dedupe.add_argument("--threshold", type=float, metavar="T", help="from 0 to 1 (default: the model's own)")
     dedupe.add_argument("--unique", action="store_true", help="write only the first row of each group")
     dedupe.add_argument(

@@ -8,12 +8,22 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from jaxgraph_sts.cli.arguments import TASKS, Commands, add_command, add_input, add_model, read_options
+from jaxgraph_sts.cli.arguments import (
+    MATCHING,
+    MATCHING_HELP,
+    TASKS,
+    Commands,
+    add_command,
+    add_input,
+    add_model,
+    read_options,
+)
 from jaxgraph_sts.cli.process import keep_freed_memory
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.io.columns import group_column, label_column, pair_columns, text_column
 from jaxgraph_sts.io.output import aligned
 from jaxgraph_sts.io.tables import Table, read_table
+from jaxgraph_sts.tasks import MATCH_TASKS
 
 if TYPE_CHECKING:
     from jaxgraph_sts.training.finetuning import Finetuned
@@ -63,16 +73,19 @@ def _train_on_pairs(options: argparse.Namespace, chosen: dict[str, Any]) -> "Fin
     from jaxgraph_sts.training.finetuning import LONGEST, finetune_on_pairs
 
     check_empty(options.out)
-    _, pairs, gold, task = labelled_rows(table, options.task, options.scale, LONGEST)
+    matcher = Matcher.from_pretrained(options.model)
+    _, pairs, gold, task = labelled_rows(table, options.task, options.scale, matcher.engine.match_task, LONGEST)
     if task == "similarity" and not 0 <= gold.min() <= gold.max() <= 1:
         raise InputError(f"{table.path}: the labels run from {gold.min():g} to {gold.max():g}; give --scale LOW HIGH")
     logger.info("reading %s", table.what_is_read())
-    return finetune_on_pairs(Matcher.from_pretrained(options.model), pairs, gold, task, chosen)
+    return finetune_on_pairs(matcher, pairs, gold, task, chosen)
 
 
 def _train_on_groups(options: argparse.Namespace, chosen: dict[str, Any]) -> "Finetuned":
-    if options.columns or options.label_column or options.scale or options.task not in (None, "duplicate"):
-        raise InputError("--group-column trains the task duplicate, and takes no --columns, --label-column or --scale")
+    if options.columns or options.label_column or options.scale or options.task not in (None, *MATCH_TASKS):
+        raise InputError(
+            "--group-column is for duplicate or equivalent, and takes no --columns, --label-column or --scale"
+        )
     needs = [text_column(options.column), group_column(options.group_column)]
     table = read_table(options.file, needs, read_options(options))
     from jaxgraph_sts.inference.bundle import check_empty
@@ -84,7 +97,9 @@ def _train_on_groups(options: argparse.Namespace, chosen: dict[str, Any]) -> "Fi
     check_empty(options.out)
     texts, groups = grouped_rows(table, LONGEST)
     logger.info("reading %s", table.what_is_read())
-    return finetune_on_groups(Matcher.from_pretrained(options.model), texts, group_numbers(groups, texts), chosen)
+    return finetune_on_groups(
+        Matcher.from_pretrained(options.model), texts, group_numbers(groups, texts), options.task, chosen
+    )
 
 
 def _evaluate(options: argparse.Namespace) -> None:
@@ -93,8 +108,8 @@ def _evaluate(options: argparse.Namespace) -> None:
     from jaxgraph_sts.inference.matcher import Matcher
     from jaxgraph_sts.inference.rows import labelled_rows
 
-    rows, pairs, gold, task = labelled_rows(table, options.task, options.scale)
     matcher = Matcher.from_pretrained(options.model)
+    rows, pairs, gold, task = labelled_rows(table, options.task, options.scale, matcher.engine.match_task)
     logger.info("reading %s", table.what_is_read())
     found = evaluate(matcher, pairs, gold, task=task, worst=options.worst, plot=options.plot)
     for error in found["worst"]:
@@ -111,7 +126,7 @@ def _evaluate(options: argparse.Namespace) -> None:
 
 
 def _calibrate(options: argparse.Namespace) -> None:
-    table = _table(options, "duplicate")
+    table = _table(options, "equivalent")
     from jaxgraph_sts.evaluation.labelled import evaluate
     from jaxgraph_sts.inference.bundle import check_empty
     from jaxgraph_sts.inference.matcher import Matcher
@@ -119,13 +134,13 @@ def _calibrate(options: argparse.Namespace) -> None:
     from jaxgraph_sts.training.calibration import calibrate
 
     check_empty(options.out)
-    _, pairs, gold, _ = labelled_rows(table, "duplicate", None)
+    _, pairs, gold, _ = labelled_rows(table, "duplicate", None, "duplicate")
     matcher = Matcher.from_pretrained(options.model)
     logger.info("reading %s", table.what_is_read())
     matcher = calibrate(matcher, pairs, gold, precision=options.precision, task=options.task)
     matcher.save_pretrained(options.out)
-    print(f"threshold {matcher.threshold:.4f}")
-    _print_figures(evaluate(matcher, pairs, gold, task="duplicate"), ["precision", "recall"])
+    print(f"threshold {matcher.threshold:.4f}, and {matcher.search_threshold:.4f} for lookup and dedupe")
+    _print_figures(evaluate(matcher, pairs, gold), ["precision", "recall"])
     print("These figures are on the pairs that chose the threshold, so they flatter it: evaluate on other pairs.")
 
 
@@ -169,5 +184,5 @@ def add_commands(commands: Commands) -> None:
     )
     _add_labelled(calibrate, graded=False, saves=True)
     calibrate.add_argument("--precision", type=float, default=0.99, metavar="P", help="default: 0.99")
-    calibrate.add_argument("--task", choices=TASKS[:2], help="whose score the threshold is for (default: duplicate)")
+    calibrate.add_argument("--task", choices=MATCHING, help=MATCHING_HELP)
     calibrate.set_defaults(command=_calibrate)

@@ -30,7 +30,7 @@ def _compare(options: argparse.Namespace) -> None:
         (score,) = matcher.predict(pair, task=task)
         if task == "nli":
             print(f"{task:<11}{score.max():.3f}  {NLI_CLASSES[score.argmax()]}")
-        elif task == matcher.bundle.calibration.task:
+        elif task == matcher.default_task:
             print(f"{task:<11}{score:.3f}  {'yes' if score >= matcher.threshold else 'no'}")
         else:
             print(f"{task:<11}{score:.3f}")

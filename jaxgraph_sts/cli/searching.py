@@ -65,7 +65,7 @@ def _search(options: argparse.Namespace) -> None:
 
     index = Index.load(options.folder)
     if options.lookup:
-        hits = [hit] if (hit := index.lookup(options.query, threshold=options.threshold)) else []
+        hits = [hit] if (hit := index.lookup(options.query, threshold=options.threshold, task=options.task)) else []
     elif options.threshold is not None:
         raise InputError("--threshold is for --lookup")
     else:
@@ -94,8 +94,10 @@ def add_commands(commands: Commands) -> None:
     search.add_argument("folder", type=Path, metavar="DIR", help="the index's folder")
     search.add_argument("query", metavar="QUERY", help="an English text")
     search.add_argument("--top-k", type=int, default=10, metavar="N", help="how many to show (default: 10)")
-    search.add_argument("--task", choices=TASKS, help="whose score ranks them (default: similarity)")
-    search.add_argument("--lookup", action="store_true", help="show the confirmed duplicate, or nothing")
+    search.add_argument(
+        "--task", choices=TASKS, help="whose score ranks them (default: similarity, or for --lookup equivalent)"
+    )
+    search.add_argument("--lookup", action="store_true", help="show the confirmed match, or nothing")
     search.add_argument("--threshold", type=float, metavar="T", help="for --lookup (default: the model's own)")
     search.add_argument("--format", choices=("table", "jsonl"), default="table", help="jsonl has the payloads too")
     search.set_defaults(command=_search)

@@ -7,7 +7,7 @@ from dataclasses import fields
 from importlib.util import find_spec
 from pathlib import Path
 
-from jaxgraph_sts.cli.arguments import Commands, add_command, add_model
+from jaxgraph_sts.cli.arguments import MATCHING, MATCHING_HELP, Commands, add_command, add_model
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.serving.limits import Limits
 from jaxgraph_sts.serving.sites import Sites
@@ -26,7 +26,7 @@ def _serve(options: argparse.Namespace) -> None:
     sites = Sites([*host_name, *options.allow_host], options.allow_origin)
     from jaxgraph_sts.serving.server import serve
 
-    serve(options.model, options.index, options.host, options.port, limits, key and key.strip(), sites)
+    serve(options.model, options.index, options.host, options.port, limits, key and key.strip(), sites, options.task)
 
 
 def add_commands(commands: Commands) -> None:
@@ -34,6 +34,7 @@ def add_commands(commands: Commands) -> None:
     serve = add_command(commands, "serve", "answer over HTTP, in the protocols of OpenAI, Cohere and TEI", details)
     add_model(serve, default=None)
     serve.add_argument("--index", type=Path, metavar="DIR", help="be a semantic cache: an index's folder, or a new one")
+    serve.add_argument("--task", choices=MATCHING, help=f"of a lookup that names none. {MATCHING_HELP}")
     serve.add_argument("--host", default="127.0.0.1", help="the address to listen on (default: 127.0.0.1)")
     serve.add_argument("--port", type=int, default=8000, help="default: 8000; 0 takes a free one")
     for flag, metavar, text in (

@@ -18,9 +18,7 @@ from jaxgraph_sts.inference.matcher import Matcher, checked_matcher
 from jaxgraph_sts.io.labels import BINARY_TASKS
 from jaxgraph_sts.io.output import check_destination
 from jaxgraph_sts.progress import progress_bar
-from jaxgraph_sts.tasks import NLI_CLASSES
-
-CONFLICT_THRESHOLD = 0.5
+from jaxgraph_sts.tasks import MATCH_TASKS, NLI_CLASSES
 
 
 def evaluate(
@@ -41,7 +39,7 @@ def evaluate(
         matcher: The model to measure.
         pairs: Rows of two texts.
         labels: Numbers; 0 and 1, no and yes, or false and true; or the names of the NLI classes.
-        task: By default it follows from the labels. "conflict" must be named, and counts from a score of 0.5 on.
+        task: By default it follows from the labels, and yes and no are for the matcher's `default_task`.
         scale: The lowest and highest similarity. Without it, "mse" is given only for labels from 0 to 1.
         worst: How many errors to list.
         plot: A PNG, SVG or PDF file in which to draw precision against recall. For "nli" it is that of entailment.
@@ -56,14 +54,14 @@ def evaluate(
         1.0
     """
     engine = checked_matcher(matcher).engine
-    rows, gold, task = checked_labelled(pairs, labels, task, scale)
+    rows, gold, task = checked_labelled(pairs, labels, task, scale, engine.match_task)
     if not (isinstance(worst, int) and worst >= 0):
         raise InputError(f"worst must be a whole number from 0, not {worst!r}")
     positive = gold == (NLI_CLASSES.index("entailment") if task == "nli" else 1)
     if plot is not None:
         _check_plot(Path(plot), task, positive)
-    scores = scores_with_progress(engine, engine.bundle.calibration.task if task == "duplicate" else task, rows)
-    threshold = CONFLICT_THRESHOLD if task == "conflict" else matcher.threshold
+    scored = "similarity" if task in MATCH_TASKS and matcher.default_task == "similarity" else task
+    scores, threshold = scores_with_progress(engine, scored, rows), engine.bundle.calibration.threshold_of(scored)
     if plot is not None:
         marked, title = (None, "entailment") if task == "nli" else (threshold, task)
         plot_precision_recall(Path(plot), ranking_scores(scores), positive, marked, title)
@@ -135,7 +133,8 @@ def _is_unit(gold: Float[np.ndarray, " pairs"]) -> bool:
 
 def scores_with_progress(engine: Engine, task: str, rows: Sequence[tuple[str, str]]) -> Float[np.ndarray, "pairs ..."]:
     """The task's score for each pair, with a progress bar."""
-    head, parts = engine.task(task), []
+    head = engine.task(task)
+    parts = [engine.predict(head, [])]
     with progress_bar("scoring", "pairs", len(rows)) as bar:
         for chunk in chunk_slices([len(a) + len(b) for a, b in rows]):
             parts.append(engine.predict(head, rows[chunk]))

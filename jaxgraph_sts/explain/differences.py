@@ -51,6 +51,23 @@ class Difference:
     undone: str
 
 
+@dataclass(frozen=True)
+class UncoveredWord:
+    """A word that the other text does not account for.
+
+    Attributes:
+        side: "a" or "b", for the text that has it.
+        index: Its index in that text's `words`.
+        word: The word.
+        cost: How much it lowers the log-odds that one answer serves both texts.
+    """
+
+    side: str
+    index: int
+    word: str
+    cost: float
+
+
 class Link(NamedTuple):
     """Two aligned words, by their places from 0, and how strongly they attend to each other, from 0 to 1."""
 

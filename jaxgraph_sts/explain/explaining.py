@@ -1,16 +1,25 @@
 """Finds a pair's explanation, by undoing its differences one at a time and scoring the results."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from itertools import takewhile
 from operator import eq
 
 import numpy as np
 from jaxtyping import Float
 
-from jaxgraph_sts.explain.differences import Edit, best_links, strongest_differences, undoing_edits
+from jaxgraph_sts.explain.differences import (
+    Difference,
+    Edit,
+    UncoveredWord,
+    best_links,
+    strongest_differences,
+    undoing_edits,
+)
 from jaxgraph_sts.explain.explanation import Explanation
 from jaxgraph_sts.explain.joint_edits import with_joint_edits
 from jaxgraph_sts.syntax.parse import Parse
+from jaxgraph_sts.text.detokenizer import detokenize
 from jaxgraph_sts.text.evidence import Evidence
 from jaxgraph_sts.text.tokenizer import Words
 
@@ -18,6 +27,8 @@ Scores = Callable[[Sequence[tuple[Words, Words]]], Float[np.ndarray, " pairs"]]
 # Scoring an edit costs the square of the texts' length. This is what a round of edits may cost, in pairs of words.
 _BUDGET, _FEWEST_EDITS = 2_000_000, 12
 _CONTEXT = 6
+_LEAST_COST, _ROUNDING = 0.3, 1e-3
+_EXACT_PARTS = "a value, code, a link or text in another language is not exactly the same"
 
 
 def explain(
@@ -36,6 +47,21 @@ def explain(
         edits = [edits[place] for place in sorted(kept)]
     tried = with_joint_edits(b.words, edits, effects, most)
     return Explanation(task, float(score), a, b, links, strongest_differences(tried), evidence)
+
+
+def with_uncovered(found: Explanation, score: float, *costs: Iterable[float]) -> Explanation:
+    """The explanation of "equivalent", from that of the words, the raw texts' score and each text's word costs."""
+    words = (
+        UncoveredWord(side, place, parse.words[place], float(cost))
+        for side, parse, of_text in zip("ab", (found.a, found.b), costs, strict=True)
+        for place, cost in enumerate(of_text)
+        if cost >= _LEAST_COST and score < 1
+    )
+    found = replace(found, uncovered=tuple(sorted(words, key=lambda word: -word.cost)))
+    if score < found.score - _ROUNDING:
+        exact = Difference(_EXACT_PARTS, found.score - score, (), (), detokenize(found.b.words))
+        found = replace(found, differences=(exact, *found.differences))
+    return replace(found, score=score, differences=found.differences if score < 1 else ())
 
 
 def _surroundings(old: Words, new: Words) -> tuple[Words, Words]:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from jaxgraph_sts.explain.differences import Difference, Link
+from jaxgraph_sts.explain.differences import Difference, Link, UncoveredWord
 from jaxgraph_sts.explain.page import page_of
 from jaxgraph_sts.syntax.parse import Parse
 from jaxgraph_sts.text.evidence import Evidence
@@ -24,6 +24,7 @@ class Explanation:
         alignment: The linked words, as (index in A, index in B, weight).
         differences: The differences that lower the score, the largest effect first. No two share a word.
         evidence: For "nli" with a bundled model, each sentence of B with the part of A that it was judged against.
+        uncovered: For "equivalent", the words that the other text does not account for, the costliest first.
     """
 
     task: str
@@ -33,6 +34,7 @@ class Explanation:
     alignment: tuple[Link, ...]
     differences: tuple[Difference, ...]
     evidence: tuple[Evidence, ...] = ()
+    uncovered: tuple[UncoveredWord, ...] = ()
 
     @property
     def heading(self) -> str:
@@ -44,6 +46,7 @@ class Explanation:
         lines = [self.heading, f"aligned: {links or 'nothing'}"]
         for item in self.evidence:
             lines += [f"claim: {item.claim}", f"  evidence: {item.text}", f"  {item.verdict}"]
+        lines += _uncovered_lines(self.uncovered)
         lines.append("if undone:" if self.differences else "no difference was found that lowers the score")
         return "\n".join(lines + [f"  {item.effect:+.3f}  {item.description}" for item in self.differences])
 
@@ -53,4 +56,17 @@ class Explanation:
         Returns:
             A whole HTML document, which has no script and loads nothing.
         """
-        return page_of(self.heading, self.a, self.b, self.alignment, self.differences, self.evidence)
+        return page_of(
+            self.heading,
+            self.a,
+            self.b,
+            self.alignment,
+            self.differences,
+            self.evidence,
+            _uncovered_lines(self.uncovered),
+        )
+
+
+def _uncovered_lines(words: tuple[UncoveredWord, ...]) -> list[str]:
+    listed = {side: ", ".join(f"{x.word} ({x.cost:.1f})" for x in words if x.side == side) for side in "ab"}
+    return [f"only in {side.upper()}: {text}" for side, text in listed.items() if text]

@@ -35,6 +35,7 @@ def page_of(
     alignment: Sequence[Link],
     differences: Sequence[Difference],
     evidence: Sequence[Evidence],
+    notes: Sequence[str],
 ) -> str:
     """The HTML for the fields of an `Explanation`."""
     rows = "".join(
@@ -46,7 +47,7 @@ def page_of(
     return f"""<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
 <title>{escape(heading)}</title><link rel="icon" href="data:,"><style>{_STYLE}</style>
-<h1>{escape(heading)}</h1>{verdicts}
+<h1>{escape(heading)}</h1>{verdicts}{"".join(f"<div>{escape(note)}</div>" for note in notes)}
 <p>Arcs are each text's dependencies, and lines join the words that the model aligns. The top difference is in red.</p>
 <figure>{_drawing(a, b, alignment, differences)}</figure>
 {table if rows else "<p>No difference was found that lowers the score.</p>"}

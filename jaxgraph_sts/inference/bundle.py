@@ -1,13 +1,16 @@
 """The bundle: all that a matcher consists of, and the one format in which it is saved."""
 
 import hashlib
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, astuple, dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+
+import numpy as np
 
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.features.encoder import open_encoder
@@ -35,7 +38,7 @@ from jaxgraph_sts.tasks import Calibration
 from jaxgraph_sts.text.pieces import load_tokenizer, save_tokenizer
 from jaxgraph_sts.text.word_table import WordTable
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 DESCRIPTION = "matcher.json"
 BUNDLED_MATCHERS = {name: Path(__file__).parents[1] / "assets" / name for name in ("fast", "accurate")}
 WEIGHTS = "model.safetensors"
@@ -80,7 +83,7 @@ class Bundle:
     @property
     def fingerprint(self) -> str:
         """A digest of the network's weights and the calibration, which saving and loading leave as it is."""
-        digest = hashlib.sha256(repr([*map(str, astuple(self.calibration))]).encode())
+        digest = hashlib.sha256(json.dumps(asdict(self.calibration), sort_keys=True).encode())
         for _, values in sorted(dequantized(self.weights).items()):
             digest.update(values.astype("float32", copy=False).tobytes())
         return digest.hexdigest()
@@ -107,6 +110,23 @@ def load_bundle(name: str | Path, precision: Precision | None = None) -> Bundle:
     return Bundle(variant, config, weights, parser, encoder, calibration, precision, spacy, table, check_parser)
 
 
+def successor(bundle: Bundle) -> Bundle:
+    """Today's bundled model, if this is an untouched one from before the task "equivalent". Else the bundle itself.
+
+    Today's has all the same weights, and further layers. So it gives the same vectors.
+    """
+    if bundle.variant != NAME or bundle.config.coverage:
+        return bundle
+    name = "accurate" if bundle.encoder else "fast"
+    if bundle.calibration != migrations.BUNDLED_CALIBRATIONS[name]:
+        return bundle
+    today = load_bundle(name, bundle.precision)
+    if replace(today.config, coverage=None) != bundle.config or bundle.spacy:
+        return bundle
+    old, new = dequantized(bundle.weights), dequantized(today.weights)
+    return today if all(np.array_equal(x, new.get(name, ())) for name, x in old.items()) else bundle
+
+
 def load_network(folder: Path) -> Any:
     """The Flax module of a saved bundle, without its parser and its encoder."""
     stored = _description(folder)
@@ -116,7 +136,8 @@ def load_network(folder: Path) -> Any:
 
 def _description(folder: Path) -> dict[str, Any]:
     if (folder / DESCRIPTION).exists():
-        return migrations.upgraded(read_description(folder / DESCRIPTION, FORMAT_VERSION))
+        with _reading(folder):
+            return migrations.upgraded(read_description(folder / DESCRIPTION, FORMAT_VERSION))
     if (folder / migrations.RUN_DESCRIPTION).exists():
         return migrations.described_run(folder)
     names = " or ".join(BUNDLED_MATCHERS)

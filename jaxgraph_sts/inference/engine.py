@@ -12,7 +12,7 @@ from jaxtyping import Bool, Float
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.features.records import Records
 from jaxgraph_sts.inference.bundle import Bundle
-from jaxgraph_sts.tasks import NLI_CLASSES, Task
+from jaxgraph_sts.tasks import MATCH_TASKS, NLI_CLASSES, Task
 from jaxgraph_sts.text.evidence import Evidence
 from jaxgraph_sts.text.spelling import spelt_out
 from jaxgraph_sts.text.tokenizer import Words
@@ -81,8 +81,12 @@ class Engine(ABC):
     def warmup(self, longest: int, *, vectors: bool) -> None:
         """Compiles what scoring can use for texts of up to `longest` words, and with `vectors` what encoding does."""
 
-    def training_records(self, pairs: Sequence[tuple[Words, Words]]) -> list[tuple[Records, Records]]:
-        """The pairs as the whole network takes them."""
+    def body(self, task: Task, text: str) -> str:
+        """The part of a text that the task judges."""
+        return text
+
+    def training_records(self, task: Task, pairs: Sequence[tuple[Words, Words]]) -> list[tuple[Records, Records]]:
+        """The pairs as the whole network takes them for that task."""
         records = self.read(chain.from_iterable(pairs))
         return [(records[a], records[b]) for a, b in pairs]
 
@@ -90,18 +94,38 @@ class Engine(ABC):
         """Each claim's verdict, from a model that judges them one by one."""
         return ()
 
+    def word_costs(self, a: Words, b: Words) -> tuple[Float[np.ndarray, " a"], Float[np.ndarray, " b"]]:
+        """For "equivalent", how much each word lowers the log-odds."""
+        raise NotImplementedError
+
     def task(self, name: str) -> Task:
         """The model's task of that name."""
         if not isinstance(name, str) or name not in self.tasks:
             raise InputError(f"this model has no {name!r} task: it has {', '.join(map(repr, self.tasks))}")
         return self.tasks[name]
 
-    def predict(self, task: Task, pairs: Sequence[tuple[str, str]]) -> Float[np.ndarray, "pairs ..."]:
-        """The score of each pair of checked strings, a chunk at a time."""
+    @property
+    def match_task(self) -> str:
+        """The task that labels of yes and no stand for, unless one is named."""
+        return next(
+            (x for x in (self.bundle.calibration.task, *MATCH_TASKS) if x in MATCH_TASKS and x in self.tasks),
+            "duplicate",
+        )
+
+    def predict(
+        self,
+        task: Task,
+        pairs: Sequence[tuple[str, str]],
+        known: Mapping[Words, Encoding] | None = None,
+        at_least: float = 0.0,
+        top_k: int | None = None,
+    ) -> Float[np.ndarray, "pairs ..."]:
+        """The score of each pair of checked strings, a chunk at a time. The rest is as for `word_scores`."""
         scores = [default_scores(task, np.zeros(0, bool))]
         for chunk in chunk_slices([len(a) + len(b) for a, b in pairs]):
             words = {text: self.words(text) for text in set(chain.from_iterable(pairs[chunk]))}
-            scores.append(self.word_scores(task, [(words[a], words[b]) for a, b in pairs[chunk]]))
+            read = [(words[a], words[b]) for a, b in pairs[chunk]]
+            scores.append(self.word_scores(task, read, known, at_least, top_k))
         return np.concatenate(scores)
 
     def unit_vectors(self, texts: Sequence[str]) -> Float[np.ndarray, "texts width"]:

@@ -67,13 +67,13 @@ def checked_sequence(items: Any, name: str, count: int | None) -> list[Any]:
 
 
 def checked_labelled(
-    pairs: Any, labels: Any, task: str | None, scale: tuple[float, float] | None
+    pairs: Any, labels: Any, task: str | None, scale: tuple[float, float] | None, binary: str
 ) -> tuple[list[tuple[str, str]], Float[np.ndarray, " pairs"], str]:
-    """The pairs, their labels as numbers, and the task."""
+    """The pairs, their labels as numbers, and the task. Unless one is named, yes and no mean `binary`."""
     if not (rows := checked_pairs(pairs, truncate=False)):
         raise InputError("there are no pairs")
     given = checked_sequence(labels, "labels", len(rows))
-    task = task or ("similarity" if scale else task_of(given))
+    task = task or ("similarity" if scale else task_of(given, binary))
     return rows, label_values(given, task, scale, "labels[{}]".format), task
 
 

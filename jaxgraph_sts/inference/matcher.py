@@ -12,7 +12,7 @@ from jaxtyping import Float
 from numpy.typing import ArrayLike
 
 from jaxgraph_sts.errors import InputError
-from jaxgraph_sts.explain.explaining import explain
+from jaxgraph_sts.explain.explaining import explain, with_uncovered
 from jaxgraph_sts.explain.explanation import MAX_EXPLAINED_WORDS, Explanation
 from jaxgraph_sts.features.texts import parse_texts
 from jaxgraph_sts.inference.bundle import BUNDLED_MATCHERS, Bundle, load_bundle, save_bundle
@@ -29,6 +29,7 @@ from jaxgraph_sts.inference.inputs import checked_pairs, checked_text, checked_t
 from jaxgraph_sts.inference.pickling import BundledName, Portable, restored, saved_files
 from jaxgraph_sts.inference.two_stage import TwoStageEngine
 from jaxgraph_sts.runtime.hardware import Precision, resolve_precision
+from jaxgraph_sts.tasks import EQUIVALENT
 from jaxgraph_sts.text.tokenizer import Words
 from jaxgraph_sts.text.words import MAX_TEXT_WORDS
 
@@ -51,9 +52,9 @@ class Matcher:
         >>> from jaxgraph_sts import Matcher
         >>> matcher = Matcher.from_pretrained()
         >>> matcher.tasks
-        ('similarity', 'duplicate', 'nli', 'conflict')
+        ('similarity', 'duplicate', 'nli', 'conflict', 'equivalent')
         >>> pairs = [("The dog chased the cat.", "The cat chased the dog."), ("Is the shop open?", "is the shop open")]
-        >>> (matcher.predict(pairs, task="duplicate") >= matcher.threshold).tolist()
+        >>> (matcher.predict(pairs, task="equivalent") >= matcher.threshold).tolist()
         [False, True]
         >>> matcher.encode(["The dog chased the cat."]).shape
         (1, 256)
@@ -129,15 +130,19 @@ class Matcher:
         return resolve_precision(self.bundle.precision)
 
     @property
+    def default_task(self) -> str:
+        """The task of `Index.lookup` and `deduplicate`: "equivalent", unless it is absent or another was tuned."""
+        return self.bundle.calibration.task
+
+    @property
     def threshold(self) -> float:
-        """The "duplicate" score from which a pair counts as one, unless `calibrate` chose another task's score."""
+        """The score of `default_task` from which a pair is a match. For any other task it is 0.5."""
         return self.bundle.calibration.threshold
 
     @property
     def search_threshold(self) -> float:
         """The default threshold of `Index.lookup` and `deduplicate`. The best of many texts needs more proof."""
-        calibration = self.bundle.calibration
-        return calibration.threshold if calibration.search_threshold is None else calibration.search_threshold
+        return self.bundle.calibration.search_threshold_of(self.default_task)
 
     def predict(
         self,
@@ -154,10 +159,10 @@ class Matcher:
 
         Args:
             pairs: Rows of two texts, such as a list of tuples or a data frame with two columns.
-            task: "similarity" gives a score from 0 to 1, and "duplicate" a probability. "conflict" gives the
-                probability that the two disagree on a role, a direction, a negation, a value or a name. "nli" gives
-                three columns: the probabilities of contradiction, entailment and neutral, with the first text as the
-                premise.
+            task: "similarity" gives a score from 0 to 1. "equivalent" gives the probability that one answer serves
+                both texts, "duplicate" that they have one intent, and "conflict" that they disagree on a role, a
+                direction, a negation, a value or a name. "nli" gives three columns: the probabilities of
+                contradiction, entailment and neutral, with the first text as the premise.
             truncate: Cut a text that is past the limit, with a warning, where it would be an error.
             across_hosts: Share the work among the processes of a `jax.distributed` group. All pass the same pairs.
             batch_size: The most pairs to hand to the model at once. By default it chooses, which is quickest.
@@ -260,9 +265,8 @@ class Matcher:
             task: As for `predict`. For "nli", the score is the probability of entailment.
         """
         engine, head, bundle = self.engine, self.engine.task(task), self.bundle
-        first, second = (
-            engine.words(checked_text(x, name, limit=MAX_EXPLAINED_WORDS)) for name, x in (("a", a), ("b", b))
-        )
+        texts = [checked_text(x, name, limit=MAX_EXPLAINED_WORDS) for name, x in (("a", a), ("b", b))]
+        first, second = (engine.words(engine.body(head, text)) for text in texts)
         parses = parse_texts([first, second], bundle.parser, bundle.spacy)
         attention = engine.attention(first, second) if first and second else np.zeros((0, 0))
         evidence = engine.evidence(first, second) if task == "nli" and first and second else ()
@@ -270,7 +274,11 @@ class Matcher:
         def scores(pairs: Sequence[tuple[Words, Words]]) -> Float[np.ndarray, " pairs"]:
             return ranking_scores(engine.word_scores(head, pairs))
 
-        return explain(task, parses[0], parses[1], attention, scores, evidence)
+        found = explain(task, parses[0], parses[1], attention, scores, evidence)
+        if head != EQUIVALENT:
+            return found
+        costs = engine.word_costs(first, second) if first and second else ((), ())
+        return with_uncovered(found, float(engine.predict(head, [(a, b)])[0]), *costs)
 
     def warmup(self, *, max_words: int = 200, encode: bool = False) -> None:
         """Compiles now what `predict` and `rank` can use, so that they run at full speed from the first call.

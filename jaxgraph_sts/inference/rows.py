@@ -78,7 +78,7 @@ def scored_rows(
 
 
 def labelled_rows(
-    table: Table, task: str | None, scale: tuple[float, float] | None, limit: int = MAX_TEXT_WORDS
+    table: Table, task: str | None, scale: tuple[float, float] | None, binary: str, limit: int = MAX_TEXT_WORDS
 ) -> tuple[list[Row], list[tuple[str, str]], Float[np.ndarray, " pairs"], str]:
     """The rows, their pairs, their labels as numbers, and the task."""
     if not (rows := list(table.rows)):
@@ -88,7 +88,7 @@ def labelled_rows(
         if not all(map(str.strip, pair)):
             raise InputError(f"{table.where(row)}: a labelled pair has an empty text")
     labels = [cell_text(row.cells[table.places[2]]) for row in rows]
-    task = task or ("similarity" if scale else task_of(labels))
+    task = task or ("similarity" if scale else task_of(labels, binary))
     return rows, pairs, label_values(labels, task, scale, lambda index: table.where(rows[index])), task
 
 

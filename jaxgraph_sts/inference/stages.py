@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float, Int
 
-from jaxgraph_sts.graphs.word_graph import word_graphs
+from jaxgraph_sts.graphs.word_graph import Graphs, word_graphs
 from jaxgraph_sts.inference.bundle import Bundle
-from jaxgraph_sts.models.two_stage import TASKS, Logits, TextBatch, check, encode
+from jaxgraph_sts.models.comparison import Comparison
+from jaxgraph_sts.models.coverage import word_costs
+from jaxgraph_sts.models.two_stage import TASKS, Logits, TextBatch, compare, encode, head_logits
 from jaxgraph_sts.nn.backend import Array, Params
 from jaxgraph_sts.ragged import runs
 from jaxgraph_sts.runtime.batching import Batch, gather_rows
@@ -27,15 +29,25 @@ ParsedWords = Int[Array, "texts words fields"]
 """Each word's row of the `WordTable`, followed by its Penn tag, its head and its relation."""
 
 
-def checked(params: Any, words: ParsedWords) -> tuple[Logits, Float[Array, "texts words words"]]:
-    """`check` on a padded batch."""
+def comparison(params: Any, words: ParsedWords) -> tuple[Comparison, Graphs]:
+    """`compare` on a padded batch, with the batch's graphs."""
     graphs = word_graphs(words[..., IS_WORD] > 0, *words[..., FIELDS:].transpose(2, 0, 1))
-    return check(params, Lexemes(words[..., MEANING_PIECES], words[..., IDENTITY]), graphs)
+    return compare(params, Lexemes(words[..., MEANING_PIECES], words[..., IDENTITY]), graphs), graphs
+
+
+def checked(params: Any, words: ParsedWords) -> tuple[Logits, Float[Array, "texts words words"]]:
+    compared, graphs = comparison(params, words)
+    return head_logits(params, compared, graphs.nodes), compared.links
 
 
 def check_logits(params: Any, words: ParsedWords) -> Logits:
     """Its logits alone, so that the attention never leaves the device."""
     return checked(params, words)[0]
+
+
+def coverage_costs(params: Any, words: ParsedWords) -> Float[Array, "texts words"]:
+    """`word_costs` on a padded batch."""
+    return word_costs(params.coverage, params.config.coverage, *comparison(params, words))
 
 
 def zero_logits(count: int) -> dict[str, Float[np.ndarray, "count _"]]:
@@ -93,6 +105,13 @@ class Stages:
                 logits[name][members] = rows[: len(members)]
         return logits
 
+    def costs(
+        self, texts: TokenizedTexts, pairs: Pairs
+    ) -> Iterator[tuple[Chosen, Float[np.ndarray, "chosen 2 words"]]]:
+        """Some pairs at a time, the cost of each word of both texts."""
+        for members, found in self._run_check(coverage_costs, texts, pairs) if len(pairs) else ():
+            yield members, found.reshape(-1, 2, found.shape[1])[: len(members)]
+
     def alignment(self, texts: TokenizedTexts) -> Float[np.ndarray, "a b"]:
         """How strongly the words of two texts attend to each other."""
         ((_, (_, (forward, backward, *_))),) = self._run_check(checked, texts, np.array([[0, 1]]))
@@ -106,7 +125,8 @@ class Stages:
         inputs = partial(_padded, words[:, PARSER_INPUTS], none, none)
         self.parser.compile(parse_dependencies, min(longest, LONGEST_SENTENCE), inputs)
         no_pairs = none.reshape(0, 2)
-        self.network.compile(check_logits, longest, partial(_padded, words, no_pairs, no_pairs), 2)
+        for function in (check_logits, coverage_costs) if self.params.config.coverage else (check_logits,):
+            self.network.compile(function, longest, partial(_padded, words, no_pairs, no_pairs), 2)
 
     def _run_check(
         self, function: Callable[..., Any], texts: TokenizedTexts, pairs: Pairs

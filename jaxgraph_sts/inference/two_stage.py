@@ -4,11 +4,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import chain, pairwise
+from typing import Any
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
+from jaxgraph_sts.features.deberta import cross_encoder
 from jaxgraph_sts.features.records import Records, empty_records
+from jaxgraph_sts.inference import second_opinion
 from jaxgraph_sts.inference.bundle import Bundle
 from jaxgraph_sts.inference.engine import (
     PIECES_A_WORD,
@@ -18,17 +21,28 @@ from jaxgraph_sts.inference.engine import (
     default_scores,
     unreadable_encoding,
 )
+from jaxgraph_sts.inference.exact_parts import with_exact_parts
 from jaxgraph_sts.inference.stages import Stages, zero_logits
-from jaxgraph_sts.models.two_stage import Logits, cosine, score, upper_bound
+from jaxgraph_sts.models.two_stage import Logits, cosine, score, task_logits, upper_bound
 from jaxgraph_sts.nn.backend import namespace
 from jaxgraph_sts.parallel import pipelined
 from jaxgraph_sts.runtime.hardware import on_cpu
-from jaxgraph_sts.tasks import DUPLICATE, NLI, Task
+from jaxgraph_sts.tasks import COSINE_GAIN, DUPLICATE, EQUIVALENT, HIGHEST, NLI, Task
+from jaxgraph_sts.text.changes import changed_words, hunks, joined_changes
 from jaxgraph_sts.text.detokenizer import detokenize
 from jaxgraph_sts.text.evidence import Evidence, discounted_verdict, evidence_for, overall_verdict
+from jaxgraph_sts.text.greetings import unsigned
 from jaxgraph_sts.text.places import typed_attention
 from jaxgraph_sts.text.reconciling import reconciled, spelt_alike
-from jaxgraph_sts.text.tokenized import TokenizedPairs, TokenizedTexts, tokenize_pairs, tokenize_strings, tokenize_texts
+from jaxgraph_sts.text.tokenized import (
+    TokenizedHunks,
+    TokenizedPairs,
+    TokenizedTexts,
+    tokenize_hunks,
+    tokenize_pairs,
+    tokenize_strings,
+    tokenize_texts,
+)
 from jaxgraph_sts.text.tokenizer import Words
 from jaxgraph_sts.text.word_table import FIELDS, IDENTITY, MEANING_PIECES
 from jaxgraph_sts.text.words import canonical_words_of
@@ -48,20 +62,41 @@ class TwoStageEngine(Engine):
         super().__init__(bundle)
         assert bundle.word_table is not None
         self.table, self.stages, self.workers = bundle.word_table, Stages(bundle), Workers(bundle.word_table, on_cpu)
+        self.cross_encoder = cross_encoder(name) if (name := bundle.calibration.cross_encoder) else None
 
     def words(self, text: str) -> Words:
         return canonical_words_of(text)
 
-    def predict(self, task: Task, pairs: Sequence[tuple[str, str]]) -> Float[np.ndarray, "pairs ..."]:
+    def body(self, task: Task, text: str) -> str:
+        return text if task.graded or task == NLI else unsigned(text)
+
+    def predict(
+        self,
+        task: Task,
+        pairs: Sequence[tuple[str, str]],
+        known: Mapping[Words, Encoding] | None = None,
+        at_least: float = 0.0,
+        top_k: int | None = None,
+    ) -> Float[np.ndarray, "pairs ..."]:
         if task == NLI or not pairs:
             return super().predict(task, pairs)
+        pairs = [(self.body(task, a), self.body(task, b)) for a, b in pairs]
         parts = [pairs[chunk] for chunk in chunk_slices([len(a) + len(b) for a, b in pairs])]
-        read = self.workers.map(partial(tokenize_strings, keep_words=self.bundle.encoder is not None), parts)
+        tokenize = tokenize_hunks if task == EQUIVALENT else tokenize_pairs
+        keep_words = bool(known or self.bundle.encoder or self.cross_encoder)
+        read = zip(
+            parts, self.workers.map(partial(tokenize_strings, tokenize, keep_words=keep_words), parts), strict=True
+        )
+
+        def scores_of(texts: Sequence[tuple[str, str]], chunk: Any) -> Float[np.ndarray, " pairs"]:
+            if task == EQUIVALENT:
+                return with_exact_parts(texts, self._equivalence(chunk, known, at_least))
+            return self._scores(task, chunk, known, at_least, top_k)
+
         if len(parts) == 1:
-            return self._scores(task, next(read))
+            return scores_of(*next(read))
         with ThreadPoolExecutor(_CHUNKS_IN_FLIGHT) as pool:
-            scores = pipelined(lambda chunk: pool.submit(self._scores, task, chunk), read, _CHUNKS_IN_FLIGHT)
-            return np.concatenate([*scores])
+            return np.concatenate([*pipelined(lambda x: pool.submit(scores_of, *x), read, _CHUNKS_IN_FLIGHT)])
 
     def word_scores(
         self,
@@ -74,7 +109,47 @@ class TwoStageEngine(Engine):
         if task == NLI:
             overall = [overall_verdict(verdicts) for _, verdicts in self._verdicts(pairs)]
             return np.array(overall, np.float32).reshape(len(pairs), len(NLI.values))
+        if task == EQUIVALENT:
+            return self._equivalence(tokenize_hunks(self.table, pairs), known, at_least)
         return self._scores(task, tokenize_pairs(self.table, pairs), known, at_least, top_k)
+
+    def _equivalence(
+        self, hunks: TokenizedHunks, known: Mapping[Words, Encoding] | None, at_least: float
+    ) -> Float[np.ndarray, " pairs"]:
+        """The product of the probabilities that each hunk makes no difference."""
+        params, texts, places = self.stages.params, hunks.texts, hunks.places
+        cosines, costs = self._cosines(texts, places, known), np.zeros((len(places), 1), np.float32)
+
+        def log_odds() -> Float[np.ndarray, " hunks"]:
+            return 2 * task_logits(params, EQUIVALENT, cosines, {EQUIVALENT.name: costs})[:, 1]
+
+        def by_pair(odds: Float[np.ndarray, " hunks"]) -> Float[np.ndarray, " pairs"]:
+            scores = np.where(hunks.empty, 0, HIGHEST).astype(np.float32)
+            np.multiply.at(scores, hunks.owners, np.exp(-np.logaddexp(0, -odds)) * texts.readable[places].all(1))
+            return scores
+
+        def in_reach() -> Bool[np.ndarray, " hunks"]:
+            """Whether the pair can still reach `at_least`. A cost that is not known yet counts as 0."""
+            return by_pair(log_odds() + (second_opinion.MOST if self.cross_encoder else 0))[hunks.owners] >= at_least
+
+        waiting = np.flatnonzero(in_reach() & (params.config.gate(EQUIVALENT, cosines) > 0))
+        for members, found in self.stages.costs(texts, places[waiting]):
+            costs[waiting[members], 0] = found.sum((1, 2))
+        odds = log_odds()
+        if self.cross_encoder:
+            waiting = np.flatnonzero(in_reach())
+            words = [(texts.words[a], texts.words[b]) for a, b in places[waiting].tolist()]
+            odds[waiting] += second_opinion.corrections(self.cross_encoder, words, odds[waiting])
+        return by_pair(odds)
+
+    def word_costs(self, a: Words, b: Words) -> tuple[Float[np.ndarray, " a"], Float[np.ndarray, " b"]]:
+        costs, weight = (np.zeros(len(a)), np.zeros(len(b))), abs(COSINE_GAIN * self.stages.params.output.equivalent[2])
+        spans, texts = hunks(a, b), tokenize_texts(self.table, [*chain.from_iterable(changed_words(a, b))])
+        for members, found in self.stages.costs(texts, np.arange(len(texts.words)).reshape(-1, 2)):
+            for member, both in zip(members.tolist(), found, strict=True):
+                for total, span, row in zip(costs, spans[member], both, strict=True):
+                    total[span] += weight * row[: span.stop - span.start]
+        return costs
 
     def _scores(
         self,
@@ -170,8 +245,9 @@ class TwoStageEngine(Engine):
         records["vectors"] = self.stages.frozen_vectors(read.words).repeat(read.lengths, axis=0)
         return dict(zip(read.words, np.split(records, read.starts[1:]), strict=False))
 
-    def training_records(self, pairs: WordPairs) -> list[tuple[Records, Records]]:
-        return super().training_records([reconciled(a, b) for a, b in pairs])
+    def training_records(self, task: Task, pairs: WordPairs) -> list[tuple[Records, Records]]:
+        read = joined_changes if task == EQUIVALENT else reconciled
+        return super().training_records(task, [read(a, b) for a, b in pairs])
 
     def cosines_and_logits(self, pairs: WordPairs) -> tuple[Float[np.ndarray, " pairs"], Logits]:
         """What the output layer is fitted on: each pair's cosine, and the check's logits."""

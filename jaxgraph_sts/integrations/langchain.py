@@ -63,20 +63,26 @@ class MatcherReranker(BaseDocumentCompressor):
 
 
 class MatcherCache(BaseCache):
-    """An LLM cache in memory, which answers only if the matcher confirms the question as a duplicate.
+    """An LLM cache in memory, which answers only if the matcher confirms that one answer serves both questions.
 
     The question is the last human message. The model, its settings and all other messages must be exactly the same.
 
     Args:
         matcher: By default the bundled "fast".
         threshold: As for `Index.lookup`.
+        task: As for `Index.lookup`.
         maxsize: How many answers to keep; the least recently used go first. None keeps all.
     """
 
     def __init__(
-        self, matcher: Matcher | None = None, *, threshold: float | None = None, maxsize: int | None = 100_000
+        self,
+        matcher: Matcher | None = None,
+        *,
+        threshold: float | None = None,
+        task: str | None = None,
+        maxsize: int | None = 100_000,
     ) -> None:
-        self._answers = AnswerCache[Sequence[Generation]](matcher_or_default(matcher), threshold, maxsize)
+        self._answers = AnswerCache[Sequence[Generation]](matcher_or_default(matcher), task, threshold, maxsize)
 
     def lookup(self, prompt: str, llm_string: str) -> Sequence[Generation] | None:
         # LangChain writes into the generations that it is given.

@@ -18,6 +18,7 @@ _PAIRS += [("first", "second"), ("left", "right"), ("query", "candidate"), ("sou
 _LABELS = {
     "similarity": "score similarity relatednessscore relatedness".split(),
     "duplicate": "isduplicate duplicate paraphrase isparaphrase quality".split(),
+    "equivalent": "equivalent isequivalent isduplicate duplicate paraphrase isparaphrase quality".split(),
     "nli": "goldlabel entailment entailmentjudgment entailmentlabel".split(),
     "conflict": "conflict isconflict".split(),
 }

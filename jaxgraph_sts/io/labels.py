@@ -9,9 +9,9 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxgraph_sts.errors import InputError
-from jaxgraph_sts.tasks import NLI_CLASSES
+from jaxgraph_sts.tasks import MATCH_TASKS, NLI_CLASSES
 
-BINARY_TASKS = ("duplicate", "conflict")
+BINARY_TASKS = (*MATCH_TASKS, "conflict")
 _ANSWERS = {"no": 0, "false": 0, "n": 0, "yes": 1, "true": 1, "y": 1}
 
 
@@ -26,11 +26,11 @@ def _number(label: Any) -> float:
         return math.nan
 
 
-def task_of(labels: Sequence[Any]) -> str:
-    """The task that the labels suggest."""
+def task_of(labels: Sequence[Any], binary: str) -> str:
+    """The task that the labels suggest. For yes and no it is `binary`."""
     if any(str(label).strip().lower() in NLI_CLASSES for label in labels):
         return "nli"
-    return "duplicate" if all(x in (0, 1) or math.isnan(x) for x in map(_number, labels)) else "similarity"
+    return binary if all(x in (0, 1) or math.isnan(x) for x in map(_number, labels)) else "similarity"
 
 
 def label_values(

@@ -60,15 +60,34 @@ class Similarities(NamedTuple):
     identity: Matrix
 
 
+class Comparison(NamedTuple):
+    """What the check has worked out about each word, before any task's head."""
+
+    words: WordInputs
+    similarities: Similarities
+    links: Matrix
+    features: Float[Array, "texts words features"]
+    read: States
+    """Its state within its own text."""
+    states: States
+    """Its state after the comparison."""
+    sums: Float[Array, "texts meaning_width"]
+    """The direction of the sum of each text's meanings."""
+
+
+def word_inputs(params: Any, words: WordInputs) -> Float[Array, "texts words _"]:
+    """Each word's meaning, polarity, learned vector and rarity, side by side."""
+    xp = namespace(words.meanings)
+    rarity = xp.stack([xp.log(words.norms), xp.abs(xp.row_sum((words.pieces > 0).astype("float32")) - 1)], axis=2)
+    learned = _LEARNED_GAIN * sum_of_pieces(params.learned, words.pieces)
+    return xp.concatenate([_MEANING_GAIN * words.meanings, _POLARITY_GAIN * words.polarities, learned, rarity], 2)
+
+
 def contextual_states(
     params: Any, words: WordInputs, graphs: Graphs, rate: float, key: Key, extra: States | float = 0.0
 ) -> States:
     """Each word's state after messages inside its text. `extra` is added to its input."""
-    xp, nodes = namespace(words.meanings), graphs.nodes
-    rarity = xp.stack([xp.log(words.norms), xp.abs(xp.row_sum((words.pieces > 0).astype("float32")) - 1)], axis=2)
-    learned = _LEARNED_GAIN * sum_of_pieces(params.learned, words.pieces)
-    inputs = xp.concatenate([_MEANING_GAIN * words.meanings, _POLARITY_GAIN * words.polarities, learned, rarity], 2)
-    x = dense(params.word, pair_dropout(inputs, rate, key))
+    nodes, x = graphs.nodes, dense(params.word, pair_dropout(word_inputs(params, words), rate, key))
     x += embed_ids(params.tags, nodes.tags) + embed_ids(params.relations, nodes.relations) + extra
     for layer in params.before:
         x = relational_layer(layer, x, graphs)
@@ -173,7 +192,12 @@ def cross_attention(params: Any, x: States, similarities: Similarities, nodes: W
     first_guess = xp.stop_gradient(xp.sigmoid(scores - 1)) * real
     for k, place in enumerate((*_neighbourhoods(first_guess, nodes), equal(nodes.roles))):
         scores += place_weights[k] * place
-    scores += MASKED_LOGIT * (1 - real)
+    return soft_links(scores, real)
+
+
+def soft_links(scores: Matrix, real: Matrix) -> Matrix:
+    """The softmax of each row over the `real` links, and over no link at all, whose score is 0."""
+    xp, scores = namespace(scores), scores + MASKED_LOGIT * (1 - real)
     top = xp.stop_gradient(xp.maximum(xp.row_max(scores), 0))
     weights = xp.exp(scores - top[..., None])
     return weights / (xp.row_sum(weights) + xp.exp(-top))[..., None]

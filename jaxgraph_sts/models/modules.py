@@ -1,5 +1,6 @@
 """The Flax modules that hold the parameters of `two_stage` and `comparison` while they train."""
 
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -11,9 +12,10 @@ from jaxgraph_sts.graphs.batches import PairBatch, by_pair, by_text
 from jaxgraph_sts.graphs.word_graph import word_graphs
 from jaxgraph_sts.models import two_stage
 from jaxgraph_sts.models.comparison import FEATURES, OVERALL_FEATURES
+from jaxgraph_sts.models.coverage import COVERAGE_FEATURES, LINK_TERMS, CoverageConfig, pair_costs, word_costs
 from jaxgraph_sts.models.outputs import Outputs
 from jaxgraph_sts.models.two_stage import SUBSTITUTE_FEATURES, TASKS, CheckConfig, TextBatch, TwoStageConfig
-from jaxgraph_sts.nn.functional import NEIGHBOURS
+from jaxgraph_sts.nn.functional import NEIGHBOURS, split_key
 from jaxgraph_sts.nn.layers import Dense, FixedTable
 from jaxgraph_sts.syntax.labels import PENN_TAGS, PHRASE_LABELS, RELATIONS
 from jaxgraph_sts.tasks import COSINE_GAIN, ZERO_TO_FIVE, Task
@@ -132,7 +134,7 @@ class GraphComparison(nnx.Module):
 
 
 class Check(GraphComparison):
-    """The parameters of `check`."""
+    """The parameters of `compare` and `head_logits`."""
 
     def __init__(self, config: CheckConfig, pieces: int, meaning_width: int, *, rngs: nnx.Rngs) -> None:
         super().__init__(
@@ -142,10 +144,38 @@ class Check(GraphComparison):
         self.importance = Dense(config.width, 1, kernel_init=_zeros, rngs=rngs)
 
 
+class AlignmentLayer(nnx.Module):
+    """The parameters of `alignment_layer`."""
+
+    def __init__(self, width: int, hidden: int, *, rngs: nnx.Rngs) -> None:
+        self.norm = nnx.RMSNorm(width, rngs=rngs)
+        self.context = Dense(width, width // 2, use_bias=False, rngs=rngs)
+        self.term_weights = nnx.Param(jnp.array([1.2, 0.2, 0.3, 0.6, 0.1, 0.9]))
+        self.compare = Dense(3 * width, hidden, rngs=rngs)
+        self.terms = Dense(1 + len(LINK_TERMS), hidden, use_bias=False, rngs=rngs)
+        self.rests = Dense(2 * width, hidden, use_bias=False, kernel_init=_zeros, rngs=rngs)
+        self.contract = Dense(hidden, width, rngs=rngs)
+
+
+class Coverage(nnx.Module):
+    """The parameters of `word_costs`."""
+
+    def __init__(self, whole: TwoStageConfig, config: CoverageConfig, *, rngs: nnx.Rngs) -> None:
+        width, layers = config.width, range(config.layers)
+        inputs = whole.sentence_width + whole.check.polarity_width + config.learned_width + 2 + 2 * whole.check.width
+        self.learned = nnx.Embed(whole.pieces, config.learned_width, embedding_init=_zeros, rngs=rngs)
+        self.word = Dense(inputs, width, rngs=rngs)
+        self.agreement = Dense(len(FEATURES + SUBSTITUTE_FEATURES + COVERAGE_FEATURES), width, rngs=rngs)
+        self.across = nnx.List([AlignmentLayer(width, config.hidden, rngs=rngs) for _ in layers])
+        self.along = nnx.List([RelationalLayer(width, config.hidden, phrases=False, rngs=rngs) for _ in layers])
+        self.norm = nnx.RMSNorm(width, rngs=rngs)
+        self.cost = Dense(width, 1, kernel_init=_zeros, bias_init=nnx.initializers.constant(-0.5), rngs=rngs)
+
+
 class OutputLayer(nnx.Module):
     """The few parameters of `task_logits`, each divided by `COSINE_GAIN`."""
 
-    def __init__(self) -> None:
+    def __init__(self, config: TwoStageConfig) -> None:
         grades = len(ZERO_TO_FIVE.values)
         self.duplicate = nnx.Param(jnp.array([1.5, -0.2]))
         self.duplicate_check = nnx.Param(jnp.array(0.05))
@@ -154,6 +184,7 @@ class OutputLayer(nnx.Module):
         self.conflict = nnx.Param(jnp.array([1 / COSINE_GAIN, 0]))
         self.similarity = nnx.Param(jnp.stack([jnp.linspace(-1, 1, grades), jnp.zeros(grades)]))
         self.similarity_check = nnx.Param(jnp.array(0.05))
+        self.equivalent = nnx.Param(jnp.array([1.0, 0.5, 1 / COSINE_GAIN])) if config.coverage else None
 
 
 class TwoStage(nnx.Module):
@@ -165,7 +196,8 @@ class TwoStage(nnx.Module):
         self.encoder = TextEncoder(width, config.context_width, config.context_layers, rngs=rngs)
         self.adapter = Adapter(config.encoder_width, width, rngs=rngs) if config.encoder_width else None
         self.check = Check(config.check, config.pieces, width, rngs=rngs)
-        self.output = OutputLayer()
+        self.coverage = Coverage(config, config.coverage, rngs=rngs) if config.coverage else None
+        self.output = OutputLayer(config)
         self.config = config
 
     def __call__(self, batch: PairBatch, key: PRNGKeyArray | None = None) -> Outputs:
@@ -173,7 +205,7 @@ class TwoStage(nnx.Module):
         vectors, checked = self.encode(batch), _checked(self, batch, key)
         cosines = two_stage.cosine(vectors[:, 0], vectors[:, 1])
         logits: dict[str, Array] = {
-            task.name: two_stage.task_logits(self, task, cosines, checked.logits) for task in TASKS
+            task.name: two_stage.task_logits(self, task, cosines, checked.logits) for task in self.config.tasks
         }
         return checked._replace(logits=logits, sentences=vectors)
 
@@ -188,7 +220,7 @@ class CheckAlone(nnx.Module):
     """A two-stage network's check as a model by itself, so that it can train without the encoder."""
 
     def __init__(self, model: TwoStage) -> None:
-        self.meanings, self.check, self.config = model.meanings, model.check, model.config
+        self.meanings, self.check, self.config = model.meanings, model.check, replace(model.config, coverage=None)
 
     def __call__(self, batch: PairBatch, key: PRNGKeyArray | None = None) -> Outputs:
         return _checked(self, batch, key)
@@ -197,8 +229,12 @@ class CheckAlone(nnx.Module):
 def _checked(model: TwoStage | CheckAlone, batch: PairBatch, key: PRNGKeyArray | None) -> Outputs:
     parses, lexemes = jax.tree.map(by_text, (batch.parses, batch.lexemes))
     graphs = word_graphs(_is_word(batch), parses.penn_tags, parses.heads, parses.relations)
-    logits, links = two_stage.check(model, lexemes, graphs, key)
-    return Outputs(dict(logits), jnp.zeros((len(batch.vectors), 2, 0)), alignment=by_pair(links))
+    compare_key, head_key, coverage_key = split_key(key, 3)
+    compared = two_stage.compare(model, lexemes, graphs, compare_key)
+    logits = dict(two_stage.head_logits(model, compared, graphs.nodes, head_key))
+    if isinstance(model, TwoStage) and (sizes := model.config.coverage):
+        logits["equivalent"] = pair_costs(word_costs(model.coverage, sizes, compared, graphs, coverage_key))[:, None]
+    return Outputs(logits, jnp.zeros((len(batch.vectors), 2, 0)), alignment=by_pair(compared.links))
 
 
 def _is_word(batch: PairBatch) -> Array:

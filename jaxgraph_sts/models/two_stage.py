@@ -2,7 +2,9 @@
 
     encode              each text's vector, whose cosine says how related two texts are
     parse_dependencies  each sentence's tree (in `syntax.network`)
-    check               logits from comparing two trees
+    compare             the check: each word's state after comparing two trees
+    head_logits         logits from those states
+    word_costs          for "equivalent", what each word costs if the other text lacks it (in `coverage`)
     score               a pair's score from all of that
     upper_bound         the most that the check can make of a cosine
 
@@ -17,6 +19,7 @@ from jaxtyping import Float, Int
 
 from jaxgraph_sts.graphs.word_graph import Graphs, WordNodes
 from jaxgraph_sts.models.comparison import (
+    Comparison,
     Matrix,
     Similarities,
     WordInputs,
@@ -32,6 +35,7 @@ from jaxgraph_sts.models.comparison import (
     products,
     word_norms,
 )
+from jaxgraph_sts.models.coverage import CoverageConfig
 from jaxgraph_sts.nn.backend import Array, Key, namespace
 from jaxgraph_sts.nn.functional import (
     dense,
@@ -49,8 +53,10 @@ from jaxgraph_sts.tasks import (
     COSINE_GAIN,
     COSINE_MIDDLE,
     DUPLICATE,
+    EQUIVALENT,
     HIGHEST,
     NLI,
+    NLI_CLASSES,
     ZERO_TO_FIVE,
     Calibration,
     Task,
@@ -62,6 +68,7 @@ from jaxgraph_sts.text.word_table import KINDS
 
 NAME = "two_stage"
 TASKS = (ZERO_TO_FIVE, DUPLICATE, NLI, CONFLICT)
+"""The tasks of the check's pooled heads."""
 SUBSTITUTE_FEATURES = ("in the other text", "substitute of its kind", "closest substitute", "partner of its kind")
 Logits = Mapping[str, Float[Array, "pairs _"]]
 _LONGEST_TRAINED = 56
@@ -69,6 +76,10 @@ _LONGEST_TRAINED = 56
 _SHARED_SIMILARITY = 0.35
 # A pair that cannot be a duplicate scores at most this share of the threshold. Under it, the network still ranks.
 _CAP = 0.2
+# Texts with one answer are closer than texts with one intent. A pair that is not checked has this cost.
+_EQUIVALENT_DELAY, _UNCHECKED_COST = 0.1, 30.0
+# The probabilities between which a contradiction begins to count against a duplicate, and counts fully.
+_CONTRADICTION = 0.85, 0.95
 _CERTAIN, _TINY = 1e4, 1e-30
 
 
@@ -106,18 +117,21 @@ class TwoStageConfig:
     odds_bound: float = 4.0
     """The bound on the check's log-odds of a duplicate. From it follows the highest score that a cosine allows."""
     check: CheckConfig = field(default_factory=CheckConfig)
+    coverage: CoverageConfig | None = None
+    """Without these layers, the model has no task "equivalent"."""
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "TwoStageConfig":
-        return replace(cls(**stored), check=CheckConfig(**stored["check"]))
+        coverage = CoverageConfig(**stored["coverage"]) if stored.get("coverage") else None
+        return replace(cls(**stored), check=CheckConfig(**stored["check"]), coverage=coverage)
 
     @property
     def tasks(self) -> tuple[Task, ...]:
-        return TASKS
+        return (*TASKS, EQUIVALENT) if self.coverage else TASKS
 
     def gate(self, task: Task, cosines: Float[Array, " pairs"]) -> Float[Array, " pairs"]:
         """The check's weight in a task's score, which rises from 0 to 1 with the cosine."""
-        start = self.check_from + task.graded * self.similarity_delay
+        start = self.check_from + task.graded * self.similarity_delay + (task == EQUIVALENT) * _EQUIVALENT_DELAY
         return ((cosines - start) / (self.check_fully_from - self.check_from)).clip(0, 1)
 
 
@@ -177,33 +191,42 @@ def adapter(params: Any, frozen: Float[Array, "*texts inputs"]) -> Float[Array, 
     return _residual_mlp(params.output, l2_normalize(dense(params.project, frozen)))
 
 
-def check(params: Any, lexemes: Lexemes, graphs: Graphs, key: Key = None) -> tuple[Logits, Matrix]:
-    """The check's logits for each task, and each text's attention to the other's words. Texts 2k and 2k + 1 are a pair.
+def compare(params: Any, lexemes: Lexemes, graphs: Graphs, key: Key = None) -> Comparison:
+    """The check up to its heads. Texts 2k and 2k + 1 are a pair.
 
     Messages pass inside each tree, attention crosses the pair, and more messages tell what differs.
     """
     layers, config, nodes = params.check, params.config.check, graphs.nodes
-    input_key, head_key, *layer_keys = split_key(key, 2 + config.layers_after)
+    input_key, *layer_keys = split_key(key, 1 + config.layers_after)
     meanings = sum_of_pieces(params.meanings, lexemes.pieces)
-    xp, is_word = namespace(meanings), nodes.is_word.astype(meanings.dtype)
+    xp = namespace(meanings)
     identities, kinds = xp.divmod(lexemes.identities, KINDS)
     with xp.named_scope("read"):
         polarities = l2_normalize(sum_of_pieces(layers.polarities, lexemes.pieces))
         words = WordInputs(lexemes.pieces, l2_normalize(meanings), word_norms(meanings), polarities)
         x = contextual_states(layers, words, graphs, config.dropout, input_key, embed_ids(layers.kinds, kinds))
-        importance = xp.sigmoid(dense(layers.importance, x))[..., 0] * is_word * words.norms
     with xp.named_scope("align"):
         # An unknown word is like itself and nothing else.
         identity = equal(identities)
         meaning, polarity = (xp.where(identity > 0, 1, products(x)) for x in (words.meanings, polarities))
         similarities = Similarities(meaning, polarity, identity)
         links = cross_attention(layers.across, x, similarities, nodes)
-        features = agreement_features(links, similarities, nodes), _substitutes(links, similarities, kinds, nodes)
+        features = xp.concatenate(
+            [agreement_features(links, similarities, nodes), _substitutes(links, similarities, kinds, nodes)], axis=2
+        )
     with xp.named_scope("compare"):
-        h = compared_states(layers, x, links, xp.concatenate(features, axis=2), graphs, config.dropout, layer_keys)
-    sums = l2_normalize((is_word[:, None, :] @ meanings)[:, 0])
-    overall = overall_features(sums, similarities, importance, nodes, _LONGEST_TRAINED)
-    return pooled_logits(layers.heads, TASKS, h, importance, overall, nodes, config.dropout, head_key), links
+        h = compared_states(layers, x, links, features, graphs, config.dropout, layer_keys)
+    sums = l2_normalize((nodes.is_word.astype(x.dtype)[:, None, :] @ meanings)[:, 0])
+    return Comparison(words, similarities, links, features, x, h, sums)
+
+
+def head_logits(params: Any, compared: Comparison, nodes: WordNodes, key: Key = None) -> Logits:
+    """The check's logits for each of the `TASKS`."""
+    xp, layers, rate = namespace(compared.links), params.check, params.config.check.dropout
+    importance = xp.sigmoid(dense(layers.importance, compared.read))[..., 0]
+    importance = importance * nodes.is_word.astype(importance.dtype) * compared.words.norms
+    overall = overall_features(compared.sums, compared.similarities, importance, nodes, _LONGEST_TRAINED)
+    return pooled_logits(layers.heads, TASKS, compared.states, importance, overall, nodes, rate, key)
 
 
 def task_logits(params: Any, task: Task, cosines: Float[Array, " pairs"], checked: Logits) -> Float[Array, "pairs _"]:
@@ -213,6 +236,7 @@ def task_logits(params: Any, task: Task, cosines: Float[Array, " pairs"], checke
     p            = sigmoid(a r + b + g w d) (1 - P(conflict))^v, where d is its bounded log-odds of a duplicate
     P(duplicate) = sigmoid(a logit(p) + b)
     similarity   = a_k r + b_k + g w s_k for each grade k, where s is its logits
+    P(equivalent) = sigmoid(a r + b - w C), where C is the cost of the words that the texts do not cover
     """
 
     def weights(name: str) -> Array:
@@ -229,6 +253,10 @@ def task_logits(params: Any, task: Task, cosines: Float[Array, " pairs"], checke
     if task.graded:
         grades = centred[:, None] * weights("similarity")[:1] + weights("similarity")[1:]
         return grades + gate[:, None] * weights("similarity_check") * checked["similarity"]
+    if task == EQUIVALENT:
+        cost = gate * checked["equivalent"][:, 0] + (1 - gate) * _UNCHECKED_COST
+        same = weights("equivalent")[0] * centred + weights("equivalent")[1] - xp.abs(weights("equivalent")[2]) * cost
+        return xp.stack([-same / 2, same / 2], axis=1)
     # Each side is worked out by itself, since 1 - sigmoid(x) rounds to zero early.
     conflict = weights("conflict")[0] * odds("conflict") + weights("conflict")[1]
     log_clear = xp.log(1 - gate + gate * xp.exp(-xp.logaddexp(0, conflict)) + _TINY)
@@ -255,9 +283,14 @@ def score(
     # Scaled to stay under 1. Cutting them there would make ties among the surest pairs.
     scores = HIGHEST * task_scores(xp.softmax(logits), task)
     if task == DUPLICATE:
+        doubtful, sure = _CONTRADICTION
+        contradiction = xp.softmax(checked["nli"])[:, NLI_CLASSES.index("contradiction")]
+        scores *= 1 - calibration.contradiction_veto * ((contradiction - doubtful) / (sure - doubtful)).clip(0, 1)
         # Unknown words that share pieces have close vectors, and nothing else could tell them apart.
         scores = xp.where(pair.gibberish, 0, scores)
-        scores = xp.where(pair.other_values | pair.unlike, xp.minimum(scores, _CAP * calibration.threshold), scores)
+        scores = xp.where(
+            pair.other_values | pair.unlike, xp.minimum(scores, _CAP * calibration.threshold_of(task.name)), scores
+        )
     elif task == CONFLICT:
         scores = xp.where(pair.other_values, HIGHEST * params.config.gate(task, cosines), scores)
     scores = xp.where(pair.identical, task != CONFLICT, xp.where(pair.unreadable, 0, scores))
@@ -276,6 +309,7 @@ def upper_bound(
     xp = namespace(cosines)
     certain = xp.zeros_like(cosines)[:, None] + xp.array([[0, _CERTAIN]], cosines.dtype)
     best = {"duplicate": certain * xp.sign(params.output.duplicate_check[...]), "conflict": -certain}
+    best["nli"] = xp.zeros((len(cosines), len(NLI_CLASSES)), cosines.dtype)
     return score(params, calibration, DUPLICATE, cosines, best, pair)
 
 

@@ -7,9 +7,10 @@ from threading import Lock
 from typing import Generic, TypeGuard, TypeVar
 
 from jaxgraph_sts.errors import InputError
-from jaxgraph_sts.inference.inputs import checked_text, checked_threshold
+from jaxgraph_sts.inference.inputs import checked_text
 from jaxgraph_sts.inference.matcher import Matcher
 from jaxgraph_sts.search.index import Index
+from jaxgraph_sts.search.thresholds import match_policy
 
 Answer = TypeVar("Answer")
 
@@ -21,20 +22,21 @@ class AnswerCache(Generic[Answer]):
     question, the context alone decides.
     """
 
-    def __init__(self, matcher: Matcher, threshold: float | None, maxsize: int | None) -> None:
+    def __init__(self, matcher: Matcher, task: str | None, threshold: float | None, maxsize: int | None) -> None:
         if maxsize is not None and not (isinstance(maxsize, Integral) and maxsize > 0):
             raise InputError(f"maxsize must be a whole number from 1, or None, not {maxsize!r}")
         self._matcher, self._maxsize = matcher, maxsize
-        self._threshold = None if threshold is None else checked_threshold(threshold)
+        match_policy(matcher, task, threshold)  # A bad one is refused now, and not at the first hit.
+        self._task, self._threshold = task, threshold
         self._answers = OrderedDict[tuple[bytes, str | None], Answer]()
         self._indexes: dict[bytes, Index] = {}
         self._lock = Lock()
 
     def get(self, context: str, question: str | None) -> Answer | None:
-        """The answer to that question, or to one that is confirmed as its duplicate, or None."""
+        """The answer to that question, or to one that is confirmed as a match for it, or None."""
         key = (scope := _digest(context)), question
         if key not in self._answers and (index := self._indexes.get(scope)) and _is_usable(question):
-            hit = index.lookup(question, threshold=self._threshold)
+            hit = index.lookup(question, threshold=self._threshold, task=self._task)
             key = (scope, hit.text) if hit else key
         with self._lock:
             if key in self._answers:

@@ -15,10 +15,13 @@ from jaxgraph_sts.search.candidates import nearest_earlier
 from jaxgraph_sts.search.groups import NONE, leaders_of
 from jaxgraph_sts.search.neighbours import Found
 from jaxgraph_sts.search.stripped_texts import StrippedTexts
-from jaxgraph_sts.search.thresholds import search_limits
+from jaxgraph_sts.search.thresholds import match_policy
+from jaxgraph_sts.tasks import EQUIVALENT
 from jaxgraph_sts.text.exact import ids_in, values_differ, values_of
+from jaxgraph_sts.text.greetings import unsigned
 from jaxgraph_sts.text.spelling import spelt_out
 from jaxgraph_sts.text.tokenizer import Words
+from jaxgraph_sts.text.verbatim import normal_form
 
 CANDIDATES = 5
 
@@ -39,7 +42,12 @@ class Duplicates:
 
 
 def deduplicate(
-    texts: Iterable[str], matcher: Matcher | None = None, threshold: float | None = None, *, truncate: bool = False
+    texts: Iterable[str],
+    matcher: Matcher | None = None,
+    threshold: float | None = None,
+    *,
+    task: str | None = None,
+    truncate: bool = False,
 ) -> Duplicates:
     """The groups of texts that say the same.
 
@@ -48,7 +56,9 @@ def deduplicate(
     Args:
         texts: Any ordered container of strings. An empty one is a group by itself.
         matcher: By default the bundled "fast".
-        threshold: The score from which two texts are duplicates; by default the matcher's `search_threshold`.
+        threshold: The score from which two texts are duplicates; by default the matcher's own for the task.
+        task: "equivalent" if one answer must serve both texts, or "duplicate" if one intent is enough. By default it
+            is the matcher's `default_task`.
         truncate: Cut texts past the limit, with a warning.
 
     Raises:
@@ -62,10 +72,10 @@ def deduplicate(
     """
     rows = checked_texts(texts, "texts", truncate=truncate)
     matcher = matcher_or_default(matcher)
-    engine, (least, least_cosine) = matcher.engine, search_limits(matcher, threshold)
-    task, collection = engine.task(engine.bundle.calibration.task), StrippedTexts(matcher)
+    engine, collection = matcher.engine, StrippedTexts(matcher)
+    head, least, least_cosine, _ = match_policy(matcher, task, threshold)
     collection.add(enumerate(rows))
-    firsts, encodings, (candidates, cosines) = candidate_rows(engine, rows, collection)
+    firsts, encodings, (candidates, cosines) = candidate_rows(engine, rows, collection, exact=head == EQUIVALENT)
     passed: dict[tuple[int, ...], float] = {}
 
     @cache  # Most rows have none, and need not be read again for each partner.
@@ -73,15 +83,13 @@ def deduplicate(
         return bool(values_of(rows[row]).values)
 
     def differ(a: int, b: int) -> bool:
-        return has_values(a) and has_values(b) and values_differ(values_of(rows[a]), values_of(rows[b]))
+        return has_values(a) and has_values(b) and values_differ(*(values_of(unsigned(rows[x])) for x in (a, b)))
 
     def scores(pairs: Int[np.ndarray, "pairs 2"]) -> Float[np.ndarray, " pairs"]:
         found = np.full(len(pairs), -np.inf, np.float32)
         possible = np.array([not differ(a, b) for a, b in pairs.tolist()], bool)
-        words = {row: collection.words(rows[row]) for row in np.unique(pairs[possible]).tolist()}
-        known = {stripped: encodings[row] for row, (_, stripped) in words.items()}
-        asked = [(words[a][0], words[b][0]) for a, b in pairs[possible].tolist()]
-        found[possible] = engine.word_scores(task, asked, known, least)
+        known = {collection.words(rows[row])[1]: encodings[row] for row in np.unique(pairs[possible]).tolist()}
+        found[possible] = engine.predict(head, [(rows[a], rows[b]) for a, b in pairs[possible].tolist()], known, least)
         passed.update(zip(map(tuple, pairs[found >= least].tolist()), found[found >= least].tolist(), strict=True))
         return found
 
@@ -98,9 +106,12 @@ def deduplicate(
 
 
 def candidate_rows(
-    engine: Engine, texts: Sequence[str], collection: StrippedTexts
+    engine: Engine, texts: Sequence[str], collection: StrippedTexts, *, exact: bool = False
 ) -> tuple[Int[np.ndarray, " rows"], dict[int, Encoding], Found]:
-    """For each row the first with the same words and, if that is itself, its encoding and its nearest earlier rows."""
+    """For each row the first with the same words and, if that is itself, its encoding and its nearest earlier rows.
+
+    With `exact`, the same words are not enough: the two must have one `normal_form`.
+    """
     firsts, seen, encodings = np.arange(len(texts)), dict[str, int](), dict[int, Encoding]()
     with progress_bar("encoding", "rows", len(texts)) as bar:
         for chunk in chunk_slices([len(text) for text in texts]):
@@ -108,7 +119,9 @@ def candidate_rows(
             for row in rows:
                 words, stripped = collection.words(texts[row])
                 if words:
-                    firsts[row] = first = seen.setdefault(" ".join(spelt_out(words)), row)
+                    firsts[row] = first = seen.setdefault(
+                        (normal_form(texts[row]) or texts[row]) if exact else " ".join(spelt_out(words)), row
+                    )
                     new |= {row: stripped} if first == row else {}
             encoded = engine.encode(new.values())
             encodings |= {row: encoding for row, stripped in new.items() if (encoding := encoded[stripped]).readable}

@@ -4,7 +4,7 @@ import dataclasses
 import json
 import pickle
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from itertools import chain, islice
 from numbers import Integral
 from os import PathLike
@@ -15,6 +15,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from jaxgraph_sts.errors import InputError
+from jaxgraph_sts.inference.bundle import load_bundle, successor
 from jaxgraph_sts.inference.engine import Encoding, Engine, chunk_slices, ranking_scores
 from jaxgraph_sts.inference.inputs import checked_text, checked_texts
 from jaxgraph_sts.inference.matcher import Matcher, matcher_or_default
@@ -35,9 +36,11 @@ from jaxgraph_sts.search.index_files import (
 from jaxgraph_sts.search.items import Hit, Id, checked_ids, checked_payloads
 from jaxgraph_sts.search.neighbours import Neighbours
 from jaxgraph_sts.search.stripped_texts import StrippedTexts
-from jaxgraph_sts.search.thresholds import CROWD, crowded_threshold, search_limits
+from jaxgraph_sts.search.thresholds import CROWD, match_policy
 from jaxgraph_sts.text.exact import ids_in, values_differ, values_of
+from jaxgraph_sts.text.greetings import unsigned
 from jaxgraph_sts.text.tokenizer import Words
+from jaxgraph_sts.text.verbatim import normal_form
 
 _EXPANSION = 96
 RERANKED = 20
@@ -85,8 +88,7 @@ class Index:
         self._key_of: dict[Id, int] = {}
         # The graph may miss a text, but one that is stored word for word must be found.
         self._keys_of_text: dict[str, list[int]] = {}
-        # Texts that differ only in an id have nearly one vector, so the nearest may all have another id.
-        self._keys_of_ids: dict[frozenset[str], dict[int, None]] = {}
+        self._keys_of_exact: dict[Hashable, dict[int, None]] = {}
         self._next_key = self._next_id = 0
         self._generations: dict[Path, tuple[str, int]] = {}
         """For each folder that it was loaded from or saved to: the generation then, and its revision."""
@@ -186,32 +188,34 @@ class Index:
         near = self._nearest([checked_text(query, "query")], count)
         return self._ranked(near, count, top_k, task or self._matcher.tasks[0])[0]
 
-    def lookup(self, query: str, *, threshold: float | None = None) -> Hit | None:
-        """The stored text that the matcher confirms as a duplicate of the query, or None.
+    def lookup(self, query: str, *, threshold: float | None = None, task: str | None = None) -> Hit | None:
+        """The stored text that the matcher confirms as a match for the query, or None.
 
         Args:
-            query: An English text.
-            threshold: The least score, from 0 to 1. By default it is the matcher's `search_threshold`. Until it is
-                calibrated, a bundled matcher raises that where many stored texts are near the query, and lowers it
-                where few are.
+            query: A text. One that is not English is found only as it was stored.
+            threshold: The least score, from 0 to 1. By default it is the matcher's own for the task.
+            task: "equivalent" if one answer must serve both texts, as in a cache, or "duplicate" if one intent is
+                enough, as in an FAQ. By default it is the matcher's `default_task`.
         """
-        return self.lookup_many([checked_text(query, "query")], threshold=threshold)[0]
+        return self.lookup_many([checked_text(query, "query")], threshold=threshold, task=task)[0]
 
-    def lookup_many(self, queries: Iterable[str], *, threshold: float | None = None) -> list[Hit | None]:
+    def lookup_many(
+        self, queries: Iterable[str], *, threshold: float | None = None, task: str | None = None
+    ) -> list[Hit | None]:
         """What `lookup` gives for each query. They are encoded and checked in batches, which is quicker.
 
         Args:
             queries: Any ordered container of strings.
             threshold: As for `lookup`.
+            task: As for `lookup`.
         """
         rows, found = checked_texts(queries, "queries", truncate=False), list[Hit | None]()
-        calibration, (least, least_cosine) = self._engine.bundle.calibration, search_limits(self._matcher, threshold)
-        adapts = threshold is None and calibration.search_threshold is not None
+        policy = match_policy(self._matcher, task, threshold)
         for start in range(0, len(rows), _QUERIES_AT_ONCE):
             near = self._nearest(rows[start : start + _QUERIES_AT_ONCE], CROWD)
-            thresholds = [crowded_threshold(least, x.cosines[-1]) if adapts else least for x in near]
+            thresholds = [policy.threshold_among(x.cosines[-1]) for x in near]
             ranked = self._ranked(
-                near, CANDIDATES, 1, calibration.task, min(thresholds), least_cosine, same_values=True
+                near, CANDIDATES, 1, policy.task.name, min(thresholds), policy.least_cosine, same_values=True
             )
             found += [x[0] if x and x[0].score >= limit else None for x, limit in zip(ranked, thresholds, strict=True)]
         return found
@@ -243,6 +247,8 @@ class Index:
     @classmethod
     def load(cls, folder: str | PathLike[str]) -> "Index":
         """Opens a saved index, with the matcher that it was saved with and any changes that a server made.
+
+        An untouched bundled model from before the task "equivalent" gives way to today's. No file is changed.
 
         Args:
             folder: One that `save` has written.
@@ -281,17 +287,22 @@ class Index:
         for near in asked:
             with self._lock:
                 entries = self._candidates(near, count, top_k, least_cosine) if near.words else []
-                if same_values and (values := values_of(near.query)).values:
-                    entries = [x for x in entries if not values_differ(values, values_of(x.text))]
+                if same_values and (values := values_of(unsigned(near.query))).values:
+                    form = normal_form(near.query)
+                    entries = [
+                        x
+                        for x in entries
+                        if not values_differ(values, values_of(unsigned(x.text))) or normal_form(x.text) == form
+                    ]
                 entries = [x for x in entries if x.encoding.readable or self._engine.words(x.text)]
                 texts = [self._stripped.words(entry.text) for entry in entries]
             known |= {part: entry.encoding for (_, part), entry in zip(texts, entries, strict=True)} | near.known
-            pairs += [(near.words, text) for text, _ in texts]
+            pairs += [(near.query, entry.text) for entry in entries]
             sizes += [len(near.query) + len(entry.text) for entry in entries]
             candidates.append(entries)
         best_only = top_k if len(asked) == 1 else None  # One query's best says nothing of another's.
         scores = chain.from_iterable(
-            ranking_scores(self._engine.word_scores(head, pairs[chunk], known, least, best_only)).tolist()
+            ranking_scores(self._engine.predict(head, pairs[chunk], known, least, best_only)).tolist()
             for chunk in chunk_slices(sizes)
         )
         ranked = (sorted(zip(items, scores, strict=False), key=lambda found: -found[1]) for items in candidates)
@@ -309,24 +320,25 @@ class Index:
                 texts[self._entries[copy].text] = None
                 if len(texts) == room:
                     break
-        for key in islice(reversed(self._keys_of_ids.get(ids_in(near.query), {})), CANDIDATES):
-            texts[self._entries[key].text] = None
+        for exact in _exact_keys(near.query):
+            for key in islice(reversed(self._keys_of_exact.get(exact, {})), CANDIDATES):
+                texts[self._entries[key].text] = None
         return [self._entries[key] for text in texts for key in self._keys_of_text.get(text, [])[:top_k]]
 
     def _take_out(self, ids: Sequence[Id]) -> list[tuple[int, str]]:
         """Makes the ids unfindable, and returns their keys and texts. The caller holds both locks."""
-        keyed = [(key := self._key_of.pop(id), self._entries.pop(key).text) for id in ids]
-        if keyed:
-            self._neighbours.remove(np.array([key for key, _ in keyed], np.int64))
-        for key, text in keyed:
-            self._keys_of_text[text].remove(key)
-            if not self._keys_of_text[text]:
-                del self._keys_of_text[text]
-            if ids_of_text := ids_in(text):
-                del self._keys_of_ids[ids_of_text][key]
-                if not self._keys_of_ids[ids_of_text]:
-                    del self._keys_of_ids[ids_of_text]
-        return keyed
+        taken = [(key := self._key_of.pop(id), self._entries.pop(key)) for id in ids]
+        if taken:
+            self._neighbours.remove(np.array([key for key, _ in taken], np.int64))
+        for key, entry in taken:
+            self._keys_of_text[entry.text].remove(key)
+            if not self._keys_of_text[entry.text]:
+                del self._keys_of_text[entry.text]
+            for exact in _exact_keys(entry.text):
+                del self._keys_of_exact[exact][key]
+                if not self._keys_of_exact[exact]:
+                    del self._keys_of_exact[exact]
+        return [(key, entry.text) for key, entry in taken]
 
     def _forget_parts(self, keyed: list[tuple[int, str]]) -> None:
         """Takes removed texts out of the boilerplate, and renews the vectors that this changes."""
@@ -381,8 +393,8 @@ class Index:
         for key, entry in keyed:
             self._entries[key], self._key_of[entry.id], self._next_key = entry, key, key + 1
             self._keys_of_text.setdefault(entry.text, []).append(key)
-            if ids := ids_in(entry.text):
-                self._keys_of_ids.setdefault(ids, {})[key] = None
+            for exact in _exact_keys(entry.text):
+                self._keys_of_exact.setdefault(exact, {})[key] = None
             if isinstance(entry.id, int):
                 self._next_id = max(self._next_id, entry.id + 1)
 
@@ -405,7 +417,7 @@ class Index:
     @classmethod
     def _read(cls, folder: Path, description: dict[str, Any]) -> "Index":
         changes = read_changes(folder)
-        index = cls(Matcher.from_pretrained(folder / MATCHER))
+        index = cls(Matcher(successor(load_bundle(folder / MATCHER))))
         index._next_id = description["next_id"]
         index._enter(read_entries(folder))
         index._stripped.add((key, entry.text) for key, entry in index._entries.items())
@@ -415,6 +427,14 @@ class Index:
         index._link()
         apply_changes(index, changes.items)
         return index
+
+
+def _exact_keys(text: str) -> list[Hashable]:
+    """What finds a text's matches where its vector cannot.
+
+    Texts that differ only in an id have nearly one vector, and in another script a space or a mark changes it wholly.
+    """
+    return [key for key in (ids_in(text), "" if text.isascii() else normal_form(text)) if key]
 
 
 def apply_changes(index: Index, items: Mapping[Id, Item | None]) -> None:

@@ -37,6 +37,7 @@ class Explain(_Strict):
 class Lookup(_Strict):
     query: str
     threshold: Threshold | None = None
+    task: str | None = None
 
 
 class Search(_Strict):
@@ -70,8 +71,8 @@ def add_index_routes(app: FastAPI, service: Service) -> None:
 
     @app.post("/lookup")
     async def lookup(body: Lookup) -> Response:
-        """The stored text that is confirmed as a duplicate of the query, or null."""
-        return hits_response({"hit": await service.lookup(body.query, body.threshold)})
+        """The stored text that is confirmed as a match for the query, or null."""
+        return hits_response({"hit": await service.lookup(body.query, body.threshold, body.task)})
 
     @app.post("/search")
     async def search(body: Search) -> Response:
@@ -99,7 +100,7 @@ def add_status_routes(app: FastAPI, service: Service, *, needs_key: bool) -> Non
     @cache
     def page() -> str:
         calibration, tasks = service.matcher.bundle.calibration, service.matcher.tasks
-        verdict = {"verdictTask": calibration.task, "threshold": calibration.threshold}
+        verdict = {"verdictTask": service.task, "threshold": calibration.threshold_of(service.task)}
         return filled_page("try", {"tasks": tasks, "classes": NLI_CLASSES, "needsKey": needs_key, **verdict})
 
     @app.get("/", include_in_schema=False)
@@ -116,7 +117,12 @@ def add_status_routes(app: FastAPI, service: Service, *, needs_key: bool) -> Non
     async def info() -> Response:
         """The model, its tasks and thresholds, and the limits."""
         matcher = service.matcher
-        thresholds = {"threshold": matcher.threshold, "search_threshold": matcher.search_threshold}
+        calibration, task = matcher.bundle.calibration, service.task
+        thresholds = {
+            "default_task": task,
+            "threshold": calibration.threshold_of(task),
+            "search_threshold": calibration.search_threshold_of(task),
+        }
         model = {"model_id": service.name, "tasks": matcher.tasks, "dimensions": matcher.engine.width}
         return json_response(model | thresholds | asdict(service.limits))
 

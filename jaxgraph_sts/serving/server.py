@@ -33,7 +33,14 @@ _SWITCH_SECONDS = 5e-5
 
 
 def serve(
-    model: str | None, index: Path | None, host: str, port: int, limits: Limits, key: str | None, sites: Sites
+    model: str | None,
+    index: Path | None,
+    host: str,
+    port: int,
+    limits: Limits,
+    key: str | None,
+    sites: Sites,
+    task: str | None,
 ) -> None:
     """Serves a model, or an index with its own, until SIGTERM or SIGINT."""
     with listening_socket(host, port) as listener:
@@ -42,7 +49,7 @@ def serve(
         matcher = Matcher.from_pretrained(model) if model else None
         with open_durable(index, matcher) if index else nullcontext() as store:
             matcher = store.index.matcher if store else matcher or Matcher.from_pretrained()
-            run(Service(Path(model or index or "fast").name, matcher, limits, store), listener, key, sites)
+            run(Service(Path(model or index or "fast").name, matcher, limits, store, task), listener, key, sites)
 
 
 def listening_socket(host: str, port: int) -> socket.socket:

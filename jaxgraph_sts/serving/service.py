@@ -13,6 +13,7 @@ from starlette.exceptions import HTTPException
 
 from jaxgraph_sts.errors import InputError, error_location
 from jaxgraph_sts.explain.explanation import Explanation
+from jaxgraph_sts.features.deberta import cross_encoder
 from jaxgraph_sts.inference.engine import best_first
 from jaxgraph_sts.inference.matcher import Matcher
 from jaxgraph_sts.runtime.batching import LENGTHS
@@ -21,6 +22,7 @@ from jaxgraph_sts.search.changes import Item
 from jaxgraph_sts.search.durable import DurableIndex
 from jaxgraph_sts.search.index import RERANKED
 from jaxgraph_sts.search.items import Hit, Id, checked_payloads, id_named
+from jaxgraph_sts.search.thresholds import match_policy
 from jaxgraph_sts.serving.batching import Batcher, Work
 from jaxgraph_sts.serving.limits import Limits
 from jaxgraph_sts.serving.metrics import Metrics
@@ -35,8 +37,12 @@ _OVERHEAD = 30
 class Service:
     """The server's work. Small requests, large ones and writes each have a queue, and never wait for each other."""
 
-    def __init__(self, name: str, matcher: Matcher, limits: Limits, store: DurableIndex | None = None) -> None:
+    def __init__(
+        self, name: str, matcher: Matcher, limits: Limits, store: DurableIndex | None = None, task: str | None = None
+    ) -> None:
         self.name, self.matcher, self.limits, self._store = name, matcher, limits, store
+        self.task = matcher.default_task if task is None else match_policy(matcher, task, None).task.name
+        """The task of a lookup that names none."""
         self.metrics, self.ready = Metrics(), False
         self._small, self._large = (
             self._batcher("small", limits.max_queue),
@@ -54,7 +60,11 @@ class Service:
             for length in LENGTHS[: bisect_left(LENGTHS, self.limits.max_explained_words) + 1]:
                 engine.attention(("dog",) * length, ("cat",) * length)
         else:
-            self.matcher.predict([("Is it ready?", "Is it redy?")])  # This loads what is read on first use.
+            # This loads what is read on first use.
+            for task in {engine.match_task, "similarity"}:
+                self.matcher.predict([("Is it ready?", "Is it redy?")], task=task)
+            if self._store and self.task == "equivalent" and (name := engine.bundle.calibration.cross_encoder):
+                cross_encoder(name)([("Is it ready?", "Is it ready?")])
         self.ready = True
         on_ready()
         if not engine.always_jitted and (table := engine.bundle.word_table) is not None:
@@ -107,9 +117,9 @@ class Service:
             await self._fitted([a, b], "ab".__getitem__, longest=self.limits.max_explained_words)
             return (await self._large.run(work, [(a, b)], [_BATCH_SIZE]))[0]
 
-    async def lookup(self, query: str, threshold: float | None) -> Hit | None:
+    async def lookup(self, query: str, threshold: float | None, task: str | None = None) -> Hit | None:
         """As `Index.lookup`."""
-        hit = await self._ask(Work(self._lookup, (threshold,)), query, 1)
+        hit = await self._ask(Work(self._lookup, (threshold, self.task if task is None else task)), query, 1)
         self.metrics.lookups.labels("hit" if hit else "miss").inc()
         return hit
 
@@ -139,8 +149,8 @@ class Service:
     def _explain(self, pairs: Sequence[tuple[str, str]], task: str) -> list[Explanation]:
         return [self.matcher.explain(a, b, task=task) for a, b in pairs]
 
-    def _lookup(self, queries: Sequence[str], threshold: float | None) -> list[Hit | None]:
-        return self._durable().index.lookup_many(queries, threshold=threshold)
+    def _lookup(self, queries: Sequence[str], threshold: float | None, task: str) -> list[Hit | None]:
+        return self._durable().index.lookup_many(queries, threshold=threshold, task=task)
 
     def _search(self, queries: Sequence[str], top_k: int, task: str) -> list[list[Hit]]:
         return [self._durable().index.search(query, top_k=top_k, task=task) for query in queries]

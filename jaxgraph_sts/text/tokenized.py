@@ -1,12 +1,13 @@
 """Texts and pairs as the arrays that a two-stage network takes. Nothing here needs JAX."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import accumulate, chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from jaxgraph_sts.text.changes import changed_words
 from jaxgraph_sts.text.evidence import excerpts, long_and_unlike
 from jaxgraph_sts.text.exact import only_values_tell
 from jaxgraph_sts.text.kinds import Kind
@@ -56,6 +57,17 @@ class TokenizedPairs(NamedTuple):
     features: PairFeatures
 
 
+class TokenizedHunks(NamedTuple):
+    """Pairs as the hunks in which they differ, each a pair of indices into `texts`. Nothing is respelt."""
+
+    texts: TokenizedTexts
+    places: Int[np.ndarray, "hunks 2"]
+    owners: Int[np.ndarray, " hunks"]
+    """The pair that each hunk is from."""
+    empty: Bool[np.ndarray, " pairs"]
+    """Whether either text has no words."""
+
+
 def tokenize_texts(table: WordTable, words: Sequence[Words]) -> TokenizedTexts:
     """The `TokenizedTexts` of texts that are already split into words."""
     rows, lengths = table.rows(chain.from_iterable(words)), np.fromiter(map(len, words), int, len(words))
@@ -69,10 +81,16 @@ def tokenize_texts(table: WordTable, words: Sequence[Words]) -> TokenizedTexts:
     return TokenizedTexts(words, rows, starts, lengths, np.array(sorted({*sentence_starts}), int), readable)
 
 
-def tokenize_strings(table: WordTable, pairs: Sequence[tuple[str, str]], *, keep_words: bool = True) -> TokenizedPairs:
-    """`tokenize_pairs` for raw strings. Without `keep_words`, the result is quick to send to another process."""
+def tokenize_strings(
+    tokenize: Callable[[WordTable, list[tuple[Words, Words]]], Any],
+    table: WordTable,
+    pairs: Sequence[tuple[str, str]],
+    *,
+    keep_words: bool = True,
+) -> Any:
+    """`tokenize_pairs` or `tokenize_hunks` for raw strings. Without `keep_words`, the result is quick to send."""
     words = {text: canonical_words_of(text) for text in dict.fromkeys(chain.from_iterable(pairs))}
-    read = tokenize_pairs(table, [(words[a], words[b]) for a, b in pairs])
+    read = tokenize(table, [(words[a], words[b]) for a, b in pairs])
     return read if keep_words else read._replace(texts=read.texts._replace(words=()))
 
 
@@ -103,6 +121,17 @@ def tokenize_pairs(table: WordTable, pairs: Sequence[tuple[Words, Words]]) -> To
     other_values[valued] = [only_values_tell(*pairs[row]) for row in np.flatnonzero(valued).tolist()]
     features = PairFeatures(identical, ~texts.readable[encoded].all(1), shared, gibberish, other_values, unlike)
     return TokenizedPairs(texts, encoded, checked, features)
+
+
+def tokenize_hunks(table: WordTable, pairs: Sequence[tuple[Words, Words]]) -> TokenizedHunks:
+    """The `TokenizedHunks` of pairs whose texts have each been read alone. They are sorted, as in `tokenize_pairs`."""
+    numbers, places, owners = dict[Words, int](), list[int](), list[int]()
+    for row, (a, b) in enumerate(in_one_order(pairs)):
+        for hunk in changed_words(a, b):
+            places += [numbers.setdefault(text, len(numbers)) for text in hunk]
+            owners.append(row)
+    texts, empty = tokenize_texts(table, [*numbers]), np.array([not (a and b) for a, b in pairs], bool)
+    return TokenizedHunks(texts, np.array(places, int).reshape(-1, 2), np.array(owners, int), empty)
 
 
 def _counts(

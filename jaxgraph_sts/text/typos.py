@@ -6,7 +6,7 @@ from functools import cache
 from os.path import commonprefix
 from typing import Any
 
-from jaxgraph_sts.text.lazy import forget
+from jaxgraph_sts.text.lazy import forget, memoized
 from jaxgraph_sts.text.lexicon import lexicon
 from jaxgraph_sts.text.tokenizer import Words
 
@@ -14,6 +14,8 @@ forget_words = forget
 _SHORTEST_TYPO, _LONG_WORD, _LONGEST_WORD = 4, 8, 24
 # How unlikely each slip is, in the lexicon's levels (bits). Swapping or doubling a letter costs nothing.
 _OMISSION, _VOWEL, _INSERTION, _NEAR_LETTER, _OTHER_LETTER, _FIRST_LETTER = 1, 3, 4, 4, 7, 4
+# From this likelihood, a slip is far commoner than a rare word that is spelt so.
+_SURE = 5
 # Neighbours on the keyboard, and letters that sound alike.
 _NEAR_LETTERS = "qwertyuiop asdfghjkl zxcvbnm cs sz ck kq gj dt st ct bp fv"
 _OPPOSING_PREFIXES = "a an ab un in im il ir non de dis mis re".split()
@@ -34,6 +36,18 @@ def intended_word(word: str) -> str:
     ranked = sorted(((_likelihood(word, x), x) for x, _, _ in _near(word, similar, 1)), reverse=True)
     # A short word is one edit from a common one by chance far more often than a long word is.
     return next((x for score, x in ranked if score > max(_LONG_WORD - len(word), 0) and not _opposed(word, x)), word)
+
+
+@memoized
+def as_typed(word: str) -> str:
+    """The word, with a capital if it may as well be a rare word as a slip. That keeps `intended_word` from it.
+
+    >>> as_typed("adress"), as_typed("sulfite")
+    ('adress', 'Sulfite')
+    """
+    if (meant := intended_word(word)) == word:
+        return word
+    return word if _cost(word, meant) <= _OMISSION or _likelihood(word, meant) >= _SURE else word.capitalize()
 
 
 def meant_among(word: str, candidates: Collection[str]) -> str | None:

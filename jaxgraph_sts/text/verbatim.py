@@ -142,6 +142,8 @@ def spans_differ(a: str, b: str) -> bool:
         first, second = _parts_of(a), _parts_of(b)
         differ = _lacks_span(first, second) or _lacks_span(second, first) or _zeros_differ(a, b)
         differ = differ or foreign_parts_differ(_without_blocks(first), _without_blocks(second))
+    if not differ and "!" in (a.rstrip()[-1:], b.rstrip()[-1:]):  # It may be a factorial.
+        differ = normal_form(a).endswith(" !") != normal_form(b).endswith(" !")
     return differ and not ((form := normal_form(a)) and form == normal_form(b))
 
 

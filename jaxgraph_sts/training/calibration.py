@@ -5,6 +5,7 @@ import math
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain, compress
 from numbers import Real
 from typing import Any
 
@@ -16,11 +17,13 @@ from jaxgraph_sts.evaluation.intervals import TAIL, proportion_interval
 from jaxgraph_sts.evaluation.labelled import scores_with_progress
 from jaxgraph_sts.inference.inputs import checked_labelled
 from jaxgraph_sts.inference.matcher import Matcher, checked_matcher
+from jaxgraph_sts.text.verbatim import normal_form
+from jaxgraph_sts.training.grouped import nearest_of_other_groups
 
 logger = logging.getLogger(__name__)
 
-
 _LOW_RECALL = 0.2
+_MOST_LOOKUPS, _CANDIDATES = 4000, 5
 
 
 def calibrate(
@@ -31,17 +34,20 @@ def calibrate(
     precision: float = 0.99,
     task: str | None = None,
 ) -> Matcher:
-    """A new matcher whose `threshold` is the lowest that reaches `precision` on these pairs.
+    """A new matcher whose thresholds are the lowest that reach `precision` on these pairs.
 
-    `deduplicate`, `Index.lookup` and `evaluate` then use it, and `evaluate` gives the recall that it leaves.
-    It warns when that recall is under 20%, and when too few pairs reach the threshold to show such a precision.
+    `threshold` is for single pairs, and `evaluate` gives the recall that it leaves. `search_threshold` is for
+    `Index.lookup` and `deduplicate`, and comes from looking each text up among all the others. There, two texts count
+    as a match only if the labels link them. It warns when the recall is under 20%, and when too few pairs reach the
+    threshold to show such a precision.
 
     Args:
         matcher: The model, which stays as it is.
         pairs: Rows of two texts, which the model has not trained on.
-        labels: Whether each pair is a duplicate.
-        precision: The share of accepted pairs that must be duplicates.
-        task: Whose score the threshold is for: "duplicate" if the model has it, or "similarity".
+        labels: Whether each pair is a match.
+        precision: The share of accepted pairs that must be matches.
+        task: Whose score the thresholds are for, which becomes the `default_task`: "equivalent", "duplicate" or
+            "similarity". By default it is the model's own.
 
     Raises:
         ValueError: If the labels are all alike, or no threshold reaches the precision.
@@ -50,30 +56,73 @@ def calibrate(
         >>> from jaxgraph_sts import Matcher, calibrate
         >>> pairs = [("Is the shop open?", "is the shop open"), ("Is the shop open?", "Is the shop closed?")]
         >>> calibrated = calibrate(Matcher.from_pretrained(), pairs * 4, [1, 0] * 4, precision=0.3)
-        >>> (calibrated.predict(pairs, task="duplicate") >= calibrated.threshold).tolist()
+        >>> (calibrated.predict(pairs, task="equivalent") >= calibrated.threshold).tolist()
         [True, False]
     """
-    from sklearn.metrics import precision_recall_curve
-
     engine = checked_matcher(matcher).engine
-    task = task or ("duplicate" if "duplicate" in matcher.tasks else "similarity")
+    task = task or (engine.match_task if engine.match_task in matcher.tasks else "similarity")
     if task in ("nli", "conflict") or not (isinstance(precision, Real) and 0 < float(precision) <= 1):
-        raise InputError("calibration is for duplicate or similarity, and a precision above 0 and up to 1")
-    rows, gold, _ = checked_labelled(pairs, labels, "duplicate", None)
+        raise InputError("calibration is for equivalent, duplicate or similarity, and a precision above 0 and up to 1")
+    rows, gold, _ = checked_labelled(pairs, labels, "duplicate", None, "duplicate")
     if gold.min() == gold.max():
         raise InputError("calibration needs both duplicates and pairs that are none")
     scores = scores_with_progress(engine, task, rows)
+    if (threshold := _lowest_threshold(scores, gold, precision)) is None:
+        best = max(gold[scores >= x].mean() for x in np.unique(scores[gold == 1]))
+        raise InputError(f"no threshold reaches a precision of {precision:g}: the best is {best:.3f}")
+    for doubt in _doubts(gold[scores >= threshold], int(gold.sum()), float(precision)):
+        warnings.warn(doubt, stacklevel=2)
+    best_scores, right = _lookups(matcher, task, rows, gold)
+    # If none does, only a text that is stored as it is asked is safe.
+    searching = max(threshold, _lowest_threshold(best_scores, right, precision) or 1.0)
+    logger.info("threshold %.4f for pairs, and %.4f for the best of many", threshold, searching)
+    before = engine.bundle.calibration
+    calibration = replace(
+        before, threshold=threshold, task=task, search_thresholds=before.search_thresholds | {task: searching}
+    )
+    return Matcher(replace(engine.bundle, calibration=calibration))
+
+
+def _lowest_threshold(scores: Float[np.ndarray, " n"], gold: Float[np.ndarray, " n"], precision: float) -> float | None:
+    from sklearn.metrics import precision_recall_curve
+
+    if not gold.any():
+        return None
     precisions, recalls, thresholds = precision_recall_curve(gold, scores)
     if not (reached := np.flatnonzero((precisions[:-1] >= precision) & (thresholds > 0))).size:
-        raise InputError(f"no threshold reaches a precision of {precision:g}: the best is {precisions[:-1].max():.3f}")
+        return None
     # Of those with the same recall, the highest has the best precision. Halfway down, rounding moves no pair across.
     place = reached[recalls[reached] == recalls[reached[0]]][-1]
-    threshold = float(thresholds[max(place - 1, 0) : place + 1].astype(np.float64).mean())
-    logger.info("threshold %.4f: precision %.3f and recall %.3f", threshold, precisions[place], recalls[place])
-    for doubt in _doubts(gold[scores >= thresholds[place]], int(gold.sum()), float(precision)):
-        warnings.warn(doubt, stacklevel=2)
-    calibration = replace(engine.bundle.calibration, threshold=threshold, task=task, search_threshold=None)
-    return Matcher(replace(engine.bundle, calibration=calibration))
+    return float(thresholds[max(place - 1, 0) : place + 1].astype(np.float64).mean())
+
+
+def _lookups(
+    matcher: Matcher, task: str, rows: Sequence[tuple[str, str]], gold: Float[np.ndarray, " pairs"]
+) -> tuple[Float[np.ndarray, " lookups"], Float[np.ndarray, " lookups"]]:
+    """The score of each lookup's best candidate, and whether it is right.
+
+    Each text is looked up with no match stored and, if it has one, with one. A cache meets both.
+    """
+    from scipy.cluster.hierarchy import DisjointSet
+
+    texts = [*dict.fromkeys(chain.from_iterable(rows))]
+    places, first = {text: place for place, text in enumerate(texts)}, dict[str, int]()
+    linked, partners = DisjointSet(range(len(texts))), dict[int, int]()
+    for text, place in places.items():
+        linked.merge(place, first.setdefault(normal_form(text), place))
+    for a, b in ((places[a], places[b]) for a, b in compress(rows, gold)):
+        linked.merge(a, b)
+        partners |= {a: b, b: a}
+    groups, vectors = np.array([linked[place] for place in range(len(texts))]), matcher.encode(texts)
+    asked = np.random.default_rng(0).permutation(len(texts))[:_MOST_LOOKUPS].tolist()
+    others = nearest_of_other_groups(vectors, groups, np.array(asked), _CANDIDATES)
+    found = scores_with_progress(matcher.engine, task, [(texts[a], texts[b]) for a, b in others.tolist()])
+    wrong = np.zeros(len(texts), np.float32)
+    np.maximum.at(wrong, others[:, 0], found)
+    answerable = [place for place in asked if place in partners]
+    own = scores_with_progress(matcher.engine, task, [(texts[x], texts[partners[x]]) for x in answerable])
+    scores = np.concatenate([wrong[asked], np.maximum(own, wrong[answerable])])
+    return scores, np.concatenate([np.zeros(len(asked)), own > wrong[answerable]])
 
 
 def _doubts(accepted: Float[np.ndarray, " accepted"], duplicates: int, precision: float) -> Iterator[str]:

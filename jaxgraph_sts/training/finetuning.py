@@ -3,6 +3,7 @@
 import logging
 import math
 import random
+import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -28,9 +29,9 @@ from jaxgraph_sts.inference.two_stage import TwoStageEngine
 from jaxgraph_sts.io.labels import BINARY_TASKS
 from jaxgraph_sts.io.sequences import listed
 from jaxgraph_sts.models.variants import VARIANTS
-from jaxgraph_sts.tasks import Calibration, Task, task_scores
+from jaxgraph_sts.tasks import EQUIVALENT, MATCH_TASKS, Calibration, Task, task_scores
 from jaxgraph_sts.text.words import words_of
-from jaxgraph_sts.training.group_tuning import with_adapted_encoder, with_fitted_duplicates
+from jaxgraph_sts.training.group_tuning import ROW_LENGTH, with_adapted_encoder, with_fitted_duplicates
 from jaxgraph_sts.training.grouped import distinct_rows, group_numbers, held_out, nearest_pairs
 from jaxgraph_sts.training.losses import Targets, sparse_targets
 from jaxgraph_sts.training.output_layer import output_weights, with_output_weights
@@ -45,6 +46,8 @@ HELD_OUT = 0.2
 EPOCHS, LEARNING_RATE = 4, 7e-4
 _MOST_REHEARSED = 3000
 _MOST_EVALUATED = 2000
+# Those of the bundled "fast", for a model whose own have lapsed.
+_SEARCH_THRESHOLDS = {"duplicate": 0.982, "equivalent": 0.8}
 
 
 @dataclass(frozen=True)
@@ -75,10 +78,11 @@ def finetune(
 
     Args:
         matcher: The model to start from, which stays as it is.
-        pairs: At least 20 rows of two texts. Or at least 20 single texts, which train the task "duplicate".
+        pairs: At least 20 rows of two texts. Or at least 20 single texts.
         labels: Numbers; 0 and 1, no and yes, or false and true; or the names of the NLI classes. For single texts, the
             name or number of each one's group, such as its intent. One group is one meaning.
-        task: By default it follows from the labels.
+        task: By default it follows from the labels: yes and no train the matcher's `default_task`, and groups
+            "duplicate". "equivalent" or "duplicate" becomes the new matcher's `default_task`.
         scale: The lowest and highest similarity, unless they are 0 and 1.
         epochs: Passes over the data. With pairs, the epoch that does best on the held-out ones is kept.
         learning_rate: The highest rate.
@@ -91,18 +95,22 @@ def finetune(
         >>> from jaxgraph_sts import Matcher, finetune
         >>> pairs = [(f"Where is order {n}?", f"{do} order {n}.") for n in range(1, 16) for do in ("Track", "Cancel")]
         >>> tuned = finetune(Matcher.from_pretrained(), pairs, ["yes", "no"] * 15)
-        >>> tuned.predict(pairs, task="duplicate").shape
+        >>> tuned.predict(pairs, task=tuned.default_task).shape
         (30,)
     """
     checked_matcher(matcher)
     options = {"epochs": epochs, "learning_rate": learning_rate, "seed": seed}
     rows: Any = listed(pairs) if is_sequence(pairs) else pairs
     if isinstance(rows, list) and rows and isinstance(rows[0], str):
-        if task not in (None, "duplicate") or scale is not None:
-            raise InputError('texts with groups train the task "duplicate": any other needs pairs, as in [(a, b)]')
+        if task not in (None, *MATCH_TASKS) or scale is not None:
+            raise InputError(
+                'texts with groups train "duplicate" or "equivalent": any other needs pairs, as in [(a, b)]'
+            )
         texts = checked_texts(rows, "texts", truncate=False)
-        return finetune_on_groups(matcher, texts, group_numbers(labels, texts), options).matcher
-    return finetune_on_pairs(matcher, *checked_labelled(rows, labels, task, scale), options).matcher
+        return finetune_on_groups(matcher, texts, group_numbers(labels, texts), task, options).matcher
+    return finetune_on_pairs(
+        matcher, *checked_labelled(rows, labels, task, scale, matcher.engine.match_task), options
+    ).matcher
 
 
 def finetune_on_pairs(
@@ -132,7 +140,7 @@ def finetune_on_pairs(
         return ({"auc": found["auc"]} if found.get("auc") else {}) | found
 
     model, _ = fit_pairs(bundle.model, data, evaluate, settings)
-    tuned = Matcher(replace(bundle.with_model(model), calibration=_calibration_after(bundle.calibration, name)))
+    tuned = Matcher(replace(bundle.with_model(model), calibration=_calibration_after(engine, name)))
     held = [(x.a.text, x.b.text) for x in dev]
     before, after = (
         metrics_of(judged.predict(held, task=name), _threshold(judged, name)) for judged in (matcher, tuned)
@@ -141,14 +149,14 @@ def finetune_on_pairs(
 
 
 def finetune_on_groups(
-    matcher: Matcher, texts: Sequence[str], groups: Int[np.ndarray, " texts"], options: dict[str, Any]
+    matcher: Matcher, texts: Sequence[str], groups: Int[np.ndarray, " texts"], task: str | None, options: dict[str, Any]
 ) -> Finetuned:
     """`finetune` for checked texts and the numbers of their groups.
 
     A first run without the held-out texts gives the metrics and the score's scale. The result learns from all.
     """
     engine = matcher.engine
-    name, settings = engine.task("duplicate").name, _settings(engine, options)
+    name, settings = engine.task(task or "duplicate").name, _settings(engine, options)
     for place, text in enumerate(texts):
         _check_length(text, f"texts[{place}]")
     rows = distinct_rows(texts, groups)
@@ -158,13 +166,18 @@ def finetune_on_groups(
         found = nearest_pairs(judged.encode(texts), groups, asked, stored)
         return [(texts[a], texts[b]) for a, b in found.tolist()], np.equal(*groups[found.T]).astype(float)
 
-    if not isinstance(engine, TwoStageEngine):
+    if not isinstance(engine, TwoStageEngine) or name == EQUIVALENT.name:
         return finetune_on_pairs(
             matcher, *pairs_by(matcher, np.arange(len(texts)), np.arange(len(texts))), name, options
         )
     held = held_out(groups, min(HELD_OUT, _MOST_EVALUATED / len(texts)), settings.seed)
     dev, train, words = np.flatnonzero(held), np.flatnonzero(~held), [*map(engine.words, texts)]
-    engine = TwoStageEngine(replace(engine.bundle, calibration=_calibration_after(engine.bundle.calibration, name)))
+    if cut := sum(len(text) > ROW_LENGTH for text in words):
+        message = (
+            f"{cut:,} of the texts have over {ROW_LENGTH} words, and tuning on groups learns only from their start"
+        )
+        warnings.warn(f"{message}: to learn from whole texts, give labelled pairs", stacklevel=3)
+    engine = TwoStageEngine(replace(engine.bundle, calibration=_calibration_after(engine, name)))
 
     first = with_adapted_encoder(engine, [words[row] for row in train], groups[train], settings)
     pairs, same = pairs_by(Matcher(first), dev, train)
@@ -188,18 +201,27 @@ def _settings(engine: Engine, options: dict[str, Any]) -> Settings:
     return replace(settings, optimizer=replace(settings.optimizer, batch_size=rows))
 
 
-def _calibration_after(before: Calibration, trained: str) -> Calibration:
-    """The calibration that holds once a task is trained. A threshold lapses with its score, or with duplicates."""
-    if trained not in ("duplicate", before.task):
+def _calibration_after(engine: Engine, trained: str) -> Calibration:
+    """The calibration that holds once a task is trained. Thresholds that were calibrated lapse with their scores."""
+    before = engine.bundle.calibration
+    if trained not in (*MATCH_TASKS, before.task):
         return before
-    if (before.task, before.threshold) != (Calibration.task, Calibration.threshold):
-        logger.warning("fine-tuning changes the scores, so the calibrated threshold is dropped: calibrate again")
-    after = Calibration(search_threshold=before.search_threshold)
-    return after if trained == "duplicate" else replace(after, slope=before.slope, shift=before.shift)
+    searching = dict(before.search_thresholds)
+    if before.threshold != Calibration.threshold:
+        logger.warning("fine-tuning changes the scores, so the calibrated thresholds are dropped: calibrate again")
+        searching.pop(before.task, None)
+    if isinstance(engine, TwoStageEngine):
+        searching = {task: x for task, x in _SEARCH_THRESHOLDS.items() if task in engine.tasks} | searching
+    task = trained if trained in MATCH_TASKS else engine.match_task
+    after = replace(before, threshold=Calibration.threshold, task=task, search_thresholds=searching)
+    # What corrected the trained score would now overrule what the network has learned.
+    if trained == "duplicate":
+        return replace(after, slope=1.0, shift=0.0, contradiction_veto=0.0)
+    return replace(after, cross_encoder="") if trained == "equivalent" else after
 
 
 def _threshold(matcher: Matcher, task: str) -> float:
-    return matcher.threshold if matcher.bundle.calibration.task == task else Calibration.threshold
+    return matcher.bundle.calibration.threshold_of(task)
 
 
 def _check_length(text: str, where: str) -> None:
@@ -236,7 +258,7 @@ def _rehearsed(engine: Engine, count: int, seed: int) -> list[Pair]:
 
 def _data(engine: Engine, task: Task, train: list[Pair], dev: list[Pair]) -> TrainingData:
     pairs = train + dev
-    records = engine.training_records([(engine.words(pair.a.text), engine.words(pair.b.text)) for pair in pairs])
+    records = engine.training_records(task, [(engine.words(pair.a.text), engine.words(pair.b.text)) for pair in pairs])
     logits = Scorer(engine.bundle.model, engine.bundle.precision).logits(records)
     labels = np.array([pair.label for pair in pairs])
     if task.name == "duplicate":  # The new model has no calibration apart from its weights.

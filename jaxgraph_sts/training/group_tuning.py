@@ -31,7 +31,8 @@ _MOST_REHEARSED = 2000
 _SHOWINGS, _FEWEST_STEPS, _MOST_STEPS = 6, 10, 500
 _ANCHOR = 2.0
 _TABLE_RATE_FACTOR = 150
-_ROW_LENGTH = 64
+ROW_LENGTH = 64
+"""The encoder learns from so many words of each text."""
 
 
 def with_adapted_encoder(
@@ -41,7 +42,7 @@ def with_adapted_encoder(
     rng, model = np.random.default_rng(settings.seed), nnx.clone(engine.bundle.model)
     others = sorted({a for path in TRAINING_FILES for a, _, _ in written_pairs(path)})
     texts = [*texts, *(engine.words(others[row]) for row in rng.permutation(len(others))[:_MOST_REHEARSED])]
-    texts = [words[:_ROW_LENGTH] for words in texts]
+    texts = [words[:ROW_LENGTH] for words in texts]
     steps = settings.optimizer.epochs * int(np.clip(_SHOWINGS * len(groups) / _GROUPED, _FEWEST_STEPS, _MOST_STEPS))
     batches = [batch for _, batch in zip(range(steps), _batches(groups, len(texts), rng), strict=False)]
     if model.adapter is not None:
@@ -55,7 +56,7 @@ def with_adapted_encoder(
         return anchored_group_loss(jnp.where(present[:, None], vectors, before), labels, before, _ANCHOR)
 
     pieces, before = [engine.table.rows(words)[:, MEANING_PIECES] for words in texts], _encoder_vectors(engine, texts)
-    rows = max(sum(len(pieces[row]) for row in members) for members, _ in batches) / _ROW_LENGTH
+    rows = max(sum(len(pieces[row]) for row in members) for members, _ in batches) / ROW_LENGTH
     rows = max(math.ceil(1.2 * rows), len(batches[0][0]) // 10)
     updater = muon(steps, settings.optimizer.learning_rate, 0.0)
     table_rate = warmup_linear_decay(steps, _TABLE_RATE_FACTOR * settings.optimizer.learning_rate)
@@ -63,7 +64,7 @@ def with_adapted_encoder(
     with progress_bar("adapting", "steps", steps) as bar:
         for step, (members, labels) in enumerate(batches):
             trainer.step(
-                step, pack_texts([pieces[row] for row in members], rows, _ROW_LENGTH), (labels, before[members])
+                step, pack_texts([pieces[row] for row in members], rows, ROW_LENGTH), (labels, before[members])
             )
             bar.update()
     model.encoder, model.meanings.embedding[...] = trainer.encoder, trainer.state.table

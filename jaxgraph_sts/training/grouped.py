@@ -59,3 +59,19 @@ def nearest_pairs(
             best = stored[np.where(allowed, cosines, -np.inf).argmax(1)]
             pairs.append(np.stack([rows, best], axis=1)[allowed.any(1)])
     return np.concatenate(pairs)
+
+
+def nearest_of_other_groups(
+    vectors: Float[np.ndarray, "texts width"],
+    groups: Int[np.ndarray, " texts"],
+    asked: Int[np.ndarray, " asked"],
+    count: int,
+) -> Int[np.ndarray, "pairs 2"]:
+    """Each asked row with up to `count` of the nearest rows that are not of its group."""
+    pairs = []
+    for rows in np.array_split(asked, len(asked) // _BLOCK + 1):
+        cosines = np.where(groups[rows, None] == groups[None], -np.inf, vectors[rows] @ vectors.T)
+        best = np.argpartition(-cosines, min(count, len(groups) - 1), axis=1)[:, :count]
+        found = np.stack([np.broadcast_to(rows[:, None], best.shape), best], axis=2)
+        pairs.append(found[np.take_along_axis(cosines, best, 1) > -np.inf])
+    return np.concatenate(pairs)

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from scipy.optimize import minimize
 
 from jaxgraph_sts.inference.bundle import Bundle
-from jaxgraph_sts.models.two_stage import TASKS, Logits, task_logits
+from jaxgraph_sts.models.two_stage import Logits, task_logits
 from jaxgraph_sts.nn.backend import Params
 from jaxgraph_sts.tasks import COSINE_GAIN
 
@@ -43,7 +43,7 @@ def with_fitted_output(
     def loss(flat: Float[Array, " weights"]) -> Float[Array, ""]:
         params = Params(bundle.config, {f"output.{x}": w / COSINE_GAIN for x, w in (weights | unravel(flat)).items()})
         total = _PULL * ((flat - start) ** 2).sum()
-        for task in (task for task in TASKS if task.name in targets):
+        for task in (task for task in bundle.config.tasks if task.name in targets):
             logits, target = task_logits(params, task, jnp.asarray(cosines), checked), targets[task.name]
             total -= (jax.nn.log_softmax(logits) * target).sum() / target.sum()
         return total

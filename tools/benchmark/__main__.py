@@ -8,11 +8,13 @@ import sys
 import time
 import traceback
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from jaxgraph_sts.cli.process import take_gpu_memory_as_needed
 from jaxgraph_sts.io.storage import write_json
+from jaxgraph_sts.tasks import MATCH_TASKS
 from tools.benchmark import costs, report, searching, stages
 from tools.benchmark.cold import cold_starts
 from tools.benchmark.parity import parity
@@ -46,6 +48,7 @@ def _options() -> argparse.Namespace:
     arguments.add_argument("--out", type=Path, default=Path("runs/benchmark"), help="for the results, plot and trace")
     arguments.add_argument("--parts", nargs="+", choices=sorted({*CPU_PARTS, *ACCELERATOR_PARTS}))
     arguments.add_argument("--sets", nargs="+", choices=SETS)
+    arguments.add_argument("--task", choices=MATCH_TASKS, help="score every set on this task, in place of its own")
     arguments.add_argument("--pairs", type=int, help="cut each set to this many pairs, or extend it")
     arguments.add_argument("--rows", type=int, default=200_000, help="to deduplicate, and to look up among")
     arguments.add_argument("--models", nargs="+", default=[FAST, "accurate"], help="bundled models' names, or folders")
@@ -88,6 +91,7 @@ def _measures(options: argparse.Namespace, hardware: dict[str, Any]) -> dict[str
     data, baseline, rounds, on_cpu = options.data_dir, options.baseline, options.rounds, hardware["device"] == "cpu"
     sets = options.sets or (["written"] if not data else ["stsb", "paws"] if on_cpu else ["qqp", "paws"])
     workloads = [workload(name, data, options.pairs or SETS[name][not on_cpu]) for name in sets]
+    workloads = [replace(x, task=options.task or x.task) for x in workloads]
     peers = options.peers if options.peers is not None else PEERS if on_cpu else ACCELERATOR_PEERS
     steps, size = max(2, (options.pairs or _TRAINED_PAIRS) // options.batch_size), options.batch_size
     return {

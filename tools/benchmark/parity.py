@@ -11,7 +11,7 @@ def parity(workload: Workload) -> dict[str, float]:
     pairs, plain = workload.pairs, Matcher.from_pretrained()
 
     def in_calls(matcher: Matcher, size: int) -> np.ndarray:
-        return matcher.predict(pairs, task="duplicate", batch_size=size)
+        return matcher.predict(pairs, task=matcher.default_task, batch_size=size)
 
     expected, found = in_calls(plain, 100), {"one by one": in_calls(plain, 1), "32 a call": in_calls(plain, 32)}
     for precision in ("float32", "bfloat16"):

@@ -11,13 +11,13 @@ import numpy as np
 from jaxgraph_sts import Matcher
 from jaxgraph_sts.runtime.batching import Batch, Lengths, fixed_batches
 from jaxgraph_sts.runtime.runner import Runner
-from jaxgraph_sts.text.tokenized import tokenize_strings
+from jaxgraph_sts.text.tokenized import tokenize_hunks, tokenize_pairs, tokenize_strings
 from jaxgraph_sts.text.word_table import IS_WORD
 from tools.benchmark.throughput import forget
 from tools.benchmark.timing import seconds_of, warm_seconds
 from tools.benchmark.workloads import Pairs, Workload
 
-_STAGES = {"encode": "text encoder", "parse_dependencies": "parser", "check_logits": "check"}
+_STAGES = {"encode": "text encoder", "parse_dependencies": "parser", "check_logits": "check", "coverage_costs": "check"}
 _PROFILED_PAIRS = 20_000
 
 
@@ -49,7 +49,7 @@ def recorded_calls(work: Callable[[], object]) -> dict[str, list[Call]]:
     with patch.object(Runner, "map", autospec=True, side_effect=Runner.map) as spy:
         work()
     calls = [Call(*call.args) for call in spy.call_args_list]
-    return {name: [call for call in calls if call.function.__name__ == function] for function, name in _STAGES.items()}
+    return {name: [call for call in calls if _STAGES[call.function.__name__] == name] for name in _STAGES.values()}
 
 
 def _padding(calls: list[Call], batches_of: Callable[[Call], list[Batch]]) -> float:
@@ -64,7 +64,17 @@ def stage_rows(matcher: Matcher, pairs: Pairs, task: str) -> Iterator[list[str]]
     def with_new_words(work: Callable[[], object]) -> float:
         return float(np.median([forget(matcher, common_words=True) or seconds_of(work) for _ in range(3)]))
 
-    yield row("reading", with_new_words(partial(tokenize_strings, matcher.engine.table, pairs)))
+    yield row(
+        "reading",
+        with_new_words(
+            partial(
+                tokenize_strings,
+                tokenize_hunks if task == "equivalent" else tokenize_pairs,
+                matcher.engine.table,
+                pairs,
+            )
+        ),
+    )
     for name, calls in recorded_calls(work := partial(matcher.predict, pairs, task=task)).items():
         seconds = warm_seconds(lambda calls=calls: [call.repeat() for call in calls], 3)
         yield row(name, seconds, f"{_padding(calls, Call.batches):.0f}%")

@@ -56,7 +56,7 @@ def _scorer(task: str) -> Callable[[Pairs], np.ndarray]:
     system = _held["system"]
     if isinstance(system, Embedder):
         return system.predict
-    return partial(system.predict, task=task if task in system.tasks else system.tasks[0])
+    return partial(system.predict, task=next(x for x in (task, "duplicate", *system.tasks) if x in system.tasks))
 
 
 def _forget(table: Any, pause: float) -> None:
@@ -95,7 +95,7 @@ def _one_at_a_time(pairs: Pairs, task: str) -> float:
 def _early_exit(workload: Workload) -> dict[str, float | None]:
     """The percentage of pairs that a two-stage model checks, and its accuracy if it checked them all."""
     stages = getattr(getattr(_held["system"], "engine", None), "stages", None)
-    if not hasattr(stages, "logits"):
+    if not hasattr(stages, "logits") or workload.task == "equivalent":
         return {}
     from unittest.mock import patch
 

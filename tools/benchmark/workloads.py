@@ -22,8 +22,12 @@ class Workload:
     """Of the first pairs, which are the test split."""
 
     @property
+    def graded(self) -> bool:
+        return len(set(self.labels)) > 2
+
+    @property
     def metric(self) -> str:
-        return "Spearman" if self.task == "similarity" else "AUC"
+        return "Spearman" if self.graded else "AUC"
 
     @property
     def warmed_words(self) -> int:
@@ -38,9 +42,7 @@ class Workload:
             return None
         labelled = scores[: len(self.labels)]
         return 100 * float(
-            spearmanr(self.labels, labelled).statistic
-            if self.task == "similarity"
-            else roc_auc_score(self.labels, labelled)
+            spearmanr(self.labels, labelled).statistic if self.graded else roc_auc_score(self.labels, labelled)
         )
 
 

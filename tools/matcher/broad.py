@@ -51,6 +51,13 @@ def rows_of(data: Path, pattern: str, split: str = "train") -> list[Row]:
     return [row for path in paths for row in read_table(path)]
 
 
+def answer_rows(data: Path, pattern: str, split: str = "train") -> list[Row]:
+    """The rows of sets of questions whose answer is known."""
+    if not (paths := sorted((data / "answers" / split).glob(f"{pattern}.tsv.gz"))):
+        raise FileNotFoundError(data / "answers" / split / f"{pattern}.tsv.gz")
+    return [{name: x.replace("\\n", "\n") for name, x in row.items()} for path in paths for row in read_table(path)]
+
+
 def sampled(texts: list[str], count: int) -> list[str]:
     distinct = [text for text in dict.fromkeys(texts) if text.strip() and len(text) <= LONGEST_TEXT]
     return random.Random(0).sample(distinct, min(count, len(distinct)))

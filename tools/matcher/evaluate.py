@@ -13,7 +13,7 @@ from jaxgraph_sts import Matcher, parse
 from tools.matcher import generation
 from tools.matcher.corpus import CASE_SETS, Corpus, full_corpus
 from tools.matcher.examples import Example
-from tools.matcher.faithfulness import score_changes
+from tools.matcher.faithfulness import score_changes, uncovered_changes
 from tools.matcher.scoring import calibration_error, figure, recall_at_10, task_of
 from tools.matcher.wordnet import Lexicon
 
@@ -72,12 +72,18 @@ def on_unseen_kinds(matcher: Matcher, corpus: Corpus) -> Figures:
 
 
 def on_explanations(matcher: Matcher, corpus: Corpus) -> Figures:
-    for name, task in (("paws", "duplicate"), ("stsb", "similarity")):
+    for name, task in (("paws", "equivalent"), ("paws", "duplicate"), ("qqp", "equivalent"), ("stsb", "similarity")):
         pairs = [pair for pair in corpus.test[name] if not pair.duplicate]
-        top, chance = score_changes(matcher, _texts(random.Random(0).sample(pairs, _EXPLAINED)), task).T
-        yield f"{name}, change when the top difference is undone", top.mean()
-        yield f"{name}, change after a random edit", chance.mean()
-        yield f"{name}, share of pairs where the first is larger", (top > chance).mean()
+        sample = random.Random(0).sample(pairs, _EXPLAINED)
+        top, chance = score_changes(matcher, _texts(sample), task).T
+        yield f"{name}, {task}, change when the top difference is undone", top.mean()
+        yield f"{name}, {task}, change after a random edit", chance.mean()
+        if task == "equivalent":
+            # Figures are printed times 100.
+            costliest, any_word = uncovered_changes(matcher, _texts(sample)).T
+            yield f"{name}, gain in log-odds without the costliest word", costliest.mean() / 100
+            yield f"{name}, the same without a random word of that text", any_word.mean() / 100
+        yield f"{name}, {task}, share of pairs where the first is larger", (top > chance).mean()
 
 
 def main() -> None:

@@ -3,11 +3,13 @@
 import re
 from collections.abc import Iterable, Sequence
 from itertools import compress
+from pathlib import Path
 
 import numpy as np
 from sklearn.feature_extraction.text import CountVectorizer
 
 from jaxgraph_sts.datasets.splits import sentence_key
+from tools.matcher.broad import answer_rows, unseen_texts
 from tools.matcher.corpus import CASE_SETS, Corpus
 from tools.matcher.examples import Example
 
@@ -59,3 +61,12 @@ class LeakFilter:
         texts = list({text for pair in pairs for text in (pair.a, pair.b)})
         allowed = set(compress(texts, self.allows(texts)))
         return [pair for pair in pairs if {pair.a, pair.b} <= allowed and _pair_key(pair) not in self._pairs]
+
+
+def leak_filter(data: Path, keep_out: Sequence[Path], corpus: Corpus) -> LeakFilter:
+    """Stops all evaluation texts. `keep_out` names tab-separated files of further cases, with their near copies."""
+    lines = (line for path in keep_out for line in path.read_text(encoding="utf-8").splitlines()[1:])
+    guarded = [cell.replace("\\n", "\n") for line in lines for cell in line.split("\t") if " " in cell]
+    dev = {text for pairs in corpus.dev.values() for pair in pairs for text in (pair.a, pair.b)}
+    asked = {row[x] for row in answer_rows(data, "**/*", "dev") for x in ("text", "a", "b") if x in row}
+    return LeakFilter(corpus, unseen_texts(data) | dev | asked, guarded)

@@ -4,8 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from jaxgraph_sts.features.spec import DEBERTA
 from jaxgraph_sts.inference.bundle import Bundle
 from jaxgraph_sts.inference.two_stage import TwoStageEngine
+from jaxgraph_sts.io.weights import Weights
+from jaxgraph_sts.models.coverage import CoverageConfig
 from jaxgraph_sts.tasks import Calibration
 from jaxgraph_sts.training.output_layer import with_fitted_output, with_output_weights
 from tools.matcher.check import targets_of
@@ -21,7 +24,10 @@ class Chosen:
 
     weights: dict[str, float | tuple[float, float]]
     odds_bound: float
-    search_threshold: float
+    search_thresholds: dict[str, float]
+    equivalent: tuple[float, float, float]
+    """The weights of the cosine, the constant and the cost. They were chosen on replayed questions."""
+    cross_encoder: str = ""
 
 
 CHOSEN = {
@@ -34,7 +40,8 @@ CHOSEN = {
             "conflict": (2, -4.2),
         },
         odds_bound=4.0,
-        search_threshold=0.982,
+        search_thresholds={"duplicate": 0.982, "equivalent": 0.7},
+        equivalent=(12, 2.4, 1),
     ),
     "accurate": Chosen(
         {
@@ -45,9 +52,13 @@ CHOSEN = {
             "conflict": (1.55, -3.85),
         },
         odds_bound=2.6,
-        search_threshold=0.965,
+        search_thresholds={"duplicate": 0.965, "equivalent": 0.7},
+        cross_encoder=DEBERTA,
+        equivalent=(12, 2.4, 1),
     ),
 }
+# Enough to bring any pair under the threshold.
+_CONTRADICTION_VETO = 0.55
 # The weight of each set in the fit of similarity.
 _GRADED = {"stsb": 1.0, "written": 0.2}
 
@@ -59,8 +70,19 @@ def with_output_layer(parts: Bundle, chosen: Chosen, dev: dict[str, list[Example
     weights = np.array([[_GRADED[pair.source] / len(dev[pair.source])] for pair in pairs], np.float32)
     targets = {"similarity": targets_of(pairs).pair["similarity"] * weights}
     fitted = with_fitted_output(parts, ("similarity", "similarity_check"), *stages, targets)
-    config, calibration = (
-        replace(parts.config, odds_bound=chosen.odds_bound),
-        Calibration(search_threshold=chosen.search_threshold),
+    return replace(
+        with_output_weights(fitted, chosen.weights), config=replace(parts.config, odds_bound=chosen.odds_bound)
     )
-    return replace(with_output_weights(fitted, chosen.weights), config=config, calibration=calibration)
+
+
+def with_coverage(bundle: Bundle, coverage: Weights, chosen: Chosen) -> Bundle:
+    """The bundle with coverage layers, and so with the task "equivalent" as its default."""
+    config = replace(bundle.config, coverage=CoverageConfig())
+    calibration = Calibration(
+        task="equivalent",
+        search_thresholds=chosen.search_thresholds,
+        contradiction_veto=_CONTRADICTION_VETO,
+        cross_encoder=chosen.cross_encoder,
+    )
+    bundle = replace(bundle, config=config, weights=bundle.weights | coverage, calibration=calibration)
+    return with_output_weights(bundle, {"equivalent": chosen.equivalent})

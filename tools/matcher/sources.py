@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from itertools import compress
 from pathlib import Path
 
-from tools.matcher.broad import broad_texts, sampled, unseen_texts
+from tools.matcher.broad import broad_texts, sampled
 from tools.matcher.corpus import Corpus, full_corpus
 from tools.matcher.examples import Example
 from tools.matcher.groups import Topic, all_topics, filtered
-from tools.matcher.leaks import LeakFilter
+from tools.matcher.leaks import LeakFilter, leak_filter
 
 _SNLI_ENTAILMENTS = 7_000
 # Of the labelled pairs' sentences, how many the encoder is distilled on.
@@ -32,10 +32,7 @@ class Sources:
 def read_sources(data: Path, keep_out: list[Path]) -> Sources:
     """`keep_out` names tab-separated files of further test cases, of which no cell or near copy is trained on."""
     corpus = full_corpus(data, None)
-    lines = (line for path in keep_out for line in path.read_text(encoding="utf-8").splitlines()[1:])
-    guarded = [cell for line in lines for cell in line.split("\t") if " " in cell]
-    dev = {text for pairs in corpus.dev.values() for pair in pairs for text in (pair.a, pair.b)}
-    leaks = LeakFilter(corpus, unseen_texts(data) | dev, guarded)
+    leaks = leak_filter(data, keep_out, corpus)
     labelled = leaks(corpus.train)
     texts = dict(broad_texts(data))
     for source, count in _SENTENCES.items():

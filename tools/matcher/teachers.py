@@ -9,10 +9,13 @@ from typing import Any
 
 import numpy as np
 from jaxtyping import Float
+from scipy.special import softmax
 from tqdm import trange
 
+from jaxgraph_sts.features.deberta import CrossEncoder as NliModel
+from jaxgraph_sts.features.spec import DEBERTA
 from jaxgraph_sts.io.storage import atomic_write
-from tools.matcher.examples import Example
+from tools.matcher.examples import ENTAILMENT, Example
 from tools.matcher.leaks import overlap
 from tools.peers import Int8MiniLm
 from tools.revisions import revision_of
@@ -75,3 +78,23 @@ def similarities(pairs: Sequence[Example], minilm: MiniLmVectors, work: Path) ->
     cosines = np.einsum("pw,pw->p", minilm([x.a for x in pairs]), minilm([x.b for x in pairs]), dtype=np.float32)
     # Unrelated sentences on one topic reach a cosine of about 0.25.
     return 0.75 * np.concatenate(scores) + 0.25 * np.clip((cosines - 0.25) / 0.72, 0, 1)
+
+
+def mutual_entailment(pairs: Sequence[tuple[str, str]], work: Path) -> Float[np.ndarray, " pairs"]:
+    """DeBERTa's lower probability of entailment, of the two ways. One that is low already is not asked back."""
+    model, found = NliModel(DEBERTA), []
+
+    def entailment(asked: list[tuple[str, str]]) -> np.ndarray:
+        return softmax(model(asked), 1)[:, ENTAILMENT]
+
+    for start in trange(0, len(pairs), 500, desc=DEBERTA, mininterval=30):
+        # The shorter text is the likelier to fail as the premise.
+        chunk = [(a, b) if len(a) <= len(b) else (b, a) for a, b in pairs[start : start + 500]]
+        if not (path := _chunk_path(work / "deberta", chunk, "npy")).exists():
+            scores = entailment(chunk)
+            back = np.flatnonzero(scores > 0.05)
+            scores[back] = np.minimum(scores[back], entailment([chunk[row][::-1] for row in back]))
+            with atomic_write(path) as partial:
+                np.save(partial, scores)
+        found.append(np.load(path))
+    return np.concatenate(found)

@@ -36,10 +36,11 @@ from jaxgraph_sts.text.values import canonical_words
 from jaxgraph_sts.text.word_table import MEANING_PIECES, WordTable
 from tools.matcher import relatedness
 from tools.matcher.check import dev_sets, fit_check, read_pairs, trainable, training_data
+from tools.matcher.coverage import trained_coverage
 from tools.matcher.examples import Example
 from tools.matcher.groups import group_batches
 from tools.matcher.mixture import mixture
-from tools.matcher.output_layer import CHOSEN, with_output_layer
+from tools.matcher.output_layer import CHOSEN, with_coverage, with_output_layer
 from tools.matcher.polarities import fit_polarities
 from tools.matcher.small_parser import SIZES, ParserRecipe, fit_parser, packed_rows
 from tools.matcher.sources import Sources, read_sources
@@ -162,8 +163,17 @@ class Recipe:
 
         return self._kept("check", fitted)
 
+    @cached_property
+    def coverage(self) -> Weights:
+        return self._kept(
+            "coverage", lambda: trained_coverage(self._checked("fast"), self.data, self.work, self.keep_out)
+        )
+
     def bundle(self, name: str) -> Bundle:
-        """Of "fast" or "accurate", which differ in the transformer and in the output layer."""
+        """Of "fast" or "accurate", which differ in the transformers and in the output layer."""
+        return with_coverage(self._checked(name), self.coverage, CHOSEN[name])
+
+    def _checked(self, name: str) -> Bundle:
         config, weights, encoder = self.config, self.encoder | self.check, None
         if name == "accurate":
             config = replace(config, encoder_width=TEACHER_WIDTH, encoder_share=ENCODER_SHARE)

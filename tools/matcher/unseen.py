@@ -59,7 +59,9 @@ def of_matcher(matcher: Matcher, domains: Domains, pair_sets: dict[str, Labelled
     for name in FAQS:
         index, area = _searched(matcher, faq := domains.faq(name))
         yield f"{name} FAQ area", area
-        answers = np.array([hit.id if (hit := index.lookup(query)) else -1 for query in faq.asked.texts])
+        answers = np.array(
+            [hit.id if (hit := index.lookup(query, task="duplicate")) else -1 for query in faq.asked.texts]
+        )
         cosines, pairs = _nearest(minilm, faq)
         best, given = cosines.argmax(1), answers >= 0
         yield f"{name} lookup, answered", given.mean()
@@ -69,7 +71,7 @@ def of_matcher(matcher: Matcher, domains: Domains, pair_sets: dict[str, Labelled
         checked = cosines.max(1) * (1 - matcher.predict(pairs, task="conflict"))
         yield f"{name} FAQ area of MiniLM, checked", faq.area(best, checked)
     requests = Requests.of(domains.half_of("banking77/test"))
-    found, vectors = deduplicate(requests.texts, matcher), minilm.encode(requests.texts)
+    found, vectors = deduplicate(requests.texts, matcher, task="duplicate"), minilm.encode(requests.texts)
     removed, wrong = _wrong_merges(requests, found.kept[found.groups])
     peer = [_wrong_merges(requests, _greedy_leaders(vectors @ vectors.T, x)) for x in np.arange(0.6, 0.99, 0.01)]
     yield from (("dedupe, removed", removed), ("dedupe, wrong", wrong))

@@ -43,7 +43,8 @@ def quality(options: Namespace) -> Figures:
     for name, threshold in (("deduplicate", None), (f"deduplicate from {matcher.threshold}", matcher.threshold)):
         yield judged(name, np.equal(*deduplicate(texts, matcher, threshold).groups[rows.T]))
     yield judged(
-        "the matcher on each pair", matcher.predict([x[:2] for x in pairs], task="duplicate") >= matcher.threshold
+        "the matcher on each pair",
+        matcher.predict([x[:2] for x in pairs], task=matcher.default_task) >= matcher.threshold,
     )
     cosines = Int8MiniLm().predict([pair[:2] for pair in pairs])
     precision, recall, cuts = precision_recall_curve(gold, cosines)

@@ -1,0 +1,25 @@
+"""What the raw texts settle about equivalence, whatever a network made of their words."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from jaxtyping import Float
+
+from jaxgraph_sts.text.exact import values_differ, values_of
+from jaxgraph_sts.text.verbatim import normal_form, spans_differ
+
+REFUSED = 0.01
+"""The highest score of two texts that differ in a value, or in something that the model cannot read."""
+
+
+def with_exact_parts(
+    pairs: Sequence[tuple[str, str]], scores: Float[np.ndarray, " pairs"]
+) -> Float[np.ndarray, " pairs"]:
+    """The scores, with 1 for two spellings of one text, and at most `REFUSED` where exact parts differ."""
+    settled = scores.tolist()
+    for row, (a, b) in enumerate(pairs):
+        if normal_form(a) == normal_form(b) != "" or (a == b and a.strip()):
+            settled[row] = 1
+        elif settled[row] > REFUSED and (values_differ(values_of(a), values_of(b)) or spans_differ(a, b)):
+            settled[row] = REFUSED
+    return np.array(settled, np.float32)

@@ -1,0 +1,141 @@
+"""All the pairs that the coverage layers train on: written, public, labelled by a teacher, and edited."""
+
+import random
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxgraph_sts import parse
+from jaxgraph_sts.datasets.rows import read_rows
+from jaxgraph_sts.datasets.written_groups import GROUP_COLUMNS, TRAINING_FILES
+from jaxgraph_sts.text.lexicon import lexicon as word_list
+from tools.matcher.broad import answer_rows, rows_of
+from tools.matcher.corpus import full_corpus
+from tools.matcher.generation import edited
+from tools.matcher.groups import written_intents
+from tools.matcher.leaks import leak_filter
+from tools.matcher.questions import Encode, near_pairs, question_pools
+from tools.matcher.request_edits import OTHER_ANSWER, SAME_ANSWER, look_alike_names, retyped
+from tools.matcher.teachers import mutual_entailment
+from tools.matcher.trees import Tree
+from tools.matcher.value_pairs import value_pairs
+from tools.matcher.wordnet import Lexicon
+
+Family = list[list[str]]
+"""Groups of texts on one subject. Those of a group have one answer, and no two groups have the same."""
+WRITTEN = sorted((Path(__file__).parent / "answers").glob("*.txt"))
+HELD_OUT, _HELD_OUT_EVERY = "held out", 40
+_TAUGHT, _RETYPED = 14_000, 0.12
+# For each set of groups: the most pairs from one group, and how many nearest texts of other groups each text meets.
+_GROUPED = {"spider": (6, 2), "advising": (40, 1), "sgd_requests": (8, 1), "sgd_x": (6, 1), "nl2bash": (2, 0)}
+_TO_EDIT = {"search": 20_000, "squad": 12_000, "forum": 8_000, "prompts": 20_000, "commands": 3_000, "assistant": 6_000}
+_PARAPHRASES_TO_EDIT, _LOOK_ALIKES, _VALUES = 60_000, 4_000, 10_000
+
+
+class AnswerPair(NamedTuple):
+    a: str
+    b: str
+    same: float
+    """The probability that one answer serves both."""
+    source: str
+
+
+def mixture(data: Path, keep_out: Sequence[Path], encode: Encode, work: Path) -> list[AnswerPair]:
+    """All the pairs that pass the leak filter. Some are retyped, whatever their label."""
+    rng, corpus = random.Random(0), full_corpus(data, None)
+    leaks = leak_filter(data, keep_out, corpus)
+    pools = question_pools(data, leaks)
+    near = [(a, b) for a, b, _ in near_pairs(pools, encode)[:_TAUGHT]]
+    taught = [
+        AnswerPair(a, b, x, "teacher") for (a, b), x in zip(near, mutual_entailment(near, work).tolist(), strict=True)
+    ]
+    paws = [AnswerPair(x.a, x.b, x.duplicate, "paws") for x in corpus.train if x.source == "paws"]
+    real = leaks(written_pairs() + paws + public_pairs(data, encode, rng))
+    pairs = real + taught + edited_pairs(pools, real, rng)
+    pairs = [x._replace(b=retyped(x.b, rng)) if x.b and rng.random() < _RETYPED else x for x in pairs]
+    return leaks(pairs + written_pairs(held_out=True))
+
+
+def written_pairs(*, held_out: bool = False) -> list[AnswerPair]:
+    """The pairs of the model-written, model-labelled families. Every fortieth family is held out."""
+    source = HELD_OUT if held_out else "families"
+    return [
+        pair
+        for path in WRITTEN
+        for number, line in enumerate(path.read_text(encoding="utf-8").splitlines())
+        if (number % _HELD_OUT_EVERY == 0) == held_out
+        for pair in _pairs_of([x.replace("\\n", "\n").split(" | ") for x in line.split(" || ")], source)
+    ]
+
+
+def _pairs_of(family: Family, source: str) -> Iterator[AnswerPair]:
+    texts = [(text.strip(), number) for number, group in enumerate(family) for text in group if text.strip()]
+    return (AnswerPair(a, b, float(i == j), source) for (a, i), (b, j) in combinations(texts, 2))
+
+
+def public_pairs(data: Path, encode: Encode, rng: random.Random) -> list[AnswerPair]:
+    """Pairs from people's questions and rewrites, and from the pairs that the check's other heads train on."""
+    pairs = [x for name in _GROUPED for x in _from_groups(data, name, encode, rng)]
+    for name in ("spider_syn", "ambigqa", "svamp"):
+        pairs += [AnswerPair(x["a"], x["b"], float(x["label"]), name) for x in answer_rows(data, name)]
+    pairs += [AnswerPair(x["source"], x["rewrite"], 0.95, "mqr") for x in rows_of(data, "mqr/*")]
+    pairs += [AnswerPair(x["text1"], x["text2"], 0.9, "tatoeba") for x in rows_of(data, "tatoeba_pivot/*")]
+    for path in TRAINING_FILES:
+        pairs += [x for _, row in read_rows(path, GROUP_COLUMNS) for x in _pairs_of([row[:3], row[3:]], "written")]
+    for topic in written_intents():
+        pairs += [AnswerPair(*map(rng.choice, two), 0, "intents") for two in combinations(topic, 2)]
+    return pairs
+
+
+def _from_groups(data: Path, name: str, encode: Encode, rng: random.Random) -> Iterator[AnswerPair]:
+    (most, neighbours), rows, groups = _GROUPED[name], answer_rows(data, name), defaultdict(list)
+    for row in rows:
+        groups[row["group"]].append(row["text"])
+    for texts in groups.values():
+        every = [*combinations(rng.sample(texts, min(len(texts), 30)), 2)]
+        yield from (AnswerPair(a, b, 0.95, name) for a, b in rng.sample(every, min(most, len(every))))
+    texts, numbers = [row["text"] for row in rows], np.array([row["group"] for row in rows], int)
+    vectors = encode(texts) if neighbours else np.zeros((0, 0))
+    for row, vector in enumerate(vectors):
+        cosines = np.where(numbers == numbers[row], 0, vectors @ vector)
+        for other in np.argpartition(-cosines, neighbours)[:neighbours].tolist():
+            if cosines[other] < 0.97:  # Closer ones are often one question that two queries answer.
+                yield AnswerPair(texts[row], texts[other], 0.05, name)
+
+
+def edited_pairs(pools: dict[str, list[str]], real: Sequence[AnswerPair], rng: random.Random) -> list[AnswerPair]:
+    """Real requests and true rewordings, with edits on their parse trees."""
+
+    def is_plain(text: str) -> bool:
+        return 4 <= len(text.split()) <= 30 and not re.search(r"\n|[.?!] \w", text)
+
+    def some(items: list, count: int) -> list:
+        return rng.sample(items, min(count, len(items)))
+
+    texts = [x for name, count in _TO_EDIT.items() for x in some([*filter(is_plain, pools[name])], count)]
+    same = [x for x in real if x.same > 0.9 and x.source != "paws" and is_plain(x.a)]
+    starts = [(text, None) for text in texts] + [(x.a, x.b) for x in some(same, _PARAPHRASES_TO_EDIT)]
+    parses = dict(zip(distinct := [*dict.fromkeys(text for text, _ in starts)], parse(distinct), strict=True))
+    lexicon, pairs = Lexicon(parses.values()), []
+    for text, rewording in starts:
+        if len((tree := Tree(parses[text], lexicon, rng)).words) < 3 or not (changed := edited(tree, OTHER_ANSWER)):
+            continue
+        reworded, other = (edited(tree, SAME_ANSWER) or (tree,))[0].typed(), changed[0].typed()
+        pairs.append(AnswerPair(rewording or (reworded if rng.random() < 0.4 else tree.typed()), other, 0, "edited"))
+        if (choice := rng.random()) < 0.5:
+            pairs.append(AnswerPair(rewording or retyped(tree.typed(), rng), reworded, 1, "edited"))
+        elif choice < 0.65:  # So that odd sentences are among the equivalent ones too.
+            pairs.append(AnswerPair(other, retyped(other, rng), 1, "edited"))
+    rare = sorted(word for word, level in word_list().levels.items() if not level and 4 < len(word) < 11)
+    for text in some(texts, _LOOK_ALIKES):
+        if nouns := [word for word, tag in zip(parses[text].words, parses[text].penn_tags, strict=True) if "NN" in tag]:
+            noun, names = rng.choice(nouns), look_alike_names(rng, rare)
+            a, b = (text.replace(noun, name, 1) for name in names)
+            pairs += [AnswerPair(a, b, 0, "edited"), AnswerPair(b, retyped(b, rng), 1, "edited")]
+    carriers = [text for text in texts if len(text.split()) <= 12]
+    return pairs + [AnswerPair(a, b, float(x), "values") for a, b, x, _ in value_pairs(carriers, _VALUES, rng)]
