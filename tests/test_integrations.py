@@ -88,6 +88,14 @@ def test_the_llm_cache_keeps_a_text_models_system_prompts_apart(fast):
     assert [llm.invoke(f"if x:\n  a()\n{indent}b()") for indent in ("", "  ", "")] == [*"565"]
 
 
+@pytest.mark.parametrize(("task", "answer"), [(None, "a1"), ("duplicate", "a0")])
+def test_the_llm_cache_answers_a_narrower_question_only_if_an_intent_is_enough(fast, task, answer):
+    from jaxgraph_sts.integrations.langchain import MatcherCache
+
+    llm = chat(MatcherCache(fast, threshold=0.5, task=task), "a")
+    assert [llm.invoke(x).content for x in (TO_ROME, f"{TO_ROME} tonight")] == ["a0", answer]
+
+
 def test_llamaindex(fast):
     model = run_section("LlamaIndex")["MatcherEmbedding"](matcher=fast)
     found = asyncio.run(model.aget_text_embedding_batch(SECOND))

@@ -13,8 +13,10 @@ from jaxgraph_sts.syntax.network import parse_dependencies
 from jaxgraph_sts.syntax.parser import bundled_parser
 from jaxgraph_sts.text.tokenized import tokenize_texts
 from jaxgraph_sts.text.values import canonical_words
-from tools.matcher import changes, generation, rewordings
+from tools.matcher import changes, generation, request_edits, rewordings
+from tools.matcher.answer_pairs import HELD_OUT, written_pairs
 from tools.matcher.corpus import CHALLENGE, WRITTEN_DEV, Corpus, full_corpus, read_cases, written_examples
+from tools.matcher.coverage import WEIGHTS, drawn
 from tools.matcher.examples import Example
 from tools.matcher.leaks import LeakFilter
 from tools.matcher.scoring import calibration_error, recall_at_10
@@ -158,3 +160,28 @@ def test_the_small_parser_learns_its_teachers_heads_from_packed_rows(fast):
     student = fit_parser(teacher, rows, ParserRecipe(steps=80, rows=2, peak=0.02), sizes)
     theirs, ours = (parse_dependencies(x, rows)[..., 1] for x in (teacher, Params(student.config, weights_of(student))))
     assert (theirs == ours)[rows[..., 3] > 0].mean() > 0.9
+
+
+@pytest.mark.parametrize(
+    ("edit", "text", "result"),
+    [
+        (request_edits.drop_modifier, "Show me the red cars.", "show me the cars"),
+        (request_edits.drop_attribute, "What is the price of the ticket?", "what is the ticket"),
+        (request_edits.nest_phrase, "Who is the owner of the firm?", "who is the owner of the owner of the firm"),
+        (request_edits.repeat_clause, "List papers that cite Darwin.", "list papers that cite papers that cite Darwin"),
+        (request_edits.change_function_word, "Bring tea and milk.", "bring tea or milk"),
+    ],
+)
+def test_an_edit_that_needs_another_answer(edit, text, result):
+    edit(tree := Tree(parse([text])[0], None, random.Random(0)))
+    assert text_of(tree.words) == result
+
+
+def test_pairs_are_drawn_as_often_as_their_weights_say():
+    order = drawn(np.array([0, 1, 3, 0.5, 0.5]), 10, np.random.default_rng(0))
+    assert np.bincount(order).tolist() == [0, 2, 6, 1, 1]
+
+
+def test_no_held_out_family_is_trained_on():
+    held, trained = ({x[:2] for x in written_pairs(held_out=flag)} for flag in (True, False))
+    assert len(held) > 5000 and len(held & trained) < 0.002 * len(held) and WEIGHTS[HELD_OUT] == 0

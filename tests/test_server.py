@@ -116,6 +116,8 @@ def test_the_cache(server):
     assert server.send("PUT", "/items/a%2F%C3%A9", item) == (200, {"id": "a/é", "replaced": False})
     assert found(QUERY.lower()).items() >= {"id": "a/é", **item}.items()
     assert found(TEXTS[1]) is None and found(TEXTS[1], threshold=0)["id"] == "a/é"
+    narrower = {"query": f"{QUERY} tonight", "threshold": 0.5}
+    assert found(**narrower) is None and found(**narrower, task="duplicate")["id"] == "a/é"
     assert [hit["id"] for hit in server.post("/search", query="Rome", top_k=5)["hits"]] == ["a/é"]
     assert server.send("PUT", "/items/a/%C3%A9", {"text": TEXTS[1]})[1]["replaced"]
     assert (found(QUERY), found(TEXTS[1])["payload"]) == (None, None)

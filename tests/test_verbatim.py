@@ -32,13 +32,12 @@ SAME_REQUEST = [
     ("def f():\n    return 1", "def f():\r\n    return 1\r\n"),
 ]
 LEFT_TO_THE_MODEL = [
-    ("Tell us about it", "Tell US about it"),
+    ("states of the us", "States of the US"),
     ("Is 5 mW enough?", "Is 5 MW enough?"),
     ("IS 5 MW ENOUGH", "is 5 mw enough"),
     ("Send 10 Mb", "Send 10 MB"),
     ("Sort 1, 5", "Sort 1,5"),
     ("Add 1 2", "Add 12"),
-    ("What is 5!", "What is 5?"),
     ("Find a therapist", "Find a the rapist"),
     ("It costs $1.10", "The price is $1.1"),
     ("Take Tylenol 2.50 ml", "Have 2.5ml of Tylenol"),
@@ -63,6 +62,8 @@ LEFT_TO_THE_MODEL = [
     ("User: hello\nAssistant: goodbye", "Assistant: goodbye\nUser: hello"),
 ]
 DIFFERENT = [
+    ("What is 5!", "What is 5?"),
+    ("Tell us about it", "Tell us about IT"),
     ("Ich möchte mein Konto löschen", "Ich möchte mein Konto nicht löschen"),
     ("quiero cancelar mi cuenta", "no quiero cancelar mi cuenta"),
     ("Un café avec sucre", "Un café sans sucre"),
