@@ -69,10 +69,11 @@ def test_calibration_warns_of_a_tiny_recall(matcher):
 
 
 def test_the_threshold_for_searching_comes_from_lookups_and_is_never_the_lower(matcher):
-    strict = with_calibration(matcher, search_thresholds={"duplicate": 0.95})
-    for precision, searching in ((0.9, 0.85), (0.1, 0.5)):
+    """One lookup is too few to show 0.9, so by it the model's own threshold is not lowered."""
+    for own, precision, searching in ((0.6, 0.9, 0.85), (0.95, 0.9, 0.95), (0.95, 0.1, 0.5)):
+        model = with_calibration(matcher, search_thresholds={"duplicate": own})
         with pytest.warns(UserWarning) if precision > 0.5 else nullcontext():
-            calibrated = calibrate(strict, scoring(SIX), LABELS, precision=precision)
+            calibrated = calibrate(model, scoring(SIX), LABELS, precision=precision)
         assert (calibrated.threshold, calibrated.search_threshold) == pytest.approx((0.5, searching))
 
 

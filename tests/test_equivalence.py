@@ -12,6 +12,7 @@ from jaxgraph_sts.text.greetings import unsigned
 
 CONTEXT = " ".join(f"Room {n} of the museum shows works from the {n + 10}th century." for n in range(1, 12))
 CODE = "What is the output?\nfor x in xs:\n    total += x\n{}show(total)"
+LETTER = "Who signed this?\nPlease pay soon.\nSincerely,\n{}"
 # A text, another with the same answer, and one that needs another.
 CASES = {
     "exception": (
@@ -44,11 +45,9 @@ CASES = {
     "rare word": ("Is sodium selenate toxic?", "Is sodium selenate poisonous?", "Is sodium selenite toxic?"),
     "name": ("How do I install jython?", "How can I install jython?", "How do I install python?"),
     "typo": ("How do I change my address?", "How do I change my adress?", "How do I change my dress?"),
-    "signature": (
-        "Is the pool heated? Thanks, Mia",
-        "Hi Tom,\nIs the pool heated?\nBest regards,\nOluwaseun",
-        "Is the pool open? Thanks, Mia",
-    ),
+    "thanks": ("Is the pool heated?", "Hello! Is the pool heated? Thanks.", "Hello! Is the pool open? Thanks."),
+    "letter": (LETTER.format("Ingrid"), LETTER.format("Ingrid").replace("Who", "Please, who"), LETTER.format("Kwame")),
+    "turns": ("Nurse: any pain\nGuest: no", "nurse: any pain\nguest: no", "Guest: any pain\nNurse: no"),
     "context": (
         f"{CONTEXT} Where is the cafe?",
         f"{CONTEXT} Where's the cafe?",
@@ -123,7 +122,7 @@ def test_an_explanation_names_the_words_that_the_other_text_lacks(fast):
 
 
 def test_an_explanation_has_the_score_of_predict_and_says_when_code_decides(fast):
-    for text, *others in (CASES[name] for name in ("indent", "JSON", "signature", "German")):
+    for text, *others in (CASES[name] for name in ("indent", "JSON", "letter", "German")):
         for other in others:
             found = fast.explain(text, other, task="equivalent")
             assert found.score == fast.predict([(text, other)], task="equivalent")[0]
@@ -136,11 +135,37 @@ def test_marks_alone_and_empty_texts_match_nothing_else(fast):
     assert_allclose(fast.predict(pairs, task="equivalent"), [0, 0, 0, 0, 1], atol=0.011)
 
 
-def test_a_name_under_a_message_is_no_conflict_but_one_in_a_text_to_work_on_counts(fast):
-    pair = ["How do I get a refund? Thanks, Ingrid", "How do I get a refund? Thanks, Kwame"]
+@pytest.mark.parametrize(
+    "form",
+    [
+        "{}? Thanks, {}",
+        "{}? thanks {}",
+        "{}? - {}",
+        "{}\nBest regards,\n{} Okoro",
+        "Quick question: {}? Cheers, {}",
+        "Hi {1}, {0}?",
+    ],
+)
+def test_a_name_in_a_greeting_or_a_signature_parts_no_duplicates(fast, form):
+    pair = [form.format("How do I get a refund", name) for name in ("Ingrid", "Émile")]
     assert fast.predict([pair], task="duplicate") == 1 and fast.predict([pair], task="conflict") == 0
-    for text in ("Translate this letter: See you soon. Thanks, Ingrid", "Say thanks, Ingrid", "Hello Kitty toys"):
-        assert unsigned(text) == text
+
+
+def test_what_only_looks_like_a_greeting_or_a_signature_stays():
+    texts = ["Say thanks, Ingrid", "Hello Kitty toys", "Hi, In Canada, is it legal?", "Where is it? Thanks, Mia AB-123"]
+    texts += [
+        "Please explain recursion. Thanks. In French",
+        "Which one is the best Android",
+        "Hi everyone, is it open?",
+    ]
+    assert [*map(unsigned, texts)] == texts
+
+
+def test_texts_that_were_cut_are_not_equivalent_by_their_start(fast):
+    start = "The cat sat on the mat today. " * 400
+    with pytest.warns(UserWarning, match="cut"):
+        found = deduplicate([f"{start}Summarize.", f"{start}Translate.", f"{start}summarize"], fast, truncate=True)
+    assert found.groups.tolist() == [0, 1, 0]
 
 
 @pytest.mark.parametrize("pair", [("I drink beer", "I drink wine"), ("She plays the violin", "She plays the cello")])
@@ -149,7 +174,7 @@ def test_a_sure_contradiction_is_no_duplicate(fast, pair):
 
 
 SENTENCES = st.lists(
-    st.sampled_from([("a", "."), ("b", "c", "d", "e", "?"), ("f",) * 40 + (".",), ("g", "h", "!")]),
+    st.sampled_from([("a", "."), ("b", "c", "d", "e", "."), ("f",) * 40 + (".",), ("g", "h", ".")]),
     min_size=1,
     max_size=6,
 )

@@ -150,15 +150,17 @@ def released_model(name):
     return Matcher(replace(bundle, config=config, weights=weights, calibration=calibration))
 
 
-@pytest.mark.parametrize("change", ["none", "threshold", "weight"])
-def test_an_index_of_an_untouched_bundled_model_gets_todays_and_is_not_written_to(fast, change):
+@pytest.mark.parametrize("change", ["none", "threshold", "weight", "saved today"])
+def test_an_index_of_an_untouched_bundled_model_gets_todays_and_is_not_written_to(fast, change, monkeypatch):
     bundle, asked = released_model("fast").bundle, "Book a table in the garden."
     if change == "threshold":
         bundle = replace(bundle, calibration=replace(bundle.calibration, threshold=0.6))
     elif change == "weight":
         bundle = replace(bundle, weights=bundle.weights | {"output.veto": bundle.weights["output.veto"] * 1.01})
     (index := Index(Matcher(bundle))).add([*STORED, asked], payloads=range(9))
-    index.save("old")
+    with monkeypatch.context() as patch:
+        patch.setattr("jaxgraph_sts.inference.bundle.FORMAT_VERSION", 4 if change == "saved today" else 3)
+        index.save("old")
     files = {path: path.read_bytes() for path in Path("old").rglob("*") if path.is_file()}
     opened = Index.load("old")
     assert files == {path: path.read_bytes() for path in Path("old").rglob("*") if path.is_file()}

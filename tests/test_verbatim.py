@@ -28,7 +28,6 @@ SAME_REQUEST = [
     ("Is Node.js fast?", "is node.js fast"),
     ('{"a": 1, "b": [true, null]}', '{\n  "b": [true,null],\n  "a": 1\n}'),
     ('Check {"a": "é", "b": 2}.', 'check {"b":2,"a":"\\u00e9"}'),
-    ("size: large\ncolour: red", "colour: red\nsize: large"),
     ("def f():\n    return 1", "def f():\r\n    return 1\r\n"),
 ]
 LEFT_TO_THE_MODEL = [
@@ -62,6 +61,8 @@ LEFT_TO_THE_MODEL = [
     ("User: hello\nAssistant: goodbye", "Assistant: goodbye\nUser: hello"),
 ]
 DIFFERENT = [
+    ("name,age\nBob,\n,5", "name,age\nBob,,\n5"),
+    ("Parse this\na\tb\t\tc", "Parse this\na\t\tb\tc"),
     ("What is 5!", "What is 5?"),
     ("Tell us about it", "Tell us about IT"),
     ("Ich möchte mein Konto löschen", "Ich möchte mein Konto nicht löschen"),

@@ -110,6 +110,12 @@ def load_bundle(name: str | Path, precision: Precision | None = None) -> Bundle:
     return Bundle(variant, config, weights, parser, encoder, calibration, precision, spacy, table, check_parser)
 
 
+def load_for_index(folder: Path) -> Bundle:
+    """An index's model. One that an earlier release saved may give way to its `successor`."""
+    bundle = load_bundle(folder)
+    return successor(bundle) if _description(folder)["format_version"] < FORMAT_VERSION else bundle
+
+
 def successor(bundle: Bundle) -> Bundle:
     """Today's bundled model, if this is an untouched one from before the task "equivalent". Else the bundle itself.
 

@@ -7,6 +7,7 @@ from jaxtyping import Float
 
 from jaxgraph_sts.text.exact import values_differ, values_of
 from jaxgraph_sts.text.verbatim import normal_form, spans_differ
+from jaxgraph_sts.text.words import is_cut
 
 REFUSED = 0.01
 """The highest score of two texts that differ in a value, or in something that the model cannot read."""
@@ -20,6 +21,10 @@ def with_exact_parts(
     for row, (a, b) in enumerate(pairs):
         if normal_form(a) == normal_form(b) != "" or (a == b and a.strip()):
             settled[row] = 1
-        elif settled[row] > REFUSED and (values_differ(values_of(a), values_of(b)) or spans_differ(a, b)):
+        elif settled[row] > REFUSED and _differ(a, b):
             settled[row] = REFUSED
     return np.array(settled, np.float32)
+
+
+def _differ(a: str, b: str) -> bool:
+    return is_cut(a) or is_cut(b) or values_differ(values_of(a), values_of(b)) or spans_differ(a, b)

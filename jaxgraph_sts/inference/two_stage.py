@@ -27,7 +27,7 @@ from jaxgraph_sts.models.two_stage import Logits, cosine, score, task_logits, up
 from jaxgraph_sts.nn.backend import namespace
 from jaxgraph_sts.parallel import pipelined
 from jaxgraph_sts.runtime.hardware import on_cpu
-from jaxgraph_sts.tasks import COSINE_GAIN, DUPLICATE, EQUIVALENT, HIGHEST, NLI, Task
+from jaxgraph_sts.tasks import CONFLICT, COSINE_GAIN, DUPLICATE, EQUIVALENT, HIGHEST, NLI, Task
 from jaxgraph_sts.text.changes import changed_words, hunks, joined_changes
 from jaxgraph_sts.text.detokenizer import detokenize
 from jaxgraph_sts.text.evidence import Evidence, discounted_verdict, evidence_for, overall_verdict
@@ -68,7 +68,8 @@ class TwoStageEngine(Engine):
         return canonical_words_of(text)
 
     def body(self, task: Task, text: str) -> str:
-        return text if task.graded or task == NLI else unsigned(text)
+        # An answer may address its reader, or be about the letter, so for equivalence the names count.
+        return unsigned(text) if task in (DUPLICATE, CONFLICT) else text
 
     def predict(
         self,

@@ -5,6 +5,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from jaxgraph_sts.errors import InputError
+from jaxgraph_sts.inference.bundle import successor
 from jaxgraph_sts.inference.inputs import checked_texts
 from jaxgraph_sts.inference.matcher import Matcher
 from jaxgraph_sts.io.generations import current_generation
@@ -46,6 +47,11 @@ def refuse_unless_free(folder: Path) -> Path | None:
     return generation
 
 
+def _is_model_of(index: Index, matcher: Matcher) -> bool:
+    own = index.matcher.bundle.fingerprint
+    return own == matcher.bundle.fingerprint or own == successor(matcher.bundle).fingerprint
+
+
 @contextmanager
 def open_durable(folder: Path, matcher: Matcher | None = None) -> Iterator[DurableIndex]:
     """Opens the index in a folder as its only writer, or starts one there.
@@ -57,7 +63,7 @@ def open_durable(folder: Path, matcher: Matcher | None = None) -> Iterator[Durab
         with folder_lock(folder):
             generation = refuse_unless_free(folder)
             index = Index.load(folder) if generation else Index(matcher)
-            if generation and matcher and matcher.bundle.fingerprint != index.matcher.bundle.fingerprint:
+            if generation and matcher and not _is_model_of(index, matcher):
                 raise InputError(
                     f"the index in {folder} has another model: leave out --model, "
                     f"or first run jaxgraph-sts index --out {folder} --model NAME"

@@ -15,7 +15,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from jaxgraph_sts.errors import InputError
-from jaxgraph_sts.inference.bundle import load_bundle, successor
+from jaxgraph_sts.inference.bundle import load_for_index
 from jaxgraph_sts.inference.engine import Encoding, Engine, chunk_slices, ranking_scores
 from jaxgraph_sts.inference.inputs import checked_text, checked_texts
 from jaxgraph_sts.inference.matcher import Matcher, matcher_or_default
@@ -417,7 +417,7 @@ class Index:
     @classmethod
     def _read(cls, folder: Path, description: dict[str, Any]) -> "Index":
         changes = read_changes(folder)
-        index = cls(Matcher(successor(load_bundle(folder / MATCHER))))
+        index = cls(Matcher(load_for_index(folder / MATCHER)))
         index._next_id = description["next_id"]
         index._enter(read_entries(folder))
         index._stripped.add((key, entry.text) for key, entry in index._entries.items())

@@ -18,7 +18,7 @@ _CONTEXT = 16
 def hunks(a: Words, b: Words) -> list[Hunk]:
     """Every change between two texts. A sentence that has moved is missing in one hunk, and added in another."""
     first, second = split_sentences(a), split_sentences(b)
-    keys, others = [*map(_key, first)], [*map(_key, second)]
+    keys, others = _keys(first), _keys(second)
     if keys == others:
         return []
     if set(keys).isdisjoint(others):
@@ -49,8 +49,10 @@ def joined_changes(a: Words, b: Words) -> tuple[Words, Words]:
     return tuple(chain(*first)), tuple(chain(*second))
 
 
-def _key(sentence: Words) -> str:
-    return (text := " ".join(sentence).lower()).rstrip(" .?!") or text
+def _keys(sentences: list[Words]) -> list[str]:
+    """The sentences in lower case, and the last without its closing mark."""
+    *others, last = (" ".join(sentence).lower() for sentence in sentences)
+    return [*(x.removesuffix(" .") for x in others), last.rstrip(" .?!") or last]
 
 
 def _trimmed(a: Words, b: Words, start_a: int, end_a: int, start_b: int, end_b: int) -> Hunk:

@@ -1,18 +1,19 @@
-"""The names in a message's greeting and signature, which say who writes to whom and not what is asked."""
+"""The names in a message's greeting and signature, which say who writes to whom and not what is wanted."""
 
 from jaxgraph_sts.text.lazy import LazyPattern
+from jaxgraph_sts.text.lexicon import lexicon
 
-_NAME = r"[A-Z][\w'’-]*+\.?(?: [A-Z][\w'’-]*+\.?){0,2}"
-_HELLO = "(?i:hi|hello|hey|dear|good (?:morning|afternoon|evening))"
-_GREETING = LazyPattern(rf"\s*+{_HELLO},? {_NAME}(?:[,!]\s|\r?\n)\s*+(?=\S)")
+_NAME = r"(?P<name>[^\W\d_]++(?:[ '’-][^\W\d_]++){0,3})"
+_GREETING = LazyPattern(rf"(?i)\s*+(?:hi|hello|hey|dear|good (?:morning|afternoon|evening)) {_NAME}[,!\r\n]\s*+(?=\S)")
 _SIGNATURE = LazyPattern(
-    rf"""(?x)(?:(?<=[.?!])\s++|\n\s*+)
-    (?i:(?:(?:many\ )?thanks|thank\ you)(?:\ (?:a\ lot|so\ much|very\ much|again|in\ advance))?|thx|cheers|best
-      |(?:(?:best|kind|warm)\ )?(?:regards|wishes)|(?:yours\ )?(?:sincerely|faithfully)|yours(?:\ truly)?)
-    (?:[,.!]\s++|\s*\n\s*+)[-–—]?\ ?(?-x:{_NAME})!?\s*+\Z"""
+    rf"""(?xi)(?: (?<=[.?!\n])\s*+[-–—]{{1,2}}
+    | \s(?:(?:many\ )?thanks|thank\ you|thx|cheers|(?:(?:best|kind|warm)\ )?regards|best(?:\ wishes|(?=,))
+        |(?:yours\ )?(?:sincerely|faithfully)|yours\ truly)(?:\ (?:a\ lot|so\ much|very\ much|again|in\ advance))?\b
+      [,.!]?\s*+[-–—]?
+    )\s*+(?-x:{_NAME})[.!]?\s*+\Z"""
 )
-_INTRODUCTION = LazyPattern(r"\w \w++:\s")
 _LONGEST_SIGNATURE = 100
+_FEWEST_WORDS = 3
 
 
 def unsigned(text: str) -> str:
@@ -21,8 +22,16 @@ def unsigned(text: str) -> str:
     >>> unsigned("Hi Tom, is it open? Thanks, Mia")
     'is it open?'
     """
-    if greeting := _GREETING.match(text):
+    if (greeting := _GREETING.match(text)) and _is_name(greeting["name"]):
         text = text[greeting.end() :]
     signature = _SIGNATURE.search(text, max(len(text) - _LONGEST_SIGNATURE, 0))
-    # What an instruction introduces may be a letter to work on, and then its signature counts.
-    return text[: signature.start()] if signature and not _INTRODUCTION.search(text) else text
+    if signature and _is_name(signature["name"]) and len(text[: signature.start()].split()) >= _FEWEST_WORDS:
+        return text[: signature.start()].rstrip()
+    return text
+
+
+def _is_name(words: str) -> bool:
+    """Whether the first word is a name or rare, and any others have capitals."""
+    first, *others = words.split()
+    is_rare = first.lower() not in lexicon().common and first.istitle()
+    return (is_rare or first.lower() in lexicon().names) and all(map(str.istitle, others))

@@ -30,8 +30,8 @@ _ORDINARY = LazyPattern(
 _FENCE = LazyPattern(r"(?s)```++(?:([\w+#-]*+)[ \t]*+\n)?(.*?)(?:```++|\Z)")
 _JSON_START = LazyPattern(r"""(?<![^\s:`])(?:\{\s*+["}]|\[\s*+(?:["\[{]|[-\w.]++\s*+,))""")
 _MOST_BAD_JSON = 20
-_MEMBER = LazyPattern(r"(\w[\w.-]*+(?: \w++){0,2}): ++(\S.*+)")
-_SPEAKERS = frozenset("user assistant system human ai bot agent customer me you q a b question answer".split())
+_MEMBER = LazyPattern(r"\w[\w.-]*+(?: \w++){0,2}: ++(\S.*+)")
+_TABLE_ROW = LazyPattern(r"[^\t]++\t++\S|[^\s,]*+,(?!\d{3}\b)\S++$")
 _STATEMENT = LazyPattern(
     r"""(?x)\s*+(?:
       (?:\$|>>>)\ [A-Za-z.] | \#include\b | \#!/ | [)\]}{]++[,;]?$ | (?=.*[(=]).*[;{]$
@@ -103,7 +103,7 @@ def parts_of(text: str) -> tuple[Part, ...]:
     if is_ordinary(text):
         return (Part("prose", text),)
     text = "\n".join(line.rstrip() for line in text.split("\n")).strip("\n")
-    if whole := whole_json(text) or _mapping(text):
+    if whole := whole_json(text) or (_is_form(text) and text):
         return (Part("block", whole),)
     *fenced, last = _FENCE.split(text)
     parts: list[Part] = []
@@ -118,16 +118,10 @@ def is_ordinary(text: str) -> bool:
     return "\n" not in text and all(map(is_ordinary_chunk, text.split()))
 
 
-def _mapping(text: str) -> str | None:
-    """The sorted lines of a text that is all `key: value`, unless it is a dialogue or has sentences."""
-    found = [_MEMBER.fullmatch(line) for line in text.split("\n")]
-    members = {match[1]: match[2] for match in found if match}
-    if len(found) < 2 or len(members) < len(found):
-        return None
-    speakers = sum(key.lower() in _SPEAKERS or key.lower() in lexicon().names for key in members)
-    if speakers > 1 or any(x[-1] in ".?!" or (x.count(" ") > 2 and _has_stop_word(x)) for x in members.values()):
-        return None
-    return "\n".join(f"{key}: {value}" for key, value in sorted(members.items()))
+def _is_form(text: str) -> bool:
+    """Whether a text is all `key: value` lines, none of whose values is a sentence or a question."""
+    values = [match[1] if (match := _MEMBER.fullmatch(line)) else "." for line in text.split("\n")]
+    return len(values) > 1 and not any(x[-1] in ".?!" or (x.count(" ") > 2 and _has_stop_word(x)) for x in values)
 
 
 def _around_json(text: str) -> Iterator[Part]:
@@ -175,8 +169,9 @@ def _lines(text: str) -> Iterator[Part]:
         is_sentence = _SENTENCE.match(line) or (_LIST_ITEM.match(line) and (not is_indented or _has_stop_word(line)))
         is_comment = has_code and line.startswith(("# ", "//"))
         goes_on = is_indented or is_comment or (in_code and line and not _has_stop_word(line))
+        is_row = len(lines) > 1 and _TABLE_ROW.match(line) and not _LIST_ITEM.match(line)
         intro, _, rest = line.partition(": ")
-        if in_code := bool(_is_code(line) or (goes_on and not is_sentence)):
+        if in_code := bool(_is_code(line) or is_row or (goes_on and not is_sentence)):
             yield Part("block", line)
         elif in_code := _is_code(rest):
             yield from (*_inline(f"{intro}: "), Part("block", rest.lstrip()))

@@ -12,6 +12,13 @@ def words_of(text: str) -> tuple[str, ...]:
     return split_words(text[: CHARACTERS_A_WORD * MAX_TEXT_WORDS])[:MAX_TEXT_WORDS]
 
 
+def is_cut(text: str) -> bool:
+    """Whether `words_of` leaves some of the text out."""
+    if len(text) <= MAX_TEXT_WORDS:
+        return False
+    return len(text) > CHARACTERS_A_WORD * MAX_TEXT_WORDS or len(split_words(text)) > MAX_TEXT_WORDS
+
+
 def canonical_words_of(text: str) -> tuple[str, ...]:
     """As `words_of`, with each value in one spelling. A text that this would carry past the limit stays as typed."""
     if len(text) > MAX_TEXT_WORDS and len(typed := words_of(text)) == MAX_TEXT_WORDS:

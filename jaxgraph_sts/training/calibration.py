@@ -75,8 +75,10 @@ def calibrate(
     best_scores, right = _lookups(matcher, task, rows, gold)
     # If none does, only a text that is stored as it is asked is safe.
     searching = max(threshold, _lowest_threshold(best_scores, right, precision) or 1.0)
-    logger.info("threshold %.4f for pairs, and %.4f for the best of many", threshold, searching)
     before = engine.bundle.calibration
+    if (best_scores >= searching).sum() < _fewest_to_show(float(precision)):
+        searching = max(searching, before.search_thresholds.get(task, 0))  # Too few lookups to loosen it by.
+    logger.info("threshold %.4f for pairs, and %.4f for the best of many", threshold, searching)
     calibration = replace(
         before, threshold=threshold, task=task, search_thresholds=before.search_thresholds | {task: searching}
     )
@@ -125,6 +127,11 @@ def _lookups(
     return scores, np.concatenate([np.zeros(len(asked)), own > wrong[answerable]])
 
 
+def _fewest_to_show(precision: float) -> float:
+    """With fewer answers, the interval would reach below the precision even if every one of them were right."""
+    return math.ceil(math.log(TAIL) / math.log(precision)) if precision < 1 else math.inf
+
+
 def _doubts(accepted: Float[np.ndarray, " accepted"], duplicates: int, precision: float) -> Iterator[str]:
     """The reasons not to rely on a threshold, from the labels of the pairs that reach it."""
     right = int(accepted.sum())
@@ -133,9 +140,7 @@ def _doubts(accepted: Float[np.ndarray, " accepted"], duplicates: int, precision
             f"at a precision of {precision:g} the recall is only {right / duplicates:.1%} ({right:,} of "
             f"{duplicates:,} duplicates): ask for a lower precision, or fine-tune first"
         )
-    # With fewer, the interval would reach below the precision even if every one of them were right.
-    needed = math.ceil(math.log(TAIL) / math.log(precision)) if precision < 1 else math.inf
-    if len(accepted) < needed:
+    if len(accepted) < (needed := _fewest_to_show(precision)):
         remedy = f"that takes at least {needed:,}" if precision < 1 else "no number of pairs can show it"
         yield (
             f"too few pairs reach the threshold ({len(accepted):,}) to show a precision of {precision:g}: {remedy}. "

@@ -209,7 +209,7 @@ def _calibration_after(engine: Engine, trained: str) -> Calibration:
     searching = dict(before.search_thresholds)
     if before.threshold != Calibration.threshold:
         logger.warning("fine-tuning changes the scores, so the calibrated thresholds are dropped: calibrate again")
-        searching.pop(before.task, None)
+        searching = {}
     if isinstance(engine, TwoStageEngine):
         searching = {task: x for task, x in _SEARCH_THRESHOLDS.items() if task in engine.tasks} | searching
     task = trained if trained in MATCH_TASKS else engine.match_task

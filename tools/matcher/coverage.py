@@ -34,7 +34,6 @@ from jaxgraph_sts.parallel import prefetch
 from jaxgraph_sts.runtime.batching import Batch, batches_by_bucket, gather_rows
 from jaxgraph_sts.runtime.weights import weights_of
 from jaxgraph_sts.text.changes import hunks, joined_changes
-from jaxgraph_sts.text.greetings import unsigned
 from jaxgraph_sts.text.tokenized import tokenize_texts
 from jaxgraph_sts.text.values import canonical_words
 from jaxgraph_sts.training.checkpoints import Checkpoints
@@ -78,7 +77,7 @@ class ParsedPairs(NamedTuple):
 
 def parsed_pairs(pairs: Sequence[AnswerPair], engine: TwoStageEngine) -> ParsedPairs:
     """The pairs as `predict` reads them. Several hunks are joined, since the label is not each one's."""
-    words = {text: canonical_words(unsigned(text)) for text in {x for pair in pairs for x in pair[:2]}}
+    words = {text: canonical_words(text) for text in {x for pair in pairs for x in pair[:2]}}
     numbers, places, kept = {}, [], []
     for pair in pairs:
         a, b = joined_changes(words[pair.a], words[pair.b])
