@@ -36,7 +36,8 @@ def test_each_row_has_its_score_against_the_kept_row(fast):
     texts = ["Where is my parcel?", "Go home.", "Where is my package?", "where is my package", "Where is my package?"]
     found = deduplicate(texts, fast, 0.5)
     assert found.groups.tolist() == [0, 1, 0, 0, 0]
-    pairs = [(texts[kept], text) for kept, text in zip(found.kept[found.groups], texts, strict=True)]
+    # A row that differs from an earlier one only in case and its closing mark has that row's score.
+    pairs = [(texts[kept], texts[row]) for kept, row in zip(found.kept[found.groups], (0, 1, 2, 2, 2), strict=True)]
     np.testing.assert_allclose(found.scores, fast.predict(pairs, task="equivalent"), atol=1e-4)
 
 

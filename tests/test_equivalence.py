@@ -47,7 +47,7 @@ CASES = {
     "typo": ("How do I change my address?", "How do I change my adress?", "How do I change my dress?"),
     "thanks": ("Is the pool heated?", "Hello! Is the pool heated? Thanks.", "Hello! Is the pool open? Thanks."),
     "letter": (LETTER.format("Ingrid"), LETTER.format("Ingrid").replace("Who", "Please, who"), LETTER.format("Kwame")),
-    "turns": ("Nurse: any pain\nGuest: no", "nurse: any pain\nguest: no", "Guest: any pain\nNurse: no"),
+    "turns": ("Nurse: any pain\nGuest: no", "Nurse: any pain\r\nGuest: no\r\n", "Guest: no\nNurse: any pain"),
     "context": (
         f"{CONTEXT} Where is the cafe?",
         f"{CONTEXT} Where's the cafe?",

@@ -94,8 +94,11 @@ def test_candidates_are_checked_only_until_the_answer_is_settled(fast, monkeypat
     scores = fast.predict([(query := "how can i reset my password", text) for text in texts], task="duplicate")
     real, checked = Stages.logits, []
     monkeypatch.setattr(Stages, "logits", lambda *given, **more: checked.extend(given[2]) or real(*given, **more))
-    assert (index.lookup(query, threshold=0).score, len(checked)) == (pytest.approx(scores.max(), abs=1e-4), 1)
-    assert (index.lookup(texts[1], threshold=0).id, len(checked)) == (1, 1)
+    assert (index.lookup(query, threshold=0, task="duplicate").score, len(checked)) == (
+        pytest.approx(scores.max(), abs=1e-4),
+        1,
+    )
+    assert (index.lookup(texts[1], threshold=0, task="duplicate").id, len(checked)) == (1, 1)
     for asked, top_k in itertools.product((query, texts[1]), range(7)):
         scores = fast.predict([(asked, text) for text in texts], task="duplicate")
         found = [hit.score for hit in index.search(asked, top_k=top_k, task="duplicate")]

@@ -58,9 +58,9 @@ LEFT_TO_THE_MODEL = [
     ("Fix this:\n```python\nx = [1,\n  2]\n```", "x = [1,\n  2]\nWhat is wrong with it?"),
     ("Explain SELECT a FROM t WHERE b = 1", "What does SELECT a FROM t WHERE b = 1 do?"),
     ('Is {"a": 1, "b": 2} valid?', 'Validate this:\n{\n  "b": 2,\n  "a": 1\n}'),
-    ("User: hello\nAssistant: goodbye", "Assistant: goodbye\nUser: hello"),
 ]
 DIFFERENT = [
+    ("User: hello\nAssistant: goodbye", "Assistant: goodbye\nUser: hello"),
     ("name,age\nBob,\n,5", "name,age\nBob,,\n5"),
     ("Parse this\na\tb\t\tc", "Parse this\na\t\tb\tc"),
     ("What is 5!", "What is 5?"),

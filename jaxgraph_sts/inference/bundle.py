@@ -112,8 +112,8 @@ def load_bundle(name: str | Path, precision: Precision | None = None) -> Bundle:
 
 def load_for_index(folder: Path) -> Bundle:
     """An index's model. One that an earlier release saved may give way to its `successor`."""
-    bundle = load_bundle(folder)
-    return successor(bundle) if _description(folder)["format_version"] < FORMAT_VERSION else bundle
+    bundle, stored = load_bundle(folder), json.loads((folder / DESCRIPTION).read_bytes())
+    return successor(bundle) if stored["format_version"] < FORMAT_VERSION else bundle
 
 
 def successor(bundle: Bundle) -> Bundle:

@@ -78,6 +78,8 @@ _SHARED_SIMILARITY = 0.35
 _CAP = 0.2
 # Texts with one answer are closer than texts with one intent. A pair that is not checked has this cost.
 _EQUIVALENT_DELAY, _UNCHECKED_COST = 0.1, 30.0
+# A higher cosine says only that the texts are long and share most words, as they do when one word decides.
+_CLOSE_ENOUGH = 0.9
 # The probabilities between which a contradiction begins to count against a duplicate, and counts fully.
 _CONTRADICTION = 0.85, 0.95
 _CERTAIN, _TINY = 1e4, 1e-30
@@ -236,7 +238,7 @@ def task_logits(params: Any, task: Task, cosines: Float[Array, " pairs"], checke
     p            = sigmoid(a r + b + g w d) (1 - P(conflict))^v, where d is its bounded log-odds of a duplicate
     P(duplicate) = sigmoid(a logit(p) + b)
     similarity   = a_k r + b_k + g w s_k for each grade k, where s is its logits
-    P(equivalent) = sigmoid(a r + b - w C), where C is the cost of the words that the texts do not cover
+    P(equivalent) = sigmoid(a min(r, 0.9) + b - w C), where C is the cost of the words that the texts do not cover
     """
 
     def weights(name: str) -> Array:
@@ -255,7 +257,8 @@ def task_logits(params: Any, task: Task, cosines: Float[Array, " pairs"], checke
         return grades + gate[:, None] * weights("similarity_check") * checked["similarity"]
     if task == EQUIVALENT:
         cost = gate * checked["equivalent"][:, 0] + (1 - gate) * _UNCHECKED_COST
-        same = weights("equivalent")[0] * centred + weights("equivalent")[1] - xp.abs(weights("equivalent")[2]) * cost
+        closeness = xp.minimum(cosines, _CLOSE_ENOUGH) - COSINE_MIDDLE
+        same = weights("equivalent")[0] * closeness + weights("equivalent")[1] - xp.abs(weights("equivalent")[2]) * cost
         return xp.stack([-same / 2, same / 2], axis=1)
     # Each side is worked out by itself, since 1 - sigmoid(x) rounds to zero early.
     conflict = weights("conflict")[0] * odds("conflict") + weights("conflict")[1]

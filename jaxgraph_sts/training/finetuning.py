@@ -47,7 +47,7 @@ EPOCHS, LEARNING_RATE = 4, 7e-4
 _MOST_REHEARSED = 3000
 _MOST_EVALUATED = 2000
 # Those of the bundled "fast", for a model whose own have lapsed.
-_SEARCH_THRESHOLDS = {"duplicate": 0.982, "equivalent": 0.8}
+_SEARCH_THRESHOLDS = {"duplicate": 0.982, "equivalent": 0.85}
 
 
 @dataclass(frozen=True)

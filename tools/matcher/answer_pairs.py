@@ -13,16 +13,17 @@ import numpy as np
 from jaxgraph_sts import parse
 from jaxgraph_sts.datasets.rows import read_rows
 from jaxgraph_sts.datasets.written_groups import GROUP_COLUMNS, TRAINING_FILES
+from jaxgraph_sts.syntax.parse import Parse
 from jaxgraph_sts.text.lexicon import lexicon as word_list
 from tools.matcher.broad import answer_rows, rows_of
 from tools.matcher.corpus import full_corpus
 from tools.matcher.generation import edited
 from tools.matcher.groups import written_intents
-from tools.matcher.leaks import leak_filter
+from tools.matcher.leaks import leak_filter, overlap
 from tools.matcher.questions import Encode, near_pairs, question_pools
-from tools.matcher.request_edits import OTHER_ANSWER, SAME_ANSWER, look_alike_names, retyped
+from tools.matcher.request_edits import OTHER_ANSWER, OTHER_STATEMENT, SAME_ANSWER, look_alike_names, retyped
 from tools.matcher.teachers import mutual_entailment
-from tools.matcher.trees import Tree
+from tools.matcher.trees import Edit, Tree
 from tools.matcher.value_pairs import value_pairs
 from tools.matcher.wordnet import Lexicon
 
@@ -35,6 +36,9 @@ _TAUGHT, _RETYPED = 14_000, 0.12
 _GROUPED = {"spider": (6, 2), "advising": (40, 1), "sgd_requests": (8, 1), "sgd_x": (6, 1), "nl2bash": (2, 0)}
 _TO_EDIT = {"search": 20_000, "squad": 12_000, "forum": 8_000, "prompts": 20_000, "commands": 3_000, "assistant": 6_000}
 _PARAPHRASES_TO_EDIT, _LOOK_ALIKES, _VALUES = 60_000, 4_000, 10_000
+_STATEMENTS = {"wikisplit/test": "source", "wikisplit/validation": "source", "mnli_more/*": "premise"}
+_STATEMENTS |= {"nli_new_protocols/*": "premise", "argkp/*": "argument"}
+_LONG, _AFTER_CLAUSES = 30_000, 25_000
 
 
 class AnswerPair(NamedTuple):
@@ -121,16 +125,7 @@ def edited_pairs(pools: dict[str, list[str]], real: Sequence[AnswerPair], rng: r
     same = [x for x in real if x.same > 0.9 and x.source != "paws" and is_plain(x.a)]
     starts = [(text, None) for text in texts] + [(x.a, x.b) for x in some(same, _PARAPHRASES_TO_EDIT)]
     parses = dict(zip(distinct := [*dict.fromkeys(text for text, _ in starts)], parse(distinct), strict=True))
-    lexicon, pairs = Lexicon(parses.values()), []
-    for text, rewording in starts:
-        if len((tree := Tree(parses[text], lexicon, rng)).words) < 3 or not (changed := edited(tree, OTHER_ANSWER)):
-            continue
-        reworded, other = (edited(tree, SAME_ANSWER) or (tree,))[0].typed(), changed[0].typed()
-        pairs.append(AnswerPair(rewording or (reworded if rng.random() < 0.4 else tree.typed()), other, 0, "edited"))
-        if (choice := rng.random()) < 0.5:
-            pairs.append(AnswerPair(rewording or retyped(tree.typed(), rng), reworded, 1, "edited"))
-        elif choice < 0.65:  # So that odd sentences are among the equivalent ones too.
-            pairs.append(AnswerPair(other, retyped(other, rng), 1, "edited"))
+    pairs = [*_edited(starts, parses, OTHER_ANSWER, "edited", rng)]
     rare = sorted(word for word, level in word_list().levels.items() if not level and 4 < len(word) < 11)
     for text in some(texts, _LOOK_ALIKES):
         if nouns := [word for word, tag in zip(parses[text].words, parses[text].penn_tags, strict=True) if "NN" in tag]:
@@ -139,3 +134,40 @@ def edited_pairs(pools: dict[str, list[str]], real: Sequence[AnswerPair], rng: r
             pairs += [AnswerPair(a, b, 0, "edited"), AnswerPair(b, retyped(b, rng), 1, "edited")]
     carriers = [text for text in texts if len(text.split()) <= 12]
     return pairs + [AnswerPair(a, b, float(x), "values") for a, b, x, _ in value_pairs(carriers, _VALUES, rng)]
+
+
+def long_pairs(data: Path, keep_out: Sequence[Path]) -> list[AnswerPair]:
+    """Long sentences with one edit, and written pairs that follow a long clause which both texts share."""
+    rng, leaks = random.Random(0), leak_filter(data, keep_out, full_corpus(data, None))
+    texts = [row[column] for name, column in _STATEMENTS.items() for row in rows_of(data, name)]
+    texts += [x for row in answer_rows(data, "prompts_*") for x in re.split(r"\n|(?<=[.?!]) ", row["text"])]
+    texts = rng.sample(
+        sorted({x for x in texts if 10 <= len(x.split()) <= 32 and not re.search(r"[.?!] \w", x)}), _LONG
+    )
+    parses = dict(zip(texts, parse(texts), strict=True))
+    pairs = [*_edited([(text, None) for text in 2 * texts], parses, OTHER_STATEMENT, "long", rng)]
+    close = [x for x in leaks(written_pairs()) if overlap(x.a, x.b) >= 0.5 and len(x.a.split()) <= 14]
+    for pair in rng.sample(close, _AFTER_CLAUSES):
+        clause = " ".join(rng.choice(texts).split()[:18]).rstrip(" .?!,")
+        pairs.append(AnswerPair(*(f"{clause}, {x[0].lower()}{x[1:]}" for x in pair[:2]), pair.same, "long"))
+    return leaks(pairs)
+
+
+def _edited(
+    starts: Sequence[tuple[str, str | None]],
+    parses: dict[str, Parse],
+    changes: dict[Edit, float],
+    source: str,
+    rng: random.Random,
+) -> Iterator[AnswerPair]:
+    """For each text, which may come with a true rewording: a pair that differs, and often one that does not."""
+    lexicon = Lexicon(parses.values())
+    for text, rewording in starts:
+        if len((tree := Tree(parses[text], lexicon, rng)).words) < 3 or not (changed := edited(tree, changes)):
+            continue
+        reworded, other = (edited(tree, SAME_ANSWER) or (tree,))[0].typed(), changed[0].typed()
+        yield AnswerPair(rewording or (reworded if rng.random() < 0.4 else tree.typed()), other, 0, source)
+        if (choice := rng.random()) < 0.5:
+            yield AnswerPair(rewording or retyped(tree.typed(), rng), reworded, 1, source)
+        elif choice < 0.65:  # So that odd sentences are among the equivalent ones too.
+            yield AnswerPair(other, retyped(other, rng), 1, source)

@@ -7,7 +7,7 @@ import argparse
 import logging
 import random
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -39,12 +39,12 @@ from jaxgraph_sts.text.values import canonical_words
 from jaxgraph_sts.training.checkpoints import Checkpoints
 from jaxgraph_sts.training.loop import Objective, Step, fit
 from jaxgraph_sts.training.optimizers import muon
-from tools.matcher.answer_pairs import HELD_OUT, AnswerPair, mixture
+from tools.matcher.answer_pairs import HELD_OUT, AnswerPair, long_pairs, mixture
 from tools.matcher.output_layer import CHOSEN, with_coverage
 
 LENGTHS = (8, 10, 12, 15, 19, 25, 34, 50, 96)
 _WORDS_A_BATCH, _MOST_ROWS = 1600, 128
-FIRST_PASS, SECOND_PASS, _TRIED = 1_100_000, 450_000, 240_000
+FIRST_PASS, SECOND_PASS, _TRIED = 1_100_000, 400_000, 240_000
 _FIRST_RATE, _SECOND_RATE, _DECAY = 3e-3, 1.2e-3, 0.05
 # How often a pair of each source is drawn, and how much more often one that is equivalent.
 WEIGHTS = {HELD_OUT: 0, "families": 1.5, "teacher": 2.5, "spider": 1.5, "mqr": 2, "sgd_requests": 0.3, "sgd_x": 0.3}
@@ -63,6 +63,10 @@ class ParsedPairs(NamedTuple):
     lengths: Int[np.ndarray, "pairs 2"]
     same: Float[np.ndarray, " pairs"]
     sources: np.ndarray
+
+    def followed_by(self, other: "ParsedPairs") -> "ParsedPairs":
+        other = other._replace(starts=other.starts + len(self.words))
+        return ParsedPairs(*map(np.concatenate, zip(self, other, strict=True)))
 
     def plan(self, members: Members) -> list[Batch]:
         needs, buckets = self.lengths[members].max(1, keepdims=True), np.array(LENGTHS)[:, None]
@@ -143,26 +147,32 @@ def drawn(weights: Float[np.ndarray, " pairs"], count: int, rng: np.random.Gener
 
 
 def trained_coverage(bundle: Bundle, data_dir: Path, work: Path, keep_out: Sequence[Path]) -> Weights:
-    """The coverage layers for a bundle's check: a pass over the mixture, and one that dwells on its own mistakes."""
+    """The coverage layers for a bundle: a pass over the mixture, and one that adds its mistakes and long pairs."""
     engine = TwoStageEngine(bundle)
-    if not (path := work / "answer-pairs.npz").exists():
-        with atomic_write(path) as partial:
-            np.savez(partial, *parsed_pairs(mixture(data_dir, keep_out, engine.unit_vectors, work), engine))
-    with np.load(path) as stored:
-        data = ParsedPairs(*stored.values())
-    print(dict(Counter(data.sources.tolist())), flush=True)
-    weights = np.array([WEIGHTS.get(x, 1.0) for x in data.sources.tolist()]) * np.where(
-        data.same > 0.5, _SAME_WEIGHT, 1
-    )
+
+    def kept(name: str, pairs: Callable[[], list[AnswerPair]]) -> ParsedPairs:
+        if not (path := work / f"{name}.npz").exists():
+            with atomic_write(path) as partial:
+                np.savez(partial, *parsed_pairs(pairs(), engine))
+        with np.load(path) as stored:
+            return ParsedPairs(*stored.values())
+
+    data = kept("answer-pairs", lambda: mixture(data_dir, keep_out, engine.unit_vectors, work))
+    long = kept("long-pairs", lambda: long_pairs(data_dir, keep_out))
+    print(dict(Counter([*data.sources.tolist(), *long.sources.tolist()])), flush=True)
+    weights = np.array([WEIGHTS.get(x, 1.0) for x in data.sources.tolist()])
+    weights *= np.where(data.same > 0.5, _SAME_WEIGHT, 1)
     frozen = {name: x for name, x in bundle.weights.items() if name.startswith(("meanings.", "check."))}
     model, rng = CoverageAlone(bundle.config, frozen, CoverageConfig()), np.random.default_rng(0)
     model = fit_coverage(model, data, drawn(weights, FIRST_PASS, rng), _FIRST_RATE, work / "coverage-first")
     tried = drawn(weights, _TRIED, rng)
     errors = abs(expit(logits_of(model, data, tried)) - data.same[tried])
     # The surest errors are often the labels' own, so they count no more than doubtful pairs do.
-    mistakes = tried[drawn(np.minimum(errors, 0.5), SECOND_PASS // 3, rng)]
-    order = rng.permutation(np.concatenate([mistakes, drawn(weights, SECOND_PASS - len(mistakes), rng)]))
-    return weights_of(fit_coverage(model, data, order, _SECOND_RATE, work / "coverage-second").coverage, "coverage")
+    mistakes = tried[drawn(np.minimum(errors, 0.5), SECOND_PASS // 5, rng)]
+    again, added = drawn(weights, SECOND_PASS - len(mistakes), rng), len(data.same) + np.arange(len(long.same))
+    order = rng.permutation(np.concatenate([mistakes, again, added]))
+    model = fit_coverage(model, data.followed_by(long), order, _SECOND_RATE, work / "coverage-second")
+    return weights_of(model.coverage, "coverage")
 
 
 def main() -> None:

@@ -40,8 +40,8 @@ CHOSEN = {
             "conflict": (2, -4.2),
         },
         odds_bound=4.0,
-        search_thresholds={"duplicate": 0.982, "equivalent": 0.7},
-        equivalent=(12, 2.4, 1),
+        search_thresholds={"duplicate": 0.982, "equivalent": 0.85},
+        equivalent=(18, 1.3, 1),
     ),
     "accurate": Chosen(
         {
@@ -52,9 +52,9 @@ CHOSEN = {
             "conflict": (1.55, -3.85),
         },
         odds_bound=2.6,
-        search_thresholds={"duplicate": 0.965, "equivalent": 0.7},
+        search_thresholds={"duplicate": 0.965, "equivalent": 0.85},
         cross_encoder=DEBERTA,
-        equivalent=(12, 2.4, 1),
+        equivalent=(16, 1.9, 1),
     ),
 }
 # Enough to bring any pair under the threshold.
@@ -84,5 +84,6 @@ def with_coverage(bundle: Bundle, coverage: Weights, chosen: Chosen) -> Bundle:
         contradiction_veto=_CONTRADICTION_VETO,
         cross_encoder=chosen.cross_encoder,
     )
-    bundle = replace(bundle, config=config, weights=bundle.weights | coverage, calibration=calibration)
+    others = {name: x for name, x in bundle.weights.items() if not name.startswith("coverage.")}
+    bundle = replace(bundle, config=config, weights=others | coverage, calibration=calibration)
     return with_output_weights(bundle, {"equivalent": chosen.equivalent})

@@ -124,6 +124,15 @@ def change_function_word(tree: Tree) -> None:
     word.text = tree.pick(other for other in words if other != word.text)
 
 
+def change_any_word(tree: Tree) -> None:
+    """A verb, an adjective or a noun becomes another of its form."""
+    words = (word for word in tree.words if word.tag[:2] in ("NN", "JJ", "VB") and word.text not in _LIGHT)
+    word = tree.pick(word for word in words if word.relation not in ("aux", "aux:pass", "cop"))
+    other = tree.pick(tree.lexicon.by_tag[word.tag][20:3000])
+    require(other.lower() != word.text.lower())
+    word.text = other
+
+
 def add_condition(tree: Tree) -> None:
     tree.insert([Word(_one_of(_FORMS, tree.rng), "RB", "advmod", tree.root)])
 
@@ -172,6 +181,13 @@ OTHER_ANSWER: dict[Edit, float] = {edit: weight / 3 for edit, weight in changes.
     changes.use_sibling: 1,
     changes.use_look_alike: 0.4,
     changes.change_noun: 0.4,
+}
+# In a long sentence, one other word is the hardest change to notice.
+OTHER_STATEMENT = OTHER_ANSWER | {
+    change_any_word: 8,
+    changes.use_sibling: 6,
+    changes.change_name: 4,
+    changes.swap_roles: 4,
 }
 # WordNet's synonyms, and "not clean" for "dirty", too often change what is asked.
 SAME_ANSWER = rewordings.REWORDINGS | {rewordings.use_synonym: 0.3, rewordings.negate_antonym: 2}
