@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jaxgraph_sts.text.verbatim import normal_form, spans_differ
+from jaxgraph_sts.text.verbatim import have_one_form, normal_form, spans_differ
 
 SAME_REQUEST = [
     ("How do I reset my password?", "how do i  reset my password"),
@@ -144,6 +144,8 @@ def test_what_the_model_cannot_read_must_match(a, b):
 @settings(max_examples=300)
 @given(TEXTS, TEXTS)
 def test_the_veto_is_symmetric_and_spares_equal_normal_forms(a, b):
+    for other in (b, a.upper(), f" {a}?"):
+        assert have_one_form(a, other) == (normal_form(a) == normal_form(other) != "")
     assert spans_differ(a, b) == spans_differ(b, a)
     for other in (a, b, f"{a}?", a.upper()):
         assert not (normal_form(a) == normal_form(other) != "" and spans_differ(a, other))

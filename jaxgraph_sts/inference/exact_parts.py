@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxgraph_sts.text.exact import values_differ, values_of
-from jaxgraph_sts.text.verbatim import normal_form, spans_differ
+from jaxgraph_sts.text.verbatim import have_one_form, spans_differ
 from jaxgraph_sts.text.words import is_cut
 
 REFUSED = 0.01
@@ -19,7 +19,7 @@ def with_exact_parts(
     """The scores, with 1 for two spellings of one text, and at most `REFUSED` where exact parts differ."""
     settled = scores.tolist()
     for row, (a, b) in enumerate(pairs):
-        if normal_form(a) == normal_form(b) != "" or (a == b and a.strip()):
+        if have_one_form(a, b) or (a == b and a.strip()):
             settled[row] = 1
         elif settled[row] > REFUSED and _differ(a, b):
             settled[row] = REFUSED

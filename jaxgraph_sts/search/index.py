@@ -40,7 +40,7 @@ from jaxgraph_sts.search.thresholds import CROWD, match_policy
 from jaxgraph_sts.text.exact import ids_in, values_differ, values_of
 from jaxgraph_sts.text.greetings import unsigned
 from jaxgraph_sts.text.tokenizer import Words
-from jaxgraph_sts.text.verbatim import normal_form
+from jaxgraph_sts.text.verbatim import have_one_form, normal_form
 
 _EXPANSION = 96
 RERANKED = 20
@@ -288,11 +288,10 @@ class Index:
             with self._lock:
                 entries = self._candidates(near, count, top_k, least_cosine) if near.words else []
                 if same_values and (values := values_of(unsigned(near.query))).values:
-                    form = normal_form(near.query)
                     entries = [
                         x
                         for x in entries
-                        if not values_differ(values, values_of(unsigned(x.text))) or normal_form(x.text) == form
+                        if not values_differ(values, values_of(unsigned(x.text))) or have_one_form(near.query, x.text)
                     ]
                 entries = [x for x in entries if x.encoding.readable or self._engine.words(x.text)]
                 texts = [self._stripped.words(entry.text) for entry in entries]

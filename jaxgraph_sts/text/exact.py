@@ -90,8 +90,13 @@ def values_of(text: str) -> Values:
     """The `Values` of a text as it was typed. Its unknown words are among them, since each may be a code."""
     values, words = values_in(canonical_words_of(text))
     words = tuple(word.casefold() for word in words if word[:1].isalnum() or not word)
-    unknown = {word: ("unknown", intended_word(word)) for word in words if word.isalpha() and not lexicon().knows(word)}
+    unknown = {word: value for word in words if (value := _unknown(word))}
     return Values((*values, *unknown.values()), tuple("" if word in unknown else word for word in words))
+
+
+@memoized
+def _unknown(word: str) -> Value | None:
+    return ("unknown", intended_word(word)) if word.isalpha() and not lexicon().knows(word) else None
 
 
 def ids_in(text: str) -> frozenset[str]:

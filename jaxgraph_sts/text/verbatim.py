@@ -16,6 +16,7 @@ _CLOSING = f"{CLOSING_MARKS} "
 _DECIMAL = LazyPattern(r"(?<![\w.])\d++\.\d++(?!\.?\w)")
 _ONE_OPERATION, _RANGE = LazyPattern(r"[\w.]++ ?[^\w\s]{1,2} ?-?[\w.]++"), LazyPattern(r"\d[-/]\d")
 _OPERATORS = str.maketrans({"×": "*", "÷": "/", "−": "-", "≤": "<=", "≥": ">=", "≠": "!=", " ": ""})
+_NOT_LETTERS = bytes(x for x in range(128) if not chr(x).isalpha())
 _ACRONYM = LazyPattern(r"[A-Z]{2,3}\b")
 _WORD_EDGE = LazyPattern(r"(\w++)")
 
@@ -40,6 +41,13 @@ def normal_form(text: str) -> str:
     return f"{stem} !" if form[-1:] == "!" and _FACTORIAL.match(form, max(len(stem) - 1, 0)) else stem
 
 
+def have_one_form(a: str, b: str) -> bool:
+    """Whether two texts have the same `normal_form`, and it says something."""
+    if a.isascii() and b.isascii() and "{" not in a and "\\" not in a + b and _letters(a) != _letters(b):
+        return False  # Most pairs end here. Only JSON can change the letters, or their order.
+    return normal_form(a) == normal_form(b) != ""
+
+
 def spans_differ(a: str, b: str) -> bool:
     """Whether the texts differ in something that the model cannot read.
 
@@ -53,7 +61,7 @@ def spans_differ(a: str, b: str) -> bool:
         differ = _lacks_span(first, second) or _lacks_span(second, first) or _zeros_differ(a, b)
         differ = differ or foreign_parts_differ(_without_blocks(first), _without_blocks(second))
     differ = differ or _factorials_differ(a, b) or _acronym_is_a_word(a, b) or _acronym_is_a_word(b, a)
-    return differ and not ((form := normal_form(a)) and form == normal_form(b))
+    return differ and not have_one_form(a, b)
 
 
 @memoized
@@ -117,6 +125,10 @@ _FORMS: dict[str, Callable[[str], str]] = {
     "name": lambda text: _exact(text.lower()),
     "formula": lambda text: _exact(text).translate(_OPERATORS),
 }
+
+
+def _letters(text: str) -> bytes:
+    return text.encode().lower().translate(None, _NOT_LETTERS)
 
 
 def _factorials_differ(a: str, b: str) -> bool:
