@@ -14,14 +14,17 @@ REFUSED = 0.01
 
 
 def with_exact_parts(
-    pairs: Sequence[tuple[str, str]], scores: Float[np.ndarray, " pairs"]
+    pairs: Sequence[tuple[str, str]], scores: Float[np.ndarray, " pairs"], at_least: float
 ) -> Float[np.ndarray, " pairs"]:
-    """The scores, with 1 for two spellings of one text, and at most `REFUSED` where exact parts differ."""
+    """The scores, with 1 for two spellings of one text, and at most `REFUSED` where exact parts differ.
+
+    A score under `at_least` is not lowered further.
+    """
     settled = scores.tolist()
     for row, (a, b) in enumerate(pairs):
         if have_one_form(a, b) or (a == b and a.strip()):
             settled[row] = 1
-        elif settled[row] > REFUSED and _differ(a, b):
+        elif settled[row] > REFUSED and settled[row] >= at_least and _differ(a, b):
             settled[row] = REFUSED
     return np.array(settled, np.float32)
 

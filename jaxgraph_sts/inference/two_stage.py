@@ -91,7 +91,7 @@ class TwoStageEngine(Engine):
 
         def scores_of(texts: Sequence[tuple[str, str]], chunk: Any) -> Float[np.ndarray, " pairs"]:
             if task == EQUIVALENT:
-                return with_exact_parts(texts, self._equivalence(chunk, known, at_least))
+                return with_exact_parts(texts, self._equivalence(chunk, known, at_least), at_least)
             return self._scores(task, chunk, known, at_least, top_k)
 
         if len(parts) == 1:

@@ -61,7 +61,7 @@ class Service:
                 engine.attention(("dog",) * length, ("cat",) * length)
         else:
             # This loads what is read on first use.
-            for task in {engine.match_task, "similarity"}:
+            for task in {engine.match_task, self.matcher.tasks[0]}:
                 self.matcher.predict([("Is it ready?", "Is it redy?")], task=task)
             if self._store and self.task == "equivalent" and (name := engine.bundle.calibration.cross_encoder):
                 cross_encoder(name)([("Is it ready?", "Is it ready?")])
