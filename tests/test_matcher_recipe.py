@@ -14,7 +14,7 @@ from jaxgraph_sts.syntax.parser import bundled_parser
 from jaxgraph_sts.text.tokenized import tokenize_texts
 from jaxgraph_sts.text.values import canonical_words
 from tools.matcher import changes, generation, request_edits, rewordings
-from tools.matcher.answer_pairs import HELD_OUT, written_pairs
+from tools.matcher.answer_pairs import HELD_OUT, family_pairs
 from tools.matcher.corpus import CHALLENGE, WRITTEN_DEV, Corpus, full_corpus, read_cases, written_examples
 from tools.matcher.coverage import WEIGHTS, drawn
 from tools.matcher.examples import Example
@@ -183,5 +183,5 @@ def test_pairs_are_drawn_as_often_as_their_weights_say():
 
 
 def test_no_held_out_family_is_trained_on():
-    held, trained = ({x[:2] for x in written_pairs(held_out=flag)} for flag in (True, False))
+    held, trained = ({x[:2] for x in family_pairs(held_out=flag)} for flag in (True, False))
     assert len(held) > 5000 and len(held & trained) < 0.002 * len(held) and WEIGHTS[HELD_OUT] == 0

@@ -60,6 +60,7 @@ LEFT_TO_THE_MODEL = [
     ('Is {"a": 1, "b": 2} valid?', 'Validate this:\n{\n  "b": 2,\n  "a": 1\n}'),
 ]
 DIFFERENT = [
+    ("It came today :)", "It came today :-("),
     ("User: hello\nAssistant: goodbye", "Assistant: goodbye\nUser: hello"),
     ("name,age\nBob,\n,5", "name,age\nBob,,\n5"),
     ("Parse this\na\tb\t\tc", "Parse this\na\t\tb\tc"),

@@ -17,6 +17,7 @@ _DECIMAL = LazyPattern(r"(?<![\w.])\d++\.\d++(?!\.?\w)")
 _ONE_OPERATION, _RANGE = LazyPattern(r"[\w.]++ ?[^\w\s]{1,2} ?-?[\w.]++"), LazyPattern(r"\d[-/]\d")
 _OPERATORS = str.maketrans({"×": "*", "÷": "/", "−": "-", "≤": "<=", "≥": ">=", "≠": "!=", " ": ""})
 _NOT_LETTERS = bytes(x for x in range(128) if not chr(x).isalpha())
+_EMOTICON = LazyPattern(r"[:;=][-']?([()DP/|])(?!\S)")
 _ACRONYM = LazyPattern(r"[A-Z]{2,3}\b")
 _WORD_EDGE = LazyPattern(r"(\w++)")
 
@@ -61,6 +62,7 @@ def spans_differ(a: str, b: str) -> bool:
         differ = _lacks_span(first, second) or _lacks_span(second, first) or _zeros_differ(a, b)
         differ = differ or foreign_parts_differ(_without_blocks(first), _without_blocks(second))
     differ = differ or _factorials_differ(a, b) or _acronym_is_a_word(a, b) or _acronym_is_a_word(b, a)
+    differ = differ or _emoticons_differ(a, b)
     return differ and not have_one_form(a, b)
 
 
@@ -129,6 +131,11 @@ _FORMS: dict[str, Callable[[str], str]] = {
 
 def _letters(text: str) -> bytes:
     return text.encode().lower().translate(None, _NOT_LETTERS)
+
+
+def _emoticons_differ(a: str, b: str) -> bool:
+    """Whether both texts have an emoticon, with another mouth. To the network it is only marks."""
+    return bool((first := _EMOTICON.findall(a)) and (second := _EMOTICON.findall(b)) and first != second)
 
 
 def _factorials_differ(a: str, b: str) -> bool:

@@ -59,13 +59,13 @@ def mixture(data: Path, keep_out: Sequence[Path], encode: Encode, work: Path) ->
         AnswerPair(a, b, x, "teacher") for (a, b), x in zip(near, mutual_entailment(near, work).tolist(), strict=True)
     ]
     paws = [AnswerPair(x.a, x.b, x.duplicate, "paws") for x in corpus.train if x.source == "paws"]
-    real = leaks(written_pairs() + paws + public_pairs(data, encode, rng))
+    real = leaks(family_pairs() + paws + public_pairs(data, encode, rng))
     pairs = real + taught + edited_pairs(pools, real, rng)
     pairs = [x._replace(b=retyped(x.b, rng)) if x.b and rng.random() < _RETYPED else x for x in pairs]
-    return leaks(pairs + written_pairs(held_out=True))
+    return leaks(pairs + family_pairs(held_out=True))
 
 
-def written_pairs(*, held_out: bool = False) -> list[AnswerPair]:
+def family_pairs(*, held_out: bool = False) -> list[AnswerPair]:
     """The pairs of the model-written, model-labelled families. Every fortieth family is held out."""
     source = HELD_OUT if held_out else "families"
     return [
@@ -146,7 +146,7 @@ def long_pairs(data: Path, keep_out: Sequence[Path]) -> list[AnswerPair]:
     )
     parses = dict(zip(texts, parse(texts), strict=True))
     pairs = [*_edited([(text, None) for text in 2 * texts], parses, OTHER_STATEMENT, "long", rng)]
-    close = [x for x in leaks(written_pairs()) if overlap(x.a, x.b) >= 0.5 and len(x.a.split()) <= 14]
+    close = [x for x in leaks(family_pairs()) if overlap(x.a, x.b) >= 0.5 and len(x.a.split()) <= 14]
     for pair in rng.sample(close, _AFTER_CLAUSES):
         clause = " ".join(rng.choice(texts).split()[:18]).rstrip(" .?!,")
         pairs.append(AnswerPair(*(f"{clause}, {x[0].lower()}{x[1:]}" for x in pair[:2]), pair.same, "long"))
