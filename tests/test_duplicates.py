@@ -183,6 +183,7 @@ def test_long_unrelated_texts_are_no_duplicates_and_need_no_check(fast):
     assert fast.predict(zip(texts, texts[1:], strict=False), task="duplicate").max() < fast.threshold
     with patch.object(fast.engine.stages, "parsed", wraps=fast.engine.stages.parsed) as parsed:
         assert len(deduplicate(texts, fast).kept) == 12 and not parsed.called
-    groups = deduplicate([*texts, *(x.replace(".", " please.").lower() for x in texts)], fast).groups[12:]
+    copies = [x.replace(".", " please.").lower() for x in texts]
+    groups = deduplicate([*texts, *copies], fast, task="duplicate").groups[12:]
     # The network misses one of these near copies, of about 30 edits each. Which one moves with the sampled sentences.
     assert (groups == range(12)).sum() >= 11 and all(x == row or x >= 12 for row, x in enumerate(groups))

@@ -70,7 +70,7 @@ CASES = {
     ),
     "script": ("Где находится вокзал?", "где находится вокзал", "Где находится музей?"),
     "spacing": ("房间 30571 在哪里？", "房间30571在哪里", "房间 30572 在哪里？"),
-    "slice": ("What does xs[:3] return?", "What will xs[:3] return?", "What does xs[3:] return?"),
+    "slice": ("What does xs[:3] return?", "What is returned by xs[:3]?", "What does xs[3:] return?"),
     "flag": ("What does git branch -m do?", "what does `git branch -m` do", "What does git branch -M do?"),
     "indent": (CODE.format(""), CODE.format("").replace("What is", "What's"), CODE.format("    ")),
     "version": ("Is Go 1.20 still supported?", "is Go 1.20 still supported", "Is Go 1.2 still supported?"),

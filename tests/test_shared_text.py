@@ -47,7 +47,8 @@ def test_an_index_sees_past_boilerplate_however_it_was_built(fast, tmp_path, mon
         grown.add([wrap(text)])
     grown.save(tmp_path)
     for index in (whole, grown, Index.load(tmp_path)):
-        assert [index.lookup(wrap(text)).id for text in (REWORDED, "When should I prune the roses?")] == [4, 0]
+        hits = index.lookup_many(map(wrap, (REWORDED, "When should I prune the roses?")), task="duplicate")
+        assert [hit.id for hit in hits] == [4, 0] and index.lookup(wrap(REWORDED)).id == 4
         assert index.lookup(wrap("Do you repair lawn mowers?")) is None
     grown.remove([0, 1, 2, 3, 5, 6])
     hits = grown.search(wrap(REWORDED), task="duplicate")

@@ -109,6 +109,7 @@ def pair_columns(chosen: Sequence[str] | None = None) -> ColumnSpec:
 def label_column(chosen: str | None = None, task: str | None = None) -> ColumnSpec:
     # Labels of conflict look like those of duplicates and mean the opposite, so they are taken only when asked for.
     every = ["label", "labels", "gold", *(x for kind, names in _LABELS.items() if kind != "conflict" for x in names)]
+    every = [*dict.fromkeys(every)]
     usual = ([_singly([*every[:3], *_LABELS[task]])] if task else []) + [_singly(every)]
     return ColumnSpec("the labels", "--label-column", tuple(usual), (chosen,) if chosen else ())
 

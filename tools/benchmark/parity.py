@@ -11,13 +11,16 @@ def parity(workload: Workload) -> dict[str, float]:
     pairs, plain = workload.pairs, Matcher.from_pretrained()
 
     def in_calls(matcher: Matcher, size: int) -> np.ndarray:
-        return matcher.predict(pairs, task=matcher.default_task, batch_size=size)
+        return matcher.predict(pairs, task="duplicate", batch_size=size)
 
     expected, found = in_calls(plain, 100), {"one by one": in_calls(plain, 1), "32 a call": in_calls(plain, 32)}
     for precision in ("float32", "bfloat16"):
         (matcher := Matcher.from_pretrained(precision=precision)).warmup(max_words=workload.warmed_words)
         found[f"JAX in {precision}"] = in_calls(matcher, len(pairs))
-    figures, thresholds = {"pairs": float(len(pairs))}, np.array([[plain.threshold], [plain.search_threshold]])
+    figures, thresholds = (
+        {"pairs": float(len(pairs))},
+        np.array([[plain.threshold], [plain.bundle.calibration.search_threshold_of("duplicate")]]),
+    )
     for name, scores in found.items():
         figures[f"{name}, largest gap"] = float(np.abs(scores - expected).max())
         figures[f"{name}, % of decisions changed"] = 100 * float(
