@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from jaxgraph_sts.evaluation.labelled import evaluate
+    from jaxgraph_sts.explain.attention import AttentionEdge, GraphNode
     from jaxgraph_sts.explain.differences import Difference, UncoveredWord
     from jaxgraph_sts.explain.explanation import Explanation
     from jaxgraph_sts.inference.matcher import Matcher
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
     from jaxgraph_sts.training.finetuning import finetune
 
 __all__ = [
+    "AttentionEdge",
+    "GraphNode",
     "Difference",
     "UncoveredWord",
     "Duplicates",
@@ -35,6 +38,8 @@ __all__ = [
 ]
 
 _HOMES = {
+    "AttentionEdge": "explain.attention",
+    "GraphNode": "explain.attention",
     "Difference": "explain.differences",
     "UncoveredWord": "explain.differences",
     "Duplicates": "search.duplicates",

@@ -2,41 +2,53 @@
 
 from collections.abc import Iterable, Sequence
 
-import numpy as np
-
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.features.encoder import open_encoder
 from jaxgraph_sts.features.spec import encoder_spec
+from jaxgraph_sts.features.tags import EDGE_TAGS
 from jaxgraph_sts.features.texts import featurize_texts
 from jaxgraph_sts.graphs.batches import PairBatch, padded_batch, slots_needed
+from jaxgraph_sts.graphs.blocks import graph_of_each_node, keep_paths
 from jaxgraph_sts.graphs.constituency import NO_PHRASES, PhraseNodes, constituency_graphs
 from jaxgraph_sts.graphs.dependency import dependency_graphs
 from jaxgraph_sts.graphs.edges import PADDING, Edges
-from jaxgraph_sts.graphs.schema import EdgeType, Layout, Nodes, NodeType
+from jaxgraph_sts.graphs.schema import CP, NPVP, WS, EdgeType, Layout, Nodes, NodeType
 from jaxgraph_sts.inference.inputs import checked_pairs
+from jaxgraph_sts.models.attention import GraphAttention
+from jaxgraph_sts.models.head import PairHead
 from jaxgraph_sts.models.outputs import Outputs
 from jaxgraph_sts.models.siamese import siamese_variant
 from jaxgraph_sts.models.variant import Option, Range, Variant
 from jaxgraph_sts.models.variants import register_variant
+from jaxgraph_sts.nn.layers import Projection
 from jaxgraph_sts.syntax.parser import bundled_parser
 from jaxgraph_sts.text.words import words_of
 from jaxgraph_sts.training.experiment import run_experiment
 
 __all__ = [
+    "CP",
+    "EDGE_TAGS",
     "NO_PHRASES",
+    "NPVP",
     "PADDING",
+    "WS",
     "EdgeType",
     "Edges",
+    "GraphAttention",
     "NodeType",
     "Nodes",
     "Option",
     "Outputs",
     "PairBatch",
+    "PairHead",
     "PhraseNodes",
+    "Projection",
     "Range",
     "Variant",
     "constituency_graphs",
     "dependency_graphs",
+    "graph_of_each_node",
+    "keep_paths",
     "pair_batch",
     "register_variant",
     "run_experiment",
@@ -62,5 +74,5 @@ def pair_batch(
     if not (texts and all(texts)):
         raise InputError("a batch needs at least one pair, and a word in each text")
     records = featurize_texts(texts, bundled_parser("float32"), open_encoder(encoder_spec(features, encoder)))
-    layout = Layout(*np.max([slots_needed(text, phrases) for text in records], axis=0).tolist())
-    return padded_batch([*zip(records[::2], records[1::2], strict=True)], layout, len(records) // 2)
+    both = [*zip(records[::2], records[1::2], strict=True)]
+    return padded_batch(both, Layout(*slots_needed(both, phrases).max(0).tolist()), len(both))

@@ -18,8 +18,8 @@ class Task:
     """A kind of label, with its scale or its classes."""
 
     name: Literal["similarity", "duplicate", "nli", "conflict", "equivalent"]
-    values: tuple[int, ...]
-    """The whole scores of a similarity scale, or the class numbers."""
+    values: tuple[float, ...]
+    """The scores of a similarity scale, in equal steps, or the class numbers."""
 
     @property
     def graded(self) -> bool:

@@ -1,3 +1,4 @@
+import signal
 from dataclasses import replace
 from itertools import pairwise
 
@@ -10,6 +11,8 @@ from jaxgraph_sts import Index, Matcher, calibrate, evaluate, finetune
 from jaxgraph_sts.datasets.catalog import load_dataset
 from jaxgraph_sts.tasks import NLI_CLASSES, Calibration
 from jaxgraph_sts.training.finetuning import _calibration_after
+from tests.test_training import stored, tensorboard_scalars
+from jaxgraph_sts.training.monitor import Monitor
 from tools.matcher.answer_pairs import WRITTEN
 
 SAMPLE = load_dataset("sample").splits["train"]
@@ -47,9 +50,12 @@ def test_calibration_keeps_the_most_recall_at_the_precision(fast, task, tmp_path
     assert fast.threshold == 0.5
 
 
-def test_fine_tuning_learns_a_new_scale_and_leaves_the_rest(fast):
+def test_fine_tuning_learns_a_new_scale_and_leaves_the_rest(fast, tmp_path):
     squeezed, before = 0.7 + 0.3 * (SCORES - 1) / 4, fast.predict(PAIRS)
-    tuned = finetune(fast, PAIRS[:200], squeezed[:200], learning_rate=2e-3)
+    tuned = finetune(fast, PAIRS[:200], squeezed[:200], learning_rate=2e-3, out=tmp_path)
+    assert Matcher.from_pretrained(tmp_path).bundle.fingerprint == tuned.bundle.fingerprint
+    assert len(stored(tmp_path, "history.json")["epochs"]) == len(tensorboard_scalars(tmp_path)["dev/mse"]) == 4
+    assert (tmp_path / "plots.png").exists() and any(tmp_path.glob("checkpoints/[0-9]*")) and not any(tmp_path.glob(".p*"))
     errors = [evaluate(matcher, PAIRS[200:], squeezed[200:])["mse"] for matcher in (fast, tuned)]
     assert errors[1] < errors[0] / 2
     assert (fast.predict(PAIRS) == before).all()

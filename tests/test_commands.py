@@ -17,6 +17,7 @@ from jaxgraph_sts.cli import experiment
 from jaxgraph_sts.cli.main import main
 from jaxgraph_sts.inference import rows
 from jaxgraph_sts.training import finetuning
+from jaxgraph_sts.training.checkpoints import Progress
 from tests.builders import run_examples
 
 WALKTHROUGH = Path(__file__).parents[1] / "docs" / "walkthrough.md"
@@ -36,8 +37,9 @@ def column(path, name):
 
 def test_the_walkthrough(capsys, monkeypatch):
     """With no training steps, which take a minute to compile, and which test_adapting.py covers."""
-    monkeypatch.setattr(finetuning, "fit_pairs", lambda model, *_: (model, None))
-    monkeypatch.setattr(finetuning, "with_adapted_encoder", lambda engine, *_: engine.bundle)
+    untrained = Progress(best_epoch=1, history=[{"epoch": 1, "loss": 0.0, "dev": {}}])
+    monkeypatch.setattr(finetuning, "fit_pairs", lambda model, *_: (model, untrained))
+    monkeypatch.setattr(finetuning, "with_adapted_encoder", lambda engine, *_: (engine.bundle, untrained))
     for language, block in re.findall(r"```(\w+)\n(.*?)```", WALKTHROUGH.read_text(), re.DOTALL):
         if language == "python":
             exec(block, {})

@@ -13,11 +13,14 @@ import jax
 import numpy as np
 import pytest
 from flax import nnx
+from jax.tree_util import Partial
 from numpy.testing import assert_allclose
 
 from jaxgraph_sts.cli.experiment import main
 from jaxgraph_sts.datasets.catalog import load_dataset
 from jaxgraph_sts.datasets.pairs import Pair, Sentence
+from jaxgraph_sts.graphs.batches import PackedPairs
+from jaxgraph_sts.graphs.schema import Layout
 from jaxgraph_sts.inference.scoring import pair_logits
 from jaxgraph_sts.inference.stages import check_logits
 from jaxgraph_sts.runtime.compiled import Compiled
@@ -25,11 +28,12 @@ from jaxgraph_sts.syntax.network import parse_arrays, parse_dependencies
 from jaxgraph_sts.syntax.parser import bundled_parser
 from jaxgraph_sts.text.word_table import FIELDS
 from jaxgraph_sts.training.checkpoints import TrainState
-from jaxgraph_sts.training.loop import train_step
+from jaxgraph_sts.training.examples import PackedExamples
+from jaxgraph_sts.training.loop import Objective, train_steps
 from jaxgraph_sts.training.losses import batch_loss, targets_of
 from jaxgraph_sts.training.optimizers import optimizer
 from jaxgraph_sts.training.settings import Settings
-from tests.builders import DOG, MAN, batch_of, model_of, small_align
+from tests.builders import DOG, MAN, model_of, records, small_align
 from tests.test_released_formats import FIXTURES
 
 TRAIN = Path(__file__).parents[1] / "experiments" / "train.py"
@@ -149,7 +153,7 @@ def test_wrong_host_flags_are_named(options, cause, capsys):
 def test_a_gpu_agrees_with_the_cpu(flags, alone, expected, tmp_path):
     (output,) = together(["-c", SCORE], JAX_PLATFORMS="cuda")
     assert_allclose(scores_in(output), expected, atol=1e-3)
-    together([TRAIN, *flags, "--out", tmp_path], JAX_PLATFORMS="cuda")
+    together([TRAIN, *flags, "--precision", "float32", "--steps-per-call", 1, "--out", tmp_path], JAX_PLATFORMS="cuda")
     assert_same_run(tmp_path, alone)
 
 
@@ -174,17 +178,28 @@ def test_the_bundled_check_and_its_parser_lower_for_cuda_with_no_loop(fast):
         assert "stablehlo.dot_general" in text and "stablehlo.while" not in text
 
 
-@pytest.mark.parametrize("variant", ["npvp", "align"])
-def test_the_predict_and_train_steps_lower_for_cuda(variant):
-    model, batch = small_align() if variant == "align" else model_of(variant), batch_of((DOG, MAN))
-    assert lowers_for_cuda(lambda: jax.tree.leaves(Compiled(model, "bfloat16")(pair_logits, batch)))
+@pytest.mark.parametrize(("variant", "count"), [("npvp", 2), ("align", 1)])
+def test_the_predict_and_train_steps_lower_for_cuda(variant, count):
+    model, layout = small_align() if variant == "align" else model_of(variant), Layout(8, 8)
+    packed = PackedPairs.of([(records(DOG), records(MAN))])
+    sent = packed.padded(np.array([0]), 8), layout
+    assert lowers_for_cuda(lambda: jax.tree.leaves(Compiled(model, "bfloat16")(pair_logits, sent)))
 
     settings, (graph, params, fixed) = Settings.of({"variant": variant}), nnx.split(model, nnx.Param, ...)
-    updater, targets = (
+    targets = targets_of([Pair(Sentence(""), Sentence(""), 4, "")], model.config.tasks[0])
+    gather, updater = (
+        Partial(PackedExamples.padded, PackedExamples(packed, None, targets)),
         optimizer(settings.optimizer, 1),
-        targets_of([Pair(Sentence(""), Sentence(""), 4, "")], model.config.tasks[0]),
     )
-    step = train_step(
-        graph, fixed, lambda net, x, key: batch_loss(net(x, key), targets, settings.loss), updater.update, 0, 0.9
-    )
-    assert lowers_for_cuda(lambda: jax.tree.leaves(step(TrainState(params, updater.init(params), params), batch, 0)))
+
+    def loss(network, examples, key):
+        return batch_loss(network(*examples.inputs, key), examples.targets, settings.loss)
+
+    leaves, structure = jax.tree.flatten(TrainState(params, updater.init(params), params))
+    objective = Objective(loss, None, 1, gather=gather, precision="bfloat16")
+    steps = train_steps(graph, structure, fixed, objective, updater.update, 0, 0.9)
+    members = np.zeros((count, 1) if count > 1 else 1, np.int32)
+    program = jax.jit(lambda leaves, members: steps(leaves, (members, layout), 0, count))
+    text = jax.export.export(program, platforms=["cuda"])(leaves, members).mlir_module()
+    products = [line for line in text.splitlines() if "stablehlo.dot_general" in line]
+    assert any(line.count("xbf16>") == 2 for line in products) and not any("HIGHEST" in line for line in products)

@@ -21,7 +21,7 @@ from jaxgraph_sts.nn.layers import Dense
 from jaxgraph_sts.runtime.batching import CPU_WORDS, fixed_batches, fixed_shapes, gather_rows, tight_batches
 from jaxgraph_sts.runtime.compiled import Compiled
 from jaxgraph_sts.tasks import task_scores
-from jaxgraph_sts.text.tokenized import tokenize_pairs, tokenize_strings
+from jaxgraph_sts.text.tokenized import tokenize_pairs, tokenize_string_pairs
 from tests.plain_path import reference_score
 
 PAIRS = [
@@ -122,7 +122,7 @@ def test_each_distinct_text_is_encoded_once_and_an_unrelated_one_is_never_parsed
 def test_a_long_text_is_checked_against_a_short_one_by_an_excerpt(fast):
     filler = [f"Sentence {number} says that the kitten sleeps." for number in range(40)]
     long = " ".join([*filler[:30], "The cat chased the dog.", *filler[30:]])
-    read = tokenize_strings(tokenize_pairs, fast.engine.table, [("The dog chased the cat.", long)])
+    read = tokenize_string_pairs(tokenize_pairs, fast.engine.table, [("The dog chased the cat.", long)])
     whole, excerpt = (max((read.texts.words[x] for x in places[0]), key=len) for places in (read.places, read.checked))
     assert len(whole) == 326 and 64 <= len(excerpt) < 72 and excerpt[-6:-1] == ("The", "cat", "chased", "the", "dog")
 
@@ -130,8 +130,28 @@ def test_a_long_text_is_checked_against_a_short_one_by_an_excerpt(fast):
 def test_a_gpus_batches_are_mostly_words_and_long_texts_go_alone(monkeypatch):
     monkeypatch.setattr("jaxgraph_sts.runtime.batching.on_cpu", lambda: False)
     lengths = np.random.default_rng(0).gamma(4, 4, 4000).astype(int) + 1
-    assert lengths.sum() > 0.7 * sum(np.prod(shape) for _, shape in fixed_batches(lengths, 2))
+    assert lengths.sum() > 0.8 * sum(np.prod(shape) for _, shape in fixed_batches(lengths, 2))
     assert [shape for _, shape in fixed_batches([2100, 2100], 2)] == [(1, 2304)] * 2
+
+
+def test_an_accelerator_gets_every_batch_before_one_is_read_back(monkeypatch):
+    monkeypatch.setattr("jaxgraph_sts.runtime.compiled.on_cpu", lambda: False)
+    layer, sent = Dense(2, 1, kernel_init=nnx.initializers.ones, rngs=nnx.Rngs(0)), []
+    batches = (sent.append(number) or np.full((2, 2), number, "f") for number in range(20))
+    with patch("jax.device_get", side_effect=jax.device_get) as read_back:
+        results = Compiled(layer, "float32").map(Dense.__call__, batches)
+        assert len(sent) == 20 and read_back.call_count == 1
+    assert [x[0, 0] for x in results] == [*range(0, 40, 2)]
+
+
+def test_a_large_call_reads_in_arrays_and_gives_what_small_ones_do(fast, monkeypatch):
+    pairs = (PAIRS + CORRECTED + [("Hi Tom, is it open?", "Is it open?"), ("", "東京")]) * 4
+    texts, tasks = [a for a, _ in pairs], ("duplicate", "equivalent")
+    expected = [*([fast.predict([x], task=task)[0] for x in pairs] for task in tasks), [*map(fast.encode, texts)]]
+    monkeypatch.setattr("jaxgraph_sts.text.bulk_reading.FEWEST_IN_BULK", 1)
+    found = [*(fast.predict(pairs, task=task) for task in tasks), fast.encode(texts)]
+    for in_bulk, singly in zip(found, expected, strict=True):
+        assert_allclose(in_bulk, singly, atol=2e-4)
 
 
 def test_worker_processes_give_the_scores_of_one_and_load_no_jax(monkeypatch):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from jaxgraph_sts.features.records import parse_of
 from jaxgraph_sts.features.tags import EDGE_TAGS
 from jaxgraph_sts.graphs.batches import BucketedPairs, PairBatch
-from jaxgraph_sts.graphs.constituency import PhraseNodes, constituency_graphs, phrase_slots_needed
+from jaxgraph_sts.graphs.constituency import PhraseNodes, constituency_blocks, constituency_graphs, phrase_slots_needed
 from jaxgraph_sts.graphs.edges import PADDING
 from jaxgraph_sts.graphs.schema import EdgeType, Layout, NodeType
 from jaxgraph_sts.nn.backend import Params
@@ -19,6 +19,7 @@ from jaxgraph_sts.syntax.penn import to_penn
 from tests.builders import DOG, MAN, NOUN, ORDER, batch_of, model_of, records, trees
 
 build = jax.jit(lambda batch: constituency_graphs(batch.parses, batch.vectors, batch.layout, PhraseNodes(2)))
+blocks_of = jax.jit(lambda batch: constituency_blocks(batch.parses, batch.vectors, batch.layout, PhraseNodes(2)))
 
 
 def test_a_pair_has_five_node_types_and_seven_edge_types():
@@ -31,12 +32,12 @@ def test_a_pair_has_five_node_types_and_seven_edge_types():
 
 def test_the_edges_of_an_order():
     graph = jraph.unbatch(build(batch_of((DOG, MAN), (ORDER, DOG))))[1]
-    types = np.asarray(graph.nodes.types)
+    types, sides = np.asarray(graph.nodes.types), np.asarray(graph.nodes.sides)
     edges = zip(*(np.asarray(x) for x in (*graph.edges, graph.senders, graph.receivers)), strict=True)
     into_a = [
         (EdgeType(kind).name, EDGE_TAGS[tag], NodeType(types[receiver]).name)
         for kind, tag, _, receiver in edges
-        if kind != PADDING and receiver % 2 == 0
+        if sides[receiver] == 0
     ]
     assert sorted(into_a) == sorted(
         [("WORD_SENTENCE", tag, "SENTENCE") for tag in ("VB", "DT", "NN")]
@@ -50,15 +51,12 @@ def test_the_edges_of_an_order():
 @given(trees, trees)
 def test_edges_join_real_nodes_of_one_pair_and_no_phrase_is_lost(a, b):
     layout = Layout(12, 24)
-    graphs = jax.device_get(build(batch_of((a, b), (b, a), layout=layout, rows=3)))
-    real = graphs.edges.types != PADDING
-    senders, receivers = graphs.senders[real], graphs.receivers[real]
-    assert (senders // layout.size == receivers // layout.size).all()
-    assert (graphs.nodes.types[senders] != PADDING).all() and (graphs.nodes.types[receivers] != PADDING).all()
-    assert (graphs.nodes.types[2 * layout.size :] == PADDING).all()
-    assert (graphs.nodes.types[: layout.size : 2] == NodeType.PHRASE).sum() == phrase_slots_needed(
-        parse_of(records(a)), PhraseNodes(2)
-    )
+    batch = batch_of((a, b), (b, a), layout=layout, rows=3)
+    nodes, edges, senders, receivers = jax.device_get(blocks_of(batch))
+    for pair, real in enumerate(edges.types != PADDING):
+        assert (nodes.types[pair, np.append(senders[pair, real], receivers[pair, real])] != PADDING).all()
+    assert (nodes.types[2] == PADDING).all() and (edges.types[2] == PADDING).all()
+    assert (nodes.types[0, ::2] == NodeType.PHRASE).sum() == phrase_slots_needed(parse_of(records(a)), PhraseNodes(2))
 
 
 @settings(max_examples=15)
@@ -67,7 +65,9 @@ def test_buckets_hold_every_pair_once_and_whole(some_trees, rows):
     sentences = [records(tree) for tree in [*some_trees, NOUN, NOUN, NOUN, MAN]]
     pairs = [(sentences[index % len(sentences)], sentences[index % 3]) for index in range(1100)]
     buckets = BucketedPairs(pairs, PhraseNodes(2))
-    plans = buckets.plan(np.arange(1100), rows, np.random.default_rng(0))
+    runs = buckets.plan(np.arange(1100), rows, np.random.default_rng(0), together=3)
+    assert all(len(run) in (1, 3) and len({plan.shape for plan in run}) == 1 for run in runs)
+    plans = [plan for run in runs for plan in run]
     assert sorted(np.concatenate([plan.members for plan in plans])) == list(range(1100))
     assert len(buckets.slots) <= 4
     for members, (_, word_slots, phrase_slots) in plans:

@@ -8,7 +8,7 @@ from flax import nnx
 from hypothesis import assume, given
 from numpy.testing import assert_allclose
 
-from jaxgraph_sts.graphs.constituency import PhraseNodes, constituency_graphs
+from jaxgraph_sts.graphs.constituency import PhraseNodes, constituency_blocks
 from jaxgraph_sts.graphs.edges import PADDING
 from jaxgraph_sts.graphs.schema import EdgeType, Layout, NodeType
 from jaxgraph_sts.models.attention import GraphAttention, PropagationStep
@@ -21,10 +21,11 @@ from tests import reference
 from tests.builders import DOG, MAN, NOUN, ORDER, batch_of, model_of, randomized, trees
 
 ROOMY = Layout(word_slots=12, phrase_slots=24)
+EVERY_PATH = ",".join(kind.name for kind in EdgeType)
 model = cache(model_of)
 run = nnx.jit(lambda model, batch, key=None: model(batch, key))
-propagate = nnx.jit(lambda model, graphs: model.propagate(graphs))
-build = jax.jit(lambda batch: constituency_graphs(batch.parses, batch.vectors, batch.layout, PhraseNodes(2)))
+propagate = nnx.jit(lambda model, blocks: model.propagate(blocks.on_paths(model.paths), ROOMY))
+build = jax.jit(lambda batch: constituency_blocks(batch.parses, batch.vectors, batch.layout, PhraseNodes(2)))
 
 
 @pytest.fixture
@@ -44,14 +45,20 @@ def neighbours(block, node):
     return [(h_j[0, j], e_ij[0, j]) for j in np.flatnonzero(linked[0, node])]
 
 
+def dense(layer, h_i, h_j, e_ij, linked):
+    return layer.dense_messages(layer.dense_weights(h_i, h_j, e_ij, linked), h_j)
+
+
 def test_attention_is_equations_3_to_5(block):
     layer = randomized(GraphAttention(12, 3, 5, rngs=nnx.Rngs(0)))
     expected = [reference.attention(weights_of(layer), block[0][0, node], neighbours(block, node)) for node in (0, 1)]
-    assert_allclose(layer.dense(*block)[0], [*expected, np.zeros(12)], atol=1e-5)
+    assert_allclose(dense(layer, *block)[0], [*expected, np.zeros(12)], atol=1e-5)
+    # With few receivers, it sums before it multiplies.
+    assert_allclose(dense(layer, block[0][:, :1], *block[1:3], block[3][:, :1])[0], expected[:1], atol=1e-5)
     h_i, h_j, e_ij, linked = (x[0] for x in block)
     receivers, senders = (jnp.append(x, 3) for x in np.nonzero(linked))  # The last edge is padding.
     assert_allclose(layer(h_i, h_j, e_ij[senders], senders, receivers), [*expected, np.zeros(12)], atol=1e-5)
-    forms = (lambda module: module.dense(*block), lambda module: module(h_i, h_j, e_ij[senders], senders, receivers))
+    forms = (lambda module: dense(module, *block), lambda module: module(h_i, h_j, e_ij[senders], senders, receivers))
     gradients = [nnx.jit(nnx.grad(lambda module, form=form: jnp.sin(form(module)).sum()))(layer) for form in forms]
     jax.tree.map(lambda dense, over_edges: assert_allclose(dense, over_edges, atol=1e-4), *gradients)
 
@@ -59,11 +66,11 @@ def test_attention_is_equations_3_to_5(block):
 def test_a_step_adds_a_residual_and_a_feed_forward_block(block):
     layer = randomized(PropagationStep(12, 3, 5, 7, 0.5, rngs=nnx.Rngs(0)))
     expected = [reference.step(weights_of(layer), block[0][0, node], neighbours(block, node)) for node in range(3)]
-    assert_allclose(layer(block[0], layer.attention.dense(*block), block[3].any(2))[0], expected, atol=1e-5)
+    assert_allclose(layer(block[0], dense(layer.attention, *block), block[3].any(2))[0], expected, atol=1e-5)
 
 
 def test_dense_blocks_give_the_logits_of_the_edges():
-    network = model_of("npvp", feedback=True, phrase_layers=3)
+    network = model_of("npvp", feedback=True, phrase_layers=3, meta_paths=EVERY_PATH)
     batch, found = batch_of((DOG, MAN), (ORDER, NOUN), rows=3, layers=3), []
     for network.dense in (True, False):
         found.append(run(network, batch).logits["similarity"])
@@ -73,7 +80,7 @@ def test_dense_blocks_give_the_logits_of_the_edges():
 def test_each_word_is_compared_with_what_it_attends_to_in_the_other_sentence():
     layer = randomized(WordComparison(4, rngs=nnx.Rngs(0)))
     w, words = weights_of(layer), np.random.default_rng(0).normal(size=(6, 4)).astype("f")
-    found, keys = layer(jnp.asarray(words[None]), jnp.arange(6)[None] != 5)[0], words @ w["key.kernel"]
+    found, keys = layer(jnp.asarray(words[None]), jnp.arange(6)[None] != 5)[0][0], words @ w["key.kernel"]
     for word, others in ((0, [1, 3]), (3, [0, 2, 4])):
         x, partner = words[word], reference.softmax(keys[others] @ keys[word] / 2) @ words[others]
         hidden = np.concatenate([x, x - partner, x * partner]) @ w["expand.kernel"] + w["expand.bias"]
@@ -138,13 +145,13 @@ def test_a_score_depends_neither_on_padding_nor_on_the_batch(a, b):
 
 
 def nudged(graphs, *types):
-    chosen = np.isin(graphs.nodes.types, types)[:, None]
+    chosen = np.isin(graphs.nodes.types, types)[..., None]
     return graphs._replace(nodes=graphs.nodes._replace(vectors=graphs.nodes.vectors + chosen))
 
 
 @pytest.mark.parametrize(("variant", "phrases_count"), [("ws", False), ("cp", True), ("npvp", True)])
 def test_the_mask_decides_whether_phrases_reach_the_sentence(variant, phrases_count):
-    graphs = build(batch_of((DOG, MAN)))
+    graphs = build(batch_of((DOG, MAN), layout=ROOMY))
     before = propagate(model(variant), graphs).sentences
     for kind, counts in [
         (NodeType.WORD, True),
@@ -154,7 +161,7 @@ def test_the_mask_decides_whether_phrases_reach_the_sentence(variant, phrases_co
 
 
 def test_the_variants_are_one_model_with_edges_removed():
-    graphs = build(batch_of((DOG, MAN)))
+    graphs = build(batch_of((DOG, MAN), layout=ROOMY))
     for variant in ("ws", "cp"):
         kept = np.isin(graphs.edges.types, list(model(variant).paths))
         cut = graphs._replace(edges=graphs.edges._replace(types=np.where(kept, graphs.edges.types, PADDING)))
@@ -163,7 +170,23 @@ def test_the_variants_are_one_model_with_edges_removed():
             propagate(model(variant), graphs).logits["similarity"],
             atol=1e-6,
         )
-    assert model("npvp").paths == set(EdgeType)
+    assert model("npvp").paths == set(EdgeType) - {EdgeType.SENTENCE_SENTENCE}
+
+
+def test_meta_paths_choose_the_steps_and_edge_types_can_be_left_out():
+    batch = batch_of((DOG, MAN), (DOG, NOUN), layout=ROOMY)
+    as_ws, linked = (model("npvp", meta_paths=x) for x in ("word-sentence", "word-sentence, sentence-sentence"))
+    assert_allclose(*(run(x, batch).logits["similarity"] for x in (as_ws, model("ws"))), atol=1e-6)
+    outputs, alone = run(linked, batch), nnx.jit(lambda network: network.encode(batch))(linked)
+    assert sorted(outputs.attention) == ["sentence_to_sentence", "word_to_sentence"]
+    assert not np.allclose(*outputs.sentences[:, 0], atol=1e-3) and np.allclose(*alone[:, 0], atol=1e-5)
+
+    without, zeroed = model_of("npvp", edge_types=False), model_of("npvp")
+    assert "edge_types" not in weights_of(without)
+    nnx.update(zeroed, nnx.state(without))
+    assert not np.allclose(*(run(x, batch).sentences for x in (without, zeroed)), atol=1e-4)
+    zeroed.edge_types[...] *= 0
+    assert_allclose(*(run(x, batch).sentences for x in (without, zeroed)), atol=1e-5)
 
 
 @pytest.mark.parametrize(("variant", "linked"), [("ws", False), ("cp", False), ("npvp", True)])

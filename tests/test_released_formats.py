@@ -216,7 +216,6 @@ def test_a_run_continues_from_its_checkpoint():
 
 def test_a_search_keeps_its_trials(capsys):
     pytest.importorskip("optuna")
-    pytest.importorskip("statsmodels")
     Path("chosen.json").write_text(json.dumps(read("tuning/tuning.json")["settings"]))
     assert tune_main(["--settings", "chosen.json", "--out", "tuning", "--trials", "1", "--data-dir", "data"]) == 0
     assert json.loads(capsys.readouterr().out) == read(FIXTURES / "tuning" / "best.json")

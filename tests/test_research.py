@@ -10,7 +10,7 @@ from scipy import stats
 from jaxgraph_sts.cli.experiment import main, reproduce_main, tune_main
 from jaxgraph_sts.datasets.catalog import load_dataset
 from jaxgraph_sts.datasets.splits import pair_hashes, random_split
-from jaxgraph_sts.evaluation.significance import compare_errors
+from jaxgraph_sts.evaluation.significance import compare_errors, holm, welch_p
 from jaxgraph_sts.reproduction.page import write_page
 from jaxgraph_sts.reproduction.plan import full_plan
 from jaxgraph_sts.training import tuning
@@ -65,6 +65,12 @@ def test_significance_has_holms_correction_and_signed_effects():
     assert (same["holm_p"], same["rank_biserial"], worse["rank_biserial"]) == (1, 0, 1)
     assert worse["holm_p"] == pytest.approx(3 * stats.wilcoxon(np.linspace(0.1, 0.2, 30)).pvalue)
     assert tests["kendall_w"] == pytest.approx(1)
+
+
+def test_holms_correction_keeps_the_order_and_welchs_test_needs_spread():
+    assert holm([0.04, 0.01, 0.03, 0.6]) == pytest.approx([0.09, 0.04, 0.09, 0.6]) and holm([]) == []
+    assert welch_p([1, 2, 3], [4, 6]) == pytest.approx(stats.ttest_ind([1, 2, 3], [4, 6], equal_var=False).pvalue)
+    assert welch_p([1, 2], [3]) is welch_p([1, 2], [3, None]) is None
 
 
 def test_the_quick_reproduction_writes_its_page_and_needs_no_run_twice(tiny_bert, tmp_path):

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose
 
 from jaxgraph_sts.features.records import empty_records
 from jaxgraph_sts.graphs.batches import padded_batch
-from jaxgraph_sts.graphs.dependency import LOOP, dependency_graphs, stop_word_identities, word_edges
+from jaxgraph_sts.graphs.dependency import LOOP, dependency_blocks, stop_word_identities
 from jaxgraph_sts.graphs.edges import PADDING
 from jaxgraph_sts.graphs.schema import Layout
 from jaxgraph_sts.models.siamese import SiameseConfig
@@ -169,13 +169,13 @@ def test_the_default_sizes_are_the_papers():
 def test_dropping_stop_words_keeps_the_graph_connected(seed):
     batch = padded_batch([(text(seed), text(seed))], Layout(SLOTS, 0), 1)
     dropped = batch.lexemes.identities == STOP
-    graphs = jax.device_get(jax.jit(dependency_graphs)(batch.parses, batch.vectors, dropped))
-    real = (graphs.edges.types != PADDING) & (graphs.receivers < SLOTS)
+    graphs = jax.device_get(jax.jit(dependency_blocks)(batch.parses, batch.vectors, dropped))
+    real = (graphs.edges.types != PADDING) & np.array([[True], [False]])
     found = zip(graphs.receivers[real], graphs.senders[real], graphs.edges.types[real], strict=True)
     assert sorted(found) == sorted(
         (i, *edge) for i, incoming in incoming_edges(text(seed), True).items() for edge in incoming
     )
-    tags, types = (x[0] for x in jax.jit(word_edges)(graphs))
+    tags, types = graphs.nodes.types[0], jax.jit(lambda x: x.dense_edges().types)(graphs)[0]
     kept = np.flatnonzero(tags != PADDING)
     assert dropped[0, 0, kept].sum() <= 1
     assert np.linalg.matrix_power(np.asarray(types != PADDING)[np.ix_(kept, kept)] * 1.0, SLOTS).all()

@@ -14,7 +14,7 @@ import pytest
 
 from jaxgraph_sts import Index, Matcher
 from jaxgraph_sts.cli.main import main
-from jaxgraph_sts.io.locks import folder_lock
+from jaxgraph_sts.io.locks import contents, folder_lock
 from jaxgraph_sts.io.storage import atomic_file
 from jaxgraph_sts.parallel import FairLock
 from jaxgraph_sts.search import neighbours
@@ -177,7 +177,7 @@ def test_an_index_under_several_threads(tiny, tmp_path, monkeypatch):
     assert {hit.text for hit in Index.load(tmp_path).search("The dog", top_k=99)} == kept
 
 
-@pytest.mark.parametrize("victim", ["training.loop.train_step", "inference.bundle.write_json"])
+@pytest.mark.parametrize("victim", ["training.loop.train_steps", "inference.bundle.write_json"])
 def test_a_kill_during_fine_tuning_leaves_no_model_and_harms_none(tmp_path, victim):
     """It strikes inside the training loop or, with no training, when all is saved but the description."""
     source = shutil.copytree(FIXTURES / "matcher", tmp_path / "source")
@@ -189,11 +189,11 @@ from jaxgraph_sts.cli.main import main
 from jaxgraph_sts.training import finetuning
 patch("jaxgraph_sts.{victim}", lambda *_: os.kill(os.getpid(), 9)).start()
 if {victim.endswith("json")}:
-    finetuning.finetune_on_pairs = lambda matcher, *_: finetuning.Finetuned(matcher, "duplicate", 1, 1, dict(), dict())
+    finetuning.finetune_on_pairs = lambda matcher, *more: matcher.save_pretrained(more[-1])
 main(sys.argv[1:])"""
     command = ["train", path, "--model", source, "--out", tmp_path / "out"]
     assert subprocess.run([sys.executable, "-c", code, *command]).returncode == -9
-    assert not (tmp_path / "out").exists()
+    assert not contents(tmp_path / "out")  # Only hidden work in progress may be there, from which it would go on.
     Matcher.from_pretrained(source).save_pretrained(tmp_path / "out")
     assert (source / "model.safetensors").read_bytes() == (FIXTURES / "matcher/model.safetensors").read_bytes()
 

@@ -1,9 +1,12 @@
 import csv
 import json
 import shutil
+import signal
+import struct
 import subprocess
 import sys
 import time
+from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,9 +14,13 @@ import jax
 import numpy as np
 import pytest
 from filelock import FileLock
+from numpy.testing import assert_allclose
+from scipy.stats import wilcoxon
+from tensorboardX.proto.event_pb2 import Event
 
-from jaxgraph_sts import Matcher
+from jaxgraph_sts import GraphNode, Matcher
 from jaxgraph_sts.cli.experiment import main
+from jaxgraph_sts.cli.main import main as command
 from jaxgraph_sts.datasets.catalog import load_dataset
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.evaluation.metrics import predictions
@@ -26,12 +33,14 @@ from jaxgraph_sts.models.variants import VARIANTS
 from jaxgraph_sts.tasks import NLI_CLASSES
 from jaxgraph_sts.training import checkpoints, experiment
 from jaxgraph_sts.training.experiment import run_experiment, training_data
+from jaxgraph_sts.training.monitor import Monitor
 from jaxgraph_sts.training.pairs import predict
 from jaxgraph_sts.training.run import RunDescription, default_folder, stored_settings
 from jaxgraph_sts.training.settings import Settings
 from jaxgraph_sts.training.start import seen_pairs
 
 SCRIPT = Path(__file__).parents[1] / "experiments" / "train.py"
+DOGS = ("The dog chased a cat.", "A cat fled from <b>.")
 RESULTS = ("metrics.json", "matcher.json", "history.json", "model.safetensors", "predictions-test.csv")
 
 
@@ -51,7 +60,7 @@ def small(tiny_bert):
 @pytest.fixture(scope="module")
 def finished(small, tmp_path_factory):
     folder = tmp_path_factory.mktemp("runs") / "first"
-    run_experiment(small, out=folder)
+    run_experiment(small, out=str(folder))
     return folder
 
 
@@ -83,6 +92,28 @@ def write_snli(folder):
         (folder / f"snli/snli_1.0_{split}.jsonl").write_text("\n".join(map(json.dumps, rows)))
 
 
+def losses(folder):
+    return [row["loss"] for row in stored(folder, "history.json")["epochs"]]
+
+
+def assert_same_files(folder, other, *more):
+    for name in (*RESULTS, *more):
+        assert (folder / name).read_bytes() == (other / name).read_bytes(), name
+
+
+def tensorboard_scalars(folder):
+    """By tag and step. A record is its length, a checksum, an event and another checksum."""
+    scalars = defaultdict(dict)
+    for path in sorted(folder.glob("tensorboard/**/events.*")):
+        data = path.read_bytes()
+        while data:
+            (length,) = struct.unpack("<Q", data[:8])
+            event, data = Event.FromString(data[12 : 12 + length]), data[16 + length :]
+            for value in event.summary.value:
+                scalars[value.tag][event.step] = value.simple_value
+    return scalars
+
+
 def test_a_run_describes_itself(finished):
     description, history, figures = (stored(finished, name) for name in ("run.json", "history.json", "metrics.json"))
     assert (description["format_version"], description["settings"]["variant"]) == (1, "npvp")
@@ -109,14 +140,14 @@ def test_a_stored_model_gives_its_predictions_again_whatever_the_labels(finished
     for labelled in (dataset, replace(dataset, splits=relabelled)):
         model, data = reopened(finished, labelled)
         np.testing.assert_allclose(
-            predictions(predict(model, data.buckets, data.splits["test"])["similarity"], dataset.task),
+            predictions(predict(model, data, data.splits["test"])["similarity"], dataset.task),
             written,
             atol=1e-6,
         )
-        batches.append(data.training_batch(data.buckets.plan(data.splits["train"], 32)[0]))
+        batches.append(data.gather(next(data.batches(data.buckets.plan(data.splits["train"], 32)))))
     # The graphs are a function of the batch alone.
-    assert jax.tree.all(jax.tree.map(np.array_equal, batches[0][0], batches[1][0]))
-    assert not np.array_equal(batches[0][1].phrases, batches[1][1].phrases)
+    assert jax.tree.all(jax.tree.map(np.array_equal, batches[0].inputs, batches[1].inputs))
+    assert not np.array_equal(batches[0].targets.phrases, batches[1].targets.phrases)
 
 
 def test_a_second_epoch_compiles_nothing_and_the_best_on_dev_is_kept(small, tmp_path, monkeypatch, compilations):
@@ -150,8 +181,89 @@ def test_a_run_stopped_inside_an_epoch_ends_as_an_unbroken_one(small, finished, 
     with pytest.raises(InputError, match="has not finished"):
         Matcher.from_pretrained(tmp_path)
     assert main(["--out", str(tmp_path), "--resume"]) == 0
-    for name in RESULTS:
-        assert (tmp_path / name).read_bytes() == (finished / name).read_bytes(), name
+    assert_same_files(tmp_path, finished)
+
+
+def test_ctrl_c_saves_the_step_and_says_how_to_go_on(small, finished, tmp_path, monkeypatch, capsys):
+    with monkeypatch.context() as patch:
+        patch.setattr(Monitor, "before_steps", lambda _, left, count: left == 7 and signal.raise_signal(signal.SIGINT))
+        assert main([*flags(small), "--out", str(tmp_path)]) == 130
+    said = capsys.readouterr().err
+    assert "stopped after step 3 of 27" in said and f"--resume --out {tmp_path}" in said
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    assert main(["--out", str(tmp_path), "--resume"]) == 0
+    assert "continuing after step 3 of 27, in epoch 1 of 3" in capsys.readouterr().err
+    assert_same_files(tmp_path, finished)
+
+
+def test_resuming_adds_epochs_as_if_they_had_been_asked_for_at_once(small, finished, tmp_path):
+    run_experiment(small | {"epochs": 2}, out=tmp_path)
+    shutil.copytree(tmp_path, tmp_path.with_name("bare"), ignore=shutil.ignore_patterns("checkpoints"))
+    with pytest.raises(InputError, match="has no checkpoint left"):
+        run_experiment({"epochs": 3}, out=tmp_path.with_name("bare"), resume=True)
+    with pytest.raises(InputError, match="has --epochs 2, not 1"):
+        run_experiment({"epochs": 1}, out=tmp_path, resume=True)
+    run_experiment({"epochs": 3}, out=tmp_path, resume=True)
+    assert_same_files(tmp_path, finished, "run.json")
+
+
+def test_a_streamed_set_trains_as_one_that_is_on_the_device(small, finished, tmp_path, monkeypatch):
+    monkeypatch.setattr("jaxgraph_sts.training.examples._BYTES_ON_CPU", 0)
+    run_experiment(small, out=tmp_path, profile=tmp_path.with_name("trace"))
+    assert_allclose(losses(tmp_path), losses(finished), rtol=1e-5)
+    assert any(tmp_path.with_name("trace").rglob("*.xplane.pb"))
+
+
+def test_tensorboard_gets_the_loss_the_rate_and_the_dev_figures(finished):
+    scalars = tensorboard_scalars(finished)
+    assert {"train/loss", "train/pairs_a_second"} < scalars.keys()
+    expected = {9 * row["epoch"]: row["dev"]["pearson"] for row in stored(finished, "history.json")["epochs"]}
+    assert scalars["dev/pearson"] == pytest.approx(expected)
+
+
+def test_seeds_go_in_subfolders_and_runs_are_compared(small, finished, tmp_path, capsys):
+    seeds = ["experiment", *flags(small), "--out", str(tmp_path), "--seeds"]
+    assert command([*seeds, "1"]) == 0 and command([*seeds, "2"]) == 1
+    assert "already holds runs" in capsys.readouterr().err
+    assert command(["experiment", "--out", str(tmp_path), "--seeds", "2", "--resume"]) == 0
+    assert_same_files(tmp_path / "seed-0", finished)
+    values = [stored(tmp_path / f"seed-{seed}", "metrics.json")["test"]["pearson"] for seed in (0, 1)]
+    expected = {"mean": np.mean(values), "sd": np.std(values, ddof=1), "values": values}
+    assert json.loads(capsys.readouterr().out)["test"]["pearson"] == expected and expected["sd"] > 0
+
+    assert command(["compare-runs", str(tmp_path), str(finished), "--format", "json"]) == 0
+    found = json.loads(capsys.readouterr().out)
+    assert found["runs"][str(tmp_path)]["pearson"] == expected
+    (difference,) = found["differences"]
+    assert (
+        difference["difference"] == pytest.approx(values[0] - expected["mean"]) and difference["p_over_seeds"] is None
+    )
+    errors = [
+        np.array([abs(float(x["gold"]) - float(x["predicted"])) for x in rows_of(run / "predictions-test.csv")])
+        for run in (finished, tmp_path / "seed-1")
+    ]
+    assert difference["p_over_pairs"] == pytest.approx(wilcoxon(np.mean(errors, 0) - errors[0]).pvalue)
+    assert command(["compare-runs", str(finished), str(tmp_path / "seed-1")]) == 0
+    assert f"{expected['mean']:.4f} ± {expected['sd']:.4f}" in capsys.readouterr().out
+    assert command(["compare-runs", str(tmp_path / "absent")]) == 1
+
+    first, second = (Matcher.from_pretrained(tmp_path / f"seed-{seed}") for seed in (0, 1))
+    weights = [[x.weight for x in matcher.explain(*DOGS).attention] for matcher in (first, second)]
+    assert not np.allclose(*weights, atol=1e-3)
+
+
+def test_explain_gives_hgats_own_attention_and_calls_the_cosines_what_they_are(finished):
+    explanation = Matcher.from_pretrained(finished).explain(*DOGS)
+    totals = defaultdict(float)
+    for edge in explanation.attention:
+        totals[edge.step, edge.receiver] += np.array(edge.heads)
+    assert_allclose([*totals.values()], np.ones((len(totals), 2)), atol=1e-5)
+    into_np = [x for x in explanation.attention if x.step == "word_to_phrase" and x.receiver.side == "a"][:2]
+    assert {x.receiver for x in into_np} == {GraphNode("a", "phrase", "NP", 0, 2, 1)}
+    assert [(x.sender.label, x.sender.start) for x in into_np] == [("DT", 0), ("NN", 1)]
+    assert explanation.aligned_by == "cosine" and "not by the network" in str(explanation)
+    page = explanation.to_html()
+    assert page.count('class="bar"') == len(explanation.a.words + explanation.b.words) and "<b>" not in page
 
 
 def test_a_run_killed_while_it_saves_ends_as_an_unbroken_one(small, finished, tmp_path):
@@ -167,8 +279,7 @@ def test_a_run_killed_while_it_saves_ends_as_an_unbroken_one(small, finished, tm
     assert done.stderr.count("continuing after step") == 1
     assert "demonstration" in done.stderr and "--dataset sick" in done.stderr
     assert json.loads(done.stdout) == stored(finished, "metrics.json")
-    for name in RESULTS:
-        assert (tmp_path / name).read_bytes() == (finished / name).read_bytes(), name
+    assert_same_files(tmp_path, finished)
 
 
 def test_init_from_carries_weights_over_to_another_task(small, finished, tmp_path):
@@ -276,6 +387,11 @@ def test_a_newer_or_damaged_run_is_named(finished, tmp_path, name, content, caus
         (["--epochs", "0"], "--epochs must be at least 1"),
         (["--dropout", "nan"], "--dropout must be"),
         (["--heads", "5"], "multiple of --heads"),
+        (["--meta-paths", "word-sentence,up"], "no path 'up'"),
+        (["--tune-encoder"], "needs a transformer"),
+        (["--dataset", "absent.csv"], "is no file, and none of sample, sick"),
+        (["--label-column", "gold"], "is for a --dataset that is a file"),
+        (["--seeds", "0"], "--seeds must be at least 1"),
         (["--init-from", "absent"], "run.json is missing"),
     ],
 )

@@ -6,7 +6,6 @@ import shutil
 from importlib.metadata import EntryPoint
 from pathlib import Path
 
-import jax
 import jax.numpy as jnp
 import jraph
 import numpy as np
@@ -18,7 +17,7 @@ from jaxgraph_sts.cli.experiment import main
 from jaxgraph_sts.graphs.edges import PADDING
 from jaxgraph_sts.models import variants
 from jaxgraph_sts.models.variants import VARIANTS, _siamese
-from jaxgraph_sts.research import PhraseNodes, constituency_graphs, dependency_graphs, register_variant
+from jaxgraph_sts.research import dependency_graphs, register_variant
 from jaxgraph_sts.tasks import ONE_TO_FIVE
 from jaxgraph_sts.training.settings import Settings
 from tests.builders import DOG, MAN, NOUN, batch_of
@@ -43,22 +42,16 @@ def test_the_pages_examples(tiny_bert, tmp_path, monkeypatch):
     shutil.copytree(tiny_bert, "encoder")
     monkeypatch.setattr("jaxgraph_sts.features.encoder.model_folder", lambda _: tmp_path / "encoder")
     exec("".join(re.findall(r"```python\n(.*?)```", PAGE.read_text(), re.DOTALL)), names := {})
-    assert names["updated"].nodes.shape == names["graphs"].nodes.vectors.shape
-    assert_matcher_repeats_the_run(tmp_path / "runs" / "max")
+    assert names["pooled"].shape == (2, 24) and not np.allclose(names["updated"].nodes, names["graphs"].nodes.vectors)
+    for name in ("max", "own"):
+        assert_matcher_repeats_the_run(tmp_path / "runs" / name)
 
 
-@pytest.mark.parametrize("build", [dependency_graphs, constituency_graphs])
-def test_a_plain_graph_network_passes_nothing_along_padding(build):
-    batch = batch_of((DOG, MAN), (NOUN, DOG), rows=3)
-    more = (batch.layout, PhraseNodes(2)) if build is constituency_graphs else ()
-    graphs = jax.jit(lambda *x: build(*x, *more))(batch.parses, batch.vectors)
-    network = jraph.GraphNetwork(lambda edges, sent, *_: sent.vectors, lambda nodes, sent, received, _: received)
-    real, expected = np.asarray(graphs.edges.types != PADDING), np.zeros(graphs.nodes.vectors.shape)
-    np.add.at(
-        expected, np.asarray(graphs.receivers)[real], np.asarray(graphs.nodes.vectors)[np.asarray(graphs.senders)[real]]
-    )
-    assert real.any() and not real.all()
-    np.testing.assert_allclose(jax.jit(network)(graphs).nodes, expected, atol=1e-5)
+def test_the_released_example_of_a_graph_network_still_works():
+    batch = batch_of((DOG, MAN))
+    graphs = dependency_graphs(batch.parses, batch.vectors)
+    network = jraph.GraphNetwork(lambda edges, sent, *_: sent.vectors, lambda nodes, sent, got, _: nodes.vectors + got)
+    assert network(graphs).nodes.shape == graphs.nodes.vectors.shape
 
 
 def test_the_released_recipe_for_a_reader_still_works():

@@ -13,24 +13,32 @@ from jaxgraph_sts.errors import InputError
 _DATA_DIR = "a folder with a subfolder for each set (default: download)"
 
 
-def _train(argv: Sequence[str] | None) -> None:
+def _train(argv: Sequence[str] | None, prog: str | None) -> None:
     keep_freed_memory()
     from jaxgraph_sts.cli.settings import add_setting_arguments, chosen_settings
     from jaxgraph_sts.training.experiment import run_experiment
+    from jaxgraph_sts.training.seeds import run_seeds
 
     arguments = Parser(
-        description="Trains a model on sentence pairs, and prints its dev and test figures as JSON.", allow_abbrev=False
+        prog=prog,
+        description="Trains a model on sentence pairs, and prints its dev and test figures as JSON.",
+        allow_abbrev=False,
     )
     arguments.add_argument("--data-dir", type=Path, help=_DATA_DIR)
     arguments.add_argument("--out", type=Path, help="the run's folder (default: a new one under runs/)")
-    arguments.add_argument("--resume", action="store_true", help="continue the run from its latest checkpoint")
+    arguments.add_argument("--resume", action="store_true", help="continue the run, or add --epochs to it")
+    arguments.add_argument("--seeds", type=int, metavar="N", help="train N seeds from --seed on, each in a subfolder")
+    arguments.add_argument("--profile", type=Path, metavar="DIR", help="trace some steps, for XProf or Perfetto")
     add_host_arguments(arguments)
     add_setting_arguments(arguments)
 
     chosen = vars(arguments.parse_args(argv))
     join_hosts(*(chosen.pop(name) for name in ("coordinator", "processes", "process_id")))
-    places = {name: chosen.pop(name) for name in ("data_dir", "out", "resume")}
-    print(json.dumps(run_experiment(chosen_settings(chosen), **places), indent=2))
+    places = {name: chosen.pop(name) for name in ("data_dir", "out", "resume", "profile")}
+    if (seeds := chosen.pop("seeds")) is None:
+        print(json.dumps(run_experiment(chosen_settings(chosen), **places), indent=2))
+    else:
+        print(json.dumps(run_seeds(chosen_settings(chosen), seeds, **places), indent=2))
 
 
 def _tune(argv: Sequence[str] | None) -> None:
@@ -67,7 +75,6 @@ def _reproduce(argv: Sequence[str] | None) -> None:
     arguments.add_argument("--quick", action="store_true", help="a few brief runs on the sample, to try it out")
     options = arguments.parse_args(argv)
     keep_freed_memory()
-    _need_research_extra()
     from jaxgraph_sts.reproduction.page import write_page
     from jaxgraph_sts.reproduction.plan import full_plan, quick_plan
     from jaxgraph_sts.reproduction.runs import run_plan
@@ -80,7 +87,7 @@ def _reproduce(argv: Sequence[str] | None) -> None:
 
 
 def _need_research_extra() -> None:
-    if not (find_spec("optuna") and find_spec("statsmodels")):
+    if not find_spec("optuna"):
         raise InputError('this needs: pip install "jaxgraph-sts[research]"')
 
 
@@ -92,5 +99,5 @@ def reproduce_main(argv: Sequence[str] | None = None) -> int:
     return run_command(lambda: _reproduce(argv))
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    return run_command(lambda: _train(argv))
+def main(argv: Sequence[str] | None = None, prog: str | None = None) -> int:
+    return run_command(lambda: _train(argv, prog))

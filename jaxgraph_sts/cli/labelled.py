@@ -55,7 +55,6 @@ def _train(options: argparse.Namespace) -> None:
     keep_freed_memory()
     chosen = {name: value for name in ("epochs", "learning_rate", "seed") if (value := vars(options)[name]) is not None}
     result = (_train_on_pairs if options.group_column is None else _train_on_groups)(options, chosen)
-    result.matcher.save_pretrained(options.out)
     print(f"{result.task}: trained on {result.trained:,} {result.unit}, and held {result.held_out:,} out")
     figures = [(name, _shown(result.before[name]), _shown(after)) for name, after in result.after.items()]
     sys.stdout.writelines(aligned([("held out", "before", "after"), *figures]))
@@ -78,7 +77,7 @@ def _train_on_pairs(options: argparse.Namespace, chosen: dict[str, Any]) -> "Fin
     if task == "similarity" and not 0 <= gold.min() <= gold.max() <= 1:
         raise InputError(f"{table.path}: the labels run from {gold.min():g} to {gold.max():g}; give --scale LOW HIGH")
     logger.info("reading %s", table.what_is_read())
-    return finetune_on_pairs(matcher, pairs, gold, task, chosen)
+    return finetune_on_pairs(matcher, pairs, gold, task, chosen, options.out)
 
 
 def _train_on_groups(options: argparse.Namespace, chosen: dict[str, Any]) -> "Finetuned":
@@ -98,7 +97,7 @@ def _train_on_groups(options: argparse.Namespace, chosen: dict[str, Any]) -> "Fi
     texts, groups = grouped_rows(table, LONGEST)
     logger.info("reading %s", table.what_is_read())
     return finetune_on_groups(
-        Matcher.from_pretrained(options.model), texts, group_numbers(groups, texts), options.task, chosen
+        Matcher.from_pretrained(options.model), texts, group_numbers(groups, texts), options.task, chosen, options.out
     )
 
 

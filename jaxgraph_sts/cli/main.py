@@ -1,11 +1,12 @@
 """The `jaxgraph-sts` command."""
 
 import argparse
+import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 
-from jaxgraph_sts.cli import bulk, labelled, searching, serve
+from jaxgraph_sts.cli import bulk, experiment, labelled, runs, searching, serve
 from jaxgraph_sts.cli.arguments import TASKS, Parser, add_model
 from jaxgraph_sts.cli.reporting import run_command
 
@@ -47,6 +48,9 @@ def _explain(options: argparse.Namespace) -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    argv = sys.argv[1:] if argv is None else list(argv)
+    if argv[:1] == [runs.EXPERIMENT]:
+        return experiment.main(argv[1:], f"jaxgraph-sts {runs.EXPERIMENT}")
     arguments = Parser(prog="jaxgraph-sts", description="Sentence matching over parse trees.")
     arguments.add_argument("--version", action="version", version=version("jaxgraph-sts"))
     commands = arguments.add_subparsers(required=True, metavar="COMMAND")
@@ -71,7 +75,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     explain.add_argument("--html", type=Path, metavar="FILE", help="also write a page with both trees")
     explain.set_defaults(command=_explain)
 
-    for family in (bulk, searching, labelled, serve):
+    for family in (bulk, searching, labelled, serve, runs):
         family.add_commands(commands)
 
     parse = commands.add_parser(

@@ -17,7 +17,7 @@ from jaxgraph_sts.tasks import DUPLICATE, NLI, ONE_TO_FIVE, ZERO_TO_FIVE, Task
 logger = logging.getLogger(__name__)
 
 SPLITS = ("train", "dev", "test")
-_HELD_OUT_SHARE = 0.1
+HELD_OUT_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -134,8 +134,14 @@ def load_dataset(name: str, data_dir: Path | None = None) -> Dataset:
         logger.info("%s: there is no test file, so the dev file serves as the test split", name)
     for split in ("test", "dev"):
         if split not in splits:
-            splits["train"], splits[split] = hold_out(splits["train"], _HELD_OUT_SHARE)
+            splits["train"], splits[split] = hold_out(splits["train"], HELD_OUT_SHARE)
             logger.info("%s %s: %d pairs held out of train, by sentence group", name, split, len(splits[split]))
+    return without_repeats(name, Dataset(source.task, splits), f"{name} in {folder}")
+
+
+def without_repeats(name: str, dataset: Dataset, where: str) -> Dataset:
+    """The set with its splits in order, and without the pairs that a later split repeats. None may be left empty."""
+    splits = dict(dataset.splits)
     for split, reserved in (("dev", splits["test"]), ("train", splits["dev"] + splits["test"])):
         kept = drop_repeats(splits[split], reserved)
         if repeats := len(splits[split]) - len(kept):
@@ -143,8 +149,8 @@ def load_dataset(name: str, data_dir: Path | None = None) -> Dataset:
         splits[split] = kept
     for split, pairs in splits.items():
         if not pairs:
-            raise InputError(f"{name} in {folder} leaves no pairs for the {split} split")
-    return Dataset(source.task, {split: splits[split] for split in SPLITS})
+            raise InputError(f"{where} leaves no pairs for the {split} split")
+    return Dataset(dataset.task, {split: splits[split] for split in SPLITS})
 
 
 def _folder(source: Source, data_dir: Path | None) -> Path:

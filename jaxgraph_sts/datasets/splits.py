@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import logging
+import random
 import re
 from collections.abc import Iterable, Sequence
 from itertools import compress
@@ -10,6 +12,8 @@ import numpy as np
 from jaxtyping import UInt64
 
 from jaxgraph_sts.datasets.pairs import Pair
+
+logger = logging.getLogger(__name__)
 
 _IGNORED = re.compile(r"-[lr][rsc]b-|[\W_]")
 
@@ -38,8 +42,18 @@ def random_split(splits: dict[str, list[Pair]], seed: int) -> dict[str, list[Pai
     return {name: [pairs[index] for index in part] for name, part in zip(splits, parts, strict=True)}
 
 
-def hold_out(pairs: Sequence[Pair], share: float) -> tuple[list[Pair], list[Pair]]:
-    """The pairs to keep, and at most `share` of them held out. The two share no sentence, and the cut never varies."""
+def hold_out_enough(pairs: Sequence[Pair], share: float, seed: int = 0) -> tuple[list[Pair], list[Pair]]:
+    """As `hold_out`. Where that gives under half of the share, single pairs are drawn, with a warning."""
+    kept, held = hold_out(pairs, share, seed)
+    if len(held) >= share * len(pairs) / 2:
+        return kept, held
+    logger.warning("the pairs share too many texts to hold any out whole, so the held-out figures flatter the model")
+    shuffled, count = random.Random(seed).sample(pairs, len(pairs)), int(share * len(pairs))
+    return shuffled[count:], shuffled[:count]
+
+
+def hold_out(pairs: Sequence[Pair], share: float, seed: int = 0) -> tuple[list[Pair], list[Pair]]:
+    """The pairs to keep, and at most `share` of them held out. The two share no sentence."""
     from scipy.cluster.hierarchy import DisjointSet
 
     keys = [(sentence_key(pair.a.text), sentence_key(pair.b.text)) for pair in pairs]
@@ -52,7 +66,7 @@ def hold_out(pairs: Sequence[Pair], share: float) -> tuple[list[Pair], list[Pair
     members = list(groups.values())
     held: set[int] = set()
     # RandomState's stream is frozen across NumPy releases.
-    for group in np.random.RandomState(0).permutation(len(members)):
+    for group in np.random.RandomState(seed).permutation(len(members)):
         if len(held) + len(members[group]) <= share * len(pairs):
             held.update(members[group])
     return [pair for index, pair in enumerate(pairs) if index not in held], [pairs[index] for index in sorted(held)]

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from jaxtyping import Bool, Float, Real
 
-from jaxgraph_sts.evaluation.metrics import selection_metric
 from jaxgraph_sts.tasks import Task
 
 if TYPE_CHECKING:
@@ -25,20 +24,17 @@ def plot_run(
     from matplotlib.ticker import MaxNLocator
 
     figure = Figure(figsize=(13, 4), layout="constrained")
-    loss, dev, test = figure.subplots(1, 3)
-    metric = selection_metric(task)
-    curves = {
-        "Training loss": [row["loss"] for row in history],
-        f"Dev {metric}": [row["dev"][metric] for row in history],
-    }
-    for axes, (title, values) in zip((loss, dev), curves.items(), strict=True):
+    curves = {"Training loss": [row["loss"] for row in history]}
+    curves |= {f"Dev {metric}": [row["dev"].get(metric) for row in history] for metric in [*history[0]["dev"]][:1]}
+    *learning, test = figure.subplots(1, len(curves) + 1)
+    for axes, (title, values) in zip(learning, curves.items(), strict=True):
         axes.plot([row["epoch"] for row in history], np.array(values, float), marker="o")
         axes.axvline(best_epoch, color="grey", linestyle=":", label="chosen epoch")
         axes.set(title=title, xlabel="epoch")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    dev.legend()
+    learning[-1].legend()
     (_scatter if task.graded else _confusion)(test, predicted, gold, task)
-    test.set(title="Test pairs", xlabel="gold", ylabel="predicted")
+    test.set(title="Held-out pairs", xlabel="gold", ylabel="predicted")
     figure.savefig(path, dpi=110)
 
 

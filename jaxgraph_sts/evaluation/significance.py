@@ -1,6 +1,6 @@
-"""Whether models differ on the same test pairs, by the tests of the second paper."""
+"""Whether models differ: over seeds, and on the same test pairs."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import combinations
 from typing import Any
 
@@ -14,11 +14,10 @@ def compare_errors(errors: Mapping[str, Float[np.ndarray, " pairs"]]) -> dict[st
     The effect sizes are Kendall's W, and the rank-biserial correlation, which is positive when the first errs less.
     """
     from scipy import stats
-    from statsmodels.stats.multitest import multipletests
 
     friedman, twos = stats.friedmanchisquare(*errors.values()), list(combinations(errors, 2))
     gaps = [errors[second] - errors[first] for first, second in twos]
-    corrected = multipletests([stats.wilcoxon(gap).pvalue if gap.any() else 1.0 for gap in gaps], method="holm")[1]
+    corrected = holm([*map(wilcoxon_p, gaps)])
     return {
         "friedman_p": float(friedman.pvalue),
         "kendall_w": float(friedman.statistic / len(gaps[0]) / (len(errors) - 1)),
@@ -27,6 +26,36 @@ def compare_errors(errors: Mapping[str, Float[np.ndarray, " pairs"]]) -> dict[st
             for (first, second), p, gap in zip(twos, corrected, gaps, strict=True)
         ],
     }
+
+
+def wilcoxon_p(gaps: Float[np.ndarray, " pairs"]) -> float:
+    """The p-value of Wilcoxon's signed-rank test of the differences between two models' errors."""
+    from scipy.stats import wilcoxon
+
+    return float(wilcoxon(gaps).pvalue) if gaps.any() else 1.0
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """The p-values with Holm's correction for their number."""
+    order, corrected = np.argsort(p_values), np.zeros(len(p_values))
+    corrected[order] = np.maximum.accumulate(np.array(p_values)[order] * np.arange(len(order), 0, -1))
+    return corrected.clip(max=1).tolist()
+
+
+def mean_and_spread(values: Sequence[float | None]) -> dict[str, Any]:
+    """A metric's "mean", standard deviation ("sd") and "values" over seeds. What is undefined is None."""
+    known = np.array(() if None in values else values, float)
+    spread = float(known.std(ddof=1)) if len(known) > 1 else None
+    return {"mean": float(known.mean()) if len(known) else None, "sd": spread, "values": [*values]}
+
+
+def welch_p(first: Sequence[float | None], second: Sequence[float | None]) -> float | None:
+    """The p-value of Welch's test of a metric over two groups of seeds. It needs two of each, which differ."""
+    from scipy.stats import ttest_ind
+
+    if not (mean_and_spread(first)["sd"] and mean_and_spread(second)["sd"]):
+        return None
+    return float(ttest_ind(first, second, equal_var=False).pvalue)
 
 
 def _rank_biserial(gaps: Float[np.ndarray, " pairs"]) -> float:

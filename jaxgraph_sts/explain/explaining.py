@@ -8,6 +8,7 @@ from operator import eq
 import numpy as np
 from jaxtyping import Float
 
+from jaxgraph_sts.explain.attention import Attention
 from jaxgraph_sts.explain.differences import (
     Difference,
     Edit,
@@ -32,10 +33,10 @@ _EXACT_PARTS = "a value, code, a link or text in another language is not exactly
 
 
 def explain(
-    task: str, a: Parse, b: Parse, attention: Float[np.ndarray, "a b"], scores: Scores, evidence: tuple[Evidence, ...]
+    task: str, a: Parse, b: Parse, attention: Attention, scores: Scores, evidence: tuple[Evidence, ...]
 ) -> Explanation:
     """The explanation of a pair, from a model's attention across it and its scores for edited versions of `b`."""
-    (score,), links = scores([(a.words, b.words)]), best_links(attention)
+    (score,), links = scores([(a.words, b.words)]), best_links(attention.links)
     most = max(_FEWEST_EDITS, _BUDGET // max(len(a.words), len(b.words), 1) ** 2)
 
     def effects(edits: Sequence[Edit]) -> Float[np.ndarray, " edits"]:
@@ -45,8 +46,10 @@ def explain(
         # Only those are tried on the whole text that change their own surroundings most.
         kept = np.argsort(scores([_surroundings(b.words, edit.result) for edit in edits]), kind="stable")[:most]
         edits = [edits[place] for place in sorted(kept)]
-    tried = with_joint_edits(b.words, edits, effects, most)
-    return Explanation(task, float(score), a, b, links, strongest_differences(tried), evidence)
+    differences = strongest_differences(with_joint_edits(b.words, edits, effects, most))
+    return Explanation(
+        task, float(score), a, b, links, differences, evidence, (), attention.aligned_by, attention.edges
+    )
 
 
 def with_uncovered(found: Explanation, score: float, *costs: Iterable[float]) -> Explanation:

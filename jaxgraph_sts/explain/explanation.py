@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from jaxgraph_sts.explain.attention import AttentionEdge, attention_lines
 from jaxgraph_sts.explain.differences import Difference, Link, UncoveredWord
 from jaxgraph_sts.explain.page import page_of
 from jaxgraph_sts.syntax.parse import Parse
@@ -25,6 +26,9 @@ class Explanation:
         differences: The differences that lower the score, the largest effect first. No two share a word.
         evidence: For "nli" with a bundled model, each sentence of B with the part of A that it was judged against.
         uncovered: For "equivalent", the words that the other text does not account for, the costliest first.
+        aligned_by: "attention" where the alignment is the network's own. A network that compares no words, such as
+            HGAT-CP or a GCN, has none, and then it is the "cosine" of the word vectors that it reads.
+        attention: For HGAT-CP, the weight of each edge in each step.
     """
 
     task: str
@@ -35,6 +39,8 @@ class Explanation:
     differences: tuple[Difference, ...]
     evidence: tuple[Evidence, ...] = ()
     uncovered: tuple[UncoveredWord, ...] = ()
+    aligned_by: str = "attention"
+    attention: tuple[AttentionEdge, ...] = ()
 
     @property
     def heading(self) -> str:
@@ -43,7 +49,9 @@ class Explanation:
 
     def __str__(self) -> str:
         links = "  ".join(f"{self.a.words[a]}={self.b.words[b]}" for a, b, _ in self.alignment)
-        lines = [self.heading, f"aligned: {links or 'nothing'}"]
+        how = "" if self.aligned_by == "attention" else " by their word vectors, not by the network"
+        lines = [self.heading, f"aligned{how}: {links or 'nothing'}"]
+        lines += attention_lines(self.attention, self.a.words, self.b.words)
         for item in self.evidence:
             lines += [f"claim: {item.claim}", f"  evidence: {item.text}", f"  {item.verdict}"]
         lines += _uncovered_lines(self.uncovered)
@@ -51,7 +59,7 @@ class Explanation:
         return "\n".join(lines + [f"  {item.effect:+.3f}  {item.description}" for item in self.differences])
 
     def to_html(self) -> str:
-        """The explanation as one page, with both dependency trees and the links between them.
+        """The explanation as one page, with both dependency trees and the links between them, and any `attention`.
 
         Returns:
             A whole HTML document, which has no script and loads nothing.
@@ -64,6 +72,8 @@ class Explanation:
             self.differences,
             self.evidence,
             _uncovered_lines(self.uncovered),
+            self.aligned_by,
+            self.attention,
         )
 
 

@@ -5,6 +5,7 @@ from html import escape
 from itertools import accumulate
 from unicodedata import east_asian_width
 
+from jaxgraph_sts.explain.attention import AttentionEdge, attention_drawing
 from jaxgraph_sts.explain.differences import Difference, Link
 from jaxgraph_sts.syntax.parse import Parse
 from jaxgraph_sts.text.evidence import Evidence
@@ -25,7 +26,11 @@ path { fill: none; stroke: var(--soft) } .tip { fill: var(--soft) } .side { fill
 .relation { font-size: 11px; fill: var(--soft); stroke: var(--paper); stroke-width: 6px; paint-order: stroke }
 .link { stroke: var(--link); stroke-width: 2px } .link.differs { stroke: var(--differs) }
 text.differs { fill: var(--differs); font-weight: bold }
+.weight { stroke: var(--link); opacity: .55 } .across { stroke-dasharray: 4 } .bar { fill: var(--link) }
+.node { stroke: var(--paper); stroke-width: 10px; stroke-linejoin: round; paint-order: stroke }
 """
+_ATTENTION = """The network's attention, as the mean of its heads. The wider a line, the more a phrase or the sentence
+attends to what is under it. A bar shows how much the sentence attends to a word. Dashes link the two texts."""
 
 
 def page_of(
@@ -36,6 +41,8 @@ def page_of(
     differences: Sequence[Difference],
     evidence: Sequence[Evidence],
     notes: Sequence[str],
+    aligned_by: str,
+    attention: Sequence[AttentionEdge],
 ) -> str:
     """The HTML for the fields of an `Explanation`."""
     rows = "".join(
@@ -44,11 +51,13 @@ def page_of(
     table = f"<table><tr><th>If undone<th>Difference<th>B without it{rows}</table>"
     claims = "".join(f"<tr><td>{x.verdict}<td>{escape(x.claim)}<td>{escape(x.text)}" for x in evidence)
     verdicts = f"<table><tr><th>Verdict<th>Claim in B<th>Evidence in A{claims}</table>" if claims else ""
+    joined = "that the model aligns" if aligned_by == "attention" else "whose vectors are nearest"
+    trees = f"<p>{_ATTENTION}</p><figure>{attention_drawing(attention, a.words, b.words)}</figure>" if attention else ""
     return f"""<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
 <title>{escape(heading)}</title><link rel="icon" href="data:,"><style>{_STYLE}</style>
-<h1>{escape(heading)}</h1>{verdicts}{"".join(f"<div>{escape(note)}</div>" for note in notes)}
-<p>Arcs are each text's dependencies, and lines join the words that the model aligns. The top difference is in red.</p>
+<h1>{escape(heading)}</h1>{verdicts}{"".join(f"<div>{escape(note)}</div>" for note in notes)}{trees}
+<p>Arcs are each text's dependencies, and lines join the words {joined}. The top difference is in red.</p>
 <figure>{_drawing(a, b, alignment, differences)}</figure>
 {table if rows else "<p>No difference was found that lowers the score.</p>"}
 </html>

@@ -5,11 +5,9 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxgraph_sts.features.bert_weights import BertConfig, with_our_names
-from jaxgraph_sts.io.weights import Weights
+from jaxgraph_sts.features.bert_weights import BertConfig
 from jaxgraph_sts.nn.functional import MASKED_LOGIT
 from jaxgraph_sts.nn.layers import FeedForward, SelfAttention
-from jaxgraph_sts.runtime.weights import with_weights
 
 
 def _exact_gelu(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
@@ -31,7 +29,7 @@ class BertLayer(nnx.Module):
         self.output_norm = _layer_norm(config, rngs)
 
     def __call__(
-        self, x: Float[Array, "batch pieces width"], bias: Float[Array, "batch 1 1 pieces"]
+        self, x: Float[Array, "batch pieces width"], bias: Float[Array, "batch 1 #pieces pieces"]
     ) -> Float[Array, "batch pieces width"]:
         x = self.attention_norm(x + self.attention(x, bias))
         return self.output_norm(x + self.feed_forward(x))
@@ -50,12 +48,22 @@ class Bert(nnx.Module):
     def __call__(
         self, ids: Int[Array, "batch pieces"], mask: Bool[Array, "batch pieces"]
     ) -> Float[Array, "batch pieces width"]:
-        offsets = self.positions.embedding[: ids.shape[1]] + self.token_types.embedding[:1]
-        x, bias = self.input_norm(self.pieces(ids) + offsets[None]), jnp.where(mask, 0.0, MASKED_LOGIT)[:, None, None]
+        return self._states(ids, self.positions.embedding[: ids.shape[1]][None], mask[:, None])
+
+    def packed(
+        self, ids: Int[Array, "batch pieces"], positions: Int[Array, "batch pieces"]
+    ) -> Float[Array, "batch pieces width"]:
+        """The states of rows that hold several sentences. Each starts at position 0, and attends only to itself."""
+        sentences = jnp.cumsum(positions == 0, axis=1)
+        return self._states(ids, self.positions(positions), sentences[:, :, None] == sentences[:, None, :])
+
+    def _states(
+        self,
+        ids: Int[Array, "batch pieces"],
+        positions: Float[Array, "#batch pieces width"],
+        attends: Bool[Array, "batch #pieces pieces"],
+    ) -> Float[Array, "batch pieces width"]:
+        x = self.input_norm(self.pieces(ids) + (positions + self.token_types.embedding[:1][None]))
         for layer in self.layers:
-            x = layer(x, bias)
+            x = layer(x, jnp.where(attends, 0.0, MASKED_LOGIT)[:, None])
         return x
-
-
-def bert_from_hub_weights(config: BertConfig, hub_weights: Weights) -> Bert:
-    return with_weights(lambda: Bert(config, rngs=nnx.Rngs(0)), with_our_names(hub_weights))

@@ -16,10 +16,11 @@ from tokenizers import Tokenizer
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.features.bert_weights import BertConfig, with_our_names
 from jaxgraph_sts.features.quantized import QuantizedBert
+from jaxgraph_sts.features.records import PIECE_RECORD, Records
 from jaxgraph_sts.features.spec import MINILM, REVISIONS, EncoderSpec
 from jaxgraph_sts.features.word2vec import Word2Vec
 from jaxgraph_sts.io.storage import absolute_if_local
-from jaxgraph_sts.io.weights import load_params, load_weights
+from jaxgraph_sts.io.weights import Weights, load_params, load_weights
 from jaxgraph_sts.nn.backend import Array
 from jaxgraph_sts.runtime.batching import fixed_batches, fixed_shapes, pad_rows
 from jaxgraph_sts.runtime.hardware import Precision, on_cpu, resolve_precision
@@ -63,11 +64,12 @@ def state_sums(bert: "Bert", ids: Int[Array, "batch pieces"]) -> Float[Array, "b
 class Encoder:
     """A frozen BERT model with its tokenizer, which gives vectors for words and for texts.
 
-    Weights and tokenizer load on first use, so a run whose sentences are all cached never pays for them.
+    Weights and tokenizer load on first use, so a run whose sentences are all cached never pays for them. `tuned`
+    holds those weights that a run has trained, which take the place of the files' own.
     """
 
-    def __init__(self, spec: EncoderSpec, precision: Precision = "float32") -> None:
-        self.spec = spec
+    def __init__(self, spec: EncoderSpec, precision: Precision = "float32", tuned: Weights | None = None) -> None:
+        self.spec, self.tuned = spec, tuned or {}
         self.precision, self._quantizes = resolve_precision(precision), precision == "auto" and on_cpu()
         self.folder = model_folder(spec.model)
         try:
@@ -83,7 +85,7 @@ class Encoder:
 
     @cached_property
     def fingerprint(self) -> str:
-        """A hash that changes with the weights, the vocabulary or the depth, and not with where they are kept."""
+        """A hash of the files' weights, the vocabulary and the depth, which does not say where they are kept."""
         digest = hashlib.sha256(repr(self.config).encode())
         for name in ("model.safetensors", "tokenizer.json"):
             with (self.folder / name).open("rb") as file:
@@ -92,9 +94,13 @@ class Encoder:
 
     @cached_property
     def bert(self) -> "Bert":
-        from jaxgraph_sts.features.bert import bert_from_hub_weights
+        from flax import nnx
 
-        return bert_from_hub_weights(self.config, load_weights(self.folder / "model.safetensors"))
+        from jaxgraph_sts.features.bert import Bert
+        from jaxgraph_sts.runtime.weights import with_weights
+
+        weights = with_our_names(load_weights(self.folder / "model.safetensors")) | self.tuned
+        return with_weights(lambda: Bert(self.config, rngs=nnx.Rngs(0)), weights)
 
     @cached_property
     def compiled(self) -> "Compiled":
@@ -134,6 +140,19 @@ class Encoder:
             sums = np.add.reduceat(np.concatenate([next(states) for _ in parts]), np.cumsum(counts) - counts)
             vectors.append(sums / counts[:, None].astype(np.float32))
         return vectors
+
+    def piece_records(self, texts: Sequence[Sequence[Sequence[str]]]) -> list[Records]:
+        """For each text, given as its sentences, the `PIECE_RECORD`s of all that `word_vectors` would read."""
+        pieces, found = pieces_by_word(self.tokenizer, chain.from_iterable(chain.from_iterable(texts))), []
+        for sentences in texts:
+            rows = list(chain.from_iterable(self._windows(sentences, pieces)))
+            counts = [len(pieces[word]) for words in sentences for word in words]
+            records = np.zeros(sum(map(len, rows)), PIECE_RECORD)
+            records["ids"], records["words"] = np.concatenate(rows), -1
+            records["positions"] = positions = np.concatenate([np.arange(len(row)) for row in rows])
+            records["words"][(positions > 0) & (np.roll(positions, -1) > 0)] = np.repeat(range(len(counts)), counts)
+            found.append(records)
+        return found
 
     def text_vectors(self, texts: Sequence[Sequence[str]]) -> Float[np.ndarray, "texts width"]:
         """The mean of all of a text's piece states at unit length, as sentence-transformers pools them.
@@ -180,7 +199,7 @@ class Encoder:
 WordVectors = Encoder | Word2Vec
 
 
-def open_encoder(spec: EncoderSpec, precision: Precision = "float32") -> WordVectors:
+def open_encoder(spec: EncoderSpec, precision: Precision = "float32", tuned: Weights | None = None) -> WordVectors:
     """The word vectors of a spec. A path in it is made absolute, so that a saved model opens from any folder."""
     spec = replace(spec, model=absolute_if_local(spec.model))
-    return Word2Vec(spec) if spec.kind == "word2vec" else Encoder(spec, precision)
+    return Word2Vec(spec) if spec.kind == "word2vec" else Encoder(spec, precision, tuned)

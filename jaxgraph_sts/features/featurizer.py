@@ -13,7 +13,7 @@ from tqdm import tqdm
 from jaxgraph_sts.datasets.pairs import Pair, Sentence
 from jaxgraph_sts.errors import InputError, error_location
 from jaxgraph_sts.features.cache import SentenceCache
-from jaxgraph_sts.features.encoder import WordVectors
+from jaxgraph_sts.features.encoder import Encoder, WordVectors
 from jaxgraph_sts.features.records import SPAN_FIELDS, Records, put_parse
 from jaxgraph_sts.features.texts import featurize_texts
 from jaxgraph_sts.io.storage import cache_folder
@@ -23,6 +23,8 @@ from jaxgraph_sts.syntax.parse import Parse
 from jaxgraph_sts.syntax.parser import Parser, parser_fingerprint
 from jaxgraph_sts.syntax.penn import from_penn
 from jaxgraph_sts.syntax.spacy_parser import SpacyParser
+from jaxgraph_sts.text.sentences import split_sentences
+from jaxgraph_sts.text.spelling import spelt_out
 from jaxgraph_sts.text.tokenizer import check_length, tokenize
 
 logger = logging.getLogger(__name__)
@@ -83,6 +85,14 @@ class Featurizer:
                 progress.update(len(shard))
         records = {key: self.cache[key] for key in distinct}
         return [(records[a], records[b]) for a, b in keys]
+
+    def piece_records(self, pairs: Sequence[Pair]) -> list[tuple[Records, Records]]:
+        """The word pieces of each pair's two sentences, from which a trained encoder makes their vectors anew."""
+        assert isinstance(self.encoder, Encoder)
+        distinct = list(dict.fromkeys(sentence for pair in pairs for sentence in (pair.a, pair.b)))
+        texts = [[*map(spelt_out, split_sentences(self._given(sentence).words))] for sentence in distinct]
+        pieces = dict(zip(distinct, self.encoder.piece_records(texts), strict=True))
+        return [(pieces[pair.a], pieces[pair.b]) for pair in pairs]
 
     def _tree(self, sentence: Sentence) -> str | None:
         return sentence.tree if self.given_trees else None

@@ -1,14 +1,19 @@
 """A text as one record for each word: its part of both trees, its lexeme, and the encoder's vector."""
 
-import numpy as np
-from jaxtyping import Shaped
+from typing import Any
 
+import numpy as np
+from jaxtyping import Int16, Shaped
+
+from jaxgraph_sts.nn.backend import Array
 from jaxgraph_sts.syntax.arrays import CHAIN, ParseArrays
 from jaxgraph_sts.text.lexemes import PIECES, Lexemes
 
 Records = Shaped[np.ndarray, "..."]
 WORD_FIELDS = ("tags", "penn_tags", "heads", "relations")
 SPAN_FIELDS = ("span_starts", "span_ends", "span_labels")
+PIECE_RECORD = np.dtype([("ids", "<i4"), ("positions", "<i2"), ("words", "<i2")])
+"""A word piece as a transformer reads it. Positions start again at each sentence, and a special piece has word -1."""
 
 
 def empty_records(count: int, encoder_width: int) -> Records:
@@ -25,16 +30,24 @@ def put_parse(records: Records, parse: ParseArrays, names: tuple[str, ...] = WOR
         records[name] = getattr(parse, name).reshape(records[name].shape)
 
 
-def parse_of(records: Records) -> ParseArrays:
-    """The parse arrays in one text's records, or in a batch of them. `length` counts padding too."""
-    spans = (*records.shape[:-1], 2 * records.shape[-1])
-    return ParseArrays(
-        length=np.full(records.shape[:-1], records.shape[-1], np.int32),
-        **{name: records[name].astype(np.int32) for name in WORD_FIELDS},
-        **{name: records[name].astype(np.int32).reshape(spans + records.dtype[name].shape[1:]) for name in SPAN_FIELDS},
-    )
+def parse_of(records: Any) -> ParseArrays:
+    """The parse arrays in one text's records, in a batch of them, or in their `fields_of`. `length` counts padding."""
+    *batch, words = records["tags"].shape
+    spans = {x: records[x].reshape(*batch, 2 * words, *records[x].shape[len(batch) + 2 :]) for x in SPAN_FIELDS}
+    arrays = {name: records[name] for name in WORD_FIELDS} | spans
+    return ParseArrays(np.full(batch, words, np.int32), **{name: x.astype(np.int32) for name, x in arrays.items()})
 
 
-def lexemes_in(records: Records) -> Lexemes:
-    """The piece ids and identities that the records hold."""
+def lexemes_in(records: Any) -> Lexemes:
+    """The piece ids and identities in records, or in their `fields_of`."""
     return Lexemes(records["pieces"].astype(np.int32), records["identities"].astype(np.int32))
+
+
+def fields_of(raw: Int16[Array, "*items columns"], dtype: np.dtype) -> dict[str, Array]:
+    """The fields of records that are given as plain 16-bit numbers, in NumPy or JAX. A device can hold only those."""
+    fields = {}
+    for name, (kind, offset, *_) in (dtype.fields or {}).items():
+        columns = raw[..., offset // 2 : (offset + kind.itemsize) // 2]
+        columns = columns.view(kind.base) if kind.itemsize else columns.astype(kind.base)
+        fields[name] = columns.reshape(*raw.shape[:-1], *kind.shape)
+    return fields

@@ -10,8 +10,9 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxgraph_sts.features.tags import FIRST_PENN_TAG
+from jaxgraph_sts.graphs.blocks import Blocks
 from jaxgraph_sts.graphs.edges import PADDING, Edges
-from jaxgraph_sts.graphs.schema import EdgeType, Layout, Nodes, NodeType, batched_graphs
+from jaxgraph_sts.graphs.schema import EdgeType, Layout, Nodes, NodeType
 from jaxgraph_sts.syntax.arrays import CHAIN, ParseArrays
 from jaxgraph_sts.syntax.labels import PHRASE_LABELS
 
@@ -42,20 +43,22 @@ class _Phrases(NamedTuple):
     covers: Bool[Array, "phrases words"]
 
 
-def _depths(parse: ParseArrays, rule: PhraseNodes) -> Int[Array | np.ndarray, "spans chain"]:
+def _depths(parse: ParseArrays, rule: PhraseNodes) -> Int[Array | np.ndarray, "*texts spans chain"]:
     """Each phrase's layer, or 0 for one that is no phrase node. Written to run in NumPy as well."""
-    starts, ends, used = parse.span_starts, parse.span_ends, parse.span_labels > 0
-    above = (starts[None, :] <= starts[:, None]) & (ends[:, None] <= ends[None, :])
-    above &= (ends - starts)[None, :] > (ends - starts)[:, None]
-    depths = (above * used.sum(1)[None, :]).sum(1)[:, None] + np.arange(CHAIN)[None, :]
+    starts, ends, used = parse.span_starts[..., None], parse.span_ends[..., None], parse.span_labels > 0
+    above = (starts.mT <= starts) & (ends <= ends.mT) & ((ends - starts).mT > ends - starts)
+    depths = (above * used.sum(-1)[..., None, :]).sum(-1)[..., None] + np.arange(CHAIN).reshape(
+        *[1] * (used.ndim - 1), -1
+    )
     is_main = (depths == 1) & ((parse.span_labels == _NP) | (parse.span_labels == _VP))
-    return depths * (used & (depths <= rule.layers) & (is_main | (ends - starts > rule.pruned_up_to)[:, None]))
+    return depths * (used & (depths <= rule.layers) & (is_main | (ends - starts > rule.pruned_up_to)))
 
 
-def phrase_slots_needed(parse: ParseArrays, rule: PhraseNodes) -> int:
-    """How many phrase nodes a sentence has beside its NP and VP."""
-    depths = _depths(parse, rule)
-    return int((depths > 0).sum()) - len({_NP, _VP}.intersection(parse.span_labels[depths == 1].tolist()))
+def phrase_slots_needed(parses: ParseArrays, rule: PhraseNodes) -> Int[np.ndarray, "*texts"]:
+    """How many phrase nodes each text has beside its NP and VP."""
+    depths = _depths(parses, rule)
+    main = sum(((depths == 1) & (parses.span_labels == label)).any((-2, -1)).astype(int) for label in (_NP, _VP))
+    return np.asarray((depths > 0).sum((-2, -1)) - main)
 
 
 def _phrases(parse: ParseArrays, layout: Layout, rule: PhraseNodes) -> _Phrases:
@@ -74,27 +77,34 @@ def _phrases(parse: ParseArrays, layout: Layout, rule: PhraseNodes) -> _Phrases:
     return _Phrases(labels, depths, (starts[:, None] <= words) & (words < ends[:, None]))
 
 
-def _nodes(phrases: _Phrases, is_word: Bool[Array, " words"], vectors: Float[Array, "words width"]) -> Nodes:
+def _nodes(
+    phrases: _Phrases,
+    is_word: Bool[Array, " words"],
+    word_tags: Int[Array, " words"],
+    vectors: Float[Array, "words width"],
+) -> Nodes:
     """One sentence's nodes. The sentence and each phrase start as the mean of their words."""
     vectors = jnp.where(is_word[:, None], vectors.astype(jnp.float32), 0)
     covers = jnp.concatenate([is_word[None], phrases.covers])
     pooled = (covers / jnp.maximum(covers.sum(1, keepdims=True), 1)) @ vectors
     types = [NodeType.SENTENCE, NodeType.NP, NodeType.VP] + [NodeType.PHRASE] * (len(covers) - 3)
     types += [NodeType.WORD] * len(is_word)
+    starts = jnp.concatenate([covers.argmax(1), jnp.arange(len(is_word))])
     return Nodes(
         types=jnp.where(jnp.concatenate([covers.any(1), is_word]), jnp.array(types), PADDING),
         depths=jnp.pad(phrases.depths, (1, len(is_word))),
         vectors=jnp.concatenate([pooled, vectors]),
+        spans=jnp.stack([starts, starts + jnp.concatenate([covers.sum(1), is_word])], axis=1),
+        tags=jnp.concatenate([jnp.pad(phrases.labels, (1, 0)), word_tags]),
     )
 
 
 def _edges(
-    phrases: _Phrases, is_word: Bool[Array, " words"], penn_tags: Int[Array, " words"], layers: int
+    phrases: _Phrases, is_word: Bool[Array, " words"], word_tags: Int[Array, " words"], layers: int
 ) -> Int[Array, "4 edges"]:
     """Type, tag, sender and receiver of the edges inside a sentence. Node 0 is the sentence itself."""
     phrase_nodes = 1 + jnp.arange(len(phrases.depths))
     word_nodes = 1 + len(phrase_nodes) + jnp.arange(len(is_word))
-    word_tags = FIRST_PENN_TAG + penn_tags
     groups = [_edge_group(EdgeType.WORD_SENTENCE, is_word, word_tags, word_nodes, 0)]
     for depth in range(1, layers + 1):
         holds = phrases.covers & (phrases.depths == depth)[:, None]
@@ -116,7 +126,8 @@ def _sentence_graph(
     parse: ParseArrays, vectors: Float[Array, "words width"], layout: Layout, rule: PhraseNodes
 ) -> tuple[Nodes, Int[Array, "4 edges"]]:
     phrases, is_word = _phrases(parse, layout, rule), jnp.arange(layout.word_slots) < parse.length
-    return _nodes(phrases, is_word, vectors), _edges(phrases, is_word, jnp.asarray(parse.penn_tags), rule.layers)
+    word_tags = FIRST_PENN_TAG + jnp.asarray(parse.penn_tags)
+    return _nodes(phrases, is_word, word_tags, vectors), _edges(phrases, is_word, word_tags, rule.layers)
 
 
 def _pair_graph(
@@ -130,7 +141,16 @@ def _pair_graph(
     kinds = jnp.repeat(jnp.array([EdgeType.SENTENCE_SENTENCE, EdgeType.NP_NP, EdgeType.VP_VP]), 2)
     both_exist = (nodes.types[ends] != PADDING) & (nodes.types[ends ^ 1] != PADDING)
     across = _edge_group(kinds, both_exist, jnp.repeat(jnp.array([0, _NP, _VP]), 2), ends, ends ^ 1)
-    return nodes, jnp.concatenate([*sides, across], axis=1)
+    return nodes._replace(sides=jnp.arange(layout.size) % 2), jnp.concatenate([*sides, across], axis=1)
+
+
+def constituency_blocks(
+    parses: ParseArrays, vectors: Float[Array | np.ndarray, "pairs 2 words width"], layout: Layout, rule: PhraseNodes
+) -> Blocks:
+    """`constituency_graphs` as blocks, whose nodes stand where the layout says."""
+    nodes, edges = jax.vmap(partial(_pair_graph, layout=layout, rule=rule))(parses, jnp.asarray(vectors))
+    types, tags, senders, receivers = edges.swapaxes(0, 1)
+    return Blocks(nodes, Edges(types, tags), senders, receivers)
 
 
 def constituency_graphs(
@@ -145,8 +165,6 @@ def constituency_graphs(
         rule: Which phrases become nodes.
 
     Returns:
-        The batch of graphs, with `Nodes`, `Edges`, and the layout as its globals.
+        The pairs' graphs with `Nodes` and `Edges`, and then jraph's padding. Each starts with its two sentence nodes.
     """
-    nodes, edges = jax.vmap(partial(_pair_graph, layout=layout, rule=rule))(parses, jnp.asarray(vectors))
-    types, tags, senders, receivers = edges.swapaxes(0, 1)
-    return batched_graphs(nodes, Edges(types, tags), senders, receivers, layout)
+    return constituency_blocks(parses, vectors, layout, rule).graphs_tuple()

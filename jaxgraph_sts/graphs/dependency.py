@@ -9,8 +9,9 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxgraph_sts.graphs.batches import by_text
+from jaxgraph_sts.graphs.blocks import Blocks
 from jaxgraph_sts.graphs.edges import PADDING, Edges
-from jaxgraph_sts.graphs.schema import Nodes, batched_graphs, dense_edges
+from jaxgraph_sts.graphs.schema import Nodes
 from jaxgraph_sts.syntax.arrays import ParseArrays
 from jaxgraph_sts.syntax.labels import RELATIONS
 from jaxgraph_sts.text.lexemes import identity_of
@@ -55,16 +56,20 @@ def dependency_graphs(
         dropped: Words to leave out. Their dependents go to the nearest ancestor that stays, and a root always stays.
 
     Returns:
-        The batch of graphs, with `Nodes` and `Edges`.
+        The texts' graphs with `Nodes` and `Edges`, and then jraph's padding.
     """
+    return dependency_blocks(parses, vectors, dropped).graphs_tuple()
+
+
+def dependency_blocks(
+    parses: ParseArrays,
+    vectors: Float[Array | np.ndarray, "pairs 2 words width"],
+    dropped: Bool[Array | np.ndarray, "pairs 2 words"] | None = None,
+) -> Blocks:
+    """`dependency_graphs` as blocks, in which each word keeps its place."""
     dropped = jnp.zeros(vectors.shape[:3], bool) if dropped is None else dropped
     tags, types, senders, receivers = jax.vmap(_text_graph)(*jax.tree.map(by_text, (parses, dropped)))
-    return batched_graphs(Nodes(tags, jnp.asarray(by_text(vectors), jnp.float32)), Edges(types), senders, receivers)
-
-
-def word_edges(graphs: jraph.GraphsTuple) -> WordEdges:
-    """The dense blocks of dependency graphs."""
-    return WordEdges(graphs.nodes.types.reshape(len(graphs.n_node), -1), dense_edges(graphs).types)
+    return Blocks(Nodes(tags, jnp.asarray(by_text(vectors), jnp.float32)), Edges(types), senders, receivers)
 
 
 def _text_graph(parse: ParseArrays, dropped: Bool[Array, " words"]) -> tuple[Int[Array, " _"], ...]:

@@ -7,11 +7,11 @@ from jaxtyping import Int
 from jaxgraph_sts.nn.backend import Array
 
 PADDING = -1
-"""The type of an unused node or edge slot."""
+"""The type of a node or an edge that is only padding."""
 
 
 class Edges(NamedTuple):
-    """The `edges` of our `jraph.GraphsTuple`s. An unused slot has the type `PADDING`.
+    """The `edges` of our `jraph.GraphsTuple`s. A padding edge has the type `PADDING`.
 
     Attributes:
         types: An `EdgeType` in a constituency graph, and a relation with its direction in a dependency graph.

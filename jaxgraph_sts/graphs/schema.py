@@ -1,20 +1,11 @@
-"""What the nodes and edges of our `jraph.GraphsTuple`s hold.
-
-Every graph of a batch has the same number of node slots and of edge slots, so its shapes are static and its nodes
-reshape to dense blocks for free. An unused slot has the type `PADDING`. An unused edge runs from and to the index past
-the last node, so segment operations, and with them `jraph.GraphNetwork`, pass no message along it.
-"""
+"""What the nodes and edges of our graphs hold."""
 
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
-import jraph
-from jaxtyping import Array, Bool, Float, Int
-
-from jaxgraph_sts.graphs.edges import PADDING, Edges
+from jaxtyping import Array, Float, Int
 
 
 class NodeType(IntEnum):
@@ -58,37 +49,49 @@ class EdgeType(IntEnum):
 
 
 MetaPaths = frozenset[EdgeType]
-WS: MetaPaths = frozenset({EdgeType.WORD_SENTENCE, EdgeType.SENTENCE_SENTENCE})
+WS: MetaPaths = frozenset({EdgeType.WORD_SENTENCE})
+"""The meta-paths of the variant `ws`."""
 CP: MetaPaths = WS | {EdgeType.WORD_PHRASE, EdgeType.PHRASE_PHRASE, EdgeType.PHRASE_SENTENCE}
+"""Those of `cp`, which are all that stay inside a sentence."""
 NPVP: MetaPaths = CP | {EdgeType.NP_NP, EdgeType.VP_VP}
+"""Those of `npvp`."""
 
 
 class Nodes(NamedTuple):
-    """The `nodes` of our `jraph.GraphsTuple`s. An unused slot has the type `PADDING`.
+    """The `nodes` of our `jraph.GraphsTuple`s. Only a constituency graph has the last four fields.
 
     Attributes:
-        types: A `NodeType` in a constituency graph, and an index into `UNIVERSAL_TAGS` in a dependency graph.
+        types: A `NodeType` in a constituency graph, and an index into `UNIVERSAL_TAGS` in a dependency graph. A padding
+            node has `PADDING`.
         vectors: Each node's vector.
-        depths: In a constituency graph, a phrase's layer, from 1 under the sentence. Other nodes have 0.
+        depths: A phrase's layer, from 1 under the sentence. Other nodes have 0.
+        sides: 0 for a node of the pair's first text, and 1 for one of the second.
+        spans: The words of its text that the node covers, as `start, end`.
+        tags: A word's Penn tag or a phrase's label, as an index into `EDGE_TAGS`.
     """
 
-    types: Int[Array, " nodes"]
-    vectors: Float[Array, "nodes width"]
-    depths: Int[Array, " nodes"] | None = None
+    types: Int[Array, "*nodes"]
+    vectors: Float[Array, "*nodes width"]
+    depths: Int[Array, "*nodes"] | None = None
+    sides: Int[Array, "*nodes"] | None = None
+    spans: Int[Array, "*nodes 2"] | None = None
+    tags: Int[Array, "*nodes"] | None = None
 
 
 @jax.tree_util.register_static
 @dataclass(frozen=True)
 class Layout:
-    """The slots that each sentence has, which a `GraphsTuple` carries as its globals.
+    """The slots that each sentence has in a batch.
 
     A pair's nodes are its sentences, NPs, VPs, other phrases and words, in that order, with sentence A in the even
-    places and B in the odd ones. So every kind of node is one slice, and a batch reshapes to dense blocks for free.
+    places and B in the odd ones. So every kind of node is one slice of its block.
     """
 
     word_slots: int
     phrase_slots: int
     """The slots for phrases other than the NP and the VP."""
+    piece_slots: int = 0
+    """The slots for word pieces, where the encoder is trained too."""
 
     @property
     def size(self) -> int:
@@ -109,54 +112,3 @@ class Layout:
     @property
     def words(self) -> slice:
         return slice(self.size - 2 * self.word_slots, self.size)
-
-
-def batched_graphs(
-    nodes: Nodes,
-    edges: Edges,
-    senders: Int[Array, "graphs edges"],
-    receivers: Int[Array, "graphs edges"],
-    layout: Layout | None = None,
-) -> jraph.GraphsTuple:
-    """One batch, from arrays whose first axis is the graph, and whose edges count the nodes of their own graph."""
-    count, size = nodes.types.shape
-    offsets = size * jnp.arange(count)[:, None]
-    nodes, edges = jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), (nodes, edges))
-    graphs = jraph.GraphsTuple(
-        nodes=nodes,
-        edges=edges,
-        senders=(senders + offsets).ravel(),
-        receivers=(receivers + offsets).ravel(),
-        globals=layout,
-        n_node=jnp.full(count, size),
-        n_edge=jnp.full(count, senders.shape[1]),
-    )
-    return keep_edges(graphs, edges.types != PADDING)
-
-
-def keep_edges(graphs: jraph.GraphsTuple, kept: Bool[Array, " edges"]) -> jraph.GraphsTuple:
-    """The graphs with every edge that is not `kept` turned into padding."""
-    senders, receivers = (jnp.where(kept, x, len(graphs.nodes.types)) for x in (graphs.senders, graphs.receivers))
-    edges = graphs.edges._replace(types=jnp.where(kept, graphs.edges.types, PADDING))
-    return graphs._replace(edges=edges, senders=senders, receivers=receivers)
-
-
-def keep_paths(graphs: jraph.GraphsTuple, paths: MetaPaths) -> jraph.GraphsTuple:
-    """The graphs under a meta-path mask: every edge off the paths becomes padding."""
-    return keep_edges(graphs, jnp.isin(graphs.edges.types, jnp.array(sorted(paths), jnp.int32)))
-
-
-def with_vectors(graphs: jraph.GraphsTuple, vectors: Float[Array, "*nodes width"]) -> jraph.GraphsTuple:
-    """The same graphs with other node vectors."""
-    return graphs._replace(nodes=graphs.nodes._replace(vectors=vectors.reshape(-1, vectors.shape[-1])))
-
-
-def dense_edges(graphs: jraph.GraphsTuple) -> Edges:
-    """Each graph's edges as matrices of shape [graphs, receivers, senders], with `PADDING` where there is none."""
-    count = len(graphs.n_node)
-    size = len(graphs.nodes.types) // count
-    places = jnp.where(
-        graphs.edges.types == PADDING, count * size * size, graphs.receivers * size + graphs.senders % size
-    )
-    empty = jnp.full(count * size * size, PADDING)
-    return jax.tree.map(lambda x: empty.at[places].set(x, mode="drop").reshape(count, size, size), graphs.edges)

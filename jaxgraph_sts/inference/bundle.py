@@ -43,7 +43,7 @@ DESCRIPTION = "matcher.json"
 BUNDLED_MATCHERS = {name: Path(__file__).parents[1] / "assets" / name for name in ("fast", "accurate")}
 WEIGHTS = "model.safetensors"
 PARSER = "parser"
-_CHECK_PARSER = "check_parser"
+_CHECK_PARSER, _TUNED_ENCODER = "check_parser", "tuned_encoder"
 _VOCABULARY = "tokenizer.json"
 # Of the bundled "accurate", whose other weights and vocabulary are those of "fast".
 _ACCURATE_WEIGHTS = ("adapter.", "output.")
@@ -81,10 +81,15 @@ class Bundle:
         return replace(self, config=model.config, weights=weights_of(model))
 
     @property
+    def trained_weights(self) -> Weights:
+        """The network's weights, with those of an encoder that was trained with it."""
+        return self.weights | {f"{_TUNED_ENCODER}.{name}": x for name, x in getattr(self.encoder, "tuned", {}).items()}
+
+    @property
     def fingerprint(self) -> str:
         """A digest of the network's weights and the calibration, which saving and loading leave as it is."""
         digest = hashlib.sha256(json.dumps(asdict(self.calibration), sort_keys=True).encode())
-        for _, values in sorted(dequantized(self.weights).items()):
+        for _, values in sorted(dequantized(self.trained_weights).items()):
             digest.update(values.astype("float32", copy=False).tobytes())
         return digest.hexdigest()
 
@@ -95,13 +100,13 @@ def load_bundle(name: str | Path, precision: Precision | None = None) -> Bundle:
     folder = BUNDLED_MATCHERS[str(name)] if bundled else Path(name)
     stored, shared = _description(folder), BUNDLED_MATCHERS["fast"] if bundled else folder
     weights = (_weights(shared, _description(shared)) if shared != folder else {}) | _weights(folder, stored)
-    small = {x.partition(".")[2]: weights.pop(x) for x in [*weights] if x.startswith(f"{_CHECK_PARSER}.")}
+    small, tuned = _taken_out(weights, _CHECK_PARSER), _taken_out(weights, _TUNED_ENCODER)
     with _reading(folder):
         variant, config, calibration = stored["variant"], _config(stored), Calibration(**stored["calibration"])
         spec, fingerprint = stored["encoder"] and EncoderSpec(**stored["encoder"]), stored["encoder_fingerprint"]
         check_parser = Params(ParserConfig(**stored[_CHECK_PARSER] | {"chains": ()}), small) if small else None
     precision = precision or stored["precision"]
-    encoder = open_encoder(spec, precision) if spec else None
+    encoder = open_encoder(spec, precision, tuned) if spec else None
     if encoder and encoder.fingerprint != fingerprint:
         raise InputError(f"the files of {spec.model} are not those that the model was trained with")
     parser = bundled_parser() if bundled else Parser.load(folder / PARSER)
@@ -113,7 +118,7 @@ def load_bundle(name: str | Path, precision: Precision | None = None) -> Bundle:
 def load_for_index(folder: Path) -> Bundle:
     """An index's model. One that an earlier release saved may give way to its `successor`."""
     bundle, stored = load_bundle(folder), json.loads((folder / DESCRIPTION).read_bytes())
-    return successor(bundle) if stored["format_version"] < FORMAT_VERSION else bundle
+    return successor(bundle) if stored["format_version"] <= migrations.LAST_WITHOUT_EQUIVALENCE else bundle
 
 
 def successor(bundle: Bundle) -> Bundle:
@@ -138,6 +143,15 @@ def load_network(folder: Path) -> Any:
     stored = _description(folder)
     with _reading(folder):
         return _module(stored["variant"], _config(stored), _weights(folder, stored))
+
+
+def load_tuned_encoder(folder: Path) -> Weights:
+    """The weights of a saved bundle's encoder, if its run trained that."""
+    return _taken_out(_weights(folder, _description(folder)), _TUNED_ENCODER)
+
+
+def _taken_out(weights: Weights, part: str) -> Weights:
+    return {name.partition(".")[2]: weights.pop(name) for name in [*weights] if name.startswith(f"{part}.")}
 
 
 def _description(folder: Path) -> dict[str, Any]:
@@ -216,7 +230,9 @@ def save_bundle(bundle: Bundle, folder: Path, *, bundled: bool = False) -> None:
 def write_bundle(bundle: Bundle, folder: Path, *, bundled: bool = False) -> None:
     """Writes the weights, the vocabulary and last the description, into a folder that has the parser already."""
     small = bundle.check_parser
-    weights = bundle.weights | ({f"{_CHECK_PARSER}.{name}": x for name, x in small.arrays.items()} if small else {})
+    weights = bundle.trained_weights | {
+        f"{_CHECK_PARSER}.{name}": x for name, x in (small.arrays if small else {}).items()
+    }
     if bundled and bundle.encoder:
         weights = {name: x for name, x in weights.items() if name.startswith(_ACCURATE_WEIGHTS)}
     elif bundle.word_table is not None:

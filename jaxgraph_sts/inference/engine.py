@@ -2,22 +2,31 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import chain
+from typing import TypeVar
 
 import numpy as np
 from jaxtyping import Bool, Float
 
 from jaxgraph_sts.errors import InputError
+from jaxgraph_sts.explain.attention import Attention
 from jaxgraph_sts.features.records import Records
 from jaxgraph_sts.inference.bundle import Bundle
+from jaxgraph_sts.parallel import pipelined
+from jaxgraph_sts.runtime.hardware import on_cpu
 from jaxgraph_sts.tasks import MATCH_TASKS, NLI_CLASSES, Task
 from jaxgraph_sts.text.evidence import Evidence
 from jaxgraph_sts.text.spelling import spelt_out
 from jaxgraph_sts.text.tokenizer import Words
 
-_WORDS_PER_CHUNK = 100_000
+_WORDS_PER_CHUNK, _WORDS_ON_ACCELERATOR = 100_000, 300_000
+# While the devices run one chunk's batches, the host prepares another's.
+_CHUNKS_IN_FLIGHT = 2
+Chunk = TypeVar("Chunk")
+Result = TypeVar("Result")
 _ENTAILMENT, _NEUTRAL = NLI_CLASSES.index("entailment"), NLI_CLASSES.index("neutral")
 PIECES_A_WORD = 2
 
@@ -74,12 +83,16 @@ class Engine(ABC):
         """
 
     @abstractmethod
-    def attention(self, a: Words, b: Words) -> Float[np.ndarray, "a b"]:
-        """How strongly the model links each two words."""
+    def attention(self, a: Words, b: Words) -> Attention:
+        """How strongly the model links each two words, and any attention inside their graphs."""
 
     @abstractmethod
     def warmup(self, longest: int, *, vectors: bool) -> None:
         """Compiles what scoring can use for texts of up to `longest` words, and with `vectors` what encoding does."""
+
+    def all_words(self, texts: Sequence[str]) -> list[Words]:
+        """The `words` of many texts."""
+        return [*map(self.words, texts)]
 
     def body(self, task: Task, text: str) -> str:
         """The part of a text that the task judges."""
@@ -121,30 +134,46 @@ class Engine(ABC):
         top_k: int | None = None,
     ) -> Float[np.ndarray, "pairs ..."]:
         """The score of each pair of checked strings, a chunk at a time. The rest is as for `word_scores`."""
-        scores = [default_scores(task, np.zeros(0, bool))]
-        for chunk in chunk_slices([len(a) + len(b) for a, b in pairs]):
+
+        def scores_of(chunk: slice) -> Float[np.ndarray, "pairs ..."]:
             words = {text: self.words(text) for text in set(chain.from_iterable(pairs[chunk]))}
-            read = [(words[a], words[b]) for a, b in pairs[chunk]]
-            scores.append(self.word_scores(task, read, known, at_least, top_k))
-        return np.concatenate(scores)
+            return self.word_scores(task, [(words[a], words[b]) for a, b in pairs[chunk]], known, at_least, top_k)
+
+        chunks = chunk_slices([len(a) + len(b) for a, b in pairs])
+        return np.concatenate([default_scores(task, np.zeros(0, bool)), *over_chunks(scores_of, chunks, len(chunks))])
 
     def unit_vectors(self, texts: Sequence[str]) -> Float[np.ndarray, "texts width"]:
         """The vector of each checked string, a chunk at a time."""
-        vectors = np.zeros((len(texts), self.width), np.float32)
-        for chunk in chunk_slices([len(text) for text in texts]):
-            words = [self.words(text) for text in texts[chunk]]
-            found = self.encode(words)
-            vectors[chunk] = [found[text].vector for text in words]
+        vectors, chunks = np.zeros((len(texts), self.width), np.float32), chunk_slices([*map(len, texts)])
+        for chunk, found in zip(chunks, self._vectors_by_chunk([texts[chunk] for chunk in chunks]), strict=True):
             # Some models round their vectors to 16 bits.
-            vectors[chunk] /= np.linalg.norm(vectors[chunk], axis=1, keepdims=True).clip(1e-9)
+            vectors[chunk] = found / np.sqrt(np.vecdot(found, found)).clip(1e-9)[:, None]
         return vectors
+
+    def _vectors_by_chunk(self, chunks: Sequence[Sequence[str]]) -> Iterator[Float[np.ndarray, "_ width"]]:
+        def vectors_of(texts: Sequence[str]) -> Float[np.ndarray, "texts width"]:
+            found = self.encode(words := [*map(self.words, texts)])
+            return np.array([found[text].vector for text in words], np.float32)
+
+        return over_chunks(vectors_of, chunks, len(chunks))
+
+
+def over_chunks(function: Callable[[Chunk], Result], chunks: Iterable[Chunk], count: int) -> Iterator[Result]:
+    """The function's result for each of `count` chunks, of which the next is begun while one runs."""
+    if count < 2:
+        yield from map(function, chunks)
+        return
+    with ThreadPoolExecutor(_CHUNKS_IN_FLIGHT) as pool:
+        yield from pipelined(lambda chunk: pool.submit(function, chunk), chunks, _CHUNKS_IN_FLIGHT)
 
 
 def chunk_slices(characters: Sequence[int]) -> list[slice]:
     """Runs of rows that are read together, so that memory does not grow with their number."""
     if sum(characters) + len(characters) < _WORDS_PER_CHUNK:
         return [slice(None)] if characters else []
-    chunk_of = np.cumsum(np.array(characters, int) // 5 + 1) // _WORDS_PER_CHUNK
+    chunk_of = np.cumsum(np.array(characters, int) // 5 + 1) // (
+        _WORDS_PER_CHUNK if on_cpu() else _WORDS_ON_ACCELERATOR
+    )
     starts = np.unique(chunk_of, return_index=True)[1].tolist()
     return [slice(start, end) for start, end in zip(starts, [*starts[1:], None], strict=False)]
 

@@ -12,6 +12,7 @@ from jaxtyping import Float
 from numpy.typing import ArrayLike
 
 from jaxgraph_sts.errors import InputError
+from jaxgraph_sts.explain.attention import Attention
 from jaxgraph_sts.explain.explaining import explain, with_uncovered
 from jaxgraph_sts.explain.explanation import MAX_EXPLAINED_WORDS, Explanation
 from jaxgraph_sts.features.texts import parse_texts
@@ -268,7 +269,7 @@ class Matcher:
         texts = [checked_text(x, name, limit=MAX_EXPLAINED_WORDS) for name, x in (("a", a), ("b", b))]
         first, second = (engine.words(engine.body(head, text)) for text in texts)
         parses = parse_texts([first, second], bundle.parser, bundle.spacy)
-        attention = engine.attention(first, second) if first and second else np.zeros((0, 0))
+        attention = engine.attention(first, second) if first and second else Attention(np.zeros((0, 0)))
         evidence = engine.evidence(first, second) if task == "nli" and first and second else ()
 
         def scores(pairs: Sequence[tuple[Words, Words]]) -> Float[np.ndarray, " pairs"]:

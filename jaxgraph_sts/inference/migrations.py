@@ -19,6 +19,7 @@ from jaxgraph_sts.tasks import Calibration
 
 RUN_DESCRIPTION = "run.json"
 _LAST_RUN_WITHOUT_BUNDLE = 1
+LAST_WITHOUT_EQUIVALENCE = 3
 _ADDED = {"precision": "auto", "spacy": False, "check_parser": None, "crc32": {}}
 BUNDLED_CALIBRATIONS = {
     name: Calibration(search_thresholds={"duplicate": x}) for name, x in (("fast", 0.982), ("accurate", 0.965))

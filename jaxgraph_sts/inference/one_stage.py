@@ -2,16 +2,22 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float
 from scipy.special import softmax
 
+from jaxgraph_sts.explain.attention import Attention, AttentionEdge, GraphNode
 from jaxgraph_sts.features.records import Records
+from jaxgraph_sts.features.tags import EDGE_TAGS
 from jaxgraph_sts.features.texts import featurize_texts
+from jaxgraph_sts.graphs.schema import NodeType
 from jaxgraph_sts.inference.bundle import Bundle
+from jaxgraph_sts.inference.conventions import cosines
 from jaxgraph_sts.inference.engine import PIECES_A_WORD, Encoding, Engine, default_scores, unreadable_encoding
 from jaxgraph_sts.inference.scoring import Scorer
+from jaxgraph_sts.models.hgat import ALL_STEPS
 from jaxgraph_sts.syntax.parser import Parser
 from jaxgraph_sts.tasks import HIGHEST, Task, task_scores
 from jaxgraph_sts.text.lexemes import is_readable
@@ -20,6 +26,8 @@ from jaxgraph_sts.text.sentences import LONGEST_SENTENCE
 from jaxgraph_sts.text.spelling import spelt_out
 from jaxgraph_sts.text.tokenizer import Words
 from jaxgraph_sts.text.words import words_of
+
+_KINDS = {NodeType.SENTENCE: "sentence", NodeType.WORD: "word"}
 
 
 class OneStageEngine(Engine):
@@ -68,12 +76,34 @@ class OneStageEngine(Engine):
         scores[rows] = found if task.name == "nli" else np.minimum(found, HIGHEST)
         return scores
 
-    def attention(self, a: Words, b: Words) -> Float[np.ndarray, "a b"]:
+    def attention(self, a: Words, b: Words) -> Attention:
         records = self.read([a, b])
-        return self.scorer.alignment(records[a], records[b])
+        outputs, nodes = self.scorer.outputs(records[a], records[b])
+        edges = _attention_edges(outputs.attention, nodes) if outputs.attention and nodes else ()
+        if outputs.alignment is None:
+            return Attention(cosines(records[a]["vectors"], records[b]["vectors"]), "cosine", edges)
+        forward, backward = outputs.alignment[0]
+        return Attention(((forward + backward.T) / 2)[: len(a), : len(b)], "attention", edges)
 
     def warmup(self, longest: int, *, vectors: bool) -> None:
         self._parser.warmup(min(longest, LONGEST_SENTENCE))
         if self.bundle.encoder:
             self.bundle.encoder.warmup(PIECES_A_WORD * min(longest, LONGEST_SENTENCE))
         self.scorer.warmup(longest, vectors=vectors)
+
+
+def _attention_edges(steps: Mapping[str, Any], nodes: Any) -> tuple[AttentionEdge, ...]:
+    """The edges of a batch's first pair, from HGAT-CP's `Outputs.attention` and `Nodes`."""
+
+    def node(slot: int) -> GraphNode:
+        side, kind = "ab"[nodes.sides[0, slot]], _KINDS.get(nodes.types[0, slot], "phrase")
+        label = "S" if kind == "sentence" else EDGE_TAGS[nodes.tags[0, slot]]
+        start, end = nodes.spans[0, slot].tolist()
+        return GraphNode(side, kind, label, start, end, int(nodes.depths[0, slot]))
+
+    return tuple(
+        AttentionEdge(step, node(sender), node(receiver), tuple(steps[step][0, :, receiver, sender].tolist()))
+        for step in ALL_STEPS
+        if step in steps
+        for receiver, sender in np.argwhere(steps[step][0].any(0)).tolist()
+    )

@@ -3,49 +3,50 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxgraph_sts.features.records import Records, empty_records
-from jaxgraph_sts.graphs.batches import PairBatch, padded_batch, slots_needed
+from jaxgraph_sts.graphs.batches import PackedPairs, PaddedPairs, RecordPairs, slots_needed, with_padding_rows
 from jaxgraph_sts.graphs.constituency import NO_PHRASES
-from jaxgraph_sts.graphs.schema import Layout
+from jaxgraph_sts.graphs.schema import Layout, Nodes
+from jaxgraph_sts.models.hgat import Hgat
+from jaxgraph_sts.models.outputs import Outputs
 from jaxgraph_sts.models.variants import Model
 from jaxgraph_sts.nn.functional import l2_normalize
 from jaxgraph_sts.runtime.batching import LENGTHS, Batch, fixed_batches, fixed_shapes
 from jaxgraph_sts.runtime.compiled import Compiled
 from jaxgraph_sts.runtime.hardware import Precision
 
-RecordPairs = Sequence[tuple[Records, Records]]
+Sent = tuple[PaddedPairs, Layout]
 
 
-def pair_logits(model: Model, batch: PairBatch) -> dict[str, Float[Array, "pairs _"]]:
-    return model(batch).logits
+def pair_logits(model: Model, sent: Sent) -> dict[str, Float[Array, "pairs _"]]:
+    return model(sent[0].batch(sent[1])).logits
 
 
-def pair_alignment(model: Model, batch: PairBatch) -> Float[Array, "pairs 2 words words"] | None:
-    return model(batch).alignment
+def pair_outputs(model: Model, sent: Sent) -> tuple[Outputs, Nodes | None]:
+    """All the outputs, and for HGAT-CP the nodes that its attention is over."""
+    batch = sent[0].batch(sent[1])
+    return model(batch), model.blocks(batch).nodes if isinstance(model, Hgat) else None
 
 
-def text_vectors(model: Model, batch: PairBatch) -> Float[Array, "pairs 2 width"]:
-    return l2_normalize(model.encode(batch))
+def text_vectors(model: Model, sent: Sent) -> Float[Array, "pairs 2 width"]:
+    return l2_normalize(model.encode(sent[0].batch(sent[1])))
 
 
 class Scorer:
-    """Runs any model on pairs of records. Matching, training and evaluation all score through it."""
+    """Runs any model on pairs of records."""
 
     def __init__(self, model: Model, precision: Precision) -> None:
         self.config = model.config
         self.compiled = Compiled(model, precision)
 
-    def logits(
-        self, pairs: RecordPairs, batches: Sequence[Batch] | None = None
-    ) -> dict[str, Float[np.ndarray, "pairs _"]]:
-        """Each task's logits, by its name. With `batches`, only their members are scored, and in their shapes."""
+    def logits(self, pairs: RecordPairs) -> dict[str, Float[np.ndarray, "pairs _"]]:
+        """Each task's logits, by its name."""
         logits: dict[str, np.ndarray]
         logits = {task.name: np.zeros((len(pairs), len(task.values)), np.float32) for task in self.config.tasks}
-        for members, found in self._run(pair_logits, pairs, batches):
+        for members, found in self._run(pair_logits, pairs):
             for name in logits:
                 logits[name][members] = found[name][: len(members)]
         return logits
@@ -60,31 +61,27 @@ class Scorer:
             vectors[twos[members]] = found[: len(members)]
         return vectors
 
-    def alignment(self, a: Records, b: Records) -> Float[np.ndarray, "a b"]:
-        """How strongly two words attend to each other. A model without such attention gives their vectors' cosine."""
-        ((_, found),) = self._run(pair_alignment, [(a, b)])
-        if found is None:
-            return np.inner(*(l2_normalize(jnp.asarray(text["vectors"], jnp.float32)) for text in (a, b)))
-        forward, backward = found[0]
-        return ((forward + backward.T) / 2)[: len(a), : len(b)]
+    def outputs(self, a: Records, b: Records) -> tuple[Outputs, Nodes | None]:
+        """`pair_outputs` for a batch whose first row is this pair."""
+        ((_, found),) = self._run(pair_outputs, [(a, b)])
+        return found
 
     def warmup(self, longest: int, *, vectors: bool) -> None:
-        pairs = [(empty := empty_records(0, self.config.encoder_width), empty)]
+        packed, none = PackedPairs.of([(empty := empty_records(0, self.config.encoder_width), empty)]), np.zeros(0, int)
         for function in (pair_logits, text_vectors) if vectors else (pair_logits,):
-            shapes = fixed_shapes(longest, 2)
-            list(self.compiled.map(function, (self._padded(pairs, shape) for shape in shapes)))
+            batches = (self._sent(packed, none, Batch(none, shape)) for shape in fixed_shapes(longest, 2))
+            list(self.compiled.map(function, batches))
 
-    def _run(
-        self, function: Callable[..., Any], pairs: RecordPairs, batches: Sequence[Batch] | None = None
-    ) -> Iterator[tuple[Int[np.ndarray, " _"], Any]]:
-        batches = fixed_batches([max(len(a), len(b)) for a, b in pairs], 2) if batches is None else batches
-        padded = (self._padded([pairs[member] for member in members.tolist()], shape) for members, shape in batches)
-        return zip((batch.members for batch in batches), self.compiled.map(function, padded), strict=True)
+    def _run(self, function: Callable[..., Any], pairs: RecordPairs) -> Iterator[tuple[Int[np.ndarray, " _"], Any]]:
+        if not pairs:
+            return iter(())
+        words, phrases = slots_needed(pairs, getattr(self.config, "phrase_nodes", NO_PHRASES)).T
+        packed, batches = PackedPairs.of(pairs), fixed_batches(words, 2)
+        results = self.compiled.map(function, (self._sent(packed, phrases, batch) for batch in batches))
+        return zip((batch.members for batch in batches), results, strict=True)
 
-    def _padded(self, pairs: RecordPairs, shape: tuple[int, ...]) -> PairBatch:
-        """The pairs in a shape of rows, words and phrases. If it leaves the phrases open, they get a power of two."""
-        rows, words, *phrases = shape
-        if not phrases and (nodes := getattr(self.config, "phrase_nodes", NO_PHRASES)).layers:
-            needed = max(slots_needed(text, nodes)[1] for pair in pairs for text in pair)
-            phrases = [1 << max(needed, words // 2).bit_length()]
-        return padded_batch(pairs, Layout(words, sum(phrases)), rows)
+    def _sent(self, packed: PackedPairs, phrases: Int[np.ndarray, " pairs"], batch: Batch) -> Sent:
+        """A batch in its shape of rows and words. Its phrases get a power of two of slots."""
+        (rows, words), has_phrases = batch.shape, getattr(self.config, "phrase_nodes", NO_PHRASES).layers > 0
+        slots = has_phrases << int(phrases[batch.members].max(initial=words // 2)).bit_length()
+        return packed.padded(with_padding_rows(batch.members, rows), words), Layout(words, slots)

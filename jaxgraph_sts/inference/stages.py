@@ -14,7 +14,7 @@ from jaxgraph_sts.models.coverage import word_costs
 from jaxgraph_sts.models.two_stage import TASKS, Logits, TextBatch, compare, encode, head_logits
 from jaxgraph_sts.nn.backend import Array, Params
 from jaxgraph_sts.ragged import runs
-from jaxgraph_sts.runtime.batching import Batch, gather_rows
+from jaxgraph_sts.runtime.batching import Batch, padded_places
 from jaxgraph_sts.runtime.runner import Runner
 from jaxgraph_sts.syntax.network import parse_dependencies
 from jaxgraph_sts.text.lexemes import Lexemes
@@ -68,10 +68,8 @@ class Stages:
         """The vectors of the chosen texts, and zeros for the others."""
         frozen = self.frozen_vectors([texts.words[text] for text in chosen.tolist()] if self._transformer else chosen)
         vectors = np.zeros((len(texts.lengths), self.params.config.sentence_width), np.float32)
-        batch_of = partial(
-            _text_batch, partial(_padded, texts.rows, texts.starts[chosen], texts.lengths[chosen]), frozen
-        )
-        for members, found in self.network.map(encode, texts.lengths[chosen], batch_of):
+        padded = partial(_padded, _with_padding(texts.rows), texts.starts[chosen], texts.lengths[chosen])
+        for members, found in self.network.map(encode, texts.lengths[chosen], partial(_text_batch, padded, frozen)):
             vectors[chosen[members]] = found[: len(members), 0]
         return vectors
 
@@ -82,20 +80,28 @@ class Stages:
         return self._transformer.text_vectors([[*map(spelling_of, words)] for words in texts])
 
     def parsed(self, texts: TokenizedTexts, chosen: Int[np.ndarray, "..."]) -> Int[np.ndarray, "words fields"]:
-        """The rows of `ParsedWords`, in which the chosen texts are parsed, each sentence by itself."""
+        """The rows of `ParsedWords`, in which the chosen texts are parsed, each sentence by itself.
+
+        One more row, of zeros, follows them.
+        """
         is_chosen = np.zeros(len(texts.lengths), bool)
         is_chosen[chosen] = True
         text_of = texts.starts.searchsorted(texts.sentence_starts, "right") - 1
         lengths = np.append(texts.sentence_starts[1:], len(texts.rows)) - texts.sentence_starts
         offsets = texts.sentence_starts - texts.starts[text_of]
         starts, lengths, offsets = (x[is_chosen[text_of]] for x in (texts.sentence_starts, lengths, offsets))
-        parses = np.zeros((len(texts.rows), 3), np.int32)
-        batch_of = partial(_padded, texts.rows[:, PARSER_INPUTS].copy(), starts, lengths)
-        for members, found in self.parser.map(parse_dependencies, lengths, batch_of):
-            places = runs(starts[members], lengths[members])
-            parses[places] = found[: len(members)][np.arange(found.shape[1]) < lengths[members, None]]
-            parses[places, 1] += offsets[members].repeat(lengths[members])
-        return np.concatenate([texts.rows, parses], axis=1)
+        words = np.zeros((len(texts.rows) + 1, FIELDS + 3), np.int32)
+        words[:-1, :FIELDS] = texts.rows
+        batch_of = partial(_padded, words[:, PARSER_INPUTS].copy(), starts, lengths)
+        found, slots, filled = [np.zeros((0, 3), np.int32)], np.zeros(len(lengths), int), 0
+        for members, parses in self.parser.map(parse_dependencies, lengths, batch_of):
+            slots[members] = np.arange(filled, filled + len(members) * parses.shape[1], parses.shape[1])
+            found.append(parses.reshape(-1, 3))
+            filled += len(found[-1])
+        parses = np.concatenate(found).take(runs(slots, lengths), axis=0)
+        parses[:, 1] += offsets.repeat(lengths)
+        words[runs(starts, lengths), FIELDS:] = parses
+        return words
 
     def logits(self, texts: TokenizedTexts, pairs: Pairs) -> Logits:
         """The check's logits for every task."""
@@ -119,7 +125,7 @@ class Stages:
 
     def compile(self, longest: int) -> None:
         """Compiles every shape, for texts of up to `longest` words."""
-        none, words = np.zeros(0, int), np.zeros((0, FIELDS + 3), np.int32)
+        none, words = np.zeros(0, int), np.zeros((1, FIELDS + 3), np.int32)
         padded = partial(_padded, words[:, :FIELDS], none, none)
         self.network.compile(encode, longest, partial(_text_batch, padded, self.frozen_vectors([])))
         inputs = partial(_padded, words[:, PARSER_INPUTS], none, none)
@@ -141,9 +147,14 @@ def _padded(
     lengths: Int[np.ndarray, "*rows"],
     batch: Batch,
 ) -> Int[np.ndarray, "texts words fields"]:
-    """A batch's runs of words. Where `starts` has a column for each text of a pair, the two follow each other."""
+    """A batch's runs of words, padded with the last. Texts in two columns of `starts` follow each other."""
     (rows, length), members = batch.shape, batch.members
-    return gather_rows(words, starts[members].ravel(), lengths[members].ravel(), (rows * starts.ndim, length))
+    places = padded_places(starts[members].ravel(), lengths[members].ravel(), (rows * starts.ndim, length))
+    return words.take(places, axis=0)
+
+
+def _with_padding(words: Int[np.ndarray, "words fields"]) -> Int[np.ndarray, "more fields"]:
+    return np.concatenate([words, np.zeros((1, words.shape[1]), words.dtype)])
 
 
 def _text_batch(

@@ -1,7 +1,6 @@
 """The bundled matchers' engine: read, encode, skip the check where it cannot matter, check, and score."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain, pairwise
 from typing import Any
@@ -9,6 +8,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from jaxgraph_sts.explain.attention import Attention
 from jaxgraph_sts.features.deberta import cross_encoder
 from jaxgraph_sts.features.records import Records, empty_records
 from jaxgraph_sts.inference import second_opinion
@@ -19,15 +19,16 @@ from jaxgraph_sts.inference.engine import (
     Engine,
     chunk_slices,
     default_scores,
+    over_chunks,
     unreadable_encoding,
 )
 from jaxgraph_sts.inference.exact_parts import with_exact_parts
 from jaxgraph_sts.inference.stages import Stages, zero_logits
 from jaxgraph_sts.models.two_stage import Logits, cosine, score, task_logits, upper_bound
 from jaxgraph_sts.nn.backend import namespace
-from jaxgraph_sts.parallel import pipelined
 from jaxgraph_sts.runtime.hardware import on_cpu
 from jaxgraph_sts.tasks import CONFLICT, COSINE_GAIN, DUPLICATE, EQUIVALENT, HIGHEST, NLI, Task
+from jaxgraph_sts.text.bulk_reading import read_texts
 from jaxgraph_sts.text.changes import changed_words, hunks, joined_changes
 from jaxgraph_sts.text.detokenizer import detokenize
 from jaxgraph_sts.text.evidence import Evidence, discounted_verdict, evidence_for, overall_verdict
@@ -38,8 +39,10 @@ from jaxgraph_sts.text.tokenized import (
     TokenizedHunks,
     TokenizedPairs,
     TokenizedTexts,
+    numbered_pairs,
     tokenize_hunks,
     tokenize_pairs,
+    tokenize_string_pairs,
     tokenize_strings,
     tokenize_texts,
 )
@@ -49,10 +52,10 @@ from jaxgraph_sts.text.words import canonical_words_of
 from jaxgraph_sts.text.workers import Workers
 
 WordPairs = Sequence[tuple[Words, Words]]
-# While the devices run one chunk's batches, the host turns another's results into the next stage's.
-_CHUNKS_IN_FLIGHT = 2
 # On a CPU, longer texts are too few for warming up to repay the time.
 _LONGEST_WARMED = 64
+# An answer may address its reader, or be about the letter, so for equivalence the names count.
+_UNSIGNED = (DUPLICATE, CONFLICT)
 
 
 class TwoStageEngine(Engine):
@@ -67,9 +70,11 @@ class TwoStageEngine(Engine):
     def words(self, text: str) -> Words:
         return canonical_words_of(text)
 
+    def all_words(self, texts: Sequence[str]) -> list[Words]:
+        return [*read_texts(texts)]
+
     def body(self, task: Task, text: str) -> str:
-        # An answer may address its reader, or be about the letter, so for equivalence the names count.
-        return unsigned(text) if task in (DUPLICATE, CONFLICT) else text
+        return unsigned(text) if task in _UNSIGNED else text
 
     def predict(
         self,
@@ -81,23 +86,29 @@ class TwoStageEngine(Engine):
     ) -> Float[np.ndarray, "pairs ..."]:
         if task == NLI or not pairs:
             return super().predict(task, pairs)
-        pairs = [(self.body(task, a), self.body(task, b)) for a, b in pairs]
         parts = [pairs[chunk] for chunk in chunk_slices([len(a) + len(b) for a, b in pairs])]
         tokenize = tokenize_hunks if task == EQUIVALENT else tokenize_pairs
         keep_words = bool(known or self.bundle.encoder or self.cross_encoder)
-        read = zip(
-            parts, self.workers.map(partial(tokenize_strings, tokenize, keep_words=keep_words), parts), strict=True
-        )
+        options: dict[str, Any] = {"unsign": task in _UNSIGNED, "keep_words": keep_words}
+        read = zip(parts, self.workers.map(partial(tokenize_string_pairs, tokenize, **options), parts), strict=True)
 
-        def scores_of(texts: Sequence[tuple[str, str]], chunk: Any) -> Float[np.ndarray, " pairs"]:
+        def scores_of(given: tuple[Sequence[tuple[str, str]], Any]) -> Float[np.ndarray, " pairs"]:
+            texts, chunk = given
             if task == EQUIVALENT:
                 return with_exact_parts(texts, self._equivalence(chunk, known, at_least), at_least)
             return self._scores(task, chunk, known, at_least, top_k)
 
-        if len(parts) == 1:
-            return scores_of(*next(read))
-        with ThreadPoolExecutor(_CHUNKS_IN_FLIGHT) as pool:
-            return np.concatenate([*pipelined(lambda x: pool.submit(scores_of, *x), read, _CHUNKS_IN_FLIGHT)])
+        return np.concatenate([*over_chunks(scores_of, read, len(parts))])
+
+    def _vectors_by_chunk(self, chunks: Sequence[Sequence[str]]) -> Iterator[Float[np.ndarray, "_ width"]]:
+        def vectors_of(given: tuple[TokenizedTexts, Int[np.ndarray, " texts"]]) -> Float[np.ndarray, "texts width"]:
+            read, places = given
+            vectors = self.stages.vectors(read, np.flatnonzero(read.readable))
+            for text in np.flatnonzero(~read.readable).tolist():
+                vectors[text] = unreadable_encoding(read.words[text], self.width).vector
+            return vectors[places]
+
+        return over_chunks(vectors_of, self.workers.map(tokenize_strings, chunks), len(chunks))
 
     def word_scores(
         self,
@@ -111,8 +122,8 @@ class TwoStageEngine(Engine):
             overall = [overall_verdict(verdicts) for _, verdicts in self._verdicts(pairs)]
             return np.array(overall, np.float32).reshape(len(pairs), len(NLI.values))
         if task == EQUIVALENT:
-            return self._equivalence(tokenize_hunks(self.table, pairs), known, at_least)
-        return self._scores(task, tokenize_pairs(self.table, pairs), known, at_least, top_k)
+            return self._equivalence(tokenize_hunks(self.table, *numbered_pairs(pairs)), known, at_least)
+        return self._scores(task, tokenize_pairs(self.table, *numbered_pairs(pairs)), known, at_least, top_k)
 
     def _equivalence(
         self, hunks: TokenizedHunks, known: Mapping[Words, Encoding] | None, at_least: float
@@ -192,7 +203,7 @@ class TwoStageEngine(Engine):
         vectors = self.stages.vectors(texts, np.flatnonzero(is_new))
         if kept:
             vectors[[*kept]] = [*kept.values()]
-        return cosine(vectors[places[:, 0]], vectors[places[:, 1]])
+        return cosine(*(vectors.take(side, axis=0) for side in places.T))
 
     def encode(self, texts: Iterable[Words]) -> dict[Words, Encoding]:
         read = tokenize_texts(self.table, list(dict.fromkeys(texts)))
@@ -227,9 +238,9 @@ class TwoStageEngine(Engine):
         a, b = (np.array([encodings[text].vector for text in texts], np.float32) for texts in (rows, columns))
         return a @ b.T
 
-    def attention(self, a: Words, b: Words) -> Float[np.ndarray, "a b"]:
+    def attention(self, a: Words, b: Words) -> Attention:
         read = reconciled(a, b)
-        return typed_attention(self.stages.alignment(tokenize_texts(self.table, read)), read, (a, b))
+        return Attention(typed_attention(self.stages.alignment(tokenize_texts(self.table, read)), read, (a, b)))
 
     def warmup(self, longest: int, *, vectors: bool) -> None:
         self.table.warmup()
@@ -239,7 +250,7 @@ class TwoStageEngine(Engine):
 
     def read(self, texts: Iterable[Words]) -> dict[Words, Records]:
         read = tokenize_texts(self.table, list(dict.fromkeys(texts)))
-        words = self.stages.parsed(read, np.arange(len(read.words)))
+        words = self.stages.parsed(read, np.arange(len(read.words)))[:-1]
         records = empty_records(len(words), self.bundle.config.encoder_width)
         records["pieces"], records["identities"] = words[:, MEANING_PIECES], words[:, IDENTITY]
         records["penn_tags"], records["heads"], records["relations"] = words[:, FIELDS:].T
@@ -252,5 +263,5 @@ class TwoStageEngine(Engine):
 
     def cosines_and_logits(self, pairs: WordPairs) -> tuple[Float[np.ndarray, " pairs"], Logits]:
         """What the output layer is fitted on: each pair's cosine, and the check's logits."""
-        read = tokenize_pairs(self.table, pairs)
+        read = tokenize_pairs(self.table, *numbered_pairs(pairs))
         return self._cosines(read.texts, read.places), self.stages.logits(read.texts, read.checked)

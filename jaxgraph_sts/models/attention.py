@@ -1,6 +1,6 @@
 """The graph attention layer of HGAT-CP: equations 3 to 5.
 
-It is written over edges, as the paper has it. Its method `dense` gives the same from adjacency matrices.
+It is written over edges, as the paper has it. Its `dense_` methods give the same from adjacency matrices.
 """
 
 import jax
@@ -13,10 +13,18 @@ from jaxgraph_sts.nn.functional import MASKED_LOGIT, dropout, split_key
 from jaxgraph_sts.nn.layers import Dense, FeedForward
 
 LEAKY_SLOPE = 0.2
+_FEW_RECEIVERS = 4
 
 
 class GraphAttention(nnx.Module):
-    """Multi-head attention over a node's neighbours, which also sees a vector for each edge."""
+    """HGAT-CP's layer: multi-head attention over a node's neighbours, which also sees a vector for each edge.
+
+    Args:
+        width: Of the nodes' states, and of the messages.
+        heads: How many share that width.
+        edge_width: Of the edges' vectors.
+        rngs: For the first weights.
+    """
 
     def __init__(self, width: int, heads: int, edge_width: int, *, rngs: nnx.Rngs) -> None:
         matrix, vector = nnx.initializers.lecun_normal(), nnx.initializers.normal(0.05)
@@ -53,22 +61,33 @@ class GraphAttention(nnx.Module):
         values = self.w_q(h_j).reshape(len(h_j), alpha.shape[1], -1)
         return jax.nn.elu(jraph.segment_sum(alpha[..., None] * values[senders], receivers, len(h_i))).reshape(h_i.shape)
 
-    def dense(
+    def dense_weights(
         self,
         h_i: Float[Array, "pairs receivers width"],
         h_j: Float[Array, "pairs senders width"],
         e_ij: Float[Array, "pairs senders edge_width"],
         linked: Bool[Array, "pairs receivers senders"],
-    ) -> Float[Array, "pairs receivers width"]:
-        """The same messages as `__call__`, from adjacency matrices.
+    ) -> Float[Array, "pairs heads receivers senders"]:
+        """Equation 4's alpha, from adjacency matrices.
 
         Within a step, an edge's type and tag follow from its sender, so E_ij has no receiver axis.
         """
         from_senders = (_scores(self.a_j, self.w_j, h_j) + jnp.tensordot(e_ij, self.a_e[...].T, 1)).swapaxes(1, 2)
         f = _scores(self.a_i, self.w_i, h_i).swapaxes(1, 2)[..., None] + from_senders[:, :, None]
         f = jnp.where(linked[:, None], jax.nn.leaky_relu(f, LEAKY_SLOPE), MASKED_LOGIT)
-        values = self.w_q(h_j).reshape(*h_j.shape[:2], f.shape[1], -1)
-        return jax.nn.elu(jnp.einsum("pkrs,pskd->prkd", jax.nn.softmax(f) * linked[:, None], values)).reshape(h_i.shape)
+        return jax.nn.softmax(f) * linked[:, None]
+
+    def dense_messages(
+        self, alpha: Float[Array, "pairs heads receivers senders"], h_j: Float[Array, "pairs senders width"]
+    ) -> Float[Array, "pairs receivers width"]:
+        """Equation 5, from `dense_weights`: the same messages as `__call__` gives."""
+        (pairs, heads, receivers, senders), width = alpha.shape, h_j.shape[2]
+        if _FEW_RECEIVERS * receivers <= senders:  # Summing first leaves W_q one product a receiver, not one a sender.
+            sums = (alpha.reshape(pairs, -1, senders) @ h_j).reshape(pairs, heads, receivers, width)
+            messages = jnp.einsum("pkrw,wkd->prkd", sums, self.w_q.kernel[...].reshape(width, heads, -1))
+        else:
+            messages = jnp.einsum("pkrs,pskd->prkd", alpha, self.w_q(h_j).reshape(pairs, senders, heads, -1))
+        return jax.nn.elu(messages).reshape(pairs, receivers, width)
 
 
 def _scores(a: nnx.Param, w: nnx.Param, h: Float[Array, "*nodes width"]) -> Float[Array, "*nodes heads"]:

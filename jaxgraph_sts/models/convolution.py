@@ -51,7 +51,7 @@ class RelationalConvolution(nnx.Module):
         r = graphs.edges.types
         scores = self.a_src(sent)[graphs.senders, r] + self.a_dst(graphs.nodes.vectors)[graphs.receivers, r]
         scores = jax.nn.leaky_relu(scores, ATTENTION_SLOPE) / self.temperature
-        return jraph.segment_softmax(scores, graphs.receivers, len(sent) + 1)  # The last segment is the padding.
+        return jraph.segment_softmax(scores, graphs.receivers, len(sent))
 
     def __call__(self, graphs: jraph.GraphsTuple) -> Float[Array, "nodes outputs"]:
         """Equation 2: the mean, over a word's incoming edges, of alpha W x_src."""

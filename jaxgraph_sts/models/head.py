@@ -19,6 +19,13 @@ class PairHead(nnx.Module):
 
     Entailment has a direction, which equations 6 and 7 cannot see, so NLI gets a term in h_L - h_R. The other tasks
     stay symmetric, and get the cosine added to their logits, so that they start from the encoder's own ranking.
+
+    Args:
+        width: Of the two vectors.
+        hidden: Of the layer between them and the logits.
+        task: One of a config's `tasks`.
+        extended: Add that term.
+        rngs: For the first weights.
     """
 
     def __init__(self, width: int, hidden: int, task: Task, *, extended: bool, rngs: nnx.Rngs) -> None:
@@ -97,11 +104,12 @@ class WordComparison(nnx.Module):
 
     def __call__(
         self, words: Float[Array, "pairs words width"], is_word: Bool[Array, "pairs words"]
-    ) -> Float[Array, "pairs words width"]:
-        """The words' new states. Those of sentence A are in the even places."""
+    ) -> tuple[Float[Array, "pairs words width"], Float[Array, "pairs words words"]]:
+        """The words' new states, and their attention. Those of sentence A are in the even places."""
         keys, side = self.key(words), jnp.arange(words.shape[1]) % 2
         across = is_word[:, None, :] & (side[:, None] != side[None, :])[None]
         scores = jnp.einsum("pid,pjd->pij", keys, keys) * words.shape[2] ** -0.5
-        partners = (jax.nn.softmax(jnp.where(across, scores, MASKED_LOGIT)) * across) @ words
+        weights = jax.nn.softmax(jnp.where(across, scores, MASKED_LOGIT)) * across
+        partners = weights @ words
         features = jnp.concatenate([words, words - partners, words * partners], axis=2)
-        return words + self.contract(jax.nn.relu(self.expand(features)))
+        return words + self.contract(jax.nn.relu(self.expand(features))), weights

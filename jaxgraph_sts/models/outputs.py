@@ -14,6 +14,7 @@ class Outputs(NamedTuple):
         phrase_logits: The entailment logits of the NP pair and of the VP pair, if the model has them.
         phrase_links: Whether the pair has the NP link and the VP link.
         alignment: The attention of each text's words to the other's, if the model has any.
+        attention: HGAT-CP's weights in each step, of shape [pairs, heads, receivers, senders] over a pair's node slots.
     """
 
     logits: dict[str, Float[Array, "pairs _"]]
@@ -21,3 +22,4 @@ class Outputs(NamedTuple):
     phrase_logits: Float[Array, "pairs 2 classes"] | None = None
     phrase_links: Bool[Array, "pairs 2"] | None = None
     alignment: Float[Array, "pairs 2 words words"] | None = None
+    attention: dict[str, Float[Array, "pairs heads nodes nodes"]] | None = None

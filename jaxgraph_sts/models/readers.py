@@ -9,9 +9,9 @@ import jraph
 from flax import nnx
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
+from jaxgraph_sts.graphs.blocks import graph_of_each_node, with_vectors
 from jaxgraph_sts.graphs.dependency import WordEdges
 from jaxgraph_sts.graphs.edges import PADDING
-from jaxgraph_sts.graphs.schema import with_vectors
 from jaxgraph_sts.models.convolution import GraphConvolution, RelationalConvolution
 from jaxgraph_sts.nn.functional import embed_ids, pair_dropout, split_key, weighted_mean
 from jaxgraph_sts.nn.layers import Dense
@@ -80,11 +80,10 @@ class GraphReader(nnx.Module):
         self.layers = nnx.List([layer(*sizes) for sizes in pairwise(widths)])
         self.dropout = dropout
 
-    def __call__(self, graphs: jraph.GraphsTuple, key: PRNGKeyArray | None) -> TextVectors:
-        is_word = (graphs.nodes.types != PADDING).reshape(len(graphs.n_node), -1)
-        first, *rest = self.layers
-        h = first(graphs).reshape(*is_word.shape, -1)
+    def __call__(self, graphs: jraph.GraphsTuple, key: PRNGKeyArray | None) -> Float[Array, "graphs width"]:
+        owners, (first, *rest) = graph_of_each_node(graphs), self.layers
+        h = first(graphs)
         for layer, layer_key in zip(rest, split_key(key, len(rest)), strict=True):
-            h = layer(with_vectors(graphs, pair_dropout(jax.nn.leaky_relu(h), self.dropout, layer_key)))
-            h = h.reshape(*is_word.shape, -1)
-        return weighted_mean(h, is_word.astype(h.dtype))
+            masks = pair_dropout(jnp.ones((len(graphs.n_node) - 1, 1, h.shape[1])), self.dropout, layer_key)[:, 0]
+            h = layer(with_vectors(graphs, jax.nn.leaky_relu(h) * masks.at[owners].get(mode="clip")))
+        return jraph.segment_mean(h, owners, len(graphs.n_node), indices_are_sorted=True)

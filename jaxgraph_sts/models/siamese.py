@@ -12,7 +12,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.graphs.batches import PairBatch, by_pair, by_text
 from jaxgraph_sts.graphs.constituency import NO_PHRASES, PhraseNodes
-from jaxgraph_sts.graphs.dependency import dependency_graphs, stop_word_identities, word_edges
+from jaxgraph_sts.graphs.dependency import WordEdges, dependency_blocks, stop_word_identities
 from jaxgraph_sts.graphs.edges import PADDING
 from jaxgraph_sts.models.convolution import GraphConvolution, RelationalConvolution
 from jaxgraph_sts.models.head import CosineHead, MatchingHead, PairHead
@@ -57,6 +57,9 @@ class SiameseConfig:
         return self.width, self.first_hidden, self.second_hidden, self.width
 
 
+Reader = Callable[[SiameseConfig, nnx.Rngs], nnx.Module]
+
+
 def mean_reader(config: SiameseConfig, rngs: nnx.Rngs, *, weighted: bool = False) -> nnx.Module:
     return MeanReader(weighted=weighted)
 
@@ -86,14 +89,12 @@ def _head(config: SiameseConfig, rngs: nnx.Rngs) -> nnx.Module:
 class Siamese(nnx.Module):
     """A network that reads each text alone into one vector, and compares the two vectors with a head."""
 
-    def __init__(
-        self, config: SiameseConfig, reader: Callable[[SiameseConfig, nnx.Rngs], nnx.Module], *, rngs: nnx.Rngs
-    ) -> None:
+    def __init__(self, config: SiameseConfig, reader: Reader, *, reads_graphs: bool = False, rngs: nnx.Rngs) -> None:
         self.projection = Projection(config.encoder_width, config.width)
         self.stop_words = nnx.Variable(jnp.asarray(stop_word_identities())) if config.drop_stop_words else None
         self.reader = reader(config, rngs)
         self.head = _head(config, rngs)
-        self.config = config
+        self.config, self.reads_graphs = config, reads_graphs
 
     def __call__(self, batch: PairBatch, key: PRNGKeyArray | None = None) -> Outputs:
         """The outputs for a batch. Dropout is on when there is a key."""
@@ -111,9 +112,12 @@ class Siamese(nnx.Module):
         # A word that word2vec lacks has a vector of zeros, and keeps it.
         x = self.projection(vectors.astype(jnp.float32)) * vectors.any(2, keepdims=True)
         x = pair_dropout(x, self.config.dropout, input_key)
-        graphs = dependency_graphs(batch.parses, by_pair(x), dropped)
-        inputs = (graphs,) if isinstance(self.reader, GraphReader) else (x, word_edges(graphs))
-        sentences = self.reader(*inputs, reader_key)
+        blocks = dependency_blocks(batch.parses, by_pair(x), dropped)
+        if self.reads_graphs:  # What the reader makes of a padding graph need not even be finite.
+            is_text = by_text(batch.parses.length)[:, None] > 0
+            sentences = jnp.where(is_text, self.reader(blocks.graphs_tuple(), reader_key)[: len(x)], 0)
+        else:
+            sentences = self.reader(x, WordEdges(blocks.nodes.types, blocks.dense_edges().types), reader_key)
         return by_pair(l2_normalize(sentences) * self.config.width**0.5)
 
 
@@ -127,19 +131,21 @@ _OPTIONS = {
 }
 
 
-def siamese_variant(reader: Callable[[SiameseConfig, nnx.Rngs], nnx.Module], **settings: Any) -> Variant:
+def siamese_variant(reader: Reader, *, reads_graphs: bool = False, **settings: Any) -> Variant:
     """A variant that reads each text alone into one vector, and compares the two with a built-in head.
 
     Args:
         reader: Makes the module that reads, as `reader(config, rngs)`. The module is called as
             `module(x, edges, key)`, with word vectors of shape [texts, words, width], and returns [texts, width].
             `edges.tags` is `PADDING` where there is no word.
+        reads_graphs: Call the module as `module(graphs, key)` instead, with the `jraph.GraphsTuple` of
+            `dependency_graphs`. It returns one vector for each graph, padding included.
         **settings: The defaults in which the variant departs from the usual ones.
 
     Returns:
         The `Variant`, to pass to `register_variant`.
     """
-    build = partial(Siamese, reader=reader)
+    build = partial(Siamese, reader=reader, reads_graphs=reads_graphs)
     return Variant(build, SiameseConfig, settings, _OPTIONS, needs_phrases=False, strict_prefixes=("reader.",))
 
 
@@ -149,13 +155,13 @@ def _check_even_width(settings: Mapping[str, Any]) -> None:
 
 
 _PAPER = {"features": "word2vec", "parser": "spacy", "drop_stop_words": True, "split": "random"}
-_GRAPH_SETTINGS = {"batch_size": 64, "l2": 0.0, "dropout": 0.1}
+_graph_variant = partial(siamese_variant, reads_graphs=True, batch_size=64, l2=0.0, dropout=0.1)
 _GCN_SEARCH = {"first_hidden": Range(128, 512, step=64), "second_hidden": Range(64, 384, step=64)}
 _RGCN_SEARCH = _GCN_SEARCH | {"temperature": Range(0.1, 10, log=True)}
 VARIANTS = {
-    "gcn": replace(siamese_variant(gcn_reader, **_GRAPH_SETTINGS), paper=_PAPER, search=_GCN_SEARCH),
-    "rgcn": replace(siamese_variant(rgcn_reader, **_GRAPH_SETTINGS), paper=_PAPER, search=_RGCN_SEARCH),
-    "gmn": replace(siamese_variant(rgcn_reader, **_GRAPH_SETTINGS, head="matching"), paper=_PAPER, search=_RGCN_SEARCH),
+    "gcn": replace(_graph_variant(gcn_reader), paper=_PAPER, search=_GCN_SEARCH),
+    "rgcn": replace(_graph_variant(rgcn_reader), paper=_PAPER, search=_RGCN_SEARCH),
+    "gmn": replace(_graph_variant(rgcn_reader, head="matching"), paper=_PAPER, search=_RGCN_SEARCH),
     "mean": replace(siamese_variant(mean_reader), paper=_PAPER),
     "weighted": replace(siamese_variant(partial(mean_reader, weighted=True)), paper=_PAPER),
     "lstm": siamese_variant(lstm_reader),

@@ -317,7 +317,8 @@ def upper_bound(
 
 
 def cosine(a: Float[Array, "pairs width"], b: Float[Array, "pairs width"]) -> Float[Array, " pairs"]:
-    return namespace(a).row_dot(l2_normalize(a), l2_normalize(b))
+    xp = namespace(a)
+    return xp.row_dot(a, b) * xp.rsqrt((xp.row_dot(a, a) + 1e-9) * (xp.row_dot(b, b) + 1e-9))
 
 
 def _substitutes(

@@ -29,6 +29,7 @@ class Option:
         least: The lowest value that a number may have.
         below: A number must stay under this.
         choices: The only values that it may have, if there are any.
+        pair_of: The type of its items, if it is a tuple of two. Its default is then the empty tuple.
     """
 
     default: Any
@@ -36,6 +37,7 @@ class Option:
     least: float = -math.inf
     below: float = math.inf
     choices: Sequence[str] = ()
+    pair_of: type | None = None
 
     def check(self, name: str, value: Any) -> None:
         """Checks a value against the option's type, choices and bounds.
@@ -50,6 +52,11 @@ class Option:
         kind = type(self.default)
         if type(value) is not kind and (type(value), kind) != (int, float):
             raise InputError(f"{flag(name)} must be of type {kind.__name__}, not {value!r}")
+        if self.pair_of and value:
+            if len(value) != 2:
+                raise InputError(f"{flag(name)} must have two values, not {len(value)}")
+            for item in value:
+                Option(self.pair_of(), self.help).check(name, item)
         if self.choices and value not in self.choices:
             raise InputError(f"{flag(name)} must be one of {', '.join(self.choices)}, not {value!r}")
         if kind in (int, float) and not self.least <= value < self.below:

@@ -44,9 +44,25 @@ def _as_one_gather(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> t
     return _sum_of_pieces(*primals), jnp.where((pieces > 0)[..., None], tangents[0][pieces], 0).sum(-2)
 
 
+@jax.custom_vjp
+def _half_product(
+    x: Float[Array, "rows inputs"], kernel: Float[Array, "inputs outputs"]
+) -> Float[Array, "rows outputs"]:
+    return jnp.dot(x.astype(kernel.dtype), kernel, preferred_element_type=jnp.float32)
+
+
+def _half_gradients(factors: tuple[Array, Array], dy: Float[Array, "rows outputs"]) -> tuple[Array, Array]:
+    """The VJP with 16-bit factors too. The automatic one would multiply the cotangent in float32."""
+    x, kernel = factors
+    return _half_product(dy, kernel.T).astype(x.dtype), _half_product(x.T, dy.astype(kernel.dtype)).astype(kernel.dtype)
+
+
+_half_product.defvjp(lambda *factors: (_half_product(*factors), factors), _half_gradients)
+
+
 def _product(x: Float[Array, "rows inputs"], kernel: Float[Array, "inputs outputs"]) -> Float[Array, "rows outputs"]:
     """A product in the kernel's precision, summed in float32."""
-    return jnp.dot(x.astype(kernel.dtype), kernel, preferred_element_type=jnp.float32)
+    return _half_product(x, kernel) if kernel.dtype == jnp.bfloat16 else jnp.dot(x.astype(kernel.dtype), kernel)
 
 
 def _segment_sum(x: Float[Array, "rows n width"], ids: Int[Array, "rows n"]) -> Float[Array, "rows n width"]:

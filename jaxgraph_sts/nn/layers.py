@@ -10,7 +10,12 @@ from jaxgraph_sts.nn.functional import dense, feed_forward, self_attention
 
 
 class Projection(nnx.Module):
-    """A fixed linear map of centred vectors. It is set once from the training words, and never trained."""
+    """A fixed linear map of centred vectors. It is set once from the training words, and never trained.
+
+    Args:
+        inputs: The config's `encoder_width`.
+        width: Its `sentence_width`.
+    """
 
     def __init__(self, inputs: int, width: int) -> None:
         self.mean = nnx.Variable(jnp.zeros(inputs))

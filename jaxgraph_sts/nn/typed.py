@@ -90,10 +90,10 @@ def _backward(kept: tuple[Array, Array, Tiles], dy: Array) -> tuple[Array, Array
         return jax.lax.dynamic_update_index_in_dim(total, total[kind] + inputs[tile].T @ outputs[tile], kind, 0)
 
     d_kernels = jax.lax.platform_dependent(
-        cpu=lambda: jax.lax.fori_loop(0, tiles.used, accumulate, jnp.zeros_like(kernels)),
+        cpu=lambda: jax.lax.fori_loop(0, tiles.used, accumulate, jnp.zeros(kernels.shape)),
         default=lambda: all_tile_gradients(inputs, outputs, tiles, len(kernels)),
     )
-    return typed_product(dy, kernels.swapaxes(1, 2), tiles), d_kernels, None
+    return typed_product(dy, kernels.swapaxes(1, 2), tiles), d_kernels.astype(kernels.dtype), None
 
 
 typed_product.defvjp(_forward, _backward)

@@ -1,6 +1,5 @@
 """Trains the plan's runs, and keeps what the page needs of each in one small file."""
 
-import csv
 import json
 import logging
 import time
@@ -20,6 +19,7 @@ from jaxgraph_sts.evaluation.significance import compare_errors
 from jaxgraph_sts.io.storage import read_description, write_json
 from jaxgraph_sts.reproduction.plan import Run
 from jaxgraph_sts.training.experiment import run_experiment
+from jaxgraph_sts.training.report import read_predictions
 from jaxgraph_sts.training.run import RunDescription
 
 logger = logging.getLogger(__name__)
@@ -72,8 +72,7 @@ def _trained(run: Run, data_dir: Path | None, work: Path) -> Path:
 
 def _gold_and_scores(folder: Path) -> Float[np.ndarray, "2 pairs"]:
     """A run's gold labels on test, and its scores: the predicted similarity, or the probability of a duplicate."""
-    with (folder / "predictions-test.csv").open(encoding="utf-8-sig", newline="") as file:
-        rows = list(csv.DictReader(file))
+    rows = read_predictions(folder, "test")
     if "p_duplicate" in rows[0]:
         return np.array([(row["gold"] == "duplicate", row["p_duplicate"]) for row in rows], object).astype(float).T
     return np.array([(row["gold"], row["predicted"]) for row in rows], float).T

@@ -1,21 +1,23 @@
 """Groups rows of different lengths into batches: in a few fixed shapes for JAX, and in any shape for NumPy."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Int, Shaped
 
-from jaxgraph_sts.ragged import runs
 from jaxgraph_sts.runtime.hardware import device_count, on_cpu
 from jaxgraph_sts.text.words import MAX_TEXT_WORDS
 
 LENGTHS = (8, 12, 16, 20, 24, 32, 48, 64, 128, 256, 512, 1024, 1536, 2304, MAX_TEXT_WORDS)
 """The lengths to which a compiled program's rows are padded."""
+# An accelerator scores enough pairs to repay these further programs.
+_FURTHER_LENGTHS = (10, 14, 40)
 CPU_WORDS = 768
 """The words in a compiled batch on a CPU, which then stays in a core's cache."""
 # The words in an accelerator's large and small batch.
-_ACCELERATOR_WORDS = (16_384, 2048)
+_ACCELERATOR_WORDS = (16_384, 4096)
 # Attention's cost grows with the square of the length, so past this one a batch holds fewer words.
 _SHORT = 64
 # Up to this many small batches are quicker than a large one.
@@ -64,21 +66,29 @@ def fixed_batches(
 ) -> list[Batch]:
     """Batches in `fixed_shapes`, longest first. No row is padded past `limit`.
 
-    With `rows_for`, which is as in `batches_by_bucket`, spare rows take shorter members.
+    On an accelerator, or with `rows_for`, which is as in `batches_by_bucket`, spare rows take shorter members.
     """
-
-    def large_or_small(length: int, waiting: int) -> int:
-        large, small = row_counts(length, texts_a_row)
-        return large if waiting > min(_MOST_SMALL * small, large // 2) else small
-
-    needs, buckets = np.array(lengths, int)[:, None], np.minimum(LENGTHS, limit)[:, None]
-    batches = batches_by_bucket(np.arange(len(needs)), needs, buckets, rows_for or large_or_small, fill=bool(rows_for))
+    needs, buckets = np.array(lengths, int)[:, None], np.minimum(padded_lengths(), limit)[:, None]
+    fill, rows_for = bool(rows_for) or not on_cpu(), rows_for or partial(large_or_small, texts_a_row=texts_a_row)
+    batches = batches_by_bucket(np.arange(len(needs)), needs, buckets, rows_for, fill)
     return sorted(batches, key=lambda batch: -batch.shape[1])
+
+
+def padded_lengths() -> tuple[int, ...]:
+    """The lengths of this device's compiled shapes."""
+    return LENGTHS if on_cpu() else tuple(sorted(LENGTHS + _FURTHER_LENGTHS))
+
+
+def large_or_small(length: int, waiting: int, texts_a_row: int) -> int:
+    """The rows of the next batch of this length."""
+    large, small = row_counts(length, texts_a_row)
+    return large if waiting > min(_MOST_SMALL * small, large // 2) else small
 
 
 def fixed_shapes(longest: int, texts_a_row: int = 1, limit: int = MAX_TEXT_WORDS) -> list[tuple[int, int]]:
     """Every shape that texts of up to `longest` items can take."""
-    lengths = dict.fromkeys(min(length, limit) for length in LENGTHS[: np.searchsorted(LENGTHS, longest) + 1])
+    every = padded_lengths()
+    lengths = dict.fromkeys(min(length, limit) for length in every[: np.searchsorted(every, longest) + 1])
     return [(rows, length) for length in lengths for rows in dict.fromkeys(row_counts(length, texts_a_row))]
 
 
@@ -99,6 +109,15 @@ def tight_batches(members: Int[np.ndarray, " members"], lengths: Lengths, texts_
         members = members[count:]
 
 
+def padded_places(
+    starts: Int[np.ndarray, " members"], lengths: Int[np.ndarray, " members"], shape: tuple[int, ...]
+) -> Int[np.ndarray, "rows length"]:
+    """The places of runs as rows, padded with -1."""
+    places, offsets = np.full(shape, -1), np.arange(shape[1])[None]
+    np.add(starts[:, None], offsets, out=places[: len(starts)], where=offsets < lengths[:, None])
+    return places
+
+
 def gather_rows(
     items: Shaped[np.ndarray, "items ..."],
     starts: Int[np.ndarray, " members"],
@@ -106,8 +125,8 @@ def gather_rows(
     shape: tuple[int, ...],
 ) -> Shaped[np.ndarray, "rows length ..."]:
     """Runs of `items` as rows, padded with zeros."""
-    padded = np.zeros(shape + items.shape[1:], items.dtype)
-    padded[: len(lengths)][np.arange(shape[1])[None, :] < lengths[:, None]] = items.take(runs(starts, lengths), axis=0)
+    padded, places = np.zeros(shape + items.shape[1:], items.dtype), padded_places(starts, lengths, shape)
+    padded[places >= 0] = items.take(places[places >= 0], axis=0)
     return padded
 
 

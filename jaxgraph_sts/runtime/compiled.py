@@ -25,14 +25,24 @@ from jaxgraph_sts.runtime.threads import IN_FLIGHT, thread_pool
 
 Inputs = TypeVar("Inputs")
 Result = TypeVar("Result")
+Tree = TypeVar("Tree")
 # Two threads would each make a program, and the one that is kept need not be the one that has compiled.
 _MAKING = Lock()
 
 
-def shardings(devices: Sequence[jax.Device]) -> tuple[NamedSharding, NamedSharding]:
+def shardings(devices: Sequence[jax.Device], row_axis: int = 0) -> tuple[NamedSharding, NamedSharding]:
     """Two shardings: one that splits an array's rows over the devices, and one that replicates it on each."""
     mesh = Mesh(np.array(devices), ("rows",))
-    return NamedSharding(mesh, PartitionSpec("rows")), NamedSharding(mesh, PartitionSpec())
+    return NamedSharding(mesh, PartitionSpec(*[None] * row_axis, "rows")), NamedSharding(mesh, PartitionSpec())
+
+
+def in_precision(weights: Tree, precision: str) -> Tree:
+    """The weights with their layers' kernels in that precision, which the products with them then take."""
+
+    def cast(path: tuple, x: Any) -> Any:
+        return x.astype(jnp.bfloat16) if "kernel" in jax.tree_util.keystr(path) else x
+
+    return jax.tree.map_with_path(cast, weights) if precision == "bfloat16" else weights
 
 
 def _split(model: Any) -> tuple[Callable[[Any, Any], Any], Any, Any]:
@@ -75,13 +85,8 @@ class Compiled:
         keep_compilations()
         self.precision = resolve_precision(precision)
         merge, static, arrays = _split(model)
-        named, structure = jax.tree.flatten_with_path(arrays)
-        halved = self.precision == "bfloat16"
-        weights = [
-            np.asarray(x, jnp.bfloat16) if halved and "kernel" in jax.tree_util.keystr(path) else x for path, x in named
-        ]
         # Those of a trained model may lie on other hosts' devices too.
-        weights = [*map(np.asarray, weights)] if jax.process_count() > 1 else weights
+        weights, structure = jax.tree.flatten(in_precision(jax.tree.map(np.asarray, arrays), self.precision))
         self._weights = jax.device_put(weights, shardings(jax.local_devices())[1], may_alias=True)
         self._architecture = merge, static, structure, self.precision
         self._ready: set[tuple] = set()
@@ -96,7 +101,10 @@ class Compiled:
 
     def result(self, function: Callable[[Any, Inputs], Result], batch: Inputs) -> Result:
         """`function(model, batch)` as NumPy arrays."""
-        result = jax.tree.map(np.asarray, self(function, batch))
+        return jax.tree.map(np.asarray, self._started(function, batch))
+
+    def _started(self, function: Callable[[Any, Inputs], Result], batch: Inputs) -> Result:
+        result = self(function, batch)
         if (key := _key(function, batch)) not in self._ready:
             self._ready.add(key)
             # Each compilation leaves tens of megabytes free in glibc's heaps.
@@ -105,14 +113,15 @@ class Compiled:
         return result
 
     def map(self, function: Callable[[Any, Inputs], Result], batches: Iterable[Inputs]) -> Iterator[Result]:
-        """Each batch's `result`, in order. The host prepares and unpacks batches while the devices work on others."""
+        """Each batch's `result`, in order. The host prepares batches while the devices work on others.
+
+        An accelerator is given all of them before any result is read back.
+        """
         refuse_if_forked()
+        run = self.result if on_cpu() else self._started
 
         def submit(batch: Inputs) -> Future[Result]:
-            is_new, future = (
-                _key(function, batch) not in self._ready,
-                thread_pool().submit(self.result, function, batch),
-            )
+            is_new, future = _key(function, batch) not in self._ready, thread_pool().submit(run, function, batch)
             compiling.update([future] * is_new)
             return future
 
@@ -123,8 +132,10 @@ class Compiled:
         first = list(islice(rest, 2))
         if len(first) == 1 and _key(function, first[0]) in self._ready:  # A thread would only add to its time.
             return iter([self.result(function, first[0])])
-        return pipelined(submit, chain(first, rest), IN_FLIGHT, wait)
+        results = pipelined(submit, chain(first, rest), IN_FLIGHT, wait)
+        return results if on_cpu() else iter(jax.device_get([*results]))
 
 
 def _key(function: Callable[..., Any], batch: Any) -> tuple:
-    return function, *(x.shape for x in jax.tree.leaves(batch))
+    leaves, structure = jax.tree.flatten(batch)
+    return function, structure, *(x.shape for x in leaves)

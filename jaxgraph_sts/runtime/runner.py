@@ -11,7 +11,7 @@ from jaxtyping import Int
 
 from jaxgraph_sts.nn.backend import Params
 from jaxgraph_sts.runtime import batching
-from jaxgraph_sts.runtime.batching import CPU_WORDS, LENGTHS, Batch, Lengths
+from jaxgraph_sts.runtime.batching import CPU_WORDS, Batch, Lengths
 from jaxgraph_sts.runtime.forks import jax_can_run
 from jaxgraph_sts.runtime.hardware import Precision, checked_precision, on_cpu
 from jaxgraph_sts.runtime.threads import map_in_numpy
@@ -56,9 +56,8 @@ class Runner:
         fixed = self._fixed_batches(function, lengths, batch_of, texts_a_row)
         left = np.ones(len(lengths), bool)
         if fixed:
-            for batch, result in zip(fixed, self.compiled.map(function, map(batch_of, fixed)), strict=True):
-                left[batch.members] = False
-                yield batch.members, result
+            left[np.concatenate(members := [batch.members for batch in fixed])] = False
+            yield from zip(members, self.compiled.map(function, map(batch_of, fixed)), strict=True)
         tight = [*batching.tight_batches(np.flatnonzero(left), lengths, texts_a_row)]
         yield from map_in_numpy(lambda batch: (batch.members, function(self.params, batch_of(batch))), tight)
 
@@ -82,18 +81,23 @@ class Runner:
             compiled = self._rows.get((function, length), {0})
             if len(lengths) * texts_a_row <= 2 and len(compiled) > 1:  # One pair, and `compile` has made its shape.
                 return min(compiled)
-            return max(compiled) * (waiting * length * texts_a_row >= _FEWEST_COMPILED)
+            large = on_cpu() or len(compiled) < 2
+            rows = max(compiled) if large else batching.large_or_small(length, waiting, texts_a_row)
+            return rows * (waiting * length * texts_a_row >= _FEWEST_COMPILED)
 
         return batching.fixed_batches(lengths, texts_a_row, rows_for=rows_for) if self._rows else []
 
     def _compile_what_repays(
         self, function: Function, lengths: Lengths, batch_of: Callable[[Batch], Any], texts_a_row: int
     ) -> None:
-        counts = np.bincount(np.searchsorted(LENGTHS, lengths), texts_a_row * lengths, len(LENGTHS))
-        words = {x: count for x, count in zip(LENGTHS, counts, strict=True) if (function, x) not in self._rows}
+        every = batching.padded_lengths()
+        counts = np.bincount(np.searchsorted(every, lengths), texts_a_row * lengths, len(every))
+        words = {x: count for x, count in zip(every, counts, strict=True) if (function, x) not in self._rows}
         if not on_cpu():
             wanted = (length for length, count in words.items() if count >= CPU_WORDS // 2)
-            self._compile(function, [(batching.row_counts(x, texts_a_row)[0], x) for x in wanted], batch_of)
+            self._compile(
+                function, [(rows, x) for x in wanted for rows in {*batching.row_counts(x, texts_a_row)}], batch_of
+            )
             return
         self._words.update({(function, length): int(count) for length, count in words.items()})
         most, length = max(((self._words[function, length], length) for length in words), default=(0, 0))

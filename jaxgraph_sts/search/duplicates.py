@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 from jaxtyping import Float, Int
 
-from jaxgraph_sts.inference.engine import Encoding, Engine, chunk_slices
+from jaxgraph_sts.inference.engine import Encoding, Engine, chunk_slices, over_chunks
 from jaxgraph_sts.inference.inputs import checked_texts
 from jaxgraph_sts.inference.matcher import Matcher, matcher_or_default
 from jaxgraph_sts.progress import progress_bar
@@ -113,19 +113,25 @@ def candidate_rows(
     With `exact`, the same words are not enough: the two must have one `normal_form`.
     """
     firsts, seen, encodings = np.arange(len(texts)), dict[str, int](), dict[int, Encoding]()
+
+    def new_rows(chunk: slice) -> tuple[int, dict[int, Words]]:
+        rows, new = range(len(texts))[chunk], dict[int, Words]()
+        for row, (words, stripped) in zip(rows, collection.all_words(texts[chunk]), strict=True):
+            if words:
+                key = (normal_form(texts[row]) or texts[row]) if exact else " ".join(spelt_out(words))
+                firsts[row] = first = seen.setdefault(key, row)
+                new |= {row: stripped} if first == row else {}
+        return len(rows), new
+
+    def encoded(chunk: tuple[int, dict[int, Words]]) -> tuple[int, dict[int, Encoding]]:
+        found = engine.encode(chunk[1].values())
+        return chunk[0], {row: found[words] for row, words in chunk[1].items() if found[words].readable}
+
     with progress_bar("encoding", "rows", len(texts)) as bar:
-        for chunk in chunk_slices([len(text) for text in texts]):
-            rows, new = range(len(texts))[chunk], dict[int, Words]()
-            for row in rows:
-                words, stripped = collection.words(texts[row])
-                if words:
-                    firsts[row] = first = seen.setdefault(
-                        (normal_form(texts[row]) or texts[row]) if exact else " ".join(spelt_out(words)), row
-                    )
-                    new |= {row: stripped} if first == row else {}
-            encoded = engine.encode(new.values())
-            encodings |= {row: encoding for row, stripped in new.items() if (encoding := encoded[stripped]).readable}
-            bar.update(len(rows))
+        chunks = chunk_slices([len(text) for text in texts])
+        for count, found_in_chunk in over_chunks(encoded, map(new_rows, chunks), len(chunks)):
+            encodings |= found_in_chunk
+            bar.update(count)
     keys = np.array([*encodings], int)
     vectors = np.array([x.vector for x in encodings.values()], np.float16).reshape(len(keys), engine.width)
     found, near = nearest_earlier(vectors, CANDIDATES)

@@ -5,7 +5,7 @@ import json
 import pickle
 import threading
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from itertools import chain, islice
+from itertools import islice
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
@@ -283,7 +283,7 @@ class Index:
     ) -> list[list[Hit]]:
         """Each query's best hits among its `count` nearest texts. A score under `least` may be any that is."""
         head, known = self._engine.task(task), dict[Words, Encoding]()
-        candidates, pairs, sizes = [], [], []
+        candidates, pairs = [], []
         for near in asked:
             with self._lock:
                 entries = self._candidates(near, count, top_k, least_cosine) if near.words else []
@@ -297,13 +297,9 @@ class Index:
                 texts = [self._stripped.words(entry.text) for entry in entries]
             known |= {part: entry.encoding for (_, part), entry in zip(texts, entries, strict=True)} | near.known
             pairs += [(near.query, entry.text) for entry in entries]
-            sizes += [len(near.query) + len(entry.text) for entry in entries]
             candidates.append(entries)
         best_only = top_k if len(asked) == 1 else None  # One query's best says nothing of another's.
-        scores = chain.from_iterable(
-            ranking_scores(self._engine.predict(head, pairs[chunk], known, least, best_only)).tolist()
-            for chunk in chunk_slices(sizes)
-        )
+        scores = iter(ranking_scores(self._engine.predict(head, pairs, known, least, best_only)).tolist())
         ranked = (sorted(zip(items, scores, strict=False), key=lambda found: -found[1]) for items in candidates)
         return [
             [Hit(x.id, x.text, score, json.loads(json.dumps(x.payload))) for x, score in scored[:top_k]]

@@ -1,6 +1,6 @@
 """What candidates are found by: each text without the boilerplate of its collection."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from jaxgraph_sts.inference.matcher import Matcher
 from jaxgraph_sts.text.shared import Boilerplate, may_have_segments
@@ -23,7 +23,13 @@ class StrippedTexts:
 
     def words(self, text: str) -> tuple[Words, Words]:
         """All the words of a text, and those left without the boilerplate."""
-        words = self._matcher.engine.words(text)
+        return self._with_stripped(text, self._matcher.engine.words(text))
+
+    def all_words(self, texts: Sequence[str]) -> list[tuple[Words, Words]]:
+        """`words` for many texts."""
+        return [*map(self._with_stripped, texts, self._matcher.engine.all_words(texts))]
+
+    def _with_stripped(self, text: str, words: Words) -> tuple[Words, Words]:
         return words, self._boilerplate.strip(words) if self._counts(text) else words
 
     def _counts(self, text: str) -> bool:

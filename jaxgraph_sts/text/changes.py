@@ -13,6 +13,7 @@ Hunk = tuple[slice, slice]
 _FEWEST_ALONE = 4
 # Inside a sentence, so many shared words are kept on each side of a change.
 _CONTEXT = 16
+WHOLE_UP_TO = 2 * _CONTEXT
 
 
 def hunks(a: Words, b: Words) -> list[Hunk]:
@@ -56,7 +57,7 @@ def _keys(sentences: list[Words]) -> list[str]:
 
 
 def _trimmed(a: Words, b: Words, start_a: int, end_a: int, start_b: int, end_b: int) -> Hunk:
-    if (shorter := min(end_a - start_a, end_b - start_b)) <= 2 * _CONTEXT:
+    if (shorter := min(end_a - start_a, end_b - start_b)) <= WHOLE_UP_TO:
         return slice(start_a, end_a), slice(start_b, end_b)
     a, b = a[start_a:end_a], b[start_b:end_b]
     opening = sum(takewhile(bool, map(eq, a, b)))

@@ -130,9 +130,7 @@ def only_values_tell(first: Words, second: Words) -> bool:
         return False
     if not values_differ(a := values_in(first), b := values_in(second)):
         return False
-    ids = (
-        x._replace(values=tuple(v for v in x.values if v[0] == "number" and _LONG_ID.fullmatch(v[1]))) for x in (a, b)
-    )
+    ids = (x._replace(values=tuple(filter(is_id, x.values))) for x in (a, b))
     return a.template == b.template or values_differ(*ids)
 
 
@@ -140,5 +138,15 @@ def only_values_tell(first: Words, second: Words) -> bool:
 def _plain_or_id(word: str) -> str | None:
     """A word that is in the template whatever its neighbours are, or `_AN_ID`, or None."""
     if value := value_of(word):
-        return _AN_ID if value[0] == "number" and _LONG_ID.fullmatch(value[1]) else None
-    return word.casefold() if len(word) > 3 and word.isalpha() and word.casefold() not in WORDS_OF_UNITS else None
+        return _AN_ID if is_id(value) else None
+    return word.casefold() if is_plain(word) else None
+
+
+def is_id(value: Value) -> bool:
+    """Whether it is too long a number or code for a network to tell from another."""
+    return value[0] == "number" and bool(_LONG_ID.fullmatch(value[1]))
+
+
+def is_plain(word: str) -> bool:
+    """Whether a word that is no value cannot be part of a unit either."""
+    return len(word) > 3 and word.isalpha() and word.casefold() not in WORDS_OF_UNITS

@@ -12,6 +12,11 @@ _SIGNATURE = LazyPattern(
       [,.!]?\s*+[-–—]?
     )\s*+(?-x:{_NAME})[.!]?\s*+\Z"""
 )
+MAY_BE_SIGNED = (
+    r"(?i)^[\pZ\pC]*(hi|hello|hey|dear|good) |[.?!\n][\pZ\pC]*[-–—]|thank|thx|cheers|regards|best(,| wishes)"
+)
+MAY_BE_SIGNED += "|sincerely|faithfully|yours truly"
+"""A pattern for RE2, which finds every text that `unsigned` changes."""
 _LONGEST_SIGNATURE = 100
 _FEWEST_WORDS = 3
 

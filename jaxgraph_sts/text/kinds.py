@@ -39,7 +39,7 @@ _LISTED = {
     Kind.COMPASS: "north south east west northeast northwest southeast southwest".split(),
     Kind.NEGATION: "not no never none nothing nobody nowhere neither nor without".split(),
 }
-_KINDS = {word.lower(): kind for kind, words in _LISTED.items() for word in words}
+LISTED_WORDS = {word.lower(): kind for kind, words in _LISTED.items() for word in words}
 _NUMBER = LazyPattern(r"-?\d++(?:[.,:/]\d++)?(?:st|nd|rd|th)?")
 _CODE = LazyPattern(r"\d|\w_|_\w|\w[@\\]|[/\\]\w\w|\w\w\.\w\w|^\p{Ll}{2,}+\p{Lu}\p{L}|^\p{L}(?:\+\+|#)$")
 _EMOJI = LazyPattern(r"(?![©®™‼⁉])[\p{Extended_Pictographic}\p{Regional_Indicator}]")
@@ -53,10 +53,10 @@ _URL_FILLERS = frozenset("http https www com org net html htm php index".split()
 
 def kind_of(word: str) -> Kind:
     """The kind of one canonical word, whatever its context."""
-    if (kind := _KINDS.get(word.lower())) is not None and word != "may":
+    if (kind := LISTED_WORDS.get(word.lower())) is not None and word != "may":
         return kind
-    if word.isalpha() and word.isascii() and (word.islower() or word.istitle()):
-        return Kind.WORD
+    if word.isalpha() and word.isascii() and (word.islower() or word.istitle() or word.isupper()):
+        return Kind.ACRONYM if word.isupper() and 2 <= len(word) <= 5 else Kind.WORD
     if word in ".,?!":  # So that a plain sentence compiles no pattern.
         return Kind.MARK
     if _EMOJI.match(word):

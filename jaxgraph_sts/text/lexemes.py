@@ -36,6 +36,8 @@ class Lexemes(NamedTuple):
 
 def identity_of(word: str) -> int:
     """A 31-bit hash of the word, the same for spellings that differ in case or in how a number is written."""
+    if word.isalpha() and word.isascii():
+        return zlib.crc32(_DIGITS.get(lower := word.lower(), lower).encode()) >> 1
     plain = plain_spelling(word)
     plain = plain.lower() if plain.isascii() else unicodedata.normalize("NFKC", plain).casefold()
     plain = _DIGITS.get(plain, plain) if plain.isalpha() else _NUMBER_TRIMMINGS.sub("", plain)

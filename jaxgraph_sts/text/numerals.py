@@ -99,8 +99,13 @@ NUMBER_RULES = (
     Rule(r"(?:(\d{1,3}) )?([1357])/([248])", _fraction, "1/2 1/4 3/4 1/8 3/8 5/8 7/8".split(), digit=True),
     Rule(rf"({any_of(_NUMBERED)}) (?:- )?({any_of(_ROMAN)})", lambda m: f"{m[1]} {_ROMAN[m[2].lower()]}", _ROMAN),
     # In "the book I read", "I" is no numeral.
-    Rule(rf"({any_of(_GRADED)}) (?:- )?i(?! '| {any_of(_AFTER_I)} )", "{} 1", _GRADED),
-    Rule(rf"({any_of(_NUMBERED)}) (?:- )?i(?! ['a-z])", "{} 1", _NUMBERED),
-    Rule(rf"(?-i:({any_of(map(str.title, _NUMBERED))}) (?:- )?I)(?! '| {any_of(_AFTER_I)} )", "{} 1", _NUMBERED),
+    Rule(rf"({any_of(_GRADED)}) (?:- )?i(?! '| {any_of(_AFTER_I)} )", "{} 1", _GRADED, needs="i"),
+    Rule(rf"({any_of(_NUMBERED)}) (?:- )?i(?! ['a-z])", "{} 1", _NUMBERED, needs="i"),
+    Rule(
+        rf"(?-i:({any_of(map(str.title, _NUMBERED))}) (?:- )?I)(?! '| {any_of(_AFTER_I)} )",
+        "{} 1",
+        _NUMBERED,
+        needs="i",
+    ),
     Rule(r"(?:#|no \.|no\.|nr\.?|num\.?) (\d\w*)", "number {}", "# no no. nr num".split(), digit=True),
 )

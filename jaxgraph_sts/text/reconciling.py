@@ -12,7 +12,6 @@ from jaxgraph_sts.text.typos import may_be_typo, meant_among
 
 # These seldom mean the same when they start a real word: "not able", "a part", "may be".
 _NEVER_JOINED = frozenset("a i the not no may to be so as at me he we an and or for is it".split())
-_lower = memoized(str.lower)
 
 
 def spelt_alike(a: Words, b: Words) -> tuple[Words, Words]:
@@ -20,7 +19,7 @@ def spelt_alike(a: Words, b: Words) -> tuple[Words, Words]:
 
     Only words that one text has and the other lacks are respelt. A text with none to respell is returned itself.
     """
-    lower_a, lower_b = [*map(_lower, a)], [*map(_lower, b)]
+    lower_a, lower_b = [*map(str.lower, a)], [*map(str.lower, b)]
     in_a, in_b = set(lower_a), set(lower_b)
     return _respelt(a, in_a, b, lower_b, in_b), _respelt(b, in_b, a, lower_a, in_a)
 
@@ -35,9 +34,12 @@ def in_one_order(pairs: Sequence[tuple[Words, Words]]) -> list[tuple[Words, Word
     return [(a, b) if a <= b else (b, a) for a, b in pairs]
 
 
-@memoized
-def _is_unusual(word: str) -> bool:
+def is_unusual(word: str) -> bool:
+    """Whether another text may have another spelling of the word: as a typo, an acronym or with a hyphen."""
     return word not in lexicon().common and bool(acronym_letters(word) or may_be_typo(word.lower()) or "-" in word[1:])
+
+
+_is_unusual = memoized(is_unusual)
 
 
 def _respelt(words: Words, present: set[str], other: Words, lower: list[str], in_other: set[str]) -> Words:

@@ -10,13 +10,13 @@ from jaxgraph_sts.text.sentences import split_sentences
 from jaxgraph_sts.text.tokenizer import Words
 
 # Less shared text than this is context, which the model should see.
-_FEWEST_SHARED = 8
+FEWEST_SHARED = 8
 # "Question:" stays with what follows it, and "Translate this into French:" is a whole instruction.
 _LONGEST_LABEL = 3
 # Beside a shared question, no more words than this are a greeting or a reference.
 _LONGEST_ASIDE = 6
 # A shared run inside a sentence is cut from this length: beside other shared text, and by itself.
-_RUN_BESIDE, _RUN_ALONE = 12, 36
+_RUN_BESIDE, RUN_ALONE = 12, 36
 _RUN_CONTEXT = 2
 _BOILERPLATE_TEXTS = 3
 _BRACKETS = frozenset("{}[]")
@@ -41,10 +41,10 @@ def segments(words: Words) -> list[Words]:
 
 def differing_parts(a: Words, b: Words) -> tuple[Words, Words]:
     """Both texts without the substantial text that they share. If there is none, they are returned themselves."""
-    if min(len(a), len(b)) <= _FEWEST_SHARED:
+    if min(len(a), len(b)) <= FEWEST_SHARED:
         return a, b
     first, second = segments(a), segments(b)
-    left, run = (a, b), _RUN_ALONE
+    left, run = (a, b), RUN_ALONE
     if len(first) > 1 or len(second) > 1 or _is_wrapped(a):
         shared = _dropped(first, second)
         if _is_substantial(shared.elements()) or (_is_wrapped(a) and _is_wrapped(b)):
@@ -134,8 +134,8 @@ def _sections(sentence: Words) -> list[Words]:
 
 
 def _is_substantial(shared: Iterable[Words]) -> bool:
-    sizes = (_FEWEST_SHARED if part[-1] == ":" and len(part) > _LONGEST_LABEL + 1 else _size(part) for part in shared)
-    return sum(sizes) >= _FEWEST_SHARED
+    sizes = (FEWEST_SHARED if part[-1] == ":" and len(part) > _LONGEST_LABEL + 1 else _size(part) for part in shared)
+    return sum(sizes) >= FEWEST_SHARED
 
 
 def _dropped(first: Sequence[Words], second: Sequence[Words]) -> Counter[Words]:

@@ -59,10 +59,14 @@ _TOKEN = LazyPattern(
 _SEPARATORS = LazyPattern(r"[\p{Cc}\u200b\ufeff\s]+")
 _DECORATIONS = LazyPattern(r"[\u00ad\u200e\u200f\u202a-\u202e\u2060]")
 SURROGATES = LazyPattern(r"[\ud800-\udfff]")
-_STOP_BEFORE_DIGIT = LazyPattern(r"\. \d")
+_STOP_BEFORE_DIGIT = LazyPattern(r"(?i)(?:no|mar|jun|jul)\. \d")
 _PLAIN_WORD = "(?:[A-Z]?[a-z]++|[A-Z]++)"
 _PLAIN_TEXT = LazyPattern(rf"(?:{_PLAIN_WORD},? )*+{_PLAIN_WORD}[.?]?")
 _FUSED_FORMS = frozenset(form for word in _FUSED_WORDS for form in (word, word.title(), word.upper()))
+NOT_PLAIN = _FUSED_FORMS | {"nt", "Nt", "NT"}
+_PLAIN_CHUNK = LazyPattern(
+    rf"""(?x)(["(])? ({_PLAIN_WORD}|[0-9]++) (?:(?<=[a-z]{{2}})(?:([-/])({_PLAIN_WORD})|(['’]s)))? ([")])? ([,?.:])?"""
+)
 forget_chunks = forget
 
 
@@ -103,13 +107,20 @@ def matched_words(text: str) -> tuple[str, ...]:
     return tuple(_TOKEN.findall(text, concurrent=False))
 
 
+def plain_chunk_words(following: str, chunk: str) -> Words | None:
+    """The words of a chunk that needs no rule: a word, two that a mark joins, or a number, with plain marks around."""
+    if chunk.isalpha() and chunk.isascii() and (chunk.islower() or chunk.istitle()):
+        return None if chunk in NOT_PLAIN else (chunk,)
+    # Before more text, a stop may belong to a short form.
+    if not (match := _PLAIN_CHUNK.fullmatch(chunk)) or (following and chunk[-1] == "."):
+        return None
+    words = tuple(filter(None, match.groups()))
+    return words if NOT_PLAIN.isdisjoint(words) and (match[3] != "-" or match[2].lower() not in _PREFIXES) else None
+
+
 def _chunk_words(following: str, chunk: str) -> Words:
     """The words between two spaces. The rules look past one only for the end of the text, or a digit after a stop."""
-    # Before more text, a stop may belong to a short form.
-    word = chunk[:-1] if chunk[-1] in (",?" if following else ",?.") else chunk
-    if word.isascii() and (word.isdigit() or (word.isalpha() and word.lower() not in _FUSED_WORDS)):
-        return (word,) if word is chunk else (word, chunk[-1])
-    return matched_words(chunk + following)[: -1 if following else None]
+    return plain_chunk_words(following, chunk) or matched_words(chunk + following)[: -1 if following else None]
 
 
 _inner_chunk, _last_chunk = memoized(partial(_chunk_words, " x")), memoized(partial(_chunk_words, ""))

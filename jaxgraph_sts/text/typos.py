@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Collection
 from functools import cache
-from os.path import commonprefix
+from itertools import groupby, takewhile
+from operator import eq
 from typing import Any
 
 from jaxgraph_sts.text.lazy import forget, memoized
@@ -11,7 +12,7 @@ from jaxgraph_sts.text.lexicon import lexicon
 from jaxgraph_sts.text.tokenizer import Words
 
 forget_words = forget
-_SHORTEST_TYPO, _LONG_WORD, _LONGEST_WORD = 4, 8, 24
+_SHORTEST_TYPO, LONG_WORD, _LONGEST_WORD = 4, 8, 24
 # How unlikely each slip is, in the lexicon's levels (bits). Swapping or doubling a letter costs nothing.
 _OMISSION, _VOWEL, _INSERTION, _NEAR_LETTER, _OTHER_LETTER, _FIRST_LETTER = 1, 3, 4, 4, 7, 4
 # From this likelihood, a slip is far commoner than a rare word that is spelt so.
@@ -29,13 +30,13 @@ def intended_word(word: str) -> str:
     """
     if not (word.islower() and may_be_typo(word)):
         return word
-    similar: list[str] = []
+    # A short word is one edit from a common one by chance far more often than a long word is.
+    least, similar = max(LONG_WORD - len(word), 0), list[str]()
     for length in range(len(word) - 1, len(word) + 2):
         for half in _halves(word, length):
-            similar += _words_by_half(length).get(half, ())
-    ranked = sorted(((_likelihood(word, x), x) for x, _, _ in _near(word, similar, 1)), reverse=True)
-    # A short word is one edit from a common one by chance far more often than a long word is.
-    return next((x for score, x in ranked if score > max(_LONG_WORD - len(word), 0) and not _opposed(word, x)), word)
+            similar += _words_by_half(length, least).get(half, ())
+    ranked = sorted([(_likelihood(word, x), x) for x, _, _ in _near(word, similar, 1)], reverse=True)
+    return next((x for score, x in ranked if score > least and not _opposed(word, x)), word)
 
 
 @memoized
@@ -62,8 +63,8 @@ def meant_among(word: str, candidates: Collection[str]) -> str | None:
     def is_slip(meant: str, edits: float) -> bool:
         is_ordinary = meant in known.common and meant not in known.names and not name_like
         if edits == 2:
-            return is_ordinary and len(meant) >= _LONG_WORD and typed[0] == meant[0]
-        if not known.knows(meant) or (name_like and (meant in known.names or len(meant) < _LONG_WORD)):
+            return is_ordinary and len(meant) >= LONG_WORD and typed[0] == meant[0]
+        if not known.knows(meant) or (name_like and (meant in known.names or len(meant) < LONG_WORD)):
             return False
         return is_ordinary or _cost(typed, meant) <= _OMISSION
 
@@ -88,10 +89,17 @@ def _halves(word: str, length: int) -> tuple[str, str]:
 
 
 @cache
-def _words_by_half(length: int) -> dict[str, list[str]]:
-    """The words of one length that a slip can stand for, under each of their `_halves`."""
+def _words_by_length() -> dict[int, list[str]]:
+    """The words that a slip can stand for."""
+    words = sorted((word for word, level in lexicon().levels.items() if level), key=len)
+    return {length: [*alike] for length, alike in groupby(words, len)}
+
+
+@cache
+def _words_by_half(length: int, least: int) -> dict[str, list[str]]:
+    """The words of one length whose level is over `least`, under each of their `_halves`."""
     found = defaultdict(list)
-    for word in [word for word, level in lexicon().levels.items() if level and len(word) == length]:
+    for word in [word for word in _words_by_length().get(length, ()) if lexicon().levels[word] > least]:
         for half in _halves(word, length):
             found[half].append(word)
     return found
@@ -118,7 +126,7 @@ def _likelihood(typed: str, meant: str) -> int:
 
 def _cost(typed: str, meant: str) -> int:
     """How unlikely the one edit is that makes `typed` of `meant`."""
-    place, longer = len(commonprefix([typed, meant])), max(typed, meant, key=len)
+    place, longer = sum(takewhile(bool, map(eq, typed, meant))), max(typed, meant, key=len)
     if len(typed) != len(meant):
         is_doubling = place and longer[place] == longer[place - 1]
         return 0 if is_doubling else _OMISSION if longer == meant else _INSERTION

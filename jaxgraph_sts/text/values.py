@@ -8,7 +8,7 @@ from jaxgraph_sts.text.numerals import NUMBER_RULES
 from jaxgraph_sts.text.operators import OPERATOR_RULES, spell_operators
 from jaxgraph_sts.text.rules import Match, Rule, Rules
 from jaxgraph_sts.text.spelling import spelt_out
-from jaxgraph_sts.text.tokenizer import plain_words, split_words
+from jaxgraph_sts.text.tokenizer import matched_words, plain_chunk_words, plain_words, split_words
 from jaxgraph_sts.text.units import MONEY_RULE, UNIT_RULES, split_unit
 
 # Each rule reads what those before it wrote.
@@ -22,7 +22,7 @@ RULES = (
     *OPERATOR_RULES,
     *UNIT_RULES,
 )
-_rewrite = Rules(RULES).rewrite
+REWRITING = Rules(RULES)
 # Most texts have only these characters and none of these words, and so need no rule.
 _UNUSUAL = LazyPattern(r"[^A-Za-z ,.?!'\";:()-]")
 _INNER_MARK = LazyPattern(r"[-.](?:(?<=\.)[a-z]{2}|(?<=[A-FO]-)|(?<=-)[LR][RSC]B-)")
@@ -50,6 +50,8 @@ _STARS = LazyPattern(r"[⭐★](?: ?[⭐★☆])*+")
 _COMPATIBLE = LazyPattern(r"[\uff01-\uff5e℃℉µ\u3380-\u33df]")
 _FRACTIONS = {ord(sign): " " + unicodedata.normalize("NFKC", sign).replace("⁄", "/") + " " for sign in "½¼¾⅓⅔⅛"}
 _PLAIN_SIGNS = str.maketrans({"−": "-", "–": "-", "‐": "-", "‑": "-", "º": "°", _HELD: "\ufffd"}) | _FRACTIONS
+IN_CONTEXT = " "
+_READS_NEIGHBOURS = LazyPattern(r"[<>=⭐★☆]|^(?!n't$)[nN]['’´ʼ`]?[tT](?![A-Za-z])")
 
 
 def canonical_words(text: str) -> tuple[str, ...]:
@@ -60,7 +62,7 @@ def canonical_words(text: str) -> tuple[str, ...]:
     """
     if (plain := plain_words(text)) or not (_UNUSUAL.search(text) or _INNER_MARK.search(text)):
         plain = plain or split_words(text)
-        return plain if _CUES.isdisjoint(plain) else tuple(_rewrite(spelt_out(plain)))
+        return plain if _CUES.isdisjoint(plain) else tuple(REWRITING.rewrite(spelt_out(plain)))
     if not (text.isascii() and text.isprintable()):
         text = _plain_characters(text)
     held: list[str] = []
@@ -71,9 +73,27 @@ def canonical_words(text: str) -> tuple[str, ...]:
 
     if _HAS_UNBROKEN.search(text):
         text = _UNBROKEN.sub(hold, text)
-    words = _rewrite(spelt_out(split_words(spell_operators(text))))
+    words = REWRITING.rewrite(spelt_out(split_words(spell_operators(text))))
     waiting = iter(held)
     return tuple([next(waiting) if word == _HELD else word for word in words] if held else words)
+
+
+def words_of_chunk(following: str, chunk: str) -> tuple[str, ...]:
+    """The words between two spaces as the rules get them, or `IN_CONTEXT` if their neighbours could change them."""
+    if not chunk:
+        return (IN_CONTEXT,)
+    if chunk.isascii() and (words := plain_chunk_words(following, chunk)):
+        return words
+    is_changed = not chunk.isascii() and _plain_characters(f"x {chunk}") != f"x {chunk}"
+    is_held = (_HAS_UNBROKEN.search(chunk) or "www." in chunk) and _UNBROKEN.search(chunk)
+    if is_changed or is_held or not chunk.isprintable() or _READS_NEIGHBOURS.search(chunk):
+        return (IN_CONTEXT,)
+    spaced = spell_operators(text := chunk + following)
+    words = tuple(spelt_out(matched_words(text) if spaced == text else split_words(spaced)))[
+        : -1 if following else None
+    ]
+    # In mixed case, a cue counts only beside a digit or a sign.
+    return words if all(word in _CUES or word.lower() not in _CUES for word in words) else (IN_CONTEXT,)
 
 
 def _plain_characters(text: str) -> str:

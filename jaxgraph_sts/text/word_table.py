@@ -1,18 +1,22 @@
 """All that the parser and the two-stage network read of a word by itself, worked out once for each word."""
 
-import struct
-from collections.abc import Iterable
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import chain, compress, repeat
+from operator import attrgetter, itemgetter, not_
+from typing import Any
 
 import numpy as np
 from jaxtyping import Int
 from tokenizers import Tokenizer
 
-from jaxgraph_sts.text.exact import only_values_tell, value_of
-from jaxgraph_sts.text.kinds import gloss_of, kind_of
+from jaxgraph_sts.text.exact import is_id, is_plain, only_values_tell, value_of
+from jaxgraph_sts.text.kinds import LISTED_WORDS, gloss_of, kind_of
+from jaxgraph_sts.text.lazy import LazyPattern
 from jaxgraph_sts.text.lexemes import PIECES, identity_of, kept_pieces
 from jaxgraph_sts.text.lexicon import lexicon
 from jaxgraph_sts.text.pieces import pieces_by_word
-from jaxgraph_sts.text.reconciling import spelt_alike
+from jaxgraph_sts.text.reconciling import is_unusual, spelt_alike
 from jaxgraph_sts.text.spelling import plain_spelling, shape_of
 from jaxgraph_sts.text.tokenizer import split_words
 from jaxgraph_sts.text.typos import intended_word
@@ -22,9 +26,13 @@ KINDS = 16
 FIELDS = 4 + PIECES + 2
 PARSER_INPUTS, IS_WORD, MEANING_PIECES, IDENTITY, FLAGS = slice(0, 4), 3, slice(4, 4 + PIECES), FIELDS - 2, FIELDS - 1
 """The columns of a word's row."""
-STOP, VALUE = 1, 2
-"""A word's flags: it may end a sentence; it is a number, an id or a date."""
-_ROW = struct.Struct(f"={FIELDS}i")
+STOP, COLON, MARKUP, VALUE, ID, PLAIN, UNUSUAL, LETTERS, UNKNOWN = (1 << bit for bit in range(9))
+"""A word's flags: it may end a sentence; it is a colon; it may belong to JSON, a tag or a heading; it is a number, an
+id or a date; it `is_id`; it `is_plain`; it `is_unusual`; it is all letters; it is so, and not in the lexicon."""
+_SHAPE = 2
+# Such a word is its own plain spelling, and BERT's tokenizer only cuts it at each mark.
+_SPLIT_AT_MARKS, _PARTS = LazyPattern(r"[A-Za-z0-9]++(?:[-.,/:_][A-Za-z0-9]*+)*+"), LazyPattern("[a-z0-9]+|.")
+_ID_OF = attrgetter("id")
 _MOST_WORDS = 200_000
 _LONGEST_KEPT = 40
 # Levels in the lexicon. The commonest words often start a sentence too.
@@ -40,7 +48,9 @@ def _pieces(tokenizer: Tokenizer, word: str) -> list[int]:
     """The word's piece ids. Both vocabularies are uncased, so a plain word skips the tokenizer's slow first steps."""
     if word.isascii() and word.isalnum():
         whole = tokenizer.token_to_id(lower := word.lower())
-        return [piece.id for piece in tokenizer.model.tokenize(lower)] if whole is None else [whole]
+        return [*map(_ID_OF, tokenizer.model.tokenize(lower))] if whole is None else [whole]
+    if _SPLIT_AT_MARKS.fullmatch(word):
+        return [piece.id for part in _PARTS.findall(word.lower()) for piece in tokenizer.model.tokenize(part)]
     return pieces_by_word(tokenizer, [word])[word]
 
 
@@ -55,8 +65,16 @@ class WordTable(dict[str, bytes]):
         """Pickles the tokenizers alone, so that a copy starts empty."""
         return WordTable, (self._parser_tokenizer, self.tokenizer)
 
-    def rows(self, words: Iterable[str]) -> Int[np.ndarray, "words fields"]:
-        return np.frombuffer(b"".join(map(self.__getitem__, words)), np.int32).reshape(-1, FIELDS)
+    def rows(self, words: Sequence[str]) -> Int[np.ndarray, "words fields"]:
+        found: list[Any] = [*map(self.get, words)]
+        if None in found:
+            new = [*dict.fromkeys(compress(words, map(not_, found)))]
+            rows = dict(zip(new, self._new_rows(new).view(f"V{4 * FIELDS}").ravel().tolist(), strict=True))
+            found = [*map(rows.get, words, found)]
+            if len(self) + len(rows) > _MOST_WORDS:
+                self.clear()
+            self.update({word: row for word, row in rows.items() if len(word) <= _LONGEST_KEPT})
+        return np.frombuffer(b"".join(found), np.int32).reshape(-1, FIELDS)
 
     def warmup(self) -> None:
         """Works out the commonest words now, so that the first texts are as quick as later ones."""
@@ -69,19 +87,44 @@ class WordTable(dict[str, bytes]):
         text = split_words(" ".join(words))
         spelt_alike(text, text), only_values_tell(text, ())
 
-    def __missing__(self, word: str) -> bytes:
-        # Most words are known and plain, and so are read as they are typed.
-        if word.isalpha() and word[1:].islower() and word.isascii() and lexicon().knows(word.lower()):
-            spelling, shape = word, int(word[0].isupper())
-        else:
-            spelling, shape = spelling_of(word), shape_of(plain_spelling(word))
-        parsed = _pieces(self._parser_tokenizer, word)
-        pieces = kept_pieces(spelling, _pieces(self.tokenizer, spelling), self._unknown)
-        identity = identity_of(word) // KINDS * KINDS + kind_of(word)
-        flags = STOP * (word[0] in ".!?") | VALUE * (value_of(word) is not None)
-        row = _ROW.pack(parsed[0], parsed[-1], shape, 1, *pieces, identity, flags)
-        if len(self) >= _MOST_WORDS:
-            self.clear()
-        if len(word) <= _LONGEST_KEPT:
-            self[word] = row
-        return row
+    def _new_rows(self, words: list[str]) -> Int[np.ndarray, "words fields"]:
+        """Works out the rows a column at a time, which is quicker than a word at a time."""
+        rows, lower, spellings = (
+            np.ones((len(words), FIELDS), np.int32),
+            [*map(str.lower, words)],
+            np.array(words, object),
+        )
+        letters, known = _column(str.isalpha, words), _column(lexicon().knows, lower)
+        is_simple = letters & _column(str.isascii, words) & ~_column(LISTED_WORDS.__contains__, lower)
+        is_title = _column(str.istitle, words) & (_column(len, words, int) > 1)
+        is_simple &= is_title | _column(str.islower, words)
+        rows[:, _SHAPE], rows[:, IDENTITY] = is_title, _column(identity_of, words, int) // KINDS * KINDS
+        flags = LETTERS * letters | UNKNOWN * (letters & ~known) | UNUSUAL * _column(is_unusual, words)
+
+        # A word of plain letters has no kind or gloss, and only an unknown one can be a typo or a code.
+        others = [*compress(words, (~is_simple).tolist())]
+        rows[~is_simple, _SHAPE] = [*map(shape_of, map(plain_spelling, others))]
+        rows[~is_simple, IDENTITY] += _column(kind_of, others, np.int32)
+        flags[~is_simple] |= _column(_mark_flags, others, int)
+        others = [*compress(words, (is_odd := ~(is_simple & known)).tolist())]
+        spellings[is_odd] = _column(spelling_of, others, object)
+        flags[is_odd] |= _column(_value_flags, others, int)
+        rows[:, FLAGS] = flags | PLAIN * (_column(is_plain, words) & (flags & VALUE == 0))
+
+        parsed = [*map(partial(_pieces, self._parser_tokenizer), words)]
+        rows[:, 0], rows[:, 1] = _column(itemgetter(0), parsed, int), _column(itemgetter(-1), parsed, int)
+        pieces = map(kept_pieces, spellings, map(partial(_pieces, self.tokenizer), spellings), repeat(self._unknown))
+        rows[:, MEANING_PIECES] = np.fromiter(chain.from_iterable(pieces), int).reshape(-1, PIECES)
+        return rows
+
+
+def _column(function: Callable[[Any], Any], items: Sequence[Any], dtype: Any = bool) -> np.ndarray:
+    return np.fromiter(map(function, items), dtype, len(items))
+
+
+def _value_flags(word: str) -> int:
+    return VALUE | ID * is_id(value) if (value := value_of(word)) else 0
+
+
+def _mark_flags(word: str) -> int:
+    return STOP * (word[0] in ".!?") | COLON * (word == ":") | MARKUP * (word in "{<" or "#" in word)

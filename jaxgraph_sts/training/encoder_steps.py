@@ -1,37 +1,37 @@
-"""Training of the text encoder and its table on texts, not pairs: packed batches, and sparse updates of the table."""
+"""Training of the text encoder and its table on texts, not pairs, in packed batches."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
 from flax import nnx
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxgraph_sts.models.modules import TextEncoder
 from jaxgraph_sts.models.two_stage import text_encoder
 from jaxgraph_sts.nn.backend import Params
 from jaxgraph_sts.nn.functional import sum_of_pieces
+from jaxgraph_sts.parallel import prefetch
 from jaxgraph_sts.text.lexemes import PIECES
+from jaxgraph_sts.training.loop import Objective, Step
+from jaxgraph_sts.training.optimizers import by_attribute, row_adagrad
 
 _TEXTS_A_ROW = 12
-# Adagrad's first step on a row would otherwise be a whole one, however small its gradient.
-_FIRST_SQUARES = 1e-6
+Pieces = Int[np.ndarray, "_ pieces"]
+Drawn = tuple[Int[np.ndarray, " texts"], Any]
+"""A batch's texts, by number, and its targets."""
 
 
 class PackedTexts(NamedTuple):
     pieces: Int[np.ndarray, "rows words pieces"]
-    """Places in `used`."""
     text_ids: Int[np.ndarray, "rows words"]
     slots: Int[np.ndarray, " texts"]
     """Where each text's vector is among the rows' slots, or -1 for a text that found no room."""
-    used: Int[np.ndarray, " used"]
-    """The table's rows that the batch reads. The first, and the padding, are 0."""
 
 
-def pack_texts(texts: Sequence[Int[np.ndarray, "_ pieces"]], rows: int, length: int) -> PackedTexts:
+def pack_texts(texts: Sequence[Pieces], rows: int, length: int) -> PackedTexts:
     """The texts' pieces in rows. Each text goes to the emptiest row, so the last ones may be left out."""
     pieces, text_ids = np.zeros((rows, length, PIECES), np.int32), np.zeros((rows, length), np.int32)
     filled, counts, slots = np.zeros(rows, int), [0] * rows, np.full(len(texts), -1, np.int32)
@@ -42,61 +42,51 @@ def pack_texts(texts: Sequence[Int[np.ndarray, "_ pieces"]], rows: int, length: 
             counts[row] += 1
             pieces[row, filled[row] : end], text_ids[row, filled[row] : end] = text, counts[row]
             filled[row] = end if counts[row] < _TEXTS_A_ROW else length + 1
-    used, places = np.unique(np.append(pieces, 0), return_inverse=True)
-    room = 1 << int(len(used) - 1).bit_length()
-    return PackedTexts(places[:-1].reshape(pieces.shape), text_ids, slots, np.pad(used, (0, room - len(used))))
+    return PackedTexts(pieces, text_ids, slots)
 
 
-class EncoderState(NamedTuple):
-    params: nnx.State
-    moments: optax.OptState
-    table: Float[Array, "pieces width"]
-    squares: Float[Array, " pieces"]
+class EncoderWithRows(nnx.Module):
+    """A text encoder with the rows of its table that some texts read. Each step updates only those."""
 
+    def __init__(self, encoder: TextEncoder, table: Float[np.ndarray, "pieces width"], texts: Sequence[Pieces]) -> None:
+        used = np.union1d(np.concatenate(texts), 0)
+        self.encoder, self.rows, self.used = encoder, nnx.Param(jnp.asarray(table[used])), nnx.Variable(used)
 
-class EncoderTrainer:
-    """Trains the text encoder: `updater` for its layers, and Adagrad for the rows of the table that a batch reads.
+    def __call__(self, batch: PackedTexts) -> Float[Array, "texts width"]:
+        meanings = sum_of_pieces(Params(None, {"embedding": self.rows[...]}), batch.pieces)
+        vectors = text_encoder(self.encoder, meanings, batch.text_ids, _TEXTS_A_ROW)
+        return vectors.reshape(-1, vectors.shape[2])[batch.slots]
 
-    It is apart from `fit`, whose updates would touch the whole table at every step. `loss(vectors, present, targets)`
-    gives a batch's loss, where `present` marks the texts that found room.
-    """
-
-    def __init__(
+    def objective(
         self,
-        encoder: TextEncoder,
-        table: Float[Array | np.ndarray, "pieces width"],
         loss: Callable[[Array, Array, Any], Array],
-        updater: optax.GradientTransformation,
-        table_rate: optax.Schedule,
-    ) -> None:
-        self._graph, params = nnx.split(encoder)
-        params = jax.tree.map(jnp.array, params)
-        self.state = EncoderState(params, updater.init(params), jnp.array(table), jnp.full(len(table), _FIRST_SQUARES))
+        texts: Sequence[Pieces],
+        drawn: Callable[[int, int], Iterable[Drawn]],
+        steps_per_epoch: int,
+        shape: tuple[int, int],
+    ) -> Objective:
+        """What `fit` takes. `drawn` is as its `steps`. `loss` gets the vectors, which found room, and the targets."""
+        used = np.asarray(self.used[...])
 
-        def batch_loss(params: nnx.State, rows: Array, batch: Any, targets: Any) -> Array:
-            meanings = sum_of_pieces(Params(None, {"embedding": rows}), batch.pieces)
-            vectors = text_encoder(nnx.merge(self._graph, params), meanings, batch.text_ids, _TEXTS_A_ROW)
-            return loss(vectors.reshape(-1, vectors.shape[2])[batch.slots], batch.slots >= 0, targets)
+        def batch_loss(model: EncoderWithRows, batch: tuple[PackedTexts, Any], key: PRNGKeyArray) -> Float[Array, ""]:
+            return loss(model(batch[0]), jnp.asarray(batch[0].slots) >= 0, batch[1])
 
-        @jax.jit
-        def gradients_of(state: EncoderState, batch: PackedTexts, targets: Any) -> tuple[Array, tuple[Any, Array]]:
-            return jax.value_and_grad(batch_loss, (0, 1))(state.params, state.table[batch.used], batch, targets)
+        def step_of(batch: Drawn) -> Step:
+            packed = pack_texts([texts[row] for row in batch[0]], *shape)
+            return Step((packed._replace(pieces=used.searchsorted(packed.pieces)), batch[1]), len(batch[0]))
 
-        # Apart from the gradients, so that the table is changed in place and never copied.
-        @jax.jit(donate_argnums=0)
-        def updated(state: EncoderState, gradients: tuple[Any, Array], used: Array, step: int) -> EncoderState:
-            updates, moments = updater.update(gradients[0], state.moments, state.params)
-            squares = state.squares.at[used].add((gradients[1] ** 2).sum(1))
-            table = state.table.at[used].add(-table_rate(step) * gradients[1] * jax.lax.rsqrt(squares[used])[:, None])
-            return EncoderState(optax.apply_updates(state.params, updates), moments, table, squares)
+        def steps(epoch: int, done: int) -> Iterator[Step]:
+            return prefetch(step_of, drawn(epoch, done))
 
-        self._gradients_of, self._updated = gradients_of, updated
+        return Objective(batch_loss, steps, steps_per_epoch, unit="texts")
 
-    def step(self, number: int, batch: PackedTexts, targets: Any) -> float:
-        value, gradients = self._gradients_of(self.state, batch, targets)
-        self.state = self._updated(self.state, gradients, batch.used, number)
-        return float(value)
+    def in_table(self, table: Float[np.ndarray, "pieces width"]) -> Float[np.ndarray, "pieces width"]:
+        """A copy of the table with these rows."""
+        table = table.copy()
+        table[np.asarray(self.used[...])] = self.rows[...]
+        return table
 
-    @property
-    def encoder(self) -> TextEncoder:
-        return nnx.merge(self._graph, self.state.params)
+
+def encoder_optimizer(layers: optax.GradientTransformation, table_rate: optax.Schedule) -> optax.GradientTransformation:
+    """The optimiser of an `EncoderWithRows`."""
+    return by_attribute(encoder=layers, rows=row_adagrad(table_rate))

@@ -1,17 +1,19 @@
-"""The whole line, from a named data set to a finished run."""
+"""The whole line, from a data set to a finished run."""
 
 import hashlib
 import json
 import logging
+import shlex
 from contextlib import ExitStack, closing, nullcontext
 from dataclasses import replace
+from os import PathLike
 from pathlib import Path
 from typing import Any, cast
 
 import jax
 import numpy as np
 
-from jaxgraph_sts.datasets.catalog import Dataset, load_dataset
+from jaxgraph_sts.datasets.catalog import SOURCES, Dataset, load_dataset
 from jaxgraph_sts.datasets.splits import random_split
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.evaluation.metrics import Metrics, metrics
@@ -20,8 +22,9 @@ from jaxgraph_sts.features.featurizer import Featurizer
 from jaxgraph_sts.graphs.batches import BucketedPairs
 from jaxgraph_sts.graphs.constituency import PhraseNodes
 from jaxgraph_sts.inference.bundle import PARSER, Bundle, write_bundle
-from jaxgraph_sts.io.storage import absolute_if_local
+from jaxgraph_sts.io.storage import absolute_if_local, check_writable
 from jaxgraph_sts.io.weights import Weights, save_weights
+from jaxgraph_sts.models.tuned_encoder import WithEncoder
 from jaxgraph_sts.models.variant import flag
 from jaxgraph_sts.models.variants import Model, variant_named
 from jaxgraph_sts.runtime.hardware import Precision
@@ -33,15 +36,17 @@ from jaxgraph_sts.syntax.spacy_parser import SpacyParser
 from jaxgraph_sts.tasks import Calibration, Task
 from jaxgraph_sts.training import run
 from jaxgraph_sts.training.checkpoints import Checkpoints, Progress, has_checkpoint
+from jaxgraph_sts.training.examples import TrainingData
 from jaxgraph_sts.training.losses import targets_of
-from jaxgraph_sts.training.pairs import Evaluator, TrainingData, fit_pairs
+from jaxgraph_sts.training.monitor import TENSORBOARD, Monitor
+from jaxgraph_sts.training.pairs import Evaluator, fit_pairs
 from jaxgraph_sts.training.report import report
-from jaxgraph_sts.training.settings import Settings
+from jaxgraph_sts.training.settings import PATHS, Settings, as_setting
 from jaxgraph_sts.training.start import fitted_weights, inherited_weights, seen_pairs, starting_model
+from jaxgraph_sts.training.table_dataset import table_dataset
 
 logger = logging.getLogger(__name__)
 
-_PATHS = ("encoder", "conllu", "init_from")
 _DEMONSTRATION = (
     "This is a demonstration on 400 model-labelled sample pairs, and its figures are no benchmark. "
     "For the real figure, add --dataset sick (and --data-dir DIR if you have the files)."
@@ -49,7 +54,12 @@ _DEMONSTRATION = (
 
 
 def run_experiment(
-    chosen: dict[str, Any], *, out: Path | None = None, data_dir: Path | None = None, resume: bool = False
+    chosen: dict[str, Any],
+    *,
+    out: str | PathLike[str] | None = None,
+    data_dir: str | PathLike[str] | None = None,
+    resume: bool = False,
+    profile: str | PathLike[str] | None = None,
 ) -> dict[str, Metrics]:
     """Trains a model as `experiments/train.py` does, and returns its "dev" and "test" metrics.
 
@@ -57,24 +67,32 @@ def run_experiment(
         chosen: Settings by name, such as `{"variant": "gcn", "batch_size": 64}`. The rest have their defaults.
         out: The run's folder. By default it is a new one under `runs`.
         data_dir: A folder with a subfolder for each data set. Without it, the set is downloaded.
-        resume: Continue the run in `out`. It keeps its own settings, and `chosen` must agree with them.
+        resume: Continue the run in `out`. `chosen` must agree with its settings, but may ask for more epochs.
+        profile: A folder for a trace of some steps, which XProf or Perfetto opens.
 
     Raises:
         ValueError: If a setting, the data or the folder cannot be used, or the loss diverges.
     """
+    out, data_dir, profile = (None if x is None else Path(x) for x in (out, data_dir, profile))
     if jax.process_index():
         return _assist(data_dir)
     with ExitStack() as held:
         with failing_together():
+            if profile:
+                check_writable(profile)
             folder, settings = _claim(held, chosen, out, resume)
-        finished = (folder / run.METRICS).exists() and json.loads((folder / run.METRICS).read_text(encoding="utf-8"))
+            finished = _finished(folder, settings)
         all_gather_json([settings.flat(), finished])
         if finished:
-            logger.info("the run in %s has already finished", folder)
+            logger.info("the run in %s has already finished: to go on, give more --epochs", folder)
             return finished
         if settings.data.dataset == "sample":
             logger.info(_DEMONSTRATION)
-        found = _train(settings, folder, data_dir)
+        try:
+            found = _train(settings, folder, data_dir, profile)
+        except KeyboardInterrupt:
+            logger.warning("to continue, run the command again with: --resume --out %s", shlex.quote(str(folder)))
+            raise
     logger.info("the run is in %s", folder)
     if settings.data.dataset == "sample":
         logger.info(_DEMONSTRATION)
@@ -82,7 +100,7 @@ def run_experiment(
 
 
 def _claim(held: ExitStack, chosen: dict[str, Any], out: Path | None, resume: bool) -> tuple[Path, Settings]:
-    chosen = _with_absolute_paths(chosen)
+    chosen = with_absolute_paths(chosen)
     folder = out or run.default_folder(Settings.of(chosen), resume=resume)
     stored = run.stored_settings(folder) if resume else None
     if resume and not stored:
@@ -92,9 +110,24 @@ def _claim(held: ExitStack, chosen: dict[str, Any], out: Path | None, resume: bo
     return folder, settings
 
 
-def _with_absolute_paths(flat: dict[str, Any]) -> dict[str, Any]:
-    """So that a run can be continued from any folder."""
-    return flat | {name: absolute_if_local(x) for name in _PATHS if isinstance(x := flat.get(name), str)}
+def with_absolute_paths(flat: dict[str, Any]) -> dict[str, Any]:
+    """The settings with each file named in full, so that a run can be continued from any folder."""
+    flat = {name: as_setting(x) for name, x in flat.items()}
+    paths = {
+        name: x for name in PATHS if isinstance(x := flat.get(name), str) and not (name == "dataset" and x in SOURCES)
+    }
+    return flat | {name: absolute_if_local(x) for name, x in paths.items()}
+
+
+def _finished(folder: Path, settings: Settings) -> dict[str, Metrics] | None:
+    """The run's metrics, if it has done all that the settings ask."""
+    if not (folder / run.METRICS).exists():
+        return None
+    if run.stored_settings(folder) == settings:
+        return json.loads((folder / run.METRICS).read_bytes())
+    if not has_checkpoint(folder / run.CHECKPOINTS):
+        raise InputError(f"the run in {folder} has no checkpoint left. To go on from its weights, use --init-from")
+    return None
 
 
 def _assist(data_dir: Path | None) -> dict[str, Metrics]:
@@ -108,29 +141,35 @@ def _assist(data_dir: Path | None) -> dict[str, Metrics]:
     with failing_together():
         dataset, encoder, description = _inputs(settings, data_dir)
         data = _featurized(description, dataset, BUNDLED, encoder)
-    return report(None, *_fit(description, data, {}, None), data)
+    return report(None, *_fit(description, data, {}, None, None), data)
 
 
-def _train(settings: Settings, folder: Path, data_dir: Path | None) -> dict[str, Metrics]:
+def _train(settings: Settings, folder: Path, data_dir: Path | None, profile: Path | None) -> dict[str, Metrics]:
     with failing_together():
         dataset, encoder, description = _inputs(settings, data_dir)
-        if (folder / run.DESCRIPTION).exists() and (earlier := run.RunDescription.read(folder)) != description:
+        earlier = run.RunDescription.read(folder) if (folder / run.DESCRIPTION).exists() else description
+        if earlier.with_settings(settings) != description:
             changed = "data" if earlier.data_fingerprint != description.data_fingerprint else "encoder"
             raise InputError(f"the run in {folder} was started with other {changed} files, so it cannot be continued")
         # A checkpoint holds every weight, so from then on the run needs nothing from where it started.
-        is_new = not has_checkpoint(folder / "checkpoints")
+        is_new = not has_checkpoint(folder / run.CHECKPOINTS)
         weights = inherited_weights(description) if is_new and settings.init_from else {}
         data = _featurized(description, dataset, run.parser_for(folder), encoder)
-    if is_new:
+    if is_new or earlier != description:
+        (folder / run.METRICS).unlink(missing_ok=True)  # First, since it would mark the longer run as finished.
         description.write(folder)
+    if is_new:
         run.keep_parser(folder)
         save_weights(folder / run.SEEN, {"hashes": seen_pairs(dataset, settings.init_from)})
         weights = weights or fitted_weights(description, data)
-    model, progress = _fit(description, data, weights, folder)
+    model, progress = _fit(description, data, weights, folder, profile)
+    network = model.network if isinstance(model, WithEncoder) else model
+    if isinstance(model, WithEncoder):
+        encoder = open_encoder(encoder.spec, tuned=model.tuned_weights)
     spacy = SpacyParser() if settings.features.parser == "spacy" else None
     parser = Parser.load(folder / PARSER)
     write_bundle(
-        Bundle(settings.variant, model.config, weights_of(model), parser, encoder, Calibration(), "float32", spacy),
+        Bundle(settings.variant, model.config, weights_of(network), parser, encoder, Calibration(), "float32", spacy),
         folder,
     )
     return report(folder, model, progress, data)
@@ -148,7 +187,8 @@ def dev_evaluator(data: TrainingData, task: Task) -> Evaluator:
 
 
 def _inputs(settings: Settings, data_dir: Path | None) -> tuple[Dataset, WordVectors, run.RunDescription]:
-    dataset = load_dataset(settings.data.dataset, data_dir)
+    name = settings.data.dataset
+    dataset = load_dataset(name, data_dir) if name in SOURCES else table_dataset(name, settings.table)
     if settings.data.split == "random":
         dataset = replace(dataset, splits=random_split(dataset.splits, settings.seed))
     dataset = _limited(dataset, settings)
@@ -165,7 +205,7 @@ def _featurized(description: run.RunDescription, dataset: Dataset, parser: Path,
         spacy=SpacyParser() if settings.features.parser == "spacy" else None,
         dependencies=read_conllu_file(Path(settings.features.conllu)) if settings.features.conllu else None,
     )
-    data = training_data(dataset, featurizer, description.model.phrase_nodes)
+    data = training_data(dataset, featurizer, description.model.phrase_nodes, pieces=settings.optimizer.tune_encoder)
     if settings.features.conllu:
         found = sum(bool(featurizer.dependency_parse(text)) for pair in data.pairs for text in (pair.a, pair.b))
         if not found:
@@ -177,8 +217,8 @@ def _featurized(description: run.RunDescription, dataset: Dataset, parser: Path,
 
 
 def _fit(
-    description: run.RunDescription, data: TrainingData, weights: Weights, folder: Path | None
-) -> tuple[Model, Progress]:
+    description: run.RunDescription, data: TrainingData, weights: Weights, folder: Path | None, profile: Path | None
+) -> tuple[Model | WithEncoder, Progress]:
     inputs = all_gather_json(
         [description.data_fingerprint, description.encoder_fingerprint, data.buckets.slots.tolist()]
     )
@@ -186,14 +226,17 @@ def _fit(
         raise InputError("the hosts do not all have the same data, encoder and parser")
     (task,), settings = description.model.tasks, description.settings
     model = starting_model(description.model, settings, weights)
-    with closing(Checkpoints(folder / "checkpoints")) if folder else nullcontext() as checkpoints:
-        model, progress = fit_pairs(model, data, dev_evaluator(data, task), settings, checkpoints)
+    with closing(Checkpoints(folder / run.CHECKPOINTS)) if folder else nullcontext() as checkpoints:
+        monitor = Monitor(folder and folder / TENSORBOARD, profile)
+        model, progress = fit_pairs(model, data, dev_evaluator(data, task), settings, checkpoints, monitor)
     logger.info("epoch %d did best on dev", progress.best_epoch)
     return model, progress
 
 
-def training_data(dataset: Dataset, featurizer: Featurizer, phrases: PhraseNodes) -> TrainingData:
-    """All of a data set's splits with their features and targets."""
+def training_data(
+    dataset: Dataset, featurizer: Featurizer, phrases: PhraseNodes, *, pieces: bool = False
+) -> TrainingData:
+    """All of a data set's splits with their features and targets, and with `pieces` what a trained encoder reads."""
     pairs = [pair for split in dataset.splits.values() for pair in split]
     if featurizer.given_trees:
         logger.info(
@@ -201,11 +244,14 @@ def training_data(dataset: Dataset, featurizer: Featurizer, phrases: PhraseNodes
         )
     ends = np.cumsum([len(split) for split in dataset.splits.values()])
     splits = dict(zip(dataset.splits, np.split(np.arange(len(pairs)), ends[:-1]), strict=True))
-    return TrainingData(pairs, targets_of(pairs, dataset.task), BucketedPairs(featurizer(pairs), phrases), splits)
+    buckets = BucketedPairs(featurizer(pairs), phrases, featurizer.piece_records(pairs) if pieces else ())
+    return TrainingData(pairs, targets_of(pairs, dataset.task), buckets, splits)
 
 
 def _continued(settings: Settings, chosen: dict[str, Any], folder: Path) -> Settings:
-    for name, stored in _with_absolute_paths(settings.flat()).items():
+    if isinstance(epochs := chosen.get("epochs"), int) and epochs > settings.optimizer.epochs:
+        settings = settings.with_epochs(epochs)
+    for name, stored in with_absolute_paths(settings.flat()).items():
         if chosen.get(name, stored) != stored:
             raise InputError(
                 f"the run in {folder} has {flag(name)} {stored!r}, not {chosen[name]!r}. "

@@ -6,6 +6,8 @@ import random
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -14,7 +16,7 @@ from jaxtyping import Float, Int
 from scipy.special import softmax
 
 from jaxgraph_sts.datasets.pairs import Pair, Sentence
-from jaxgraph_sts.datasets.splits import hold_out
+from jaxgraph_sts.datasets.splits import hold_out_enough
 from jaxgraph_sts.datasets.written_groups import TRAINING_FILES, written_pairs
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.evaluation.labelled import task_metrics
@@ -31,11 +33,13 @@ from jaxgraph_sts.io.sequences import listed
 from jaxgraph_sts.models.variants import VARIANTS
 from jaxgraph_sts.tasks import EQUIVALENT, MATCH_TASKS, Calibration, Task, task_scores
 from jaxgraph_sts.text.words import words_of
+from jaxgraph_sts.training.examples import TrainingData
+from jaxgraph_sts.training.finetuning_folder import finetuning_folder
 from jaxgraph_sts.training.group_tuning import ROW_LENGTH, with_adapted_encoder, with_fitted_duplicates
 from jaxgraph_sts.training.grouped import distinct_rows, group_numbers, held_out, nearest_pairs
 from jaxgraph_sts.training.losses import Targets, sparse_targets
 from jaxgraph_sts.training.output_layer import output_weights, with_output_weights
-from jaxgraph_sts.training.pairs import TrainingData, fit_pairs
+from jaxgraph_sts.training.pairs import fit_pairs
 from jaxgraph_sts.training.settings import Settings
 
 logger = logging.getLogger(__name__)
@@ -73,6 +77,7 @@ def finetune(
     epochs: int = EPOCHS,
     learning_rate: float = LEARNING_RATE,
     seed: int = 0,
+    out: str | PathLike[str] | None = None,
 ) -> Matcher:
     """A new matcher, trained further on labelled pairs or on texts in groups. A fifth of them is held out.
 
@@ -87,6 +92,8 @@ def finetune(
         epochs: Passes over the data. With pairs, the epoch that does best on the held-out ones is kept.
         learning_rate: The highest rate.
         seed: Of the order of the data, and of dropout.
+        out: A new or empty folder for the model, with the history, plots and checkpoints of its training. After a
+            stop, the same call goes on from the last checkpoint.
 
     Raises:
         ValueError: If there is too little data, a text has over 256 words, or a label cannot be used.
@@ -100,6 +107,7 @@ def finetune(
     """
     checked_matcher(matcher)
     options = {"epochs": epochs, "learning_rate": learning_rate, "seed": seed}
+    folder = None if out is None else Path(out)
     rows: Any = listed(pairs) if is_sequence(pairs) else pairs
     if isinstance(rows, list) and rows and isinstance(rows[0], str):
         if task not in (None, *MATCH_TASKS) or scale is not None:
@@ -107,9 +115,9 @@ def finetune(
                 'texts with groups train "duplicate" or "equivalent": any other needs pairs, as in [(a, b)]'
             )
         texts = checked_texts(rows, "texts", truncate=False)
-        return finetune_on_groups(matcher, texts, group_numbers(labels, texts), task, options).matcher
+        return finetune_on_groups(matcher, texts, group_numbers(labels, texts), task, options, folder).matcher
     return finetune_on_pairs(
-        matcher, *checked_labelled(rows, labels, task, scale, matcher.engine.match_task), options
+        matcher, *checked_labelled(rows, labels, task, scale, matcher.engine.match_task), options, folder
     ).matcher
 
 
@@ -119,6 +127,7 @@ def finetune_on_pairs(
     gold: Float[np.ndarray, " pairs"],
     name: str,
     options: dict[str, Any],
+    out: Path | None = None,
 ) -> Finetuned:
     """`finetune` for checked pairs, their labels as numbers, and the name of their task."""
     engine = matcher.engine
@@ -139,17 +148,23 @@ def finetune_on_pairs(
         # On so few pairs, the ranking is a steadier guide than accuracy.
         return ({"auc": found["auc"]} if found.get("auc") else {}) | found
 
-    model, _ = fit_pairs(bundle.model, data, evaluate, settings)
-    tuned = Matcher(replace(bundle.with_model(model), calibration=_calibration_after(engine, name)))
-    held = [(x.a.text, x.b.text) for x in dev]
-    before, after = (
-        metrics_of(judged.predict(held, task=name), _threshold(judged, name)) for judged in (matcher, tuned)
-    )
+    with finetuning_folder(out, matcher, rows, gold.tolist(), name, settings) as folder:
+        with folder.stage() as kept:
+            model, progress = fit_pairs(bundle.model, data, evaluate, settings, *kept)
+        tuned = Matcher(replace(bundle.with_model(model), calibration=_calibration_after(engine, name)))
+        scores = {x: x.predict([(pair.a.text, pair.b.text) for pair in dev], task=name) for x in (matcher, tuned)}
+        before, after = (metrics_of(found, _threshold(judged, name)) for judged, found in scores.items())
+        folder.finish(tuned, progress, task, scores[tuned], data.labels("dev"))
     return Finetuned(tuned, name, len(train), len(dev), before, after)
 
 
 def finetune_on_groups(
-    matcher: Matcher, texts: Sequence[str], groups: Int[np.ndarray, " texts"], task: str | None, options: dict[str, Any]
+    matcher: Matcher,
+    texts: Sequence[str],
+    groups: Int[np.ndarray, " texts"],
+    task: str | None,
+    options: dict[str, Any],
+    out: Path | None = None,
 ) -> Finetuned:
     """`finetune` for checked texts and the numbers of their groups.
 
@@ -168,7 +183,7 @@ def finetune_on_groups(
 
     if not isinstance(engine, TwoStageEngine) or name == EQUIVALENT.name:
         return finetune_on_pairs(
-            matcher, *pairs_by(matcher, np.arange(len(texts)), np.arange(len(texts))), name, options
+            matcher, *pairs_by(matcher, np.arange(len(texts)), np.arange(len(texts))), name, options, out
         )
     held = held_out(groups, min(HELD_OUT, _MOST_EVALUATED / len(texts)), settings.seed)
     dev, train, words = np.flatnonzero(held), np.flatnonzero(~held), [*map(engine.words, texts)]
@@ -179,17 +194,23 @@ def finetune_on_groups(
         warnings.warn(f"{message}: to learn from whole texts, give labelled pairs", stacklevel=3)
     engine = TwoStageEngine(replace(engine.bundle, calibration=_calibration_after(engine, name)))
 
-    first = with_adapted_encoder(engine, [words[row] for row in train], groups[train], settings)
-    pairs, same = pairs_by(Matcher(first), dev, train)
-    first = with_fitted_duplicates(TwoStageEngine(first), [(engine.words(a), engine.words(b)) for a, b in pairs], same)
-    tuned = with_output_weights(with_adapted_encoder(engine, words, groups, settings), output_weights(first))
-
-    def metrics_of(judged: Matcher) -> Metrics:
+    def metrics_of(judged: Matcher) -> tuple[Metrics, np.ndarray, np.ndarray]:
         pairs, same = pairs_by(judged, dev, train)
-        return task_metrics(name, judged.predict(pairs, task=name), same, _threshold(judged, name))
+        scores = judged.predict(pairs, task=name)
+        return task_metrics(name, scores, same, _threshold(judged, name)), scores, same
 
-    before, after = metrics_of(matcher), metrics_of(Matcher(first))
-    return Finetuned(Matcher(tuned), name, len(train), len(dev), before, after, "texts")
+    with finetuning_folder(out, matcher, texts, groups.tolist(), name, settings) as folder:
+        with folder.stage("without-held-out") as kept:
+            first, _ = with_adapted_encoder(engine, [words[row] for row in train], groups[train], settings, *kept)
+        pairs, same = pairs_by(Matcher(first), dev, train)
+        read = [(engine.words(a), engine.words(b)) for a, b in pairs]
+        first = with_fitted_duplicates(TwoStageEngine(first), read, same)
+        with folder.stage("all-texts") as kept:
+            last, progress = with_adapted_encoder(engine, words, groups, settings, *kept)
+        tuned = Matcher(with_output_weights(last, output_weights(first)))
+        (before, *_), (after, scores, same) = metrics_of(matcher), metrics_of(Matcher(first))
+        folder.finish(tuned, progress, engine.task(name), scores, same)
+    return Finetuned(tuned, name, len(train), len(dev), before, after, "texts")
 
 
 def _settings(engine: Engine, options: dict[str, Any]) -> Settings:
@@ -239,12 +260,7 @@ def _split(rows: Sequence[tuple[str, str]], gold: Float[np.ndarray, " pairs"]) -
     for pair in pairs:
         for side in (pair.a, pair.b):
             _check_length(side.text, pair.source)
-    train, dev = hold_out(pairs, HELD_OUT)
-    if len(dev) >= HELD_OUT * len(pairs) / 2:
-        return train, dev
-    logger.warning("the pairs share too many texts to hold any out whole, so the held-out figures flatter the model")
-    shuffled, count = random.Random(0).sample(pairs, len(pairs)), int(HELD_OUT * len(pairs))
-    return shuffled[count:], shuffled[:count]
+    return hold_out_enough(pairs, HELD_OUT)
 
 
 def _rehearsed(engine: Engine, count: int, seed: int) -> list[Pair]:

@@ -13,13 +13,15 @@ from jaxgraph_sts.datasets.written_groups import TRAINING_FILES, written_pairs
 from jaxgraph_sts.inference.bundle import Bundle
 from jaxgraph_sts.inference.stages import Stages
 from jaxgraph_sts.inference.two_stage import TwoStageEngine
-from jaxgraph_sts.progress import progress_bar
 from jaxgraph_sts.text.tokenized import tokenize_texts
 from jaxgraph_sts.text.tokenizer import Words
 from jaxgraph_sts.text.word_table import MEANING_PIECES
 from jaxgraph_sts.training.adapter_steps import trained_adapter
-from jaxgraph_sts.training.encoder_steps import EncoderTrainer, pack_texts
+from jaxgraph_sts.training.checkpoints import Checkpoints, Progress
+from jaxgraph_sts.training.encoder_steps import Drawn, EncoderWithRows, encoder_optimizer
+from jaxgraph_sts.training.loop import fit
 from jaxgraph_sts.training.losses import anchored_group_loss
+from jaxgraph_sts.training.monitor import Monitor
 from jaxgraph_sts.training.optimizers import muon, warmup_linear_decay
 from jaxgraph_sts.training.output_layer import with_fitted_output
 from jaxgraph_sts.training.settings import Settings
@@ -36,14 +38,23 @@ ROW_LENGTH = 64
 
 
 def with_adapted_encoder(
-    engine: TwoStageEngine, texts: Sequence[Words], groups: Int[np.ndarray, " texts"], settings: Settings
-) -> Bundle:
-    """The bundle with its word table, text encoder and any adapter trained on groups, which count from 0."""
+    engine: TwoStageEngine,
+    texts: Sequence[Words],
+    groups: Int[np.ndarray, " texts"],
+    settings: Settings,
+    checkpoints: Checkpoints | None = None,
+    monitor: Monitor | None = None,
+) -> tuple[Bundle, Progress]:
+    """The bundle with its word table, text encoder and any adapter trained on groups, which count from 0.
+
+    The history and the checkpoints are the encoder's.
+    """
     rng, model = np.random.default_rng(settings.seed), nnx.clone(engine.bundle.model)
     others = sorted({a for path in TRAINING_FILES for a, _, _ in written_pairs(path)})
     texts = [*texts, *(engine.words(others[row]) for row in rng.permutation(len(others))[:_MOST_REHEARSED])]
     texts = [words[:ROW_LENGTH] for words in texts]
-    steps = settings.optimizer.epochs * int(np.clip(_SHOWINGS * len(groups) / _GROUPED, _FEWEST_STEPS, _MOST_STEPS))
+    per_epoch = int(np.clip(_SHOWINGS * len(groups) / _GROUPED, _FEWEST_STEPS, _MOST_STEPS))
+    steps = settings.optimizer.epochs * per_epoch
     batches = [batch for _, batch in zip(range(steps), _batches(groups, len(texts), rng), strict=False)]
     if model.adapter is not None:
         given, rate = engine.stages.frozen_vectors(texts), warmup_linear_decay(steps, settings.optimizer.learning_rate)
@@ -58,17 +69,22 @@ def with_adapted_encoder(
     pieces, before = [engine.table.rows(words)[:, MEANING_PIECES] for words in texts], _encoder_vectors(engine, texts)
     rows = max(sum(len(pieces[row]) for row in members) for members, _ in batches) / ROW_LENGTH
     rows = max(math.ceil(1.2 * rows), len(batches[0][0]) // 10)
-    updater = muon(steps, settings.optimizer.learning_rate, 0.0)
-    table_rate = warmup_linear_decay(steps, _TABLE_RATE_FACTOR * settings.optimizer.learning_rate)
-    trainer = EncoderTrainer(model.encoder, model.meanings.embedding[...], loss, updater, table_rate)
-    with progress_bar("adapting", "steps", steps) as bar:
-        for step, (members, labels) in enumerate(batches):
-            trainer.step(
-                step, pack_texts([pieces[row] for row in members], rows, ROW_LENGTH), (labels, before[members])
-            )
-            bar.update()
-    model.encoder, model.meanings.embedding[...] = trainer.encoder, trainer.state.table
-    return engine.bundle.with_model(model)
+    layers = muon(steps, settings.optimizer.learning_rate, 0.0)
+    updater = encoder_optimizer(
+        layers, warmup_linear_decay(steps, _TABLE_RATE_FACTOR * settings.optimizer.learning_rate)
+    )
+
+    def drawn(epoch: int, done: int) -> Iterator[Drawn]:
+        for members, labels in batches[(epoch - 1) * per_epoch + done : epoch * per_epoch]:
+            yield members, (labels, before[members])
+
+    start = EncoderWithRows(model.encoder, table := np.asarray(model.meanings.embedding[...]), pieces)
+    objective = start.objective(loss, pieces, drawn, per_epoch, (rows, ROW_LENGTH))
+    trained, progress = fit(
+        start, objective, updater, settings.optimizer.epochs, checkpoints=checkpoints, monitor=monitor
+    )
+    model.encoder, model.meanings.embedding[...] = trained.encoder, jnp.asarray(trained.in_table(table))
+    return engine.bundle.with_model(model), progress
 
 
 def with_fitted_duplicates(

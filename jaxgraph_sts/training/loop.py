@@ -1,9 +1,12 @@
-"""The one training loop, which trains the matchers, the parsers and the adapter."""
+"""The one training loop, which trains every model."""
 
 import logging
 import math
+import signal
+import threading
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
@@ -13,24 +16,29 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from flax import nnx
+from jax.tree_util import Partial, PyTreeDef
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 from tqdm import tqdm
 
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.evaluation.metrics import Metrics
 from jaxgraph_sts.runtime.compilation_cache import keep_compilations
-from jaxgraph_sts.runtime.compiled import shardings
+from jaxgraph_sts.runtime.compiled import in_precision, shardings
 from jaxgraph_sts.runtime.forks import refuse_if_forked
 from jaxgraph_sts.runtime.hosts import all_gather_json, broadcast_from_first, compile_alike, shard
 from jaxgraph_sts.training.checkpoints import Checkpoints, Progress, TrainState
+from jaxgraph_sts.training.monitor import Monitor
 
 logger = logging.getLogger(__name__)
 
 Module = TypeVar("Module", bound=nnx.Module)
 Loss = Callable[[Any, Any, PRNGKeyArray], Float[Array, ""]]
 """From a model, a batch and the key for dropout."""
-# A loss is read this many steps late, so that the device never waits for the host.
-_STEPS_IN_FLIGHT = 4
+Leaves = list[Array]
+"""A `TrainState`, flattened. Flattening it anew would take longer than the rest of a call."""
+AS_GIVEN = Partial(lambda batch: batch)
+# A loss is read this many calls late, so that the device never waits for the host.
+_CALLS_IN_FLIGHT = 4
 # The moving average covers at most about this share of the steps so far, so that the random start does not linger.
 _AVERAGE_WARMUP = 9
 
@@ -40,11 +48,14 @@ class DivergedError(InputError):
 
 
 class Step(NamedTuple):
-    """A batch, with its number of examples and what an error message calls it."""
+    """What one call trains on: a batch, or `steps` of them along a first axis."""
 
     batch: Any
     size: int = 1
-    origin: str = "its batch"
+    """The number of examples."""
+    steps: int = 1
+    origin: Callable[[int], str] = lambda place: "its batch"
+    """What an error message calls the batch in that place."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +71,10 @@ class Objective:
     step_weight: float | None = None
     """The share of a step's loss in its epoch's. By default that is the mean."""
     unit: str = "batches"
+    gather: Partial = AS_GIVEN
+    """Turns a step's batch into the loss's, on the device. The arrays that it holds stay there."""
+    precision: str = "float32"
+    """That of the layers' products. The weights and their updates are always in float32."""
 
 
 def fit(
@@ -70,11 +85,12 @@ def fit(
     seed: int = 0,
     averaging: float = 0.0,
     checkpoints: Checkpoints | None = None,
+    monitor: Monitor | None = None,
 ) -> tuple[Module, Progress]:
     """Trains from the latest checkpoint on, and returns the model of the epoch that did best on dev.
 
     `averaging` is the decay of the moving average of the weights, which is what is evaluated and returned. Among
-    several hosts, only the first has checkpoints, and all start as it does.
+    several hosts, only the first has checkpoints, and all start as it does. Ctrl-C saves a checkpoint before it stops.
     """
     refuse_if_forked()
     keep_compilations()
@@ -82,63 +98,127 @@ def fit(
     graph, params, fixed = nnx.split(model, nnx.Param, ...)  # type: ignore[misc]
     start = TrainState(params, updater.init(params), params), params, fixed
     start, progress = checkpoints.restore(start) if checkpoints else (start, Progress())
-    progress = Progress(**all_gather_json(asdict(progress))[0])
+    progress, count = Progress(**all_gather_json(asdict(progress))[0]), objective.steps_per_epoch
     # A step donates its state's buffers, so no two trees may share one.
     state, best, fixed = shard(_copy(broadcast_from_first(start)), shardings(jax.devices())[1])
-    step, count = train_step(graph, fixed, objective.loss, updater.update, seed, averaging), objective.steps_per_epoch
+    leaves, structure = jax.tree.flatten(state)
+    call = train_steps(graph, structure, fixed, objective, updater.update, seed, averaging)
+    running = deque[tuple[int, Step, Array]]()
     if progress.step:
-        logger.info("continuing after step %d of %d", progress.step, epochs * count)
+        place = f"in epoch {len(progress.history) + 1} of {epochs}" if progress.step < epochs * count else "at the end"
+        logger.info("continuing after step %d of %d, %s", progress.step, epochs * count, place)
 
-    for epoch in range(len(progress.history) + 1, epochs + 1):
-        done, examples, running = progress.step - (epoch - 1) * count, 0, deque[tuple[int, str, jax.Array]]()
-        with tqdm(total=count - done, desc=f"epoch {epoch}/{epochs}", unit=" steps", leave=False, mininterval=1) as bar:
-            for batch, size, origin in objective.steps(epoch, done):
-                state, loss = step(state, batch, progress.step)
-                progress.step, examples = progress.step + 1, examples + size
-                running.append((progress.step, origin, loss))
-                is_last = progress.step == epoch * count
-                saving = not is_last and checkpoints and checkpoints.due
-                while len(running) > (0 if saving or is_last else _STEPS_IN_FLIGHT):
-                    number, origin, loss = running.popleft()
-                    progress.epoch_loss += float(loss) * (objective.step_weight or 1 / count)
-                    if not math.isfinite(progress.epoch_loss):
-                        raise DivergedError(f"the loss diverged in epoch {epoch}, step {number}, in {origin}")
-                    bar.update()
-                if saving and checkpoints:
-                    checkpoints.save((state, best, fixed), progress)
-            rate = f"{examples / bar.format_dict['elapsed']:.0f} {objective.unit}/s"
+    def read_losses(leaving: int) -> None:
+        while len(running) > leaving:
+            first, step, found = running.popleft()
+            for place, loss in enumerate(losses := np.asarray(found).ravel().tolist()):
+                progress.epoch_loss += loss * (objective.step_weight or 1 / count)
+                if not math.isfinite(progress.epoch_loss):
+                    where = f"epoch {epoch}, step {first + place + 1}, in {step.origin(place)}"
+                    raise DivergedError(f"the loss diverged in {where}")
+            watcher.after_steps(first + step.steps, losses, step.size)
+            bar.update(step.steps)
 
-        dev = objective.evaluate(nnx.merge(graph, state.average, fixed)) if objective.evaluate else {}
-        progress.history.append({"epoch": epoch, "loss": progress.epoch_loss, "dev": dev})
-        logger.info("epoch %d: loss %.4f, %s%s", epoch, progress.epoch_loss, f"dev {_shown(dev)}, " * bool(dev), rate)
-        progress.epoch_loss = 0.0
-        progress.best_epoch = max(progress.history, key=_merit)["epoch"]
-        if progress.best_epoch == epoch:
-            best = _copy(state.average)
+    def save() -> None:
+        read_losses(0)
         if checkpoints:
-            checkpoints.save((state, best, fixed), progress)
+            checkpoints.save((jax.tree.unflatten(structure, leaves), best, fixed), progress)
+        if stopping.is_set():
+            logger.info("stopped after step %d of %d, and saved a checkpoint", progress.step, epochs * count)
+            raise KeyboardInterrupt
+
+    with closing(monitor or Monitor()) as watcher, _deferred_interrupt(bool(checkpoints)) as stopping:
+        watcher.start(progress.step, objective.unit)
+        for epoch in range(len(progress.history) + 1, epochs + 1):
+            left, examples = epoch * count - progress.step, 0
+            with tqdm(total=left, desc=f"epoch {epoch}/{epochs}", unit=" steps", leave=False, mininterval=1) as bar:
+                for step in objective.steps(epoch, count - left):
+                    watcher.before_steps(epoch * count - progress.step, step.steps)
+                    leaves, losses = call(leaves, step.batch, progress.step, step.steps)
+                    running.append((progress.step, step._replace(batch=None), losses))
+                    progress.step, examples = progress.step + step.steps, examples + step.size
+                    read_losses(_CALLS_IN_FLIGHT)
+                    if progress.step < epoch * count and checkpoints and (checkpoints.due or stopping.is_set()):
+                        save()
+                read_losses(0)
+                rate = f"{examples / max(bar.format_dict['elapsed'], 1e-6):.0f} {objective.unit}/s"
+            watcher.end_steps(progress.step)
+
+            average = jax.tree.unflatten(structure, leaves).average
+            dev = objective.evaluate(nnx.merge(graph, average, fixed)) if objective.evaluate else {}
+            progress.history.append({"epoch": epoch, "loss": progress.epoch_loss, "dev": dev})
+            shown = f"dev {_shown(dev)}, " * bool(dev)
+            logger.info("epoch %d: loss %.4f, %s%s", epoch, progress.epoch_loss, shown, rate)
+            progress.epoch_loss, progress.best_epoch = 0.0, max(progress.history, key=_merit)["epoch"]
+            if progress.best_epoch == epoch:
+                best = _copy(average)
+            save()
+            watcher.after_epoch(progress.step, progress.history[-1])
     return nnx.merge(graph, best, fixed), progress
 
 
-def train_step(
-    graph: nnx.GraphDef, fixed: nnx.State, loss: Loss, update: optax.TransformUpdateFn, seed: int, averaging: float
-) -> Callable[[TrainState, Any, int], tuple[TrainState, Float[Array, ""]]]:
-    """The compiled function from the state, a batch and the step's number to the next state and the loss."""
+def train_steps(
+    graph: nnx.GraphDef,
+    structure: PyTreeDef,
+    fixed: nnx.State,
+    objective: Objective,
+    update: optax.TransformUpdateFn,
+    seed: int,
+    averaging: float,
+) -> Callable[[Leaves, Any, int, int], tuple[Leaves, Float[Array, "..."]]]:
+    """The compiled function from the state, a `Step`'s batch, number and `steps` to the next state and the losses."""
+    key_data = np.asarray(jax.random.key_data(jax.random.key(seed)))
+    # As arguments, the fixed tables are not copied into each compiled program, and all seeds share the programs.
+    constants, their_structure = jax.tree.flatten((fixed, objective.gather, key_data))
 
-    @jax.jit(donate_argnums=2, out_shardings=shardings(jax.devices())[1])
-    def step(
-        fixed: nnx.State, key_data: Array, state: TrainState, batch: Any, number: Int[Array, ""]
-    ) -> tuple[TrainState, Float[Array, ""]]:
-        key = jax.random.fold_in(jax.random.wrap_key_data(key_data), number)
-        with jax.default_matmul_precision("highest"):  # A GPU would otherwise round the factors to TF32.
-            value, gradients = jax.value_and_grad(lambda x: loss(nnx.merge(graph, x, fixed), batch, key))(state.params)
+    def step(constants: Leaves, state: TrainState, given: tuple[Any, Array]) -> tuple[TrainState, Float[Array, ""]]:
+        (fixed, gather, key_data), (batch, number) = jax.tree.unflatten(their_structure, constants), given
+        key, batch = jax.random.fold_in(jax.random.wrap_key_data(key_data), number), gather(batch)
+
+        def loss(params: nnx.State) -> Float[Array, ""]:
+            return objective.loss(nnx.merge(graph, in_precision(params, objective.precision), fixed), batch, key)
+
+        # A GPU would otherwise round the factors of float32 products to TF32.
+        with jax.default_matmul_precision("highest" if objective.precision == "float32" else "default"):
+            value, gradients = jax.value_and_grad(loss)(state.params)
             updates, moments = update(gradients, state.moments, state.params)
         params = optax.apply_updates(state.params, updates)
         share = jnp.maximum(1 - averaging, _AVERAGE_WARMUP / (_AVERAGE_WARMUP + number))
         return TrainState(params, moments, optax.incremental_update(params, state.average, share)), value
 
-    # As arguments, the fixed tables are not copied into each compiled program, and all seeds share the programs.
-    return partial(step, fixed, np.asarray(jax.random.key_data(jax.random.key(seed))))
+    @jax.jit(donate_argnums=1, static_argnums=4, out_shardings=shardings(jax.devices())[1])
+    def steps(constants: Leaves, leaves: Leaves, batch: Any, first: Int[Array, ""], count: int) -> tuple[Leaves, Array]:
+        state = jax.tree.unflatten(structure, leaves)
+        if count == 1:
+            state, losses = step(constants, state, (batch, first))
+        else:
+            state, losses = jax.lax.scan(partial(step, constants), state, (batch, first + jnp.arange(count)))
+        return jax.tree.leaves(state), losses
+
+    return partial(steps, constants)
+
+
+@contextmanager
+def _deferred_interrupt(wanted: bool) -> Iterator[threading.Event]:
+    """Turns the first Ctrl-C into an event. A second one interrupts as usual."""
+    pressed, usual = threading.Event(), signal.default_int_handler
+    if not (
+        wanted and threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGINT) is usual
+    ):
+        yield pressed
+        return
+
+    def note(*_: object) -> None:
+        signal.signal(signal.SIGINT, usual)
+        pressed.set()
+
+    signal.signal(signal.SIGINT, note)
+    try:
+        yield pressed
+    finally:
+        signal.signal(signal.SIGINT, usual)
+    if pressed.is_set():
+        raise KeyboardInterrupt
 
 
 def _shown(metrics: Metrics) -> str:

@@ -34,11 +34,12 @@ class Targets(NamedTuple):
 
 
 def sparse_targets(labels: Real[np.ndarray, " pairs"], task: Task) -> Float[np.ndarray, "pairs values"]:
-    """Tai et al.'s target: mass on the two whole scores beside the label, which is its mean. One-hot for a class.
+    """Tai et al.'s target: mass on the two scores beside the label, which is its mean. One-hot for a class.
 
     A label that is NaN gives zeros.
     """
-    return np.fmax(0, 1 - np.abs(labels[:, None] - np.array(task.values)[None, :])).astype(np.float32)
+    distances = np.abs(labels[:, None] - np.array(task.values)[None, :]) / (task.values[1] - task.values[0])
+    return np.fmax(0, 1 - distances).astype(np.float32)
 
 
 def entailment_of(pair: Pair, task: Task) -> int:

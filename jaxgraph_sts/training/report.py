@@ -2,40 +2,56 @@
 
 import csv
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Real
 
 from jaxgraph_sts.evaluation.metrics import Metrics, metrics, predictions
 from jaxgraph_sts.evaluation.plots import plot_run
 from jaxgraph_sts.io.cells import as_text
 from jaxgraph_sts.io.storage import atomic_write, write_json
-from jaxgraph_sts.models.variants import Model
 from jaxgraph_sts.tasks import Task
 from jaxgraph_sts.training.checkpoints import Progress
-from jaxgraph_sts.training.pairs import TrainingData, predict
-from jaxgraph_sts.training.run import METRICS
+from jaxgraph_sts.training.examples import TrainingData
+from jaxgraph_sts.training.pairs import predict
+from jaxgraph_sts.training.run import HISTORY, METRICS, PLOTS
 
 
-def report(folder: Path | None, model: Model, progress: Progress, data: TrainingData) -> dict[str, Metrics]:
+def report(folder: Path | None, model: Any, progress: Progress, data: TrainingData) -> dict[str, Metrics]:
     """The test and dev metrics. A host without a folder writes nothing."""
     (task,) = model.config.tasks
-    probabilities = {split: predict(model, data.buckets, data.splits[split])[task.name] for split in ("test", "dev")}
+    probabilities = {split: predict(model, data, data.splits[split])[task.name] for split in ("test", "dev")}
     gold = {split: data.labels(split) for split in probabilities}
     found = {split: metrics(probabilities[split], gold[split], task) for split in probabilities}
     if folder is None:
         return found
-    write_json(
-        folder / "history.json",
-        {"best_epoch": progress.best_epoch, "epochs": progress.history, "dev_coverage": data.coverage("dev")},
-    )
     for split in probabilities:
         _write_predictions(folder / f"predictions-{split}.csv", data, task, split, probabilities[split])
-    with atomic_write(folder / "plots.png") as partial:
-        predicted = predictions(probabilities["test"], task)
-        plot_run(partial, progress.history, progress.best_epoch, predicted, gold["test"], task)
+    predicted = predictions(probabilities["test"], task)
+    write_history(folder, progress, predicted, gold["test"], task, dev_coverage=data.coverage("dev"))
     write_json(folder / METRICS, found)
     return found
+
+
+def write_history(
+    folder: Path,
+    progress: Progress,
+    predicted: Real[np.ndarray, " pairs"],
+    gold: Real[np.ndarray, " pairs"],
+    task: Task,
+    **more: float,
+) -> None:
+    """Writes the learning curves as numbers, and as plots beside the predictions for pairs that were not trained on."""
+    write_json(folder / HISTORY, {"best_epoch": progress.best_epoch, "epochs": progress.history, **more})
+    with atomic_write(folder / PLOTS) as partial:
+        plot_run(partial, progress.history, progress.best_epoch, predicted, gold, task)
+
+
+def read_predictions(folder: Path, split: str) -> list[dict[str, str]]:
+    """The rows of a finished run's predictions for "dev" or "test"."""
+    with (folder / f"predictions-{split}.csv").open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
 
 
 def _write_predictions(

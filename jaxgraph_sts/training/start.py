@@ -10,19 +10,22 @@ from jaxtyping import UInt64
 from jaxgraph_sts.datasets.catalog import Dataset
 from jaxgraph_sts.datasets.splits import pair_hashes
 from jaxgraph_sts.errors import InputError
+from jaxgraph_sts.features.encoder import Encoder
 from jaxgraph_sts.features.projection import principal_projection
-from jaxgraph_sts.inference.bundle import load_network
+from jaxgraph_sts.inference.bundle import load_network, load_tuned_encoder
 from jaxgraph_sts.io.weights import Weights, load_weights
+from jaxgraph_sts.models.tuned_encoder import WithEncoder
 from jaxgraph_sts.models.variant import flag
 from jaxgraph_sts.models.variants import Model, ModelConfig, variant_named
 from jaxgraph_sts.runtime.weights import weights_of
-from jaxgraph_sts.training.pairs import TrainingData
+from jaxgraph_sts.training.examples import TrainingData
 from jaxgraph_sts.training.run import SEEN, RunDescription
 from jaxgraph_sts.training.settings import Settings
 
 logger = logging.getLogger(__name__)
 
 _PAIRS_TO_FIT = 3000
+_ENCODER = "tuned_encoder."
 
 
 def inherited_weights(description: RunDescription) -> Weights:
@@ -38,6 +41,9 @@ def inherited_weights(description: RunDescription) -> Weights:
     shape = {name: value for name, value in source.settings.model.items() if name in ("width", "heads")}
     if not shape.items() <= description.settings.model.items():
         raise InputError(f"{folder} has another shape: {' '.join(f'{flag(name)} {x}' for name, x in shape.items())}")
+    if (tuned := load_tuned_encoder(folder)) and not description.settings.optimizer.tune_encoder:
+        raise InputError(f"{folder} has an encoder of its own: go on from it with --tune-encoder")
+    weights |= {_ENCODER + name: x for name, x in tuned.items()}
     same_task = source.model.tasks == description.model.tasks
     logger.info("starting from %s%s", folder, "" if same_task else ", with a new head for the new task")
     return {name: value for name, value in weights.items() if same_task or not name.startswith(("head.", "heads."))}
@@ -71,7 +77,11 @@ def fitted_weights(description: RunDescription, data: TrainingData) -> Weights:
     return {"projection.mean": mean, "projection.axes": axes} | (fit_weights(config, sentences) if fit_weights else {})
 
 
-def starting_model(config: ModelConfig, settings: Settings, given: Weights) -> Model:
-    """A new model with the `given` weights, and random ones for the rest."""
+def starting_model(config: ModelConfig, settings: Settings, given: Weights) -> Model | WithEncoder:
+    """A new model with the `given` weights, and random ones for the rest. It holds the encoder if that is trained."""
     variant = variant_named(settings.variant)
-    return variant.restore(config, weights_of(variant.build(config, rngs=nnx.Rngs(settings.seed))) | given)
+    network = variant.restore(config, weights_of(variant.build(config, rngs=nnx.Rngs(settings.seed))) | given)
+    if not settings.optimizer.tune_encoder:
+        return network
+    tuned = {name.removeprefix(_ENCODER): x for name, x in given.items() if name.startswith(_ENCODER)}
+    return WithEncoder(network, Encoder(settings.features.encoder_spec, tuned=tuned).bert)

@@ -15,12 +15,12 @@ from typing import Any
 from jaxgraph_sts.cli.process import take_gpu_memory_as_needed
 from jaxgraph_sts.io.storage import write_json
 from jaxgraph_sts.tasks import MATCH_TASKS
-from tools.benchmark import costs, report, searching, stages
+from tools.benchmark import costs, host, report, searching, stages
 from tools.benchmark.cold import cold_starts
 from tools.benchmark.parity import parity
 from tools.benchmark.throughput import ACCELERATOR_PEERS, FAST, PEERS, UNWARMED, throughput
 from tools.benchmark.timing import apart, machine
-from tools.benchmark.training import training
+from tools.benchmark.training import SNLI_PAIRS, training
 from tools.benchmark.workloads import SETS, questions, workload
 
 ACCELERATOR_PARTS = ("throughput", "profile", "parity", "host", "padding", "training")
@@ -39,7 +39,8 @@ CPU_PARTS = (
     "training",
 )
 _REQUESTS, _PARITY_PAIRS = 5000, 10_000
-_HOST_PAIRS, _PADDED_PAIRS, _TRAINED_PAIRS = 50_000, 20_000, 12_000
+_HOST_PAIRS, _PADDED_PAIRS, _TRAINED_PAIRS = 50_000, 20_000, 6000
+_HOST_TRAINED_PAIRS = 200_000
 
 
 def _options() -> argparse.Namespace:
@@ -56,8 +57,8 @@ def _options() -> argparse.Namespace:
     arguments.add_argument("--baseline", type=Path, metavar="FOLDER", help="another checkout, to time beside this one")
     arguments.add_argument("--rounds", type=int, default=3)
     arguments.add_argument("--seconds", type=float, default=10, help="a slower peer's round takes fewer pairs")
-    arguments.add_argument("--variants", nargs="+", default=["npvp", "align"], help="to train")
-    arguments.add_argument("--batch-size", type=int, default=128, help="of training")
+    arguments.add_argument("--variants", nargs="+", help="to train")
+    arguments.add_argument("--batch-size", type=int, help="of training")
     return arguments.parse_args()
 
 
@@ -93,7 +94,11 @@ def _measures(options: argparse.Namespace, hardware: dict[str, Any]) -> dict[str
     workloads = [workload(name, data, options.pairs or SETS[name][not on_cpu]) for name in sets]
     workloads = [replace(x, task=options.task or x.task) for x in workloads]
     peers = options.peers if options.peers is not None else PEERS if on_cpu else ACCELERATOR_PEERS
-    steps, size = max(2, (options.pairs or _TRAINED_PAIRS) // options.batch_size), options.batch_size
+    size, variants = (
+        options.batch_size or (128 if on_cpu else 512),
+        options.variants or ["npvp", "align" if on_cpu else "rgcn"],
+    )
+    steps = max(2, (options.pairs or (_TRAINED_PAIRS if on_cpu else SNLI_PAIRS)) // size)
     return {
         "throughput": lambda: throughput(
             [*options.models, *[options.models[0] + UNWARMED] * on_cpu, *peers],
@@ -104,7 +109,10 @@ def _measures(options: argparse.Namespace, hardware: dict[str, Any]) -> dict[str
         ),
         "profile": lambda: apart(stages.profile, options.models[0], workloads, options.out / "trace"),
         "parity": lambda: apart(parity, workload("qqp" if data else "written", data, options.pairs or _PARITY_PAIRS)),
-        "host": lambda: costs.host_time(questions(data, options.pairs or _HOST_PAIRS), rounds, baseline),
+        "host": lambda: (
+            host.scoring_host_time(questions(data, options.pairs or _HOST_PAIRS), rounds, baseline)
+            | host.training_host_time(options.pairs or _HOST_TRAINED_PAIRS, data, baseline)
+        ),
         "padding": lambda: apart(stages.accelerator_padding, questions(data, options.pairs or _PADDED_PAIRS)),
         "start-up": lambda: cold_starts(data, rounds, baseline),
         "serving": lambda: _serving(
@@ -114,11 +122,7 @@ def _measures(options: argparse.Namespace, hardware: dict[str, Any]) -> dict[str
         "streaming": lambda: costs.streaming(workloads[0]),
         "dedupe": lambda: searching.dedupe(data, options.rows),
         "lookup": lambda: searching.lookup(data, options.rows, rounds, baseline),
-        "training": lambda: {
-            f"{variant}, batches of {size}, {name}": value
-            for variant in options.variants
-            for name, value in apart(training, variant, size, steps, data).items()
-        },
+        "training": lambda: training(variants, size, steps, data, baseline, options.out / "training-traces"),
     }
 
 

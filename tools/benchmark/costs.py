@@ -1,19 +1,13 @@
-"""What the product costs beside its throughput: the host's time, parsing, and memory over a long stream."""
+"""What the product costs beside its throughput: parsing, and memory over a long stream."""
 
-import os
 import subprocess
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
-import numpy as np
-
-from tools.benchmark.throughput import forget
-from tools.benchmark.timing import apart, checkouts, peak_megabytes, seconds_of, warm_seconds
+from tools.benchmark.timing import apart, peak_megabytes, seconds_of, warm_seconds
 from tools.benchmark.workloads import Pairs, Workload, numbered
 
 _CHUNK = 10_000
@@ -25,49 +19,6 @@ def _if_it_runs(peer: str) -> Iterator[None]:
         yield
     except (ImportError, OSError, subprocess.CalledProcessError) as error:
         print(f"{peer} is left out: {str(error)[-200:]}", file=sys.stderr)
-
-
-def _stubbed(pairs: Pairs, workers: str) -> float:
-    """Seconds with each program's first result in place of all others. Its floats are 1, so every pair is checked."""
-    import jax
-
-    from jaxgraph_sts import Matcher
-    from jaxgraph_sts.runtime.compiled import Compiled
-
-    os.environ["JAXGRAPH_STS_WORKERS"] = workers
-    results, real = {}, Compiled.map
-
-    def replayed(compiled: Any, function: Callable[..., Any], batches: Iterable[Any]) -> Iterator[Any]:
-        for batch in batches:
-            if (key := (function, *(x.shape for x in jax.tree.leaves(batch)))) not in results:
-                (found,) = real(compiled, function, [batch])
-                results[key] = jax.tree.map(lambda x: np.ones_like(x) if x.dtype.kind == "f" else x, found)
-            yield results[key]
-
-    matcher = Matcher.from_pretrained()
-    if hasattr(
-        stages := getattr(matcher.engine, "stages", None), "network"
-    ):  # A baseline may have no NumPy to turn off.
-        stages.network.always_jit = stages.parser.always_jit = True
-    with patch.object(Compiled, "map", replayed):
-        matcher.predict(pairs, task="duplicate")
-        forget(matcher)
-        return seconds_of(partial(matcher.predict, pairs, task="duplicate"))
-
-
-def host_time(pairs: Pairs, rounds: int, baseline: Path | None) -> dict[str, float]:
-    """Microseconds a pair with the device stubbed: in one process, and with the workers that a GPU would get."""
-    runs = {f"µs a pair{name}": (0, folder) for name, folder in checkouts(baseline).items()}
-    if count := apart(_accelerator_workers):
-        runs |= {f"µs a pair, {workers} workers": (workers, None) for workers in (count // 3, count) if workers > 1}
-    turns = [[apart(_stubbed, pairs, str(x), checkout=folder) for x, folder in runs.values()] for _ in range(rounds)]
-    return dict(zip(runs, (1e6 * np.median(turns, axis=0) / len(pairs)).tolist(), strict=True))
-
-
-def _accelerator_workers() -> int:
-    from jaxgraph_sts.text.workers import worker_count
-
-    return worker_count(networks_on_cpu=False)
 
 
 def _our_parsing(texts: list[str], rounds: int) -> float:

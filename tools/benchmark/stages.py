@@ -11,8 +11,9 @@ import numpy as np
 from jaxgraph_sts import Matcher
 from jaxgraph_sts.runtime.batching import Batch, Lengths, fixed_batches
 from jaxgraph_sts.runtime.runner import Runner
-from jaxgraph_sts.text.tokenized import tokenize_hunks, tokenize_pairs, tokenize_strings
+from jaxgraph_sts.text.tokenized import tokenize_hunks, tokenize_pairs, tokenize_string_pairs
 from jaxgraph_sts.text.word_table import IS_WORD
+from tools.benchmark.host import as_on_a_gpu
 from tools.benchmark.throughput import forget
 from tools.benchmark.timing import seconds_of, warm_seconds
 from tools.benchmark.workloads import Pairs, Workload
@@ -68,7 +69,7 @@ def stage_rows(matcher: Matcher, pairs: Pairs, task: str) -> Iterator[list[str]]
         "reading",
         with_new_words(
             partial(
-                tokenize_strings,
+                tokenize_string_pairs,
                 tokenize_hunks if task == "equivalent" else tokenize_pairs,
                 matcher.engine.table,
                 pairs,
@@ -96,9 +97,10 @@ def profile(model: str, workloads: list[Workload], trace: Path) -> dict[str, lis
 
 def accelerator_padding(pairs: Pairs) -> dict[str, float]:
     """The percentage of word slots that are padding when `fast` scores the pairs in a GPU's shapes, on any device."""
-    stages = recorded_calls(partial(Matcher.from_pretrained().predict, pairs, task="duplicate"))
+    with patch("jaxgraph_sts.inference.engine.on_cpu", lambda: False):  # A GPU's chunks, on this device.
+        stages = recorded_calls(partial(Matcher.from_pretrained().predict, pairs, task="duplicate"))
     stages["all"] = [call for calls in stages.values() for call in calls]
-    with patch("jaxgraph_sts.runtime.batching.on_cpu", lambda: False):
+    with as_on_a_gpu():
         return {
             f"{name}, %": _padding(calls, lambda x: fixed_batches(x.lengths, x.texts_a_row))
             for name, calls in stages.items()

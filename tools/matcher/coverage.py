@@ -89,7 +89,10 @@ def parsed_pairs(pairs: Sequence[AnswerPair], engine: TwoStageEngine) -> ParsedP
             places.append([numbers.setdefault(text, len(numbers)) for text in (a, b)])
             kept.append(pair)
     texts = tokenize_texts(engine.table, [*numbers])
-    parsed, same = engine.stages.parsed(texts, np.arange(len(numbers))), np.array([x.same for x in kept], np.float32)
+    parsed, same = (
+        engine.stages.parsed(texts, np.arange(len(numbers)))[:-1],
+        np.array([x.same for x in kept], np.float32),
+    )
     return ParsedPairs(parsed, texts.starts[places], texts.lengths[places], same, np.array([x.source for x in kept]))
 
 

@@ -10,14 +10,13 @@ import numpy as np
 import optax
 from flax import nnx
 from jaxtyping import Array, Bool, Float, Int
-from tqdm import trange
 
 from jaxgraph_sts.models import two_stage
 from jaxgraph_sts.models.modules import Adapter, TextEncoder
 from jaxgraph_sts.nn.functional import MASKED_LOGIT
-from jaxgraph_sts.parallel import prefetch
 from jaxgraph_sts.training.adapter_steps import trained_adapter
-from jaxgraph_sts.training.encoder_steps import EncoderTrainer, pack_texts
+from jaxgraph_sts.training.encoder_steps import Drawn, EncoderWithRows, encoder_optimizer
+from jaxgraph_sts.training.loop import fit
 from jaxgraph_sts.training.losses import GROUP_TEMPERATURE, group_loss
 from jaxgraph_sts.training.optimizers import muon, warmup_linear_decay
 
@@ -102,14 +101,19 @@ def fit_encoder(
         grouping = group_loss(vectors[: len(labels)], jnp.where(present[: len(labels)], labels, -1), GROUP_TEMPERATURE)
         return distance + recipe.ranking * ranking + recipe.grouping * grouping
 
-    def batch(drawn: tuple[tuple[np.ndarray, np.ndarray], np.ndarray]) -> tuple:
-        (grouped, labels), others = drawn
-        rows = np.concatenate([grouped, others])
-        return pack_texts([texts[row] for row in rows], _ROWS, _ROW_LENGTH), (targets[rows], labels)
+    def drawn(*_: int) -> Iterator[Drawn]:
+        for (grouped, labels), others in islice(zip(groups, neighbourhoods, strict=True), recipe.steps):
+            rows = np.concatenate([grouped, others])
+            yield rows, (targets[rows], labels)
 
-    updater = muon(recipe.steps, recipe.learning_rate, 0.02)
-    trainer = EncoderTrainer(encoder, table, loss, updater, warmup_linear_decay(recipe.steps, recipe.table_rate))
-    batches = prefetch(batch, zip(groups, _neighbourhoods(targets, _TEXTS - len(next(groups)[0])), strict=True))
-    for number in (bar := trange(recipe.steps, desc="encoder", mininterval=30)):
-        bar.set_postfix(loss=trainer.step(number, *next(batches)), refresh=False)
-    return trainer.encoder, np.asarray(trainer.state.table)
+    model, neighbourhoods = (
+        EncoderWithRows(encoder, table, texts),
+        _neighbourhoods(targets, _TEXTS - len(next(groups)[0])),
+    )
+    layers, table_rate = (
+        muon(recipe.steps, recipe.learning_rate, 0.02),
+        warmup_linear_decay(recipe.steps, recipe.table_rate),
+    )
+    objective = model.objective(loss, texts, drawn, recipe.steps, (_ROWS, _ROW_LENGTH))
+    model, _ = fit(model, objective, encoder_optimizer(layers, table_rate))
+    return model.encoder, model.in_table(table)
