@@ -1,5 +1,6 @@
 import signal
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -11,8 +12,8 @@ from jaxgraph_sts import Index, Matcher, calibrate, evaluate, finetune
 from jaxgraph_sts.datasets.catalog import load_dataset
 from jaxgraph_sts.tasks import NLI_CLASSES, Calibration
 from jaxgraph_sts.training.finetuning import _calibration_after
-from tests.test_training import stored, tensorboard_scalars
 from jaxgraph_sts.training.monitor import Monitor
+from tests.test_training import stored, tensorboard_scalars
 from tools.matcher.answer_pairs import WRITTEN
 
 SAMPLE = load_dataset("sample").splits["train"]
@@ -55,7 +56,9 @@ def test_fine_tuning_learns_a_new_scale_and_leaves_the_rest(fast, tmp_path):
     tuned = finetune(fast, PAIRS[:200], squeezed[:200], learning_rate=2e-3, out=tmp_path)
     assert Matcher.from_pretrained(tmp_path).bundle.fingerprint == tuned.bundle.fingerprint
     assert len(stored(tmp_path, "history.json")["epochs"]) == len(tensorboard_scalars(tmp_path)["dev/mse"]) == 4
-    assert (tmp_path / "plots.png").exists() and any(tmp_path.glob("checkpoints/[0-9]*")) and not any(tmp_path.glob(".p*"))
+    assert (
+        (tmp_path / "plots.png").exists() and any(tmp_path.glob("checkpoints/[0-9]*")) and not any(tmp_path.glob(".p*"))
+    )
     errors = [evaluate(matcher, PAIRS[200:], squeezed[200:])["mse"] for matcher in (fast, tuned)]
     assert errors[1] < errors[0] / 2
     assert (fast.predict(PAIRS) == before).all()
@@ -108,12 +111,16 @@ def test_lookups_reach_the_precision_that_was_calibrated(fast):
     assert calibrated.default_task == "duplicate" and precision(calibrated.threshold) < 0.9 <= precision(None)
 
 
-def test_fine_tuning_on_groups_learns_a_users_own_words(fast, tmp_path):
-    with pytest.warns(UserWarning, match="1 of the texts have over 64 words"):
-        tuned = finetune(fast, [*REQUESTS, "The router is down. " * 14], [*INTENTS, "network"])
+def test_fine_tuning_on_groups_learns_a_users_own_words_across_a_stop(fast, tmp_path, monkeypatch, caplog):
+    call = partial(finetune, fast, [*REQUESTS, "The router is down. " * 14], [*INTENTS, "network"], out=tmp_path)
+    with pytest.warns(UserWarning), pytest.raises(KeyboardInterrupt), monkeypatch.context() as patch:
+        patch.setattr(Monitor, "before_steps", lambda _, left, count: left == 5 and signal.raise_signal(signal.SIGINT))
+        call()
+    with pytest.warns(UserWarning, match="1 of the texts have over 64 words"), caplog.at_level("INFO", "jaxgraph_sts"):
+        tuned = call()
+    assert "continuing after step 6 of 40" in caplog.text and len(stored(tmp_path, "history.json")["epochs"]) == 4
     pairs = [("Need help with the walrus", "Need help with the ledger")]
     assert tuned.default_task == "duplicate"
-    tuned.save_pretrained(tmp_path)
     (index := Index(Matcher.from_pretrained(tmp_path))).add([f"It is about the {synonyms[0]}" for synonyms in JARGON])
     assert [index.search(f"My {synonyms[1]} again", task="duplicate")[0].id for synonyms in JARGON] == [0, 1, 2]
     before, after = (np.inner(*model.encode(pairs[0])) for model in (fast, tuned))
