@@ -116,6 +116,8 @@ def test_fine_tuning_on_groups_learns_a_users_own_words_across_a_stop(fast, tmp_
     with pytest.warns(UserWarning), pytest.raises(KeyboardInterrupt), monkeypatch.context() as patch:
         patch.setattr(Monitor, "before_steps", lambda _, left, count: left == 5 and signal.raise_signal(signal.SIGINT))
         call()
+    with pytest.raises(ValueError, match="had other data or settings"):
+        call(epochs=9)
     with pytest.warns(UserWarning, match="1 of the texts have over 64 words"), caplog.at_level("INFO", "jaxgraph_sts"):
         tuned = call()
     assert "continuing after step 6 of 40" in caplog.text and len(stored(tmp_path, "history.json")["epochs"]) == 4

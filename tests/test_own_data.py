@@ -86,6 +86,7 @@ def test_the_labels_show_the_task_and_keep_their_scale(tmp_path, label, chosen, 
         (5, lambda x: x.label, {}, "has 5 pairs, and holding some out takes at least 20"),
         (30, lambda x: x.label, {"scale": (0, 1)}, "line 2: the label .* is outside the scale"),
         (30, lambda x: x.label, {"columns": ("a",)}, "two values"),
+        (30, lambda x: x.label, {"split": "random", "dev_file": "dev.csv"}, "would train on the dev"),
     ],
 )
 def test_a_table_that_cannot_be_used_says_why(tmp_path, pairs, label, chosen, cause):

@@ -32,6 +32,7 @@ from jaxgraph_sts.models.variant import flag
 from jaxgraph_sts.models.variants import VARIANTS
 from jaxgraph_sts.tasks import NLI_CLASSES
 from jaxgraph_sts.training import checkpoints, experiment
+from jaxgraph_sts.training.comparing import compare_runs
 from jaxgraph_sts.training.experiment import run_experiment, training_data
 from jaxgraph_sts.training.monitor import Monitor
 from jaxgraph_sts.training.pairs import predict
@@ -196,15 +197,19 @@ def test_ctrl_c_saves_the_step_and_says_how_to_go_on(small, finished, tmp_path, 
     assert_same_files(tmp_path, finished)
 
 
-def test_resuming_adds_epochs_as_if_they_had_been_asked_for_at_once(small, finished, tmp_path):
+def test_resuming_adds_epochs_as_if_they_had_been_asked_for_at_once(small, finished, tmp_path, monkeypatch):
     run_experiment(small | {"epochs": 2}, out=tmp_path)
     shutil.copytree(tmp_path, tmp_path.with_name("bare"), ignore=shutil.ignore_patterns("checkpoints"))
     with pytest.raises(InputError, match="has no checkpoint left"):
         run_experiment({"epochs": 3}, out=tmp_path.with_name("bare"), resume=True)
     with pytest.raises(InputError, match="has --epochs 2, not 1"):
         run_experiment({"epochs": 1}, out=tmp_path, resume=True)
+    with pytest.raises(KeyboardInterrupt), monkeypatch.context() as patch:
+        patch.setattr(Monitor, "end_steps", lambda *_: signal.raise_signal(signal.SIGINT))
+        run_experiment({"epochs": 400}, out=tmp_path, resume=True)
     run_experiment({"epochs": 3}, out=tmp_path, resume=True)
     assert_same_files(tmp_path, finished, "run.json")
+    assert [*tensorboard_scalars(tmp_path)["dev/pearson"]] == [9, 18, 27]
 
 
 def test_a_streamed_set_trains_as_one_that_is_on_the_device(small, finished, tmp_path, monkeypatch):
@@ -246,6 +251,10 @@ def test_seeds_go_in_subfolders_and_runs_are_compared(small, finished, tmp_path,
     assert command(["compare-runs", str(finished), str(tmp_path / "seed-1")]) == 0
     assert f"{expected['mean']:.4f} ± {expected['sd']:.4f}" in capsys.readouterr().out
     assert command(["compare-runs", str(tmp_path / "absent")]) == 1
+    assert command([*seeds, "1", "--resume", "--seed", "3", "--learning-rate", "0.1"]) == 1
+    other = shutil.copytree(tmp_path / "seed-1", tmp_path.with_name("other data"))
+    (other / "run.json").write_text(json.dumps(stored(other, "run.json") | {"data_fingerprint": "other"}))
+    assert len(compare_runs([finished, other])["runs"]) == 2
 
     first, second = (Matcher.from_pretrained(tmp_path / f"seed-{seed}") for seed in (0, 1))
     weights = [[x.weight for x in matcher.explain(*DOGS).attention] for matcher in (first, second)]
@@ -346,7 +355,8 @@ def test_a_run_stopped_before_its_first_epoch_is_not_mistaken_for_another(small,
     monkeypatch.setattr("jaxgraph_sts.training.experiment.load_dataset", stop)
     shutil.copytree(finished, "runs/sample-npvp-1")
     assert default_folder(Settings.of(small), resume=True).name == "sample-npvp-1"
-    assert default_folder(Settings.of(small | {"seed": 1}), resume=True).name == "sample-npvp-2"
+    for other in ({"seed": 1}, {"epochs": 9}):
+        assert default_folder(Settings.of(small | other), resume=True).name == "sample-npvp-2"
     assert main(flags(small)) == 130
     assert default_folder(Settings.of(small), resume=True).name == "sample-npvp-2"
     assert default_folder(Settings.of(small), resume=False).name == "sample-npvp-3"

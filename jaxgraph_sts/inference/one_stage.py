@@ -102,8 +102,7 @@ def _attention_edges(steps: Mapping[str, Any], nodes: Any) -> tuple[AttentionEdg
         return GraphNode(side, kind, label, start, end, int(nodes.depths[0, slot]))
 
     return tuple(
-        AttentionEdge(step, node(sender), node(receiver), tuple(steps[step][0, :, receiver, sender].tolist()))
-        for step in ALL_STEPS
-        if step in steps
-        for receiver, sender in np.argwhere(steps[step][0].any(0)).tolist()
+        AttentionEdge(step, node(starts[1] + j), node(starts[0] + i), tuple(weights[0, :, i, j].tolist()))
+        for step, (weights, starts) in sorted(steps.items(), key=lambda item: [*ALL_STEPS].index(item[0]))
+        for i, j in np.argwhere(weights[0].any(0)).tolist()
     )

@@ -22,7 +22,7 @@ from jaxgraph_sts.graphs.schema import CP, NPVP, WS, EdgeType, Layout, MetaPaths
 from jaxgraph_sts.io.weights import Weights
 from jaxgraph_sts.models.attention import PropagationStep
 from jaxgraph_sts.models.head import Comparison, PairHead, WordComparison
-from jaxgraph_sts.models.outputs import Outputs
+from jaxgraph_sts.models.outputs import Outputs, StepAttention
 from jaxgraph_sts.models.variant import Option, Variant
 from jaxgraph_sts.nn.functional import dropout, embed_ids, split_key
 from jaxgraph_sts.nn.layers import Projection
@@ -124,7 +124,7 @@ class Hgat(nnx.Module):
     ) -> Outputs:
         """The outputs for `blocks`. With `alone`, no word looks at the other sentence."""
         edges, depths, alignment = blocks.dense_edges(), jnp.asarray(blocks.nodes.depths), None
-        keys, attention = iter(split_key(key, self.config.phrase_layers + len(self.steps))), dict[str, Array]()
+        keys, attention = iter(split_key(key, self.config.phrase_layers + len(self.steps))), dict[str, StepAttention]()
         h = dropout(self.projection(blocks.nodes.vectors), self.config.dropout, next(keys), shared_axis=1)
         sentences, phrases, words = h[:, layout.sentences], h[:, layout.phrases], h[:, layout.words]
 
@@ -143,8 +143,8 @@ class Hgat(nnx.Module):
                     messages = self._edge_messages(name, blocks, receivers, h_i, senders, h_j, receives)
                     return self.steps[name](h_i, *messages, next(keys))
                 alpha, has_edge = self._block_weights(name, edges, receivers, h_i, senders, h_j, receives)
-                margins = [(0, 0), (0, 0), *((x.start, layout.size - x.stop) for x in (receivers, senders))]
-                attention[name] = attention.get(name, 0) + jnp.pad(alpha, margins)
+                earlier = attention[name].weights if name in attention else 0
+                attention[name] = StepAttention(earlier + alpha, jnp.array([receivers.start, senders.start]))
                 return self.steps[name](
                     h_i, self.steps[name].attention.dense_messages(alpha, h_j), has_edge, next(keys)
                 )
@@ -213,6 +213,8 @@ def _named_paths(names: str) -> MetaPaths:
     chosen = names.lower().replace("_", "-").replace(",", " ").split()
     if unknown := [name for name in chosen if name not in _PATH_NAMES]:
         raise InputError(f"--meta-paths has no path {unknown[0]!r}: choose among {', '.join(_PATH_NAMES)}")
+    if names and not chosen:
+        raise InputError("--meta-paths names no path")
     return frozenset(_PATH_NAMES[name] for name in chosen)
 
 

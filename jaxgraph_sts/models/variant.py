@@ -59,6 +59,8 @@ class Option:
                 Option(self.pair_of(), self.help).check(name, item)
         if self.choices and value not in self.choices:
             raise InputError(f"{flag(name)} must be one of {', '.join(self.choices)}, not {value!r}")
+        if kind is float and not math.isfinite(value):
+            raise InputError(f"{flag(name)} must be a number, not {value}")
         if kind in (int, float) and not self.least <= value < self.below:
             upper = f" and below {self.below}" if self.below < math.inf else ""
             raise InputError(f"{flag(name)} must be at least {self.least}{upper}, not {value}")

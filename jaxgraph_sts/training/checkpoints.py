@@ -41,6 +41,15 @@ def has_checkpoint(folder: Path) -> bool:
     return any(path.name.isdecimal() for path in folder.glob("*"))
 
 
+def epochs_begun(folder: Path) -> int:
+    """The epochs of which the latest checkpoint there holds any step."""
+    if not has_checkpoint(folder):
+        return 0
+    with _manager(folder) as manager:
+        progress = Progress(**_restored(manager, progress=ocp.args.JsonRestore())["progress"])
+    return len(progress.history) + bool(progress.epoch_loss)
+
+
 class Checkpoints:
     """A run's latest checkpoint. The one before it is deleted only once it is whole and on the disk."""
 
@@ -69,22 +78,24 @@ class Checkpoints:
     def restore(self, arrays: Any) -> tuple[Any, Progress]:
         """The latest checkpoint in the shape of `arrays`, or `arrays` itself when there is none."""
         self._manager.reload()
-        step = self._manager.latest_step()
-        if step is None:
+        if self._manager.latest_step() is None:
             return arrays, Progress()
-        items = {"arrays": ocp.args.StandardRestore(_packed(arrays)), "progress": ocp.args.JsonRestore()}
-        try:
-            restored = self._manager.restore(step, args=ocp.args.Composite(**items))
-        except Exception as error:  # Orbax passes on whatever its storage layers raise.
-            raise InputError(
-                f"the checkpoint in {self._manager.directory} is damaged ({type(error).__name__})"
-            ) from None
+        restored = _restored(
+            self._manager, arrays=ocp.args.StandardRestore(_packed(arrays)), progress=ocp.args.JsonRestore()
+        )
         paths = jax.tree.leaves_with_path(arrays)
         leaves = [restored["arrays"][_name(path)] for path, _ in paths]
         return jax.tree.unflatten(jax.tree.structure(arrays), leaves), Progress(**restored["progress"])
 
     def close(self) -> None:
         self._manager.close()
+
+
+def _restored(manager: ocp.CheckpointManager, **items: Any) -> Any:
+    try:
+        return manager.restore(manager.latest_step(), args=ocp.args.Composite(**items))
+    except Exception as error:  # Orbax passes on whatever its storage layers raise.
+        raise InputError(f"the checkpoint in {manager.directory} is damaged ({type(error).__name__})") from None
 
 
 def _manager(folder: Path) -> ocp.CheckpointManager:

@@ -1,6 +1,7 @@
 """Finished runs side by side: their metrics over seeds, and whether they differ."""
 
 import json
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
@@ -14,6 +15,8 @@ from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.evaluation.significance import holm, mean_and_spread, welch_p, wilcoxon_p
 from jaxgraph_sts.training.report import read_predictions
 from jaxgraph_sts.training.run import METRICS, RunDescription, seed_folders
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,8 @@ def compare_runs(folders: Sequence[Path], split: str = "test") -> dict[str, Any]
     for first, second in combinations(groups, 2):
         a, b = first.metrics[metric], second.metrics[metric]
         paired = first.pairs is not None and first.pairs == second.pairs
+        if not paired:
+            logger.warning("warning: %s and %s do not have the same %s pairs", first.name, second.name, split)
         differences.append(
             {
                 "first": first.name,
@@ -65,7 +70,10 @@ def _grouped(folders: Sequence[Path]) -> dict[str, list[Path]]:
         for run in seed_folders(folder) or [folder]:
             if not (run / METRICS).exists():
                 raise InputError(f"{run} holds no finished run of experiments/train.py")
-            settings = RunDescription.read(run).settings.flat()
+            description = RunDescription.read(run)
+            settings = description.settings.flat() | {"encoder files": description.encoder_fingerprint}
+            if settings["split"] != "random" and not settings["limit"]:  # Else the seed draws the pairs.
+                settings["pairs"] = description.data_fingerprint
             seed = settings.pop("seed")
             alike = (name for name in groups if settings_of[name] == settings and seed not in groups[name])
             name = next(alike, str(run if str(folder) in groups else folder))

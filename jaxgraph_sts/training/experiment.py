@@ -35,7 +35,7 @@ from jaxgraph_sts.syntax.parser import BUNDLED, Parser
 from jaxgraph_sts.syntax.spacy_parser import SpacyParser
 from jaxgraph_sts.tasks import Calibration, Task
 from jaxgraph_sts.training import run
-from jaxgraph_sts.training.checkpoints import Checkpoints, Progress, has_checkpoint
+from jaxgraph_sts.training.checkpoints import Checkpoints, Progress, epochs_begun, has_checkpoint
 from jaxgraph_sts.training.examples import TrainingData
 from jaxgraph_sts.training.losses import targets_of
 from jaxgraph_sts.training.monitor import TENSORBOARD, Monitor
@@ -67,7 +67,7 @@ def run_experiment(
         chosen: Settings by name, such as `{"variant": "gcn", "batch_size": 64}`. The rest have their defaults.
         out: The run's folder. By default it is a new one under `runs`.
         data_dir: A folder with a subfolder for each data set. Without it, the set is downloaded.
-        resume: Continue the run in `out`. `chosen` must agree with its settings, but may ask for more epochs.
+        resume: Continue the run in `out`. `chosen` must agree with its settings, but for the number of epochs.
         profile: A folder for a trace of some steps, which XProf or Perfetto opens.
 
     Raises:
@@ -84,7 +84,7 @@ def run_experiment(
             finished = _finished(folder, settings)
         all_gather_json([settings.flat(), finished])
         if finished:
-            logger.info("the run in %s has already finished: to go on, give more --epochs", folder)
+            logger.info("the run in %s has already finished: to go on, give it as --out, with more --epochs", folder)
             return finished
         if settings.data.dataset == "sample":
             logger.info(_DEMONSTRATION)
@@ -105,7 +105,7 @@ def _claim(held: ExitStack, chosen: dict[str, Any], out: Path | None, resume: bo
     stored = run.stored_settings(folder) if resume else None
     if resume and not stored:
         logger.warning("there is no run to continue in %s, so a new one starts there", folder)
-    settings = _continued(stored, chosen, folder) if stored else Settings.of(chosen)
+    settings = continued(stored, chosen, folder) if stored else Settings.of(chosen)
     held.enter_context(run.claimed(folder, settings, resume=resume))
     return folder, settings
 
@@ -248,9 +248,11 @@ def training_data(
     return TrainingData(pairs, targets_of(pairs, dataset.task), buckets, splits)
 
 
-def _continued(settings: Settings, chosen: dict[str, Any], folder: Path) -> Settings:
-    if isinstance(epochs := chosen.get("epochs"), int) and epochs > settings.optimizer.epochs:
-        settings = settings.with_epochs(epochs)
+def continued(settings: Settings, chosen: dict[str, Any], folder: Path) -> Settings:
+    """A stored run's settings, with the chosen number of epochs if it has begun no more. The rest must agree."""
+    if isinstance(epochs := chosen.get("epochs"), int) and epochs != settings.optimizer.epochs:
+        begun = settings.optimizer.epochs if (folder / run.METRICS).exists() else epochs_begun(folder / run.CHECKPOINTS)
+        settings = settings.with_epochs(epochs) if epochs >= max(begun, 1) else settings
     for name, stored in with_absolute_paths(settings.flat()).items():
         if chosen.get(name, stored) != stored:
             raise InputError(

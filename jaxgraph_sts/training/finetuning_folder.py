@@ -64,7 +64,7 @@ class FinetuningFolder:
 
 @contextmanager
 def finetuning_folder(out: Path | None, matcher: Matcher, *inputs: Any) -> Iterator[FinetuningFolder]:
-    """Holds `out`. A stopped fine-tuning there goes on if it had the same matcher and inputs, and else is dropped."""
+    """Holds `out`. A stopped fine-tuning there goes on if it had the same matcher and inputs."""
     if out is None:
         yield FinetuningFolder()
         return
@@ -72,7 +72,8 @@ def finetuning_folder(out: Path | None, matcher: Matcher, *inputs: Any) -> Itera
     work = out / f"{_UNFINISHED}{hashlib.sha256(repr((matcher.bundle.fingerprint, inputs)).encode()).hexdigest()[:16]}"
     with folder_lock(out, if_busy=f"another process is training in {out}"):
         for other in {*out.glob(f"{_UNFINISHED}*")} - {work}:
-            logger.warning("the stopped fine-tuning in %s had other data or settings, so this one starts anew", out)
+            if any(other.glob(f"{CHECKPOINTS}/**/[0-9]*")):
+                raise InputError(f"a stopped fine-tuning had other data or settings: repeat those, or remove {other}")
             shutil.rmtree(other)
         try:
             yield FinetuningFolder(work)

@@ -152,8 +152,8 @@ def fit(
             progress.epoch_loss, progress.best_epoch = 0.0, max(progress.history, key=_merit)["epoch"]
             if progress.best_epoch == epoch:
                 best = _copy(average)
-            save()
             watcher.after_epoch(progress.step, progress.history[-1])
+            save()
     return nnx.merge(graph, best, fixed), progress
 
 

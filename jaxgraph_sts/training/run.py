@@ -64,12 +64,12 @@ def stored_settings(folder: Path) -> Settings | None:
 
 
 def default_folder(settings: Settings, *, resume: bool, seeds: bool = False) -> Path:
-    """A new folder under `runs` or, to resume, the latest one there with these settings, or with fewer epochs."""
+    """A new folder under `runs` or, to resume, the latest one there with these settings."""
     name = f"{re.sub(r'[^a-zA-Z0-9_]+', '-', Path(settings.data.dataset).name.partition('.')[0])}-{settings.variant}"
     numbered = (path for path in Path("runs").glob(f"{name}-*") if path.name.removeprefix(f"{name}-").isdecimal())
     used = {int(path.name.rpartition("-")[2]): path for path in numbered if _is_used(path)}
     firsts = {number: path / f"{SEED_PREFIX}{settings.seed}" if seeds else path for number, path in used.items()}
-    same = [number for number, path in firsts.items() if resume and _can_continue(stored_settings(path), settings)]
+    same = [number for number, path in firsts.items() if resume and stored_settings(path) == settings]
     return used[max(same)] if same else Path("runs", f"{name}-{max(used, default=0) + 1}")
 
 
@@ -77,11 +77,6 @@ def seed_folders(folder: Path) -> list[Path]:
     """The subfolders that `--seeds` has made there, in the order of their seeds."""
     found = {path.name.removeprefix(SEED_PREFIX): path for path in folder.glob(f"{SEED_PREFIX}*") if path.is_dir()}
     return [found[seed] for seed in sorted(filter(str.isdecimal, found), key=int)]
-
-
-def _can_continue(stored: Settings | None, settings: Settings) -> bool:
-    """Whether the settings are the same, or ask for more epochs."""
-    return stored is not None and stored.with_epochs(max(x.optimizer.epochs for x in (stored, settings))) == settings
 
 
 def _is_used(folder: Path) -> bool:

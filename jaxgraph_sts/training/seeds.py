@@ -11,7 +11,7 @@ from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.evaluation.significance import mean_and_spread
 from jaxgraph_sts.io.locks import contents
 from jaxgraph_sts.training import run
-from jaxgraph_sts.training.experiment import run_experiment, with_absolute_paths
+from jaxgraph_sts.training.experiment import continued, run_experiment, with_absolute_paths
 from jaxgraph_sts.training.settings import Settings
 
 logger = logging.getLogger(__name__)
@@ -31,7 +31,7 @@ def run_seeds(
     if earlier and not resume:
         raise InputError(f"{folder} already holds runs: continue them with --resume, or give another --out")
     if earlier and (stored := run.stored_settings(earlier[0])):  # The seeds that have not begun must be like it.
-        chosen = stored.flat() | chosen
+        chosen = continued(stored, chosen | {"seed": stored.seed}, earlier[0]).flat() | chosen
     first, found = Settings.of(chosen).seed, list[dict[str, Any]]()
     for seed in range(first, first + count):
         logger.info("seed %d, number %d of %d", seed, len(found) + 1, count)

@@ -154,6 +154,8 @@ class Settings:
             for setting, option in groups["table"].items():
                 if getattr(settings.table, setting) != option.default:
                     raise InputError(f"{flag(setting)} is for a --dataset that is a file")
+        if settings.data.split == "random" and (settings.table.dev_file or settings.table.test_file):
+            raise InputError("--split random would train on the dev and test files: give --split published")
         for setting, option in groups["model"].items():
             if setting not in settings.model and chosen.get(setting, option.default) != option.default:
                 raise InputError(f"{flag(setting)} does not apply to --variant {name}")
