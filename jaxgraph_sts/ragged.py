@@ -1,7 +1,13 @@
 """Sequences of different lengths that stand end to end in one array."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import numpy as np
-from jaxtyping import Int, Shaped
+
+if TYPE_CHECKING:  # Reading a text need not wait for it.
+    from jaxtyping import Int, Shaped
 
 
 def runs(starts: Int[np.ndarray, " runs"], lengths: Int[np.ndarray, " runs"]) -> Int[np.ndarray, " places"]:

@@ -28,8 +28,8 @@ texts = st.lists(st.sampled_from([x.strip() for line in PARTS.splitlines() for x
 texts = texts.map(" ".join)
 
 # What reads differently beside another chunk, at the end of a text, or after a rule.
-CHUNKS = """no. Jun. 5 5. . U.S. e.g. Dr. -5 - A+ x<y < > = ⭐ n't ca nt NT do don't can't won’t ' 's " ( ) oNe one two May
-    3rd 10kg kg 5% $ US$5 ½ www.A.B a.com /usr/bin and/or #tag -LRB- `` é 👍 , ? ! ... : 1,000 v2 ٣ İ covid-19
+CHUNKS = """no. Jun. 5 5. . U.S. e.g. Dr. -5 - A+ x<y < > = ⭐ n't ca nt NT do don't can't won’t ' 's " ( ) oNe one two
+    May 3rd 10kg kg 5% $ US$5 ½ www.A.B a.com /usr/bin and/or #tag -LRB- `` é 👍 , ? ! ... : 1,000 v2 ٣ İ covid-19
     mid-2020 minus x + ＝ gonna type I ii non-stop well-known Hi Tom Thanks -- best, regards""".split()
 CHUNKS += ["\n", "\t", "\u200b", "\xa0", "\ufe0f", "\0"]
 raw_texts = st.lists(st.tuples(st.sampled_from(CHUNKS), st.sampled_from(["", " ", " "])).map("".join), max_size=7)

@@ -206,7 +206,7 @@ def test_resuming_adds_epochs_as_if_they_had_been_asked_for_at_once(small, finis
         run_experiment({"epochs": 1}, out=tmp_path, resume=True)
     with pytest.raises(KeyboardInterrupt), monkeypatch.context() as patch:
         patch.setattr(Monitor, "end_steps", lambda *_: signal.raise_signal(signal.SIGINT))
-        run_experiment({"epochs": 400}, out=tmp_path, resume=True)
+        run_experiment({"epochs": 9}, out=tmp_path, resume=True)
     run_experiment({"epochs": 3}, out=tmp_path, resume=True)
     assert_same_files(tmp_path, finished, "run.json")
     assert [*tensorboard_scalars(tmp_path)["dev/pearson"]] == [9, 18, 27]

@@ -69,7 +69,7 @@ def test_packed_texts_do_not_read_each_other():
     batch = pack_texts(texts, 2, 8)
     together = text_encoder(
         encoder,
-        sum_of_pieces(Params(None, {"embedding": table[batch.used]}), batch.pieces),
+        sum_of_pieces(Params(None, {"embedding": table}), batch.pieces),
         jnp.asarray(batch.text_ids),
         12,
     ).reshape(-1, 8)

@@ -74,7 +74,7 @@ def _grouped(folders: Sequence[Path]) -> dict[str, list[Path]]:
             settings = description.settings.flat() | {"encoder files": description.encoder_fingerprint}
             if settings["split"] != "random" and not settings["limit"]:  # Else the seed draws the pairs.
                 settings["pairs"] = description.data_fingerprint
-            seed = settings.pop("seed")
+            seed = int(settings.pop("seed"))
             alike = (name for name in groups if settings_of[name] == settings and seed not in groups[name])
             name = next(alike, str(run if str(folder) in groups else folder))
             groups.setdefault(name, {})[seed], settings_of[name] = run, settings
