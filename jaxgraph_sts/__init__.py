@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from jaxgraph_sts.inference.matcher import Matcher
     from jaxgraph_sts.search.duplicates import Duplicates, deduplicate
     from jaxgraph_sts.search.index import Index
-    from jaxgraph_sts.search.items import Hit
+    from jaxgraph_sts.search.items import Hit, Item, Stats
     from jaxgraph_sts.syntax.parse import Parse
     from jaxgraph_sts.syntax.parser import parse
     from jaxgraph_sts.text.evidence import Evidence
@@ -28,6 +28,8 @@ __all__ = [
     "Explanation",
     "Hit",
     "Index",
+    "Item",
+    "Stats",
     "Matcher",
     "Parse",
     "calibrate",
@@ -46,6 +48,8 @@ _HOMES = {
     "Evidence": "text.evidence",
     "Explanation": "explain.explanation",
     "Hit": "search.items",
+    "Item": "search.items",
+    "Stats": "search.items",
     "Index": "search.index",
     "Matcher": "inference.matcher",
     "Parse": "syntax.parse",

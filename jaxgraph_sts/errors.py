@@ -1,4 +1,4 @@
-"""The error that users are meant to read."""
+"""The errors that users are meant to read."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,6 +6,10 @@ from contextlib import contextmanager
 
 class InputError(ValueError):
     """The error for a file, text or setting that cannot be used. Commands print its message, the cause, alone."""
+
+
+class StoreError(OSError):
+    """The error for an index's database that cannot be reached or written to. It quotes no text and no password."""
 
 
 @contextmanager

@@ -1,9 +1,8 @@
-"""Helpers for threads: `map` with a bound on what is in flight, and a fair lock."""
+"""Helpers for threads: `map` with a bound on what is in flight."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from threading import Lock
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -34,17 +33,3 @@ def prefetch(prepare: Callable[[Item], Result], items: Iterable[Item], ahead: in
     """`map`, with a thread that stays a few items ahead."""
     with ThreadPoolExecutor(1) as pool:
         yield from pipelined(lambda item: pool.submit(prepare, item), items, ahead)
-
-
-class FairLock:
-    """A lock that a thread cannot take again and again while another waits for it."""
-
-    def __init__(self) -> None:
-        self._turnstile, self._lock = Lock(), Lock()
-
-    def __enter__(self) -> None:
-        with self._turnstile:
-            self._lock.acquire()
-
-    def __exit__(self, *error: object) -> None:
-        self._lock.release()

@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 from importlib.metadata import version
 from pathlib import Path
 
@@ -26,9 +27,10 @@ ROOT = Path(__file__).parents[1]
 ANNOTATED = [path for path in ROOT.glob("jaxgraph_sts/**/*.py") if b"from jaxtyping" in path.read_bytes()]
 CHECKED = [".".join(x.relative_to(ROOT).with_suffix("").parts) for x in ANNOTATED if x.stem not in WARNING_MODULES]
 install_import_hook(
-    [name for name in CHECKED if ".text." not in name], "tests.shapes.checked"
+    [name for name in CHECKED if ".text." not in name and "ragged" not in name], "tests.shapes.checked"
 )  # Those run for each word.
 collect_garbage_rarely()
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell has its background jobs ignore it.
 jax.config.update("jax_numpy_rank_promotion", "raise")
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
@@ -92,6 +94,16 @@ def fast():
     return Matcher.from_pretrained()
 
 
+@pytest.fixture(scope="session")
+def postgres():
+    from tools.cache.postgres import Postgres, has_postgres
+
+    if not has_postgres():
+        pytest.skip("needs PostgreSQL with pgvector on the PATH")
+    with Postgres() as server:
+        yield server
+
+
 @pytest.fixture
 def browser_page():
     from playwright.sync_api import sync_playwright
@@ -119,6 +131,6 @@ def compilations():
 def pytest_collection_modifyitems(items):
     """The files that take longest go first, so that neither worker is left to finish one alone."""
     slow = """commands devices server training adapting durable integrations benchmark matcher fast_path models
-        storage index research""".split()
+        storage store proxy index research""".split()
     places = {f"test_{name}": place for place, name in enumerate(slow)}
     items.sort(key=lambda item: places.get(item.path.stem, len(slow)))

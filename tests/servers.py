@@ -46,10 +46,14 @@ def wait_until(condition):
         time.sleep(0.01)
 
 
-@contextmanager
-def serving(service, key=None):
+def serving(service, key=None, proxy=None):
     """A client of the service, which runs on a thread of this process."""
-    server = uvicorn.Server(uvicorn.Config(create_app(service, key), lifespan="off", ws="none", log_config=None))
+    return running(create_app(service, key, proxy=proxy), key)
+
+
+@contextmanager
+def running(app, key=None):
+    server = uvicorn.Server(uvicorn.Config(app, ws="none", log_config=None))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         (thread := threading.Thread(target=server.run, args=([listener],))).start()
         try:

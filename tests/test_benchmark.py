@@ -48,7 +48,7 @@ def test_the_stages_account_for_padding(fast):
 
 def test_a_gpus_parts_run_offline_with_few_packages(tmp_path):
     """The hub is a local port that nothing listens on, and its cache is empty."""
-    absent = "platformdirs nltk gensim tensorboardX usearch pooch openpyxl spacy optuna wordllama".split()
+    absent = "platformdirs nltk gensim tensorboardX peewee pooch openpyxl spacy optuna wordllama".split()
     (tmp_path / "sitecustomize.py").write_text(f"import sys\nsys.modules.update(dict.fromkeys({absent}))\n")
     environment = {name: value for name, value in os.environ.items() if not name.startswith(("HF_", "JAXGRAPH_"))}
     environment |= {"PYTHONPATH": str(tmp_path), "HF_HOME": str(tmp_path), "HF_ENDPOINT": f"http://{loopback()}"}

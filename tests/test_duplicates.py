@@ -138,37 +138,6 @@ def test_a_loose_match_does_not_part_a_close_pair():
     assert grouped([0, 4, 3]).tolist() == [0, 0, 0]
 
 
-def unit_vectors(seed):
-    vectors = np.random.default_rng(seed).normal(size=(200, 16)).astype("f")
-    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
-
-
-@pytest.mark.parametrize("exact_up_to", [10, 1000])
-def test_neighbours_are_the_nearest(exact_up_to, monkeypatch):
-    monkeypatch.setattr(neighbours, "EXACT_UP_TO", exact_up_to)
-    vectors, stored = unit_vectors(0), neighbours.Neighbours(16, expansion=200)
-    assert (stored.search(vectors[0], 3)[1] == -np.inf).all()
-    for keys in np.split(np.arange(200), [5, 100]):
-        stored.add(keys + 1000, vectors[keys])
-        stored.link_some()  # This leaves some in the graph and some waiting.
-    stored.remove(np.arange(1000, 1010))
-    for query in vectors[::10]:
-        (keys,), (cosines,) = stored.search(query, 3)
-        np.testing.assert_allclose(cosines, -np.sort(-vectors[10:] @ query)[:3], atol=0.02)
-        np.testing.assert_allclose(cosines, vectors[keys - 1000] @ query, atol=0.02)
-
-
-def test_the_graph_reaches_every_vector_and_is_the_same_each_time(monkeypatch):
-    monkeypatch.setattr(neighbours, "EXACT_UP_TO", 10)
-    for seed in range(10):
-        vectors, both = unit_vectors(seed), [neighbours.Neighbours(16, expansion=200) for _ in range(2)]
-        for stored in both:
-            stored.add(np.arange(200), vectors)
-            assert [stored.link_some() for _ in range(5)] == [True] * 4 + [False]
-        assert [both[0].search(query, 1)[0].item() for query in vectors] == list(range(200))
-        assert both[0].graph_bytes() == both[1].graph_bytes()
-
-
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [((["a", None],), r"texts\[1\]"), ((["a"], "fast"), "from_pretrained"), ((["a"], None, 85), "from 0 to 1")],

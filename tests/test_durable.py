@@ -1,6 +1,5 @@
 """The served index on the disk, and the command `serve` as a process that is stopped and killed."""
 
-import json
 import os
 import re
 import shutil
@@ -11,18 +10,16 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from http.client import HTTPException
-from itertools import count
+from itertools import count, islice
 
 import pytest
+from filelock import FileLock
 
-from jaxgraph_sts import Index, Matcher
+from jaxgraph_sts import Index
 from jaxgraph_sts.cli.main import main
-from jaxgraph_sts.search.changes import Item
-from jaxgraph_sts.search.durable import open_durable
 from tests.servers import Client, wait_until
 from tests.test_commands import COMMAND
 from tests.test_released_formats import FIXTURES
-from tests.test_storage import TINY
 
 
 @pytest.fixture
@@ -31,56 +28,33 @@ def folder(tmp_path):
     return shutil.copytree(FIXTURES.with_name("v3") / "index", tmp_path / "index")
 
 
-def stamps(folder):
-    return {x: x.stat().st_mtime_ns for x in folder.rglob("*") if x.is_file() and x.name != "changes.sqlite"}
-
-
-def test_writes_touch_one_file_and_every_reader_sees_them(folder):
-    before = dict(Index.load(folder).texts())
-    with open_durable(folder) as store:
-        files = stamps(folder)
-        changes = [("new", Item("A cat.", [1])), (1, None), ("1", Item("A dog.", None)), ("brief", Item("Go.", 0))]
-        assert store.write([*changes, ("brief", None), ("none", None)]) == [False, True, False, False, True, False]
-        assert stamps(folder) == files
-        expected = {id: text for id, text in before.items() if id != 1} | {"new": "A cat.", "1": "A dog."}
-        assert dict(store.index.texts()) == dict(Index.load(folder).texts()) == expected
-    assert json.loads((folder / "index.json").read_text())["format_version"] == 2
-    with open_durable(folder, Matcher.from_pretrained(TINY)) as store:
-        assert dict(store.index.texts()) == expected and store.index.lookup("A cat.").payload == [1]
-    with closing(sqlite3.connect(*folder.rglob("changes.sqlite"))) as database:
-        assert database.execute("SELECT * FROM changes").fetchall() == []
-
-
-def test_no_other_writer_can_lose_a_change(folder, capsys):
-    with open_durable(folder) as store:
-        stale = Index.load(folder)
-        store.write([("new", Item("A cat.", None))])
-        for write in (lambda: Index.load(folder).save(folder), open_durable(folder).__enter__):
-            with pytest.raises(ValueError, match="a server is using"):
-                write()
-        assert main(["index", "--out", str(folder), "--remove", "new"]) == 1
-        assert "a server is using" in capsys.readouterr().err
+def test_no_other_writer_can_lose_a_change(folder, capsys, monkeypatch):
+    monkeypatch.setattr("jaxgraph_sts.search.database._CLOSING_SECONDS", 0)
+    stale = Index.load(folder)
+    with Index.open(folder) as index:
+        index.add(["A cat."], ids=["new"])
+        with pytest.raises(ValueError, match="has .* open"):
+            Index.load(folder).save(folder)
+        assert main(["index", "--out", str(folder), "--remove", "0"]) == 0 and 0 not in index
+        index.save(folder)
     with pytest.raises(ValueError, match="load it again"):
         stale.save(folder)
-    assert main(["index", "--out", str(folder), "--remove", "0"]) == 0 and "new" in Index.load(folder)
+    assert "new" in Index.load(folder)
 
 
-def test_a_write_that_fails_changes_nothing(folder):
-    with open_durable(folder) as store:
-        with pytest.raises(ValueError, match="3,001 words"):
-            store.write([(0, None), ("long", Item("a " * 3001, None))])
-        store._writer._database.execute("PRAGMA max_page_count = 1")
-        with pytest.raises(OSError, match="full"):
-            store.write([(0, None), ("large", Item("a", "a" * 100_000))])
-        assert store.index.texts() == Index.load(folder).texts() and 0 in store.index
+def test_an_index_that_an_earlier_release_serves_is_left_alone(folder):
+    with FileLock(next(folder.glob("generation-*")) / "changes.lock"), pytest.raises(ValueError, match="stop it first"):
+        Index.open(folder)
+    assert not (folder / "index.sqlite").exists()
 
 
 @pytest.mark.parametrize(("damage", "cause"), [("PRAGMA user_version = 2", "upgrade"), ("DROP TABLE state", "be read")])
 def test_unreadable_changes_are_never_passed_over(folder, damage, cause):
-    with open_durable(folder), closing(sqlite3.connect(*folder.rglob("changes.sqlite"))) as database:
+    shutil.copytree(FIXTURES.with_name("served"), folder, dirs_exist_ok=True)
+    with closing(sqlite3.connect(*folder.rglob("changes.sqlite"))) as database:
         database.execute(damage)
     with pytest.raises(ValueError, match=cause):
-        Index.load(folder)
+        Index.open(folder)
 
 
 def test_mistakes_get_one_line(folder, capsys, monkeypatch):
@@ -97,14 +71,17 @@ def test_mistakes_get_one_line(folder, capsys, monkeypatch):
     assert "one whole origin" in error_of("--allow-origin", "example.com")
     assert "holds other files" in error_of("--index", folder.parent)
     assert "has another model" in error_of("--index", folder, "--model", "fast")
+    assert "needs --index" in error_of("--ttl", 5) and "ttl must be" in error_of("--index", folder, "--ttl", 0)
+    assert "needs --upstream" in error_of("--shadow") and "base URL" in error_of("--upstream", "localhost:1")
+    assert "task 'equivalent'" in error_of("--index", folder, "--upstream", "http://127.0.0.1:1/v1")
     monkeypatch.setenv("JAXGRAPH_STS_API_KEY", "")
     assert "is empty" in error_of()
 
 
 @contextmanager
-def command(folder):
+def command(folder, *more):
     """The process, once it listens, and a client of it."""
-    arguments = ["serve", "--index", folder, "--port", "0", "--allow-origin", "https://a.example"]
+    arguments = ["serve", "--index", folder, "--port", "0", "--allow-origin", "https://a.example", *more]
     environment = os.environ | {"JAXGRAPH_STS_API_KEY": "key"}
     with subprocess.Popen([*COMMAND, *arguments], stderr=subprocess.PIPE, text=True, env=environment) as process:
         try:
@@ -153,6 +130,29 @@ def test_acknowledged_writes_survive_a_kill_and_sigterm_drains(folder):
             assert unfinished.recv(12).endswith(b"200")
         assert process.wait(60) == 0 and "secret" not in process.stderr.read()
     assert "secret" in Index.load(folder)
+
+
+def test_two_servers_share_a_postgresql_through_its_restart(postgres):
+    url, acknowledged, numbers = postgres.new_database(), [], count()
+
+    def put(client, total):
+        for n in islice(numbers, total):
+            status = client.send("PUT", f"/items/n{n}", {"text": f"Where is order {n}?", "payload": n})[0]
+            assert status in (200, 503)
+            acknowledged.extend([n] * (status == 200))
+
+    with command(url) as (_, first), command(url) as (_, second), ThreadPoolExecutor(4) as pool:
+        writers = [pool.submit(put, client, 60) for client in (first, second) * 2]
+        wait_until(lambda: len(acknowledged) > 40)
+        postgres.crash_and_restart()
+        assert [writer.result() for writer in writers] == [None] * 4
+        before = len(acknowledged)
+        put(first, 2), put(second, 2)
+        assert len(acknowledged) == before + 4
+        for client in (first, second):
+            assert {*acknowledged} <= {x["payload"] for x in client.send("GET", "/items?limit=999")[1]["items"]}
+            for n in acknowledged[-4:]:
+                assert client.post("/lookup", query=f"where is order {n}")["hit"]["payload"] == n
 
 
 def refuses(client):

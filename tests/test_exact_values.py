@@ -6,7 +6,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jaxgraph_sts import Index, Matcher, calibrate, deduplicate
-from jaxgraph_sts.search.answers import AnswerCache
 from jaxgraph_sts.text.exact import values_differ, values_of
 from tests.test_released_formats import FIXTURES
 from tools.benchmark.exactness import TEMPLATES
@@ -133,5 +132,3 @@ def test_an_empty_text_is_never_a_duplicate_or_a_hit(fast):
         (index := Index(matcher)).add([*blanks, "Hello"])
         assert index.lookup_many(blanks, threshold=0) == [None] * 3
         assert index.search("") == [] and [hit.id for hit in index.search("Hello")] == [3]
-    (cache := AnswerCache(fast, None, None, None)).put("context", "", "answer")
-    assert cache.get("context", "") is None

@@ -6,19 +6,17 @@ import sys
 import numpy as np
 import pytest
 
-from jaxgraph_sts import Hit, Index, Matcher, calibrate
-from jaxgraph_sts.inference.one_stage import OneStageEngine
+from jaxgraph_sts import Hit, Index, calibrate
 from jaxgraph_sts.inference.stages import Stages
 from jaxgraph_sts.search import neighbours
 from jaxgraph_sts.search.thresholds import match_policy
-from tests.test_released_formats import FIXTURES
 
 TEXTS = ["How do I move money from savings to checking?", "What time does the branch close?", "Cancel my card.", "你好"]
 
 
-@pytest.fixture(params=[2, 100], ids=["graph", "exact"])
+@pytest.fixture(params=[2, 100], ids=["cells", "one cell"])
 def index(fast, request, monkeypatch):
-    monkeypatch.setattr(neighbours, "EXACT_UP_TO", request.param)
+    monkeypatch.setattr(neighbours, "LARGEST_CELL", request.param)
     index = Index(fast)
     index.add(TEXTS, ids=["move", np.int64(7), "007", 8], payloads=[{"answer": ["é", 1]}, None, 3, "x"])
     return index
@@ -56,28 +54,12 @@ def test_adding_removing_and_reopening(index, tmp_path):
     assert index.add(["Is the shop open?"]) == [9]
     index.remove([9])
     index.save(tmp_path)
-    assert len(list(tmp_path.glob("generation-*"))) == 1
+    assert {path.name for path in tmp_path.iterdir()} == {".lock", "index.json", "index.sqlite"}
+    assert (tmp_path / "index.sqlite").stat().st_size < 200_000  # The model is only named.
     reopened = Index.load(tmp_path)
     assert reopened.search("Cancel my card.") == index.search("Cancel my card.")
     assert reopened.add(TEXTS[:1]) == [10]
     assert {hit.id for hit in reopened.search("Cancel my card.")} == {7, "007", 10}
-
-
-@pytest.mark.parametrize("with_parses", [True, False])
-def test_stored_parses_spare_reading_and_change_no_score(tmp_path, monkeypatch, with_parses):
-    (index := Index(matcher := Matcher.from_pretrained(FIXTURES / "matcher"))).add(TEXTS[:2])
-    index.save(tmp_path)
-    if not with_parses:
-        next(tmp_path.glob("generation-*/parses.npz")).unlink()
-        description = json.loads((tmp_path / "index.json").read_text())
-        del description["crc32"]["parses.npz"]
-        (tmp_path / "index.json").write_text(json.dumps(description))
-    Index.load(tmp_path).save(tmp_path)
-    read, parsed = OneStageEngine.read, []
-    monkeypatch.setattr(OneStageEngine, "read", lambda self, texts: parsed.extend(new := read(self, texts)) or new)
-    hits = Index.load(tmp_path).search(query := "When does the branch shut?")
-    assert len(parsed) == (1 if with_parses else 3)
-    np.testing.assert_allclose([x.score for x in hits], matcher.predict([(query, x.text) for x in hits]), atol=1e-5)
 
 
 def test_no_stored_text_is_encoded_twice(index, tmp_path, monkeypatch):
@@ -129,6 +111,17 @@ def test_reencoding_keeps_the_rows_and_takes_the_new_matcher(index, fast, tmp_pa
         (lambda index: index.add(["a"], payloads=[object()]), "cannot be stored"),
         (lambda index: index.remove([7, "7"]), "no id '7'"),
         (lambda index: index.remove("move"), "give a list"),
+        (lambda index: index.remove([7], namespace="a"), "no id 7 in the namespace 'a'"),
+        (lambda index: index.add(["a"], namespace=5), "a namespace must be"),
+        (lambda index: index.add(["a"], namespace="\0"), "a namespace must be"),
+        (lambda index: index.add(["a"], ttl=0), "ttl must be"),
+        (lambda index: index.add(["a"], ttl=float("nan")), "ttl must be"),
+        (lambda index: index.clear(namespace=5), "a namespace must be"),
+        (lambda index: index.feedback("a", None, correct=True), "hit must be"),
+        (lambda index: index.feedback("a", index.get(7), correct="no"), "True or False"),
+        (lambda index: Index(index.matcher, max_items=0), "max_items must be"),
+        (lambda index: Index(index.matcher, max_error=2), "max_error must be"),
+        (lambda index: Index.open("redis://host"), "cannot be kept at redis"),
     ],
 )
 def test_a_refused_change_changes_nothing(index, change, cause):
@@ -142,25 +135,34 @@ def test_a_kill_while_saving_leaves_the_previous_index(fast, tmp_path):
     index.save(tmp_path)
     code = """
 import os, sys
-from jaxgraph_sts import Index, Matcher
+from jaxgraph_sts import Index
+from jaxgraph_sts.search import store
 index = Index.load(sys.argv[1])
 index.remove([0])
-Matcher.save_pretrained = lambda *_: os.kill(os.getpid(), 9)
+store._state_json = lambda *_: os.kill(os.getpid(), 9)
 index.save(sys.argv[1])
 """
     assert subprocess.run([sys.executable, "-c", code, tmp_path]).returncode == -9
     assert Index.load(tmp_path).lookup(TEXTS[0]).id == 0
     index.save(tmp_path)
-    assert len(list(tmp_path.glob("generation-*"))) == 1
 
 
 def test_a_damaged_newer_or_foreign_folder_is_named(index, tmp_path):
     index.save(folder := tmp_path / "index")
-    with pytest.raises(ValueError, match="holds other files"):
-        index.save(tmp_path)
-    next(folder.glob("*/rows.jsonl")).write_text("")
-    with pytest.raises(ValueError, match="rows.jsonl is missing or damaged"):
-        Index.load(folder)
+    for call in (index.save, Index.open):
+        with pytest.raises(ValueError, match="holds other files"):
+            call(tmp_path)
+    content = (path := folder / "index.sqlite").read_bytes()
+    for damaged in (content.replace(b"Cancel my", b"Cancel no"), content[:20_000], b"other" * 999):
+        path.write_bytes(damaged)
+        with pytest.raises(ValueError, match="is damaged"):
+            Index.load(folder)
+    path.write_bytes(content.replace(b'"format_version": 3', b'"format_version": 9'))
+    with pytest.raises(ValueError, match="format version 9"):
+        Index.open(folder)
+    path.unlink()
+    with pytest.raises(ValueError, match="index.sqlite is missing"):
+        Index.open(folder)
     (folder / "index.json").write_text(json.dumps({"format_version": 99}))
     for call in (Index.load, index.save):
         with pytest.raises(ValueError, match="format version 99"):
@@ -188,9 +190,9 @@ def test_a_text_can_take_the_place_of_another(index):
     assert index.texts()[-2:] == [("007", "Dogs bark."), ("new", "Cats purr.")]
 
 
-@pytest.mark.parametrize("exact_up_to", [3, 1000], ids=["graph", "exact"])
-def test_copies_hide_no_other_text_and_each_stays_a_row(fast, exact_up_to, monkeypatch, tmp_path):
-    monkeypatch.setattr(neighbours, "EXACT_UP_TO", exact_up_to)
+@pytest.mark.parametrize("largest", [3, 1000])
+def test_copies_hide_no_other_text_and_each_stays_a_row(fast, largest, monkeypatch, tmp_path):
+    monkeypatch.setattr(neighbours, "LARGEST_CELL", largest)
     (index := Index(fast)).add(["How do I reset my passport?"] * 300 + ["How do I reset my password?", *TEXTS])
     assert index.lookup("how can i reset my password").id == 300
     assert [hit.id for hit in index.search("how do I reset my passport", top_k=3)] == [0, 1, 2]
@@ -200,17 +202,3 @@ def test_copies_hide_no_other_text_and_each_stays_a_row(fast, exact_up_to, monke
         assert store.lookup("how do I reset my passport").id == 3
         store.remove(range(3, 300))
         assert store.lookup("how do I reset my passport") is None and store.lookup("cancel my card").id == 303
-
-
-@pytest.mark.parametrize("copies", [1, 150])
-def test_a_saved_graph_that_holds_copies_loses_them(copies, monkeypatch, tmp_path):
-    monkeypatch.setattr(neighbours, "EXACT_UP_TO", 3)
-    vectors = np.random.default_rng(0).normal(size=(200, 16)).astype("f")[[0] * copies + [*range(200)]]
-    keys, stored = np.arange(len(vectors)), neighbours.Neighbours(16, expansion=96)
-    (graph := stored._new_graph()).add(keys, neighbours._quantized(vectors), threads=1)
-    graph.save(str(tmp_path / "graph"))
-    stored.restore(keys, vectors / np.linalg.norm(vectors, axis=1, keepdims=True), tmp_path / "graph")
-    while stored.link_some():
-        pass
-    assert len(stored._graph) == 200 and [*stored.copies(0)] == [*range(copies + 1)]
-    assert [stored.search(x, 1)[0].item() for x in vectors[copies + 1 :]] == keys[copies + 1 :].tolist()

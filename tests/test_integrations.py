@@ -1,6 +1,7 @@
 """The adapters against the real libraries, and the examples in docs/frameworks.md as they are written."""
 
 import asyncio
+import pickle
 import re
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import pandas as pd
 import pytest
 from scipy.stats import spearmanr
 
-from jaxgraph_sts import Matcher
+from jaxgraph_sts import Index, Matcher
 from tests.test_storage import TINY
 
 PAGE = (Path(__file__).parents[1] / "docs" / "frameworks.md").read_text()
@@ -40,7 +41,8 @@ def chat(cache, name):
     return FakeListChatModel(responses=[f"{name}{n}" for n in range(20)], cache=cache)
 
 
-def test_langchain(fast):
+def test_langchain(fast, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     names = run_section("LangChain")
     assert "relevance_score" not in names["found"][0].metadata
     assert names["MatcherReranker"](matcher=fast).compress_documents([], "a") == []
@@ -94,6 +96,55 @@ def test_the_llm_cache_answers_a_narrower_question_only_if_an_intent_is_enough(f
 
     llm = chat(MatcherCache(fast, threshold=0.5, task=task), "a")
     assert [llm.invoke(x).content for x in (TO_ROME, f"{TO_ROME} tonight")] == ["a0", answer]
+
+
+def test_the_llm_cache_reads_text_blocks_and_chat_messages_and_clears_one_prompt(fast):
+    from langchain_core.messages import ChatMessage
+
+    from jaxgraph_sts.integrations.langchain import MatcherCache
+
+    llm = chat(cache := MatcherCache(fast), "a")
+    forms = (lambda x: [("human", [{"type": "text", "text": x}])], lambda x: [ChatMessage(x, role="user")], str)
+    assert [
+        llm.invoke(form(x)).content for form in forms for x in (TO_ROME, TO_ROME.lower())
+    ] == "a0 a0 a1 a1 a0 a0".split()
+    assert [llm.invoke(x).content for x in (TO_PARIS, "", "")] == ["a2", "a3", "a4"]
+    cache.clear(prompt=TO_ROME.lower())
+    cache.clear(llm_string="another model")
+    assert [llm.invoke(x).content for x in (TO_PARIS, TO_ROME)] == ["a2", "a5"]
+    with pytest.raises(TypeError):
+        cache.clear(promt=TO_ROME)
+
+
+def test_the_llm_cache_persists_pickles_and_clears_only_its_own(fast, tmp_path):
+    from langchain_core.messages import AIMessage
+    from langchain_core.outputs import ChatGeneration
+
+    from jaxgraph_sts.integrations.langchain import MatcherCache
+
+    (index := Index.open(tmp_path, fast)).add(["Not LangChain's."])
+    message = AIMessage("", tool_calls=[{"name": "f", "args": {"a": [1]}, "id": "1"}], response_metadata={"b": 2})
+    answer = [ChatGeneration(message=message, generation_info={"finish_reason": "stop"})]
+    caches = MatcherCache(index=index), MatcherCache(index=index, namespace="other"), MatcherCache(fast)
+    for cache in caches:
+        assert cache.lookup(TO_ROME, "llm") is None
+        cache.update(TO_ROME, "llm", answer)
+        assert pickle.loads(pickle.dumps(cache)).lookup(TO_ROME.lower(), "llm") == answer
+    caches[1].clear()
+    assert MatcherCache(index=Index.open(tmp_path, fast)).lookup(TO_ROME, "llm") == answer and len(index) == 2
+
+
+def test_llamaindexs_ingestion_cache_keeps_our_models_apart(fast, monkeypatch):
+    from llama_index.core import Document
+    from llama_index.core.ingestion import IngestionCache, IngestionPipeline
+
+    from jaxgraph_sts.integrations.llamaindex import MatcherEmbedding
+
+    monkeypatch.undo()
+    cache, documents = IngestionCache(), [Document(text=TO_ROME)]
+    for matcher in (fast, Matcher.from_pretrained(TINY)):
+        pipeline = IngestionPipeline(transformations=[MatcherEmbedding(matcher=matcher)], cache=cache)
+        assert len(pipeline.run(documents=documents)[0].embedding) == matcher.engine.width
 
 
 def test_llamaindex(fast):

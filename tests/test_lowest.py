@@ -31,7 +31,7 @@ def test_files_become_an_index():
     book.save("a.xlsx")
     tiny = next(FIXTURES.with_name("v3").glob("index/*/matcher"))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(neighbours, "EXACT_UP_TO", 1)
+        patch.setattr(neighbours, "LARGEST_CELL", 1)
         assert main(["index", "a.parquet", "--model", str(tiny), "--out", "new"]) == 0
         assert main(["index", "a.xlsx", "--add", "--out", "new"]) == 0
     assert Index.load("new").lookup("The dog chased a cat.").id == 1

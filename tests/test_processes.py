@@ -27,7 +27,7 @@ PAIRS = [("The dog chased a cat.", "A cat chased the dog."), ("The shop is open.
 @pytest.fixture(scope="module")
 def index():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(neighbours, "EXACT_UP_TO", 1)
+        patch.setattr(neighbours, "LARGEST_CELL", 1)
         (index := Index(Matcher.from_pretrained(TINY))).add([a for a, _ in PAIRS], payloads=[{"a": 1}, None])
     return index
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from safetensors.numpy import load_file
+from safetensors.numpy import load_file, save_file
 
 from jaxgraph_sts import Index, Matcher
 from jaxgraph_sts.cli.experiment import main, tune_main
@@ -157,17 +157,23 @@ def test_an_index_of_an_untouched_bundled_model_gets_todays_and_is_not_written_t
         bundle = replace(bundle, calibration=replace(bundle.calibration, threshold=0.6))
     elif change == "weight":
         bundle = replace(bundle, weights=bundle.weights | {"output.veto": bundle.weights["output.veto"] * 1.01})
-    (index := Index(Matcher(bundle))).add([*STORED, asked], payloads=range(9))
+    texts, generation = [*STORED, asked], Path("old", "generation-000000000000")
     with monkeypatch.context() as patch:
         patch.setattr("jaxgraph_sts.inference.bundle.FORMAT_VERSION", 4 if change == "saved today" else 3)
-        index.save("old")
+        Matcher(bundle).save_pretrained(generation / "matcher")
+    (generation / "rows.jsonl").write_text("".join(json.dumps([n, n, x, n]) + "\n" for n, x in enumerate(texts)))
+    save_file({"vectors": fast.encode(texts).astype("f2")}, generation / "vectors.safetensors")
+    description = {"format_version": 2, "next_id": 9, "generation": generation.name, "crc32": {}}
+    Path("old", "index.json").write_text(json.dumps(description))
     files = {path: path.read_bytes() for path in Path("old").rglob("*") if path.is_file()}
     opened = Index.load("old")
     assert files == {path: path.read_bytes() for path in Path("old").rglob("*") if path.is_file()}
-    assert opened.texts() == index.texts() and opened.lookup(asked.lower()).payload == 8
+    assert opened.texts() == [*enumerate(texts)] and opened.lookup(asked.lower()).payload == 8
     assert (opened.matcher.bundle.fingerprint == fast.bundle.fingerprint) == (change == "none")
     assert opened.matcher.default_task == ("equivalent" if change == "none" else "duplicate")
     assert Matcher.from_pretrained(next(Path("old").glob("*/matcher"))).default_task == "duplicate"
+    with Index.open("old", Matcher(bundle)):
+        assert (Path("old", "index.sqlite").stat().st_size < 500_000) == (change == "none")
 
 
 def test_a_model_of_version_4_answers_as_it_did():
@@ -194,6 +200,33 @@ def test_an_index_keeps_what_a_server_changed():
     del before[0]
     assert dict(index.texts()) == before | {1: "The shop is closed.", "1": "A cat é."}
     assert index.lookup("The shop is closed.").payload == {"a": [1]}
+
+
+@pytest.mark.parametrize("release", ["v1", "v2", "v3", "0.2.0", "served"])
+def test_opening_an_earlier_index_migrates_it_whole(release):
+    folder = shutil.copytree(FIXTURES.with_name("v3" if release == "served" else release) / "index", Path("earlier"))
+    if release == "served":
+        shutil.copytree(FIXTURES.with_name("served"), folder, dirs_exist_ok=True)
+    next(folder.glob("*/rows.jsonl")).chmod(0o600)
+    loaded = Index.load(folder)
+    for _ in range(2):
+        with Index.open(folder) as index:
+            assert [*index.items()] == [*loaded.items()] and index_answers(index) == index_answers(loaded)
+            assert index.matcher.bundle.fingerprint == loaded.matcher.bundle.fingerprint
+    assert {path.name for path in folder.iterdir()} == {".lock", "index.json", "index.sqlite"}
+    assert (folder / "index.sqlite").stat().st_mode & 0o777 == 0o600
+    assert Index.open(folder).add(["New."]) == loaded.add(["New."])
+
+
+def test_an_index_of_version_3_holds_what_it_did():
+    with Index.open(shutil.copytree(FIXTURES.with_name("index3"), "index3")) as index:
+        assert [(x.namespace, x.id, x.payload) for x in index.items()] == [("", 0, {"a": [1]}), ("b", "é", None)]
+        assert (index.stats().hits, index.stats().wrong) == (1, 1)
+        assert (
+            index.lookup("is the shop open").id == 0 and index.lookup("Where is order A123?", namespace="b").id == "é"
+        )
+        assert index.lookup("Is the store open?", threshold=0) is None  # It was refused.
+        assert index.add(["More."], namespace="b") == [1] and index.get("é", namespace="b")
 
 
 def test_an_index_can_be_added_to():

@@ -1,5 +1,6 @@
 """The server with the bundled model, through the protocols' real clients and a real browser."""
 
+import asyncio
 import random
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,7 +10,6 @@ from huggingface_hub import InferenceClient
 from prometheus_client.parser import text_string_to_metric_families
 
 from jaxgraph_sts import Index
-from jaxgraph_sts.search.durable import open_durable
 from jaxgraph_sts.serving.limits import Limits
 from jaxgraph_sts.serving.service import Service
 from tests.servers import serving
@@ -23,8 +23,8 @@ LONG = "one big red dog " * 4 + "and a cat"
 
 @pytest.fixture(scope="module")
 def server(fast, tmp_path_factory):
-    with open_durable(tmp_path_factory.mktemp("index"), fast) as store:
-        (service := Service("fast", fast, LIMITS, store)).warmup()
+    with Index.open(tmp_path_factory.mktemp("index"), fast) as index:
+        (service := Service("fast", fast, LIMITS, index)).warmup()
         with serving(service, KEY) as client:
             yield client
 
@@ -66,8 +66,11 @@ def test_the_openai_client(server, fast):
         np.testing.assert_allclose([x.embedding for x in found.data], fast.encode(TEXTS), atol=1e-6)
         assert ([x.index for x in found.data], found.model, found.usage.total_tokens) == ([0, 1, 2], "fast", 14)
     assert len(embeddings.create(model="fast", input=QUERY).data) == 1
+    assert (
+        [x.id for x in embeddings._client.models.list()] == [embeddings._client.models.retrieve("fast").id] == ["fast"]
+    )
     for more, cause in (({"input": [[1, 2]]}, "not token ids"), ({"input": "a", "dimensions": 8}, "have 256")):
-        with pytest.raises(openai.UnprocessableEntityError) as caught:
+        with pytest.raises(openai.BadRequestError) as caught:
             embeddings.create(model="fast", **more)
         assert cause in caught.value.body["message"] and caught.value.type == "invalid_request_error"
     with pytest.raises(openai.AuthenticationError):
@@ -108,6 +111,53 @@ def test_a_tei_client_reranks(server, fast):
     assert best["text"] == TEXTS[2] and 1 / (1 + np.exp(-best["score"])) == pytest.approx(nodes[0].score, abs=1e-4)
 
 
+def test_teis_routes_cut_by_default_and_say_so(server):
+    import httpx
+
+    def cut(route, **body):
+        return (
+            httpx.post(server.url + route, json=body, headers=server.headers)
+            .raise_for_status()
+            .headers.get("x-truncated")
+        )
+
+    assert [cut("/embed", inputs=["a", LONG]), cut("/embed", inputs="a")] == ["inputs[1]", None]
+    assert cut("/rerank", query=LONG, texts=[LONG, "a"]) == "query, texts[0]"
+
+
+def test_llamaindexs_async_ingestion_is_never_turned_away(fast):
+    from llama_index.embeddings.text_embeddings_inference import TextEmbeddingsInference
+
+    (service := Service("fast", fast, Limits())).ready = True
+    with serving(service) as client:
+        model, texts = TextEmbeddingsInference("fast", client.url), ["Dogs bark. " * 40] * 500
+        assert np.shape(asyncio.run(model.aget_text_embedding_batch(texts))) == (500, 256)
+
+
+def test_namespaces_expiry_feedback_and_listing(server):
+    server.send("DELETE", "/items?all=true")
+    before = server.send("GET", "/stats")[1]
+    for id, more in (("1", {"namespace": "a"}), ("1", {"namespace": "b", "ttl": 99}), ("2", {"namespace": "b"})):
+        assert not server.send("PUT", f"/items/{id}", {"text": QUERY, "payload": more} | more)[1]["replaced"]
+    hits = [server.post("/lookup", query=QUERY, namespace=x)["hit"] for x in ("a", "b", "c", None)]
+    assert [hit and hit["payload"]["namespace"] for hit in hits] == ["a", "b", None, None]
+    assert [len(server.post("/search", query=QUERY, namespace=x)["hits"]) for x in "abc"] == [1, 2, 0]
+    assert server.post("/lookup", query=QUERY, namespace="a", near_miss=True) == {"hit": hits[0], "near_miss": None}
+    server.post("/feedback", query=QUERY, id="1", namespace="a", correct=False)
+    assert server.post("/lookup", query=QUERY, namespace="a") == {"hit": None}
+
+    first = server.send("GET", "/items?namespace=b&limit=1")[1]
+    second = server.send("GET", f"/items?namespace=b&limit=1&after={first['next']}")[1]
+    assert [(x["id"], x["expires"] is None) for x in first["items"] + second["items"]] == [("1", False), ("2", True)]
+    assert second["next"] is None and server.send("GET", "/items/2?namespace=b")[1] == second["items"][0]
+    assert [len(server.send("GET", f"/items{x}")[1]["items"]) for x in ("", "?all=true")] == [0, 3]
+    stats = server.send("GET", "/stats")[1]
+    assert [stats[x] - before[x] for x in ("items", "namespaces", "hits", "misses", "wrong")] == [3, 2, 3, 3, 1]
+    assert "jaxgraph_sts_index_items 3.0" in server.send("GET", "/metrics")[1]
+    assert server.send("DELETE", "/items?namespace=b") == (200, {"removed": 2})
+    assert [server.send("DELETE", f"/items/1{x}")[0] for x in ("", "?namespace=a")] == [404, 200]
+
+
 def test_the_cache(server):
     def found(query, **more):
         return server.post("/lookup", query=query, **more)["hit"]
@@ -141,7 +191,7 @@ def test_the_cache(server):
         ("POST /score", {"pairs": [], "taks": "nli"}, 422, "taks"),
         ("POST /score", {"pairs": [["a" * 20_000, "b"]]}, 413, "20,000 bytes"),
         ("POST /score", iter([b" " * 15_000] * 2), 413, "20,000 bytes"),
-        ("POST /embed", {"inputs": LONG}, 422, "inputs[0]"),
+        ("POST /embed", {"inputs": LONG, "truncate": False}, 422, "inputs[0]"),
         ("POST /embed", {"inputs": []}, 422, "inputs"),
         ("POST /embed", {"inputs": "a", "prompt_name": "query"}, 422, "prompt_name"),
         ("POST /explain", {"a": "a", "b": "a " * 9}, 422, "b: the text has 9 words, and the limit is 8"),
@@ -156,6 +206,12 @@ def test_the_cache(server):
         ("POST /score", dict.fromkeys(map(str, range(99))), 422, "99 fields"),
         ("PUT /items/x", {"text": LONG}, 422, "text: the text has 19 words"),
         ("PUT /items/", {"text": "a"}, 422, "id"),
+        ("PUT /items/x?namespace=a", {"text": "a", "namespace": "b"}, 422, "different namespaces"),
+        ("PUT /items/x", {"text": "a", "ttl": 0}, 422, "ttl"),
+        ("DELETE /items", None, 422, "say what to clear"),
+        ("DELETE /items?namespce=a&all=true", None, 422, "namespce"),
+        ("POST /feedback", {"query": "a", "id": "none", "correct": True}, 404, "no such id"),
+        ("POST /feedback", {"query": "a", "id": 1, "correct": "no"}, 422, "correct"),
         ("GET /score", None, 405, "Not Allowed"),
         ("GET /docs", None, 404, "Not Found"),
     ],
@@ -192,7 +248,7 @@ def test_metrics_count_routes_and_hold_no_text(server):
 def test_no_field_reads_a_boolean_or_a_string_as_a_number(server):
     described, checked = server.send("GET", "/openapi.json")[1], set()
     for path, methods in described["paths"].items():
-        if "post" not in methods:
+        if "post" not in methods or path == "/feedback":  # Its id may be a string.
             continue
         model = methods["post"]["requestBody"]["content"]["application/json"]["schema"]["$ref"].rpartition("/")[2]
         schema = described["components"]["schemas"][model]
@@ -201,7 +257,9 @@ def test_no_field_reads_a_boolean_or_a_string_as_a_number(server):
             if {x.get("type") for x in field.get("anyOf", [field])} & {"integer", "number"}:
                 for value in (False, True, "1"):
                     status, answer = server.send("POST", path, body | {name: value})
-                    assert status == 422 and f"{name}: give a number" in str(answer)
+                    assert status == (400 if path.startswith("/v1/") else 422) and f"{name}: give a number" in str(
+                        answer
+                    )
                 for value in (256, 256.0) if name == "dimensions" else (1, 1.0):
                     server.post(path, **body, **{name: value})
                 checked.add(name)

@@ -35,7 +35,7 @@ class Model:
 
 @pytest.fixture
 def server():
-    service = Service("stub", model := Model(), Limits(max_queue=16))
+    service = Service("stub", model := Model(), Limits(max_queue=16, max_body=85_000))
     service.ready = True
     with serving(service) as client, ThreadPoolExecutor(20) as pool:
 
@@ -97,8 +97,8 @@ def test_a_slow_body_holds_no_place_and_a_huge_one_is_refused_unread(server, mon
 
 
 def test_unfinished_bodies_cannot_fill_the_memory(server, monkeypatch):
-    monkeypatch.setattr(guard, "_MOST_ARRIVING", 0.015)
-    request = b"POST /score HTTP/1.1\r\nhost: a\r\ncontent-length: 99999\r\n\r\n" + b" " * 20_000
+    monkeypatch.setattr(guard, "_MOST_ARRIVING", 0.35)
+    request = b"POST /score HTTP/1.1\r\nhost: a\r\ncontent-length: 80000\r\n\r\n" + b" " * 20_000
     with server.client.started(request) as first, server.client.started(request) as second:
         (refused, *_), _, _ = select.select([first, second], [], [], 60)
         assert refused.recv(12).endswith(b"429") and server.submit(["a", "1"]).result()[0] == 200

@@ -38,9 +38,9 @@ def test_what_differs_decides(fast, wrap):
     assert deduplicate(texts, fast).groups.tolist() == [*range(8), 8 if wrap is WRAPPERS["json"] else 4]
 
 
-@pytest.mark.parametrize("exact_up_to", [2, 100], ids=["graph", "exact"])
-def test_an_index_sees_past_boilerplate_however_it_was_built(fast, tmp_path, monkeypatch, exact_up_to):
-    monkeypatch.setattr(neighbours, "EXACT_UP_TO", exact_up_to)
+@pytest.mark.parametrize("largest", [2, 100])
+def test_an_index_sees_past_boilerplate_however_it_was_built(fast, tmp_path, monkeypatch, largest):
+    monkeypatch.setattr(neighbours, "LARGEST_CELL", largest)
     wrap, whole, grown = WRAPPERS["prompt"], Index(fast), Index(fast)
     whole.add(map(wrap, QUESTIONS))
     for text in QUESTIONS:

@@ -1,14 +1,11 @@
 """What is saved survives other writers, damage, kills and full disks, and leaves others' files alone."""
 
-import errno
 import os
 import shutil
 import stat
 import subprocess
 import sys
-import threading
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
@@ -16,8 +13,7 @@ from jaxgraph_sts import Index, Matcher
 from jaxgraph_sts.cli.main import main
 from jaxgraph_sts.io.locks import contents, folder_lock
 from jaxgraph_sts.io.storage import atomic_file
-from jaxgraph_sts.parallel import FairLock
-from jaxgraph_sts.search import neighbours
+from jaxgraph_sts.search import database, neighbours, store
 from tests.test_released_formats import FIXTURES
 
 TINY = next(FIXTURES.with_name("v3").glob("index/*/matcher"))
@@ -52,9 +48,10 @@ def test_a_stale_save_is_refused_and_loses_nothing(saved, tiny):
 
 
 @pytest.mark.parametrize("name", ["model.safetensors", "parser/weights.safetensors", "tokenizer.json"])
-def test_a_half_zeroed_file_is_refused(tiny, saved, tmp_path, name):
+def test_a_half_zeroed_file_is_refused(tiny, tmp_path, name):
     tiny.save_pretrained(tmp_path / "model")
-    for folder, load in ((tmp_path / "model", Matcher.from_pretrained), (saved, Index.load)):
+    earlier = shutil.copytree(TINY.parents[1], tmp_path / "earlier")
+    for folder, load in ((tmp_path / "model", Matcher.from_pretrained), (earlier, Index.load)):
         path = next(folder.rglob(f"matcher/{name}"), folder / name)
         path.write_bytes(path.read_bytes()[: (size := path.stat().st_size) // 2].ljust(size, b"\0"))
         with pytest.raises(ValueError, match=f"{name} is missing or damaged"):
@@ -69,7 +66,7 @@ def test_a_folder_that_is_not_ours_is_never_removed(saved, tmp_path, name):
     (index := Index.load(saved)).save(saved)
     with pytest.raises(ValueError, match="holds other files"):
         index.save(tmp_path / "theirs")
-    assert len(list(tmp_path.glob(f"*/{name}/notes.txt"))) == 2 and len(list(saved.glob("generation-*"))) == 2
+    assert len(list(tmp_path.glob(f"*/{name}/notes.txt"))) == 2
 
 
 @pytest.mark.parametrize("nameless", [True, False])
@@ -78,14 +75,14 @@ def test_what_is_replaced_keeps_its_permissions(saved, tiny, tmp_path, monkeypat
         monkeypatch.setattr(os, "O_TMPFILE", 0, raising=False)
     (tmp_path / "model").mkdir(0o700)
     (path := tmp_path / "out.csv").touch(0o600)
-    next(saved.glob("*/rows.jsonl")).chmod(0o600)
+    (saved / "index.sqlite").chmod(0o600)
     with atomic_file(path) as file:
         file.write(b"new")
     monkeypatch.undo()
     Index.load(saved).save(saved)
     inode = (tmp_path / "model").stat().st_ino
     tiny.save_pretrained(tmp_path / "model")
-    assert (path.read_bytes(), mode(path), mode(next(saved.glob("*/rows.jsonl")))) == (b"new", 0o600, 0o600)
+    assert (path.read_bytes(), mode(path), mode(saved / "index.sqlite")) == (b"new", 0o600, 0o600)
     assert (mode(tmp_path / "model"), (tmp_path / "model").stat().st_ino) == (0o700, inode)  # Windows needs the latter.
 
 
@@ -123,43 +120,28 @@ def test_a_place_that_cannot_be_written_is_named_before_any_work(tmp_path, capsy
     assert "cannot write to" in capsys.readouterr().err
 
 
-def test_a_full_disk_under_the_graph_is_a_plain_error(saved, monkeypatch, capsys):
-    def write_bytes(path, content, real=Path.write_bytes):
-        if path.name == "graph.usearch":
-            raise OSError(errno.ENOSPC, "No space left on device")
-        return real(path, content)
-
-    monkeypatch.setattr(neighbours, "EXACT_UP_TO", 0)
-    monkeypatch.setattr(Path, "write_bytes", write_bytes)
-    (path := saved.with_name("in.txt")).write_text("The shop is open.")
-    assert main(["index", str(path), "--add", "--out", str(saved)]) == 1
-    assert capsys.readouterr().err.endswith("No space left on device\n")
-    assert len(Index.load(saved)) == len(list(saved.glob("generation-*"))) == 1
+def test_a_full_disk_is_a_plain_error(saved, monkeypatch, capsys):
+    monkeypatch.setitem(database._DURABLE, "max_page_count", 1)
+    (path := saved.with_name("in.csv")).write_text("text,more\nThe shop is open.," + "a" * 99_999)
+    assert main(["index", str(path), "--add", "--remove", "dog", "--out", str(saved)]) == 1
+    assert capsys.readouterr().err.endswith("disk is full\n") and [*dict(Index.load(saved).texts())] == ["dog"]
 
 
-def test_readers_are_answered_while_a_writer_encodes_and_while_the_graph_is_built(tiny, monkeypatch):
-    monkeypatch.setattr(neighbours, "EXACT_UP_TO", 20)
-    monkeypatch.setattr(neighbours, "_LINKED_AT_ONCE", 5)
-    (index := Index(tiny)).add(texts := [f"The dog chased {number} cats." for number in range(20)])
-    writer, found = threading.get_ident(), []
+def test_readers_are_answered_while_a_writer_encodes_or_has_not_committed(saved, monkeypatch):
+    index, found = Index.open(saved), []
 
-    def with_a_lookup(real):
-        def run(*arguments):
-            if threading.get_ident() == writer:
-                found.append(pool.submit(index.search, texts[len(found)] + " ", top_k=30).result(60))
-            return real(*arguments)
+    def with_a_search(real):
+        return lambda *given: found.append(pool.submit(index.search, "A dog.").result(60)) or real(*given)
 
-        return run
-
-    monkeypatch.setattr(index, "_encodings", with_a_lookup(index._encodings))
-    monkeypatch.setattr(FairLock, "__enter__", with_a_lookup(FairLock.__enter__))
+    monkeypatch.setattr(index, "_vectors", with_a_search(index._vectors))
+    monkeypatch.setattr(store, "_state_json", with_a_search(store._state_json))
     with ThreadPoolExecutor(1) as pool:
         index.add(["The shop is open."])
-    assert len(found) > 7 and all({hit.text for hit in hits} >= set(texts) for hits in found)
+    assert [[hit.id for hit in hits] for hits in found] == [["dog"]] * 2
 
 
 def test_an_index_under_several_threads(tiny, tmp_path, monkeypatch):
-    monkeypatch.setattr(neighbours, "EXACT_UP_TO", 10)
+    monkeypatch.setattr(neighbours, "LARGEST_CELL", 10)
     index = Index(tiny)
 
     def work(thread):

@@ -6,6 +6,7 @@ import shutil
 import stat
 import sys
 from pathlib import Path
+from tempfile import gettempdir
 from types import SimpleNamespace
 
 import numpy as np
@@ -61,16 +62,12 @@ class Disk:
         if ".orbax" in source.name:  # Orbax renames only within our draft.
             return
         assert self.unflushed(source) == []
-        if (
-            target.name in ("index.json", "matcher.json")
-            and PARTIAL not in str(target)
-            and "generation" not in str(target)
-        ):
+        if target.name in ("index.json", "matcher.json") and PARTIAL not in str(target):
             assert self.unflushed(target.parent) == []  # A description vouches for all that lies beside it.
         self.steps.append(("rename", target.name))
 
     def delete(self, path):
-        if not path.name.startswith(PARTIAL):
+        if not (path.name.startswith(PARTIAL) or path.parent == Path(gettempdir())):
             assert self.unflushed(path.parent) == []
             self.steps.append(("delete", path.name))
 
@@ -97,12 +94,12 @@ def test_a_file(disk, tmp_path, monkeypatch, nameless):
     assert disk.steps == [("rename", "out")] * 2
 
 
-def test_an_index(index, disk, tmp_path):
-    index.save(folder := tmp_path / "new" / "index")
+def test_an_index_and_the_migration_of_an_earlier_one(index, disk, tmp_path):
+    index.save(tmp_path / "new" / "index")
     assert disk.unflushed(tmp_path) == []
-    (old,) = folder.glob("generation-*")
+    storage.sync_tree(folder := shutil.copytree(TINY.parents[1], tmp_path / "earlier"))
     index.save(folder)
-    assert disk.steps[-2:] == [("rename", "index.json"), ("delete", old.name)]
+    assert disk.steps[-3:] == [("rename", "index.sqlite"), ("rename", "index.json"), ("delete", TINY.parent.name)]
 
 
 def test_a_model_in_a_new_folder_and_in_an_empty_one(index, disk, tmp_path):
@@ -141,7 +138,7 @@ def test_a_file_system_without_fsync_still_saves(index, tmp_path, monkeypatch, n
 
 
 def test_a_failed_fsync_keeps_what_was_saved(index, tmp_path, monkeypatch):
-    index.save(tmp_path)
+    shutil.copytree(TINY.parents[1], tmp_path, dirs_exist_ok=True)
     before = {path: path.is_file() and path.read_bytes() for path in tmp_path.rglob("*")}
     monkeypatch.setattr(os, "fsync", failing(errno.EIO))
     for save in (lambda: index.save(tmp_path), lambda: write_json(tmp_path / "index.json", {})):

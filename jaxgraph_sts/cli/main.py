@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 
-from jaxgraph_sts.cli import bulk, experiment, labelled, runs, searching, serve
+from jaxgraph_sts.cli import bulk, experiment, labelled, runs, searching, serve, shadow
 from jaxgraph_sts.cli.arguments import TASKS, Parser, add_model
 from jaxgraph_sts.cli.reporting import run_command
 
@@ -75,7 +75,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     explain.add_argument("--html", type=Path, metavar="FILE", help="also write a page with both trees")
     explain.set_defaults(command=_explain)
 
-    for family in (bulk, searching, labelled, serve, runs):
+    for family in (bulk, searching, labelled, serve, shadow, runs):
         family.add_commands(commands)
 
     parse = commands.add_parser(

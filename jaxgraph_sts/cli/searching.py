@@ -3,9 +3,9 @@
 import argparse
 import json
 import logging
+import os
 import sys
 from dataclasses import asdict
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from jaxgraph_sts.cli.arguments import TASKS, Commands, add_command, add_input, add_model, add_truncate, read_options
@@ -17,59 +17,91 @@ from jaxgraph_sts.io.tables import read_table
 
 if TYPE_CHECKING:
     from jaxgraph_sts.search.index import Index
+    from jaxgraph_sts.search.items import Item
 
 logger = logging.getLogger(__name__)
+
+LOCATION_HELP = "the index's folder, or a postgresql:// URL"
 
 
 def _index(options: argparse.Namespace) -> None:
     from jaxgraph_sts.inference.matcher import Matcher
-    from jaxgraph_sts.io.locks import folder_lock
-    from jaxgraph_sts.search.durable import refuse_unless_free
     from jaxgraph_sts.search.index import Index
+    from jaxgraph_sts.search.locations import claimed, holds_index, location_of
 
-    exists = refuse_unless_free(options.out)
+    exists = holds_index(place := location_of(options.out))
     if not (options.file or (exists and (options.remove or options.model))):
         raise InputError("give a FILE to index or, for an index that exists, --remove or --model")
     if exists and options.file and not options.add:
-        raise InputError(f"{options.out} already holds an index: give --add to add to it, or another --out")
-    with folder_lock(options.out):
-        if refuse_unless_free(options.out):
-            index = Index.load(options.out)
-            index.remove([id if id in index or not id.isdecimal() else int(id) for id in options.remove])
-            index = index.reencoded(Matcher.from_pretrained(options.model)) if options.model else index
+        raise InputError("--out already holds an index: give --add to add to it, or another --out")
+    with claimed(place):
+        exists, matcher = holds_index(place), Matcher.from_pretrained(options.model) if options.model else None
+        if exists and matcher:
+            index = Index.load(place).reencoded(matcher)
         else:
-            index = Index(Matcher.from_pretrained(options.model or "fast"))
-        if options.file:
-            _add_file(index, options)
-        index.save(options.out)
-    logger.info("the index in %s holds %d texts", options.out, len(index))
+            index = Index.open(place) if exists else Index(matcher)
+        with index:
+            leaving = [_stored(index, name, options.namespace) for name in options.remove]
+            if options.file:
+                replaced = _add_file(
+                    index, options, {x.id for x in leaving if x.namespace == (options.namespace or "")}
+                )
+                leaving = [x for x in leaving if x.id not in replaced or x.namespace != (options.namespace or "")]
+            for namespace in {item.namespace for item in leaving}:
+                index.remove([*{x.id for x in leaving if x.namespace == namespace}], namespace=namespace)
+            index.save(place)
+            logger.info("the index holds %d texts", len(index))
 
 
-def _add_file(index: "Index", options: argparse.Namespace) -> None:
+def _stored(index: "Index", name: str, namespace: str | None) -> "Item":
+    """The item with that id, or with the number that it spells."""
+    from jaxgraph_sts.search.answers import namespace_named_by
+
+    namespace = namespace_named_by(name) if namespace is None else namespace
+    ids = (name, int(name)) if name.isdecimal() else (name,)
+    if item := next(filter(None, (index.get(id, namespace=namespace) for id in ids)), None):
+        return item
+    raise InputError(f"the index has no id {name!r}")
+
+
+def _add_file(index: "Index", options: argparse.Namespace, leaving: set[int | str]) -> set[int | str]:
+    """Adds the rows, which may take the ids that are `leaving`. It returns their ids."""
     from jaxgraph_sts.inference.rows import text_in
 
     needs = [text_column(options.column), *([id_column(options.id_column)] if options.id_column else [])]
     table = read_table(options.file, needs, read_options(options))
     rows, ids = list(table.rows), dict[str, None]()
     for row in rows if options.id_column else ():
-        if not (id := cell_text(row.cells[table.places[1]])) or id in ids or id in index:
+        id = cell_text(row.cells[table.places[1]])
+        if not id or id in ids or (id not in leaving and index.get(id, namespace=options.namespace)):
             raise InputError(f"{table.where(row)}: the id {id!r} is {'taken' if id else 'empty'}")
         ids[id] = None
     texts, payloads = [text_in(table, row, truncate=options.truncate) for row in rows], records_of(table, rows)
     logger.info("reading %s", table.what_is_read())
-    index.add(texts, ids=list(ids) if options.id_column else None, payloads=payloads)
+    given = list(ids) if options.id_column else None
+    return {*index.add(texts, ids=given, payloads=payloads, replace=bool(leaving), namespace=options.namespace)}
+
+
+def existing_index(location: str) -> "Index":
+    """The index there: opened or, where that would start one, migrate one or fail to write, loaded."""
+    from jaxgraph_sts.search.index import Index
+    from jaxgraph_sts.search.locations import holds_index, is_earlier_format, location_of
+
+    is_fixed = is_earlier_format(place := location_of(location)) or not (
+        isinstance(place, str) or os.access(place, os.W_OK)
+    )
+    return Index.load(place) if is_fixed or not holds_index(place) else Index.open(place)
 
 
 def _search(options: argparse.Namespace) -> None:
-    from jaxgraph_sts.search.index import Index
-
-    index = Index.load(options.folder)
-    if options.lookup:
-        hits = [hit] if (hit := index.lookup(options.query, threshold=options.threshold, task=options.task)) else []
-    elif options.threshold is not None:
+    if options.threshold is not None and not options.lookup:
         raise InputError("--threshold is for --lookup")
-    else:
-        hits = index.search(options.query, top_k=options.top_k, task=options.task)
+    chosen = {"task": options.task, "namespace": options.namespace}
+    with existing_index(options.folder) as index:
+        if options.lookup:
+            hits = [hit] if (hit := index.lookup(options.query, threshold=options.threshold, **chosen)) else []
+        else:
+            hits = index.search(options.query, top_k=options.top_k, **chosen)
     if options.format == "jsonl":
         sys.stdout.writelines(json.dumps(asdict(hit), ensure_ascii=False) + "\n" for hit in hits)
     elif hits:
@@ -83,7 +115,8 @@ def add_commands(commands: Commands) -> None:
     group = add_input(index, pairs=False, optional=True)
     add_truncate(group)
     group.add_argument("--id-column", metavar="NAME", help="default: rows are numbered from 0")
-    index.add_argument("--out", type=Path, required=True, metavar="DIR", help="the index's folder")
+    index.add_argument("--out", required=True, metavar="DIR", help=LOCATION_HELP)
+    index.add_argument("--namespace", metavar="NAME", help="the one to add to, or remove from")
     add_model(index, default=None)
     changes = index.add_argument_group("an index that exists", "With --model, all its texts are encoded anew.")
     changes.add_argument("--add", action="store_true", help="add FILE to it")
@@ -91,8 +124,9 @@ def add_commands(commands: Commands) -> None:
     index.set_defaults(command=_index)
 
     search = add_command(commands, "search", "find a text in an index")
-    search.add_argument("folder", type=Path, metavar="DIR", help="the index's folder")
+    search.add_argument("folder", metavar="DIR", help=LOCATION_HELP)
     search.add_argument("query", metavar="QUERY", help="an English text")
+    search.add_argument("--namespace", metavar="NAME", help="the one to search")
     search.add_argument("--top-k", type=int, default=10, metavar="N", help="how many to show (default: 10)")
     search.add_argument(
         "--task", choices=TASKS, help="whose score ranks them (default: similarity, or for --lookup equivalent)"

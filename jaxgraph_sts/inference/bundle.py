@@ -47,6 +47,7 @@ _CHECK_PARSER, _TUNED_ENCODER = "check_parser", "tuned_encoder"
 _VOCABULARY = "tokenizer.json"
 # Of the bundled "accurate", whose other weights and vocabulary are those of "fast".
 _ACCURATE_WEIGHTS = ("adapter.", "output.")
+_FIRST_STAGE = ("meanings.", "encoder.", "adapter.")
 # The prefix of a two-stage model's output layer, and the one that it has in the file.
 _OUTPUT, _STORED_OUTPUT = "output.", "scales."
 
@@ -85,7 +86,16 @@ class Bundle:
         """The network's weights, with those of an encoder that was trained with it."""
         return self.weights | {f"{_TUNED_ENCODER}.{name}": x for name, x in getattr(self.encoder, "tuned", {}).items()}
 
-    @property
+    @cached_property
+    def encoder_fingerprint(self) -> str:
+        """A digest of the weights that make a text's vector."""
+        digest = hashlib.sha256(self.encoder.fingerprint.encode() if self.encoder else b"")
+        for name, values in sorted(self.trained_weights.items()):
+            if self.variant != NAME or name.startswith(_FIRST_STAGE):
+                digest.update(np.ascontiguousarray(values).data)
+        return digest.hexdigest()
+
+    @cached_property
     def fingerprint(self) -> str:
         """A digest of the network's weights and the calibration, which saving and loading leave as it is."""
         digest = hashlib.sha256(json.dumps(asdict(self.calibration), sort_keys=True).encode())
@@ -115,27 +125,19 @@ def load_bundle(name: str | Path, precision: Precision | None = None) -> Bundle:
     return Bundle(variant, config, weights, parser, encoder, calibration, precision, spacy, table, check_parser)
 
 
-def load_for_index(folder: Path) -> Bundle:
-    """An index's model. One that an earlier release saved may give way to its `successor`."""
-    bundle, stored = load_bundle(folder), json.loads((folder / DESCRIPTION).read_bytes())
-    return successor(bundle) if stored["format_version"] <= migrations.LAST_WITHOUT_EQUIVALENCE else bundle
-
-
-def successor(bundle: Bundle) -> Bundle:
-    """Today's bundled model, if this is an untouched one from before the task "equivalent". Else the bundle itself.
+def successor_name(bundle: Bundle) -> str | None:
+    """The name of today's bundled model, if this is an untouched one from before the task "equivalent".
 
     Today's has all the same weights, and further layers. So it gives the same vectors.
     """
-    if bundle.variant != NAME or bundle.config.coverage:
-        return bundle
     name = "accurate" if bundle.encoder else "fast"
-    if bundle.calibration != migrations.BUNDLED_CALIBRATIONS[name]:
-        return bundle
+    if bundle.variant != NAME or bundle.config.coverage or bundle.calibration != migrations.BUNDLED_CALIBRATIONS[name]:
+        return None
     today = load_bundle(name, bundle.precision)
     if replace(today.config, coverage=None) != bundle.config or bundle.spacy:
-        return bundle
+        return None
     old, new = dequantized(bundle.weights), dequantized(today.weights)
-    return today if all(np.array_equal(x, new.get(name, ())) for name, x in old.items()) else bundle
+    return name if all(np.array_equal(x, new.get(key, ())) for key, x in old.items()) else None
 
 
 def load_network(folder: Path) -> Any:

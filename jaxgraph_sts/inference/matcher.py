@@ -87,8 +87,12 @@ class Matcher:
         return self.engine.bundle
 
     def __getstate__(self) -> dict[str, object]:
-        self._portable = self._portable or saved_files(self.bundle)
-        return vars(self) | {"_engine": None}
+        return vars(self) | {"_engine": None, "_portable": portable_of(self)}
+
+    @property
+    def bundled_name(self) -> str | None:
+        """The name by which it was opened, if it is a bundled model."""
+        return self._portable.name if isinstance(self._portable, BundledName) else None
 
     @classmethod
     def from_pretrained(cls, name: str | PathLike[str] = "fast", *, precision: Precision | None = None) -> "Matcher":
@@ -305,6 +309,19 @@ def checked_matcher(matcher: object) -> Matcher:
 def matcher_or_default(matcher: Matcher | None) -> Matcher:
     """The argument itself or, for None, the bundled "fast"."""
     return Matcher.from_pretrained() if matcher is None else checked_matcher(matcher)
+
+
+def portable_of(matcher: Matcher) -> Portable:
+    """A bundled model's name, or any other's files."""
+    matcher._portable = matcher._portable or saved_files(matcher.bundle)
+    return matcher._portable
+
+
+def matcher_from(portable: Portable) -> Matcher:
+    """The inverse of `portable_of`."""
+    matcher = Matcher(restored(portable))
+    matcher._portable = portable
+    return matcher
 
 
 def _engine_for(bundle: Bundle) -> Engine:

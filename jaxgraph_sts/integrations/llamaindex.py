@@ -1,6 +1,7 @@
 """LlamaIndex's embeddings and reranker."""
 
 import asyncio
+from typing import Any
 
 from llama_index.core.embeddings import BaseEmbedding
 from llama_index.core.postprocessor.types import BaseNodePostprocessor
@@ -23,6 +24,11 @@ class MatcherEmbedding(BaseEmbedding):
     truncate: bool = False
     model_name: str = "jaxgraph-sts"
     embed_batch_size: int = Field(default=1024, gt=0)
+
+    def __init__(self, **fields: Any) -> None:
+        super().__init__(**fields)
+        # LlamaIndex's ingestion cache tells two models apart by their fields alone.
+        self.model_name = f"{self.model_name.partition('@')[0]}@{self.matcher.bundle.encoder_fingerprint[:16]}"
 
     @classmethod
     def class_name(cls) -> str:

@@ -1,82 +1,70 @@
-"""A semantic cache in memory, whose answers hold only within their own context."""
+"""A chat's request as an index's query: its question may be reworded, and all else names a namespace."""
 
 import hashlib
-from collections import OrderedDict
-from numbers import Integral
-from threading import Lock
-from typing import Generic, TypeGuard, TypeVar
+import json
+from typing import Any
 
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.inference.inputs import checked_text
-from jaxgraph_sts.inference.matcher import Matcher
-from jaxgraph_sts.search.index import Index
-from jaxgraph_sts.search.thresholds import match_policy
+from jaxgraph_sts.search.ranking import Query
+from jaxgraph_sts.text.words import MAX_TEXT_WORDS
 
-Answer = TypeVar("Answer")
-
-
-class AnswerCache(Generic[Answer]):
-    """Answers by context and question. Each context, such as a model with its system prompt, has an index of its own.
-
-    A question that the matcher cannot take, such as one past its limit, is found only word for word. Without a
-    question, the context alone decides.
-    """
-
-    def __init__(self, matcher: Matcher, task: str | None, threshold: float | None, maxsize: int | None) -> None:
-        if maxsize is not None and not (isinstance(maxsize, Integral) and maxsize > 0):
-            raise InputError(f"maxsize must be a whole number from 1, or None, not {maxsize!r}")
-        self._matcher, self._maxsize = matcher, maxsize
-        match_policy(matcher, task, threshold)  # A bad one is refused now, and not at the first hit.
-        self._task, self._threshold = task, threshold
-        self._answers = OrderedDict[tuple[bytes, str | None], Answer]()
-        self._indexes: dict[bytes, Index] = {}
-        self._lock = Lock()
-
-    def get(self, context: str, question: str | None) -> Answer | None:
-        """The answer to that question, or to one that is confirmed as a match for it, or None."""
-        key = (scope := _digest(context)), question
-        if key not in self._answers and (index := self._indexes.get(scope)) and _is_usable(question):
-            hit = index.lookup(question, threshold=self._threshold, task=self._task)
-            key = (scope, hit.text) if hit else key
-        with self._lock:
-            if key in self._answers:
-                self._answers.move_to_end(key)
-            return self._answers.get(key)
-
-    def put(self, context: str, question: str | None, answer: Answer) -> None:
-        """Stores an answer, and drops the least recently used one if there are then too many."""
-        if question is not None and not question.strip():
-            return
-        key = (scope := _digest(context)), question
-        with self._lock:
-            if key not in self._answers and _is_usable(question):
-                index = self._indexes.get(scope) or Index(self._matcher)
-                index.add([question], ids=[question])
-                self._indexes[scope] = index
-            self._answers[key] = answer
-            self._answers.move_to_end(key)
-            if self._maxsize and len(self._answers) > self._maxsize:
-                self._forget(*self._answers.popitem(last=False)[0])
-
-    def clear(self) -> None:
-        """Drops every answer."""
-        with self._lock:
-            self._answers.clear()
-            self._indexes.clear()
-
-    def _forget(self, scope: bytes, question: str | None) -> None:
-        if question is not None and question in (index := self._indexes.get(scope) or ()):
-            self._indexes[scope].remove([question])
-            if not index:
-                del self._indexes[scope]
+PROXY = "chat:"
+"""How the namespaces of the server's proxy start."""
+SHADOW = f"{PROXY}shadow"
+_NO_QUESTION = "(a request that must match exactly)"
 
 
-def _digest(context: str) -> bytes:
-    return hashlib.sha256(context.encode(errors="surrogatepass")).digest()
+def answer_id(query: Query) -> str:
+    """The id under which a query's answer is stored. It also tells the namespace."""
+    return f"{query.namespace}:{digest(query.text)[:16]}"
 
 
-def _is_usable(question: str | None) -> TypeGuard[str]:
+def question_in(context: Any, text: str | None, prefix: str, suffix: str = "", limit: int = MAX_TEXT_WORDS) -> Query:
+    """The query for a question in a context. One that the matcher cannot take is part of the context."""
     try:
-        return bool(checked_text(question, "question").strip())
+        lines = checked_text(text, "question", limit=limit).splitlines()
     except InputError:
-        return False
+        return Query(_NO_QUESTION, prefix + digest([context, "exact", text]) + suffix)
+    # The matcher reads no layout, which in code or a table is meaning.
+    indents = [line[: -len(line.lstrip())] for line in lines if line.strip()][1:]
+    return Query(str(text), prefix + digest([context, indents if any(indents) else []]) + suffix)
+
+
+def split_content(content: Any) -> tuple[Any, str | None]:
+    """What must match exactly in a user's message, and its text. The content is a string or a list of blocks."""
+    if isinstance(content, str):
+        return None, content
+    blocks = content if isinstance(content, list) else []
+    texts = [block if isinstance(block, str) else _text_of(block) for block in blocks]
+    if not (places := [place for place, text in enumerate(texts) if text is not None]):
+        return content, None
+    if None not in texts and all(isinstance(block, str) or len(block) == 2 for block in blocks):
+        return None, "\n".join(map(str, texts))
+    if not str(texts[place := places[-1]]).strip():
+        return content, None
+    last = blocks[place]
+    return [*blocks[:place], None if isinstance(last, str) else last | {"text": None}, *blocks[place + 1 :]], texts[
+        place
+    ]
+
+
+def namespace_named_by(id: str) -> str:
+    """The namespace of one of the proxy's ids. For any other id it is the default one."""
+    return id.rpartition(":")[0] if id.startswith(PROXY) and id.count(":") == 2 else ""
+
+
+def answer_text(reply: dict[str, Any]) -> str:
+    """The text of a chat completion's first choice."""
+    message = reply["choices"][0]["message"]
+    return message.get("content") or message["refusal"]
+
+
+def digest(value: Any) -> str:
+    """A hash of JSON, in which the order of keys counts: a model writes a schema's fields in that order."""
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:32]
+
+
+def _text_of(block: Any) -> str | None:
+    is_text = isinstance(block, dict) and block.get("type") == "text" and isinstance(block.get("text"), str)
+    return block["text"] if is_text else None

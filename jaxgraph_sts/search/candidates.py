@@ -1,21 +1,21 @@
 """Each vector's nearest earlier ones: by exact products while they are few, and then within k-means cells (IVF)."""
 
-import warnings
 from collections.abc import Iterator
 
 import numpy as np
 from jaxtyping import Float, Int
 
 from jaxgraph_sts.progress import progress_bar
+from jaxgraph_sts.search.clustering import kmeans
 from jaxgraph_sts.search.groups import NONE
-from jaxgraph_sts.search.neighbours import Found, nearest
 
 EXACT_UP_TO = 10_000
 PROBES = 10
 """How many of its nearest cells a vector searches."""
-_SAMPLED_A_CELL, _ROUNDS = 40, 6
 _BLOCK = 1024
 Rows = Int[np.ndarray, " _"]
+Found = tuple[Int[np.ndarray, "queries count"], Float[np.ndarray, "queries count"]]
+"""Rows and cosines, nearest first. Where there are too few, the cosine is minus infinity."""
 
 
 def nearest_earlier(vectors: Float[np.ndarray, "rows width"], count: int) -> Found:
@@ -60,31 +60,17 @@ def _cells(vectors: Float[np.ndarray, "rows width"]) -> Iterator[tuple[Rows, Row
     if len(vectors) <= EXACT_UP_TO:
         yield rows, rows
         return
-    centres = _centres(vectors)
-    cells = np.arange(len(centres))
+    centres = kmeans(vectors, int(1.5 * len(vectors) ** 0.5))
+    distances = (-vectors[block].astype(np.float32) @ centres.T for block in _blocks(rows))
     probed = np.concatenate(
-        [
-            nearest(cells[None], vectors[block].astype(np.float32) @ centres.T, min(PROBES, len(cells)))[0]
-            for block in _blocks(rows)
-        ]
+        [np.argpartition(x, range(min(PROBES, len(centres))))[:, :PROBES].copy() for x in distances]
     )
 
     def by_cell(chosen: Int[np.ndarray, "rows cells"]) -> list[Rows]:
-        ends = np.bincount(chosen.ravel(), minlength=len(cells)).cumsum()
+        ends = np.bincount(chosen.ravel(), minlength=len(centres)).cumsum()
         return np.split(np.argsort(chosen.ravel(), kind="stable") // chosen.shape[1], ends[:-1])
 
     yield from zip(by_cell(probed[:, :1]), by_cell(probed), strict=True)
-
-
-def _centres(vectors: Float[np.ndarray, "rows width"]) -> Float[np.ndarray, "cells width"]:
-    from scipy.cluster.vq import kmeans2
-
-    count = int(1.5 * len(vectors) ** 0.5)
-    sample = vectors[np.random.default_rng(0).permutation(len(vectors))[: _SAMPLED_A_CELL * count]].astype(np.float32)
-    with warnings.catch_warnings(action="ignore"):  # Copies leave cells empty, which would waste probes.
-        centres, labels = kmeans2(sample, sample[:count], _ROUNDS, minit="matrix")
-    centres = centres[np.unique(labels)]
-    return centres / np.linalg.norm(centres, axis=1, keepdims=True).clip(1e-9)
 
 
 def _blocks(rows: Rows) -> list[Rows]:

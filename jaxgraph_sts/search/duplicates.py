@@ -11,19 +11,16 @@ from jaxgraph_sts.inference.engine import Encoding, Engine, chunk_slices, over_c
 from jaxgraph_sts.inference.inputs import checked_texts
 from jaxgraph_sts.inference.matcher import Matcher, matcher_or_default
 from jaxgraph_sts.progress import progress_bar
-from jaxgraph_sts.search.candidates import nearest_earlier
+from jaxgraph_sts.search.candidates import Found, nearest_earlier
 from jaxgraph_sts.search.groups import NONE, leaders_of
-from jaxgraph_sts.search.neighbours import Found
 from jaxgraph_sts.search.stripped_texts import StrippedTexts
-from jaxgraph_sts.search.thresholds import match_policy
+from jaxgraph_sts.search.thresholds import CANDIDATES, match_policy
 from jaxgraph_sts.tasks import EQUIVALENT
 from jaxgraph_sts.text.exact import ids_in, values_differ, values_of
 from jaxgraph_sts.text.greetings import unsigned
 from jaxgraph_sts.text.spelling import spelt_out
 from jaxgraph_sts.text.tokenizer import Words
 from jaxgraph_sts.text.verbatim import normal_form
-
-CANDIDATES = 5
 
 
 @dataclass(frozen=True)

@@ -1,71 +1,62 @@
 """Stored texts, and the lookup of a new one among them."""
 
-import dataclasses
 import json
-import pickle
-import threading
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from itertools import islice
-from numbers import Integral
+import logging
+import os
+import weakref
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from dataclasses import replace as changed
+from functools import partial
+from numbers import Integral, Real
 from os import PathLike
 from pathlib import Path
+from types import EllipsisType
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
 
 from jaxgraph_sts.errors import InputError
-from jaxgraph_sts.inference.bundle import load_for_index
-from jaxgraph_sts.inference.engine import Encoding, Engine, chunk_slices, ranking_scores
 from jaxgraph_sts.inference.inputs import checked_text, checked_texts
-from jaxgraph_sts.inference.matcher import Matcher, matcher_or_default
-from jaxgraph_sts.io.generations import read_generation, write_generation
-from jaxgraph_sts.parallel import FairLock
+from jaxgraph_sts.inference.matcher import Matcher, checked_matcher, matcher_or_default
 from jaxgraph_sts.progress import progress_bar
-from jaxgraph_sts.search.changes import Item, read_changes, refuse_if_served
-from jaxgraph_sts.search.duplicates import CANDIDATES
-from jaxgraph_sts.search.index_files import (
-    DESCRIPTION,
-    FORMAT_VERSION,
-    GRAPH,
-    MATCHER,
-    Entry,
-    read_entries,
-    write_entries,
-)
-from jaxgraph_sts.search.items import Hit, Id, checked_ids, checked_payloads
-from jaxgraph_sts.search.neighbours import Neighbours
-from jaxgraph_sts.search.stripped_texts import StrippedTexts
-from jaxgraph_sts.search.thresholds import CROWD, match_policy
-from jaxgraph_sts.text.exact import ids_in, values_differ, values_of
-from jaxgraph_sts.text.greetings import unsigned
-from jaxgraph_sts.text.tokenizer import Words
-from jaxgraph_sts.text.verbatim import have_one_form, normal_form
+from jaxgraph_sts.search import error_rate, items, locations, migration, rows, stored_model
+from jaxgraph_sts.search.database import Database
+from jaxgraph_sts.search.items import Hit, Id, Item, Stats, checked_count, checked_namespace, checked_ttl
+from jaxgraph_sts.search.locations import Location
+from jaxgraph_sts.search.ranking import Query, Search, rankings
+from jaxgraph_sts.search.rows import NewRow, Vectors
+from jaxgraph_sts.search.store import State, Store
+from jaxgraph_sts.search.thresholds import CANDIDATES, Policy, match_policy
+from jaxgraph_sts.search.upkeep import Upkeep
 
-_EXPANSION = 96
+logger = logging.getLogger(__name__)
+
 RERANKED = 20
 """The fewest texts that a search scores."""
-_CHANGED_AT_ONCE = 64
-_QUERIES_AT_ONCE = 2048
+_QUERIES_AT_ONCE, _ENCODED_AT_ONCE = 2048, 50_000
+Namespaces = str | Iterable[str] | None
 
 
-class _Near(NamedTuple):
-    """A query as it was read, and its nearest stored texts."""
+class Match(NamedTuple):
+    """A query's best stored text, if any scores 0.5, and whether `lookup` gives it."""
 
-    query: str
-    words: Words
-    known: dict[Words, Encoding]
-    keys: Int[np.ndarray, " count"]
-    cosines: Float[np.ndarray, " count"]
+    hit: Hit | None
+    is_served: bool
 
 
 class Index:
-    """Stored texts in which to look up new ones. Threads may share it, and it can be pickled.
+    """Stored texts in which to look up new ones. This one is in memory, and `Index.open` gives one that lasts.
 
-    Every method raises `ValueError` for input that it cannot use, and then changes nothing.
+    Each text is in a namespace, by default "". A query sees only its own, and ids need differ only within one. Threads
+    may share an index, and it can be pickled. Every method raises `ValueError` for input that it cannot use, or
+    `OSError` if the database fails, and then changes nothing.
 
     Args:
         matcher: By default the bundled "fast".
+        ttl: The seconds after which a new text expires, unless `add` is given others. By default none does.
+        max_items: The most texts to keep, over all namespaces. Adding more evicts the least recently added or hit.
+        max_error: The share of hits that may be wrong, such as 0.02. The default threshold then follows `feedback`.
 
     Examples:
         >>> from jaxgraph_sts import Index
@@ -74,37 +65,138 @@ class Index:
         [0, 1]
         >>> index.lookup("is the shop open").payload
         {'answer': 'Yes.'}
-        >>> index.lookup("The cat chased the dog.") is None
+        >>> index.lookup("The cat chased the dog.") is index.lookup("Is the shop open?", namespace="other") is None
         True
         >>> index.search("The cat chased the dog.", top_k=1)[0].id
         1
     """
 
-    def __init__(self, matcher: Matcher | None = None) -> None:
-        self._matcher = matcher_or_default(matcher)
-        self._neighbours = Neighbours(self._engine.width, expansion=_EXPANSION)
-        self._stripped = StrippedTexts(self._matcher)
-        self._entries: dict[int, Entry] = {}
-        self._key_of: dict[Id, int] = {}
-        # The graph may miss a text, but one that is stored word for word must be found.
-        self._keys_of_text: dict[str, list[int]] = {}
-        self._keys_of_exact: dict[Hashable, dict[int, None]] = {}
-        self._next_key = self._next_id = 0
-        self._generations: dict[Path, tuple[str, int]] = {}
-        """For each folder that it was loaded from or saved to: the generation then, and its revision."""
-        # Only the holder of the first changes anything. It takes the second, as readers do, for moments at a time.
-        self._writing, self._lock = threading.RLock(), FairLock()
+    def __init__(
+        self,
+        matcher: Matcher | None = None,
+        *,
+        ttl: float | None = None,
+        max_items: int | None = None,
+        max_error: float | None = None,
+    ) -> None:
+        if max_error is not None and not (isinstance(max_error, Real) and 0 < float(max_error) < 0.5):
+            raise InputError(f"max_error must be a share above 0 and under 0.5, such as 0.02, not {max_error!r}")
+        self._ttl, self._max_error = checked_ttl(ttl), max_error and float(max_error)
+        self._max_items = None if max_items is None else checked_count(max_items, "max_items", 1)
+        self._matcher, self._store = matcher_or_default(matcher), Store(Database(None))
+        self._store.fill(State(), {})
+        self._location: Location | None = None
+        self._upkeep: Upkeep | None = None
+        self._revisions: dict[Location, str] = {}
+        """That of each location that it was loaded from or saved to, at the time."""
 
-    def __getstate__(self) -> bytes:
-        with self._writing:
-            return pickle.dumps({name: x for name, x in vars(self).items() if name not in ("_writing", "_lock")})
+    @classmethod
+    def open(
+        cls,
+        location: str | PathLike[str],
+        matcher: Matcher | None = None,
+        *,
+        ttl: float | None = None,
+        max_items: int | None = None,
+        max_error: float | None = None,
+    ) -> "Index":
+        """Opens an index that lasts, or starts one. Each write is durable, and all who have it open see it at once.
 
-    def __setstate__(self, state: bytes) -> None:
-        vars(self).update(pickle.loads(state), _writing=threading.RLock(), _lock=FairLock())
+        Args:
+            location: A folder, or the `postgresql://` URL of a database with pgvector. A folder that an earlier
+                release saved is brought to today's format.
+            matcher: The model of a new index, by default "fast". An existing one has its own, and refuses another.
+            ttl: As for `Index`. These three are not stored, so give them each time.
+            max_items: As for `Index`.
+            max_error: As for `Index`.
+        """
+        place, matcher = locations.location_of(location), matcher and checked_matcher(matcher)
+        options: dict[str, Any] = {"ttl": ttl, "max_items": max_items, "max_error": max_error}
+        with locations.claimed(place):
+            if locations.is_earlier_format(place):
+                stored_model.same_model((earlier := cls.load(place)).matcher, matcher, place)
+                cls(earlier.matcher, **options)  # Bad options must change nothing.
+                earlier.save(place)
+            elif not locations.holds_index(place):
+                (new := cls(matcher, **options))._write(place, only_if_new=True)
+                matcher = new.matcher
+            store = locations.store_at(place)
+            try:
+                index = cls(stored_model.matcher_of(store, matcher), **options)
+            except BaseException:
+                store.database.close()
+                raise
+        index._attach(store, place)
+        index._renew(store.state().model)
+        return index
 
-    @property
-    def _engine(self) -> Engine:
-        return self._matcher.engine
+    @classmethod
+    def load(cls, folder: str | PathLike[str]) -> "Index":
+        """Reads a saved or open index into memory, with its model. Nothing there is changed, now or by later calls.
+
+        Args:
+            folder: One that `save` or `open` has written, or a `postgresql://` URL.
+
+        Raises:
+            ValueError: If it is missing or damaged, or is from a later release.
+        """
+        if locations.is_earlier_format(place := locations.location_of(folder)):
+            earlier = migration.read_earlier(Path(place))
+            (index := cls(earlier.matcher))._store.fill(State(next_id=earlier.next_id), {})
+            index._store.add(earlier.rows, earlier.vectors, replace=False, max_items=None)
+            index._revisions[place] = earlier.revision
+            return index
+        with closing((source := locations.store_at(place, "read")).database):
+            if not locations.holds_index(place):
+                raise InputError(f"the index in {source.database.name} is missing")
+            index = cls(stored_model.matcher_of(source, None))
+            with source.dump() as (state, tables):
+                index._store.fill(state, tables)
+        index._revisions[place] = state.revision
+        for _ in index._store.listed(None, -1):  # This verifies each row.
+            pass
+        index._renew(state.model)
+        return index
+
+    def save(self, folder: str | PathLike[str]) -> None:
+        """Saves a copy of the index. A bundled model is named there, and any other copied.
+
+        Args:
+            folder: A new or empty one, or one that holds an index, which stays whole until the new one is. It may be a
+                `postgresql://` URL, if that has no index or this one was loaded from it.
+
+        Raises:
+            ValueError: If the folder holds other files, has changed since this index was loaded from it, or is open.
+        """
+        self._store.tidy()
+        if (place := locations.location_of(folder)) != self._location:
+            with locations.claimed(place):
+                self._write(place)
+
+    def close(self) -> None:
+        """Stores the latest counts, and closes the connections. A `with` block does that, and so does Python's exit."""
+        if self._upkeep:
+            self._upkeep.close()
+
+    def __enter__(self) -> "Index":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def __getstate__(self) -> dict[str, Any]:
+        if self._location:
+            return vars(self) | {"_store": None, "_upkeep": None}
+        self._store.tidy()
+        with self._store.dump() as (state, tables):
+            return vars(self) | {"_store": (state, {name: [*content] for name, content in tables.items()})}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _store=Store(Database(None)), _revisions=dict(state["_revisions"]))
+        if self._location:
+            self._attach(locations.store_at(self._location), self._location)
+        else:
+            self._store.fill(*state["_store"])
 
     @property
     def matcher(self) -> Matcher:
@@ -112,15 +204,42 @@ class Index:
         return self._matcher
 
     def __len__(self) -> int:
-        return len(self._entries)
+        return self._store.count()
 
     def __contains__(self, id: object) -> bool:
-        return id in self._key_of
+        return isinstance(id, str | Integral) and not isinstance(id, bool) and bool(self.get(items.checked_id(id)))
+
+    def get(self, id: Id, *, namespace: str | None = None) -> Item | None:
+        """The item with that id in a namespace, or None."""
+        row = self._store.get(checked_namespace(namespace), items.checked_id(id))
+        return row.item() if row else None
+
+    def items(self, *, namespace: str | None | EllipsisType = ..., after: int = -1) -> Iterator[Item]:
+        """The stored items, in the order in which they were added. They are read as they are asked for.
+
+        Args:
+            namespace: By default all are listed.
+            after: The `number` of the last item that is not wanted.
+        """
+        chosen = None if namespace is ... else checked_namespace(namespace)
+        return (row.item() for row in self._store.listed(chosen, checked_count(after, "after", -1)))
 
     def texts(self) -> list[tuple[Id, str]]:
         """Each stored text after its id, in the order in which they were added."""
-        with self._lock:
-            return [(entry.id, entry.text) for entry in self._entries.values()]
+        return [(item.id, item.text) for item in self.items()]
+
+    def namespaces(self) -> list[str]:
+        """The names of those that hold any text, in order."""
+        self._store.tidy()
+        return self._store.namespaces()
+
+    def stats(self, *, task: str | None = None) -> Stats:
+        """Its size and its counts, with the threshold of a `task`. Other processes' lookups show within seconds."""
+        names, state = self.namespaces(), self._store.state()
+        counts = {name: state.counts[name] for name in ("hits", "misses", "expired", "evicted", "right", "wrong")}
+        has_default = task or self._matcher.default_task in self._matcher.tasks
+        threshold = self._policy(task, None).threshold if has_default else None
+        return Stats(state.items, len(names), threshold=threshold, **counts)
 
     def add(
         self,
@@ -129,78 +248,90 @@ class Index:
         ids: Iterable[Id] | None = None,
         payloads: Iterable[Any] | None = None,
         replace: bool = False,
+        namespace: Namespaces = None,
+        ttl: float | Iterable[float | None] | None = None,
     ) -> list[Id]:
-        """Adds texts, and returns their ids.
+        """Adds texts, all or none, and returns their ids.
 
         Args:
             texts: Any ordered container of strings.
             ids: A new string or whole number for each. By default they count up from 0.
             payloads: Anything for each that JSON can hold unchanged.
             replace: Let a text take the place of the one that has its id, where that would be an error.
+            namespace: One for all the texts, or one for each.
+            ttl: The seconds after which they expire, for all or for each. By default it is the index's own, and
+                `math.inf` is never.
         """
-        rows = checked_texts(texts, "texts", truncate=False)
-        loads = [None] * len(rows) if payloads is None else checked_payloads(payloads, len(rows))
-        with self._writing:
-            new = [*range(self._next_id, self._next_id + len(rows))] if ids is None else checked_ids(ids, len(rows))
-            if (taken := [id for id in new if id in self]) and not replace:
-                raise InputError(f"the index already has the id {taken[0]!r}: remove it first")
-            keyed = [*enumerate(rows, self._next_key)]
-            try:
-                stale = sorted(self._changed_parts(self._stripped.add, keyed) & self._entries.keys())
-                encodings = self._encodings(rows + [self._entries[key].text for key in stale])
-            except BaseException:
-                self._changed_parts(self._stripped.remove, keyed)
-                raise
-            keys, vectors = [key for key, _ in keyed], self._vectors(encodings[: len(rows)])
-            self._renew(stale, encodings[len(rows) :])
-            with self._lock:
-                replaced = self._take_out(taken)
-                self._neighbours.add(np.array(keys, np.int64), vectors)
-                self._enter(zip(keys, map(Entry, new, rows, loads, encodings), strict=True))
-            self._forget_parts(replaced)
-        return list(new)
+        count = len(listed := checked_texts(texts, "texts", truncate=False))
+        places = items.for_each(namespace, "namespace", count, checked_namespace)
+        new = map(
+            NewRow,
+            places,
+            [None] * count if ids is None else items.checked_ids(ids, places),
+            listed,
+            ["null"] * count if payloads is None else items.checked_payloads(payloads, count),
+            [x or self._ttl for x in items.for_each(ttl, "ttl", count, checked_ttl)],
+        )
+        return self._used().add([*new], self._vectors(listed), replace=replace, max_items=self._max_items)
 
-    def remove(self, ids: Iterable[Id]) -> None:
+    def remove(self, ids: Iterable[Id], *, namespace: str | None = None) -> None:
         """Removes texts.
 
         Args:
-            ids: Their ids, which must all be in the index.
+            ids: Their ids, which must all be in the namespace.
+            namespace: The one that they are in.
         """
-        old = checked_ids(ids)
-        with self._writing:
-            if unknown := [id for id in old if id not in self]:
-                raise InputError(f"the index has no id {unknown[0]!r}")
-            with self._lock:
-                keyed = self._take_out(old)
-            self._forget_parts(keyed)
+        self._used().remove(checked_namespace(namespace), items.checked_ids(ids))
 
-    def search(self, query: str, *, top_k: int = 10, task: str | None = None) -> list[Hit]:
+    def clear(self, *, namespace: Namespaces | EllipsisType = ...) -> int:
+        """Removes the texts of one namespace, of several, or by default of all. It returns their number.
+
+        Counts and feedback stay.
+        """
+        if namespace is ...:
+            return self._used().clear(None)
+        names = namespace if isinstance(namespace, Iterable) and not isinstance(namespace, str) else [namespace]
+        return self._used().clear([*map(checked_namespace, names)])
+
+    def search(
+        self, query: str, *, top_k: int = 10, task: str | None = None, namespace: str | None = None
+    ) -> list[Hit]:
         """The stored texts that score best against a query, best first, from among the nearest by cosine.
 
         Args:
             query: An English text.
             top_k: How many to give.
             task: Whose score ranks them. By default it is the model's first.
+            namespace: The one to search.
         """
-        if not (isinstance(top_k, Integral) and top_k >= 0):
-            raise InputError(f"top_k must be a whole number from 0, not {top_k!r}")
-        count = max(RERANKED, min(2 * top_k, len(self)))
-        near = self._nearest([checked_text(query, "query")], count)
-        return self._ranked(near, count, top_k, task or self._matcher.tasks[0])[0]
+        asked, engine = Query(checked_text(query, "query"), checked_namespace(namespace)), self._matcher.engine
+        top_k = min(checked_count(top_k, "top_k", 0), len(self))
+        wanted = Search(engine.task(task or self._matcher.tasks[0]), max(RERANKED, 2 * top_k), top_k)
+        return [row.hit(score) for row, score in rankings(engine, self._used(), [asked], wanted)[0].best]
 
-    def lookup(self, query: str, *, threshold: float | None = None, task: str | None = None) -> Hit | None:
+    def lookup(
+        self, query: str, *, threshold: float | None = None, task: str | None = None, namespace: str | None = None
+    ) -> Hit | None:
         """The stored text that the matcher confirms as a match for the query, or None.
 
         Args:
             query: A text. One that is not English is found only as it was stored.
-            threshold: The least score, from 0 to 1. By default it is the matcher's own for the task.
+            threshold: The least score, from 0 to 1. By default it is the matcher's own for the task, or the one that
+                `max_error` gives.
             task: "equivalent" if one answer must serve both texts, as in a cache, or "duplicate" if one intent is
                 enough, as in an FAQ. By default it is the matcher's `default_task`.
+            namespace: The one to look in.
         """
-        return self.lookup_many([checked_text(query, "query")], threshold=threshold, task=task)[0]
+        queries, place = [checked_text(query, "query")], checked_namespace(namespace)
+        return self.lookup_many(queries, threshold=threshold, task=task, namespace=place)[0]
 
     def lookup_many(
-        self, queries: Iterable[str], *, threshold: float | None = None, task: str | None = None
+        self,
+        queries: Iterable[str],
+        *,
+        threshold: float | None = None,
+        task: str | None = None,
+        namespace: Namespaces = None,
     ) -> list[Hit | None]:
         """What `lookup` gives for each query. They are encoded and checked in batches, which is quicker.
 
@@ -208,234 +339,125 @@ class Index:
             queries: Any ordered container of strings.
             threshold: As for `lookup`.
             task: As for `lookup`.
+            namespace: One for all the queries, or one for each.
         """
-        rows, found = checked_texts(queries, "queries", truncate=False), list[Hit | None]()
-        policy = match_policy(self._matcher, task, threshold)
-        for start in range(0, len(rows), _QUERIES_AT_ONCE):
-            near = self._nearest(rows[start : start + _QUERIES_AT_ONCE], CROWD)
-            thresholds = [policy.threshold_among(x.cosines[-1]) for x in near]
-            ranked = self._ranked(
-                near, CANDIDATES, 1, policy.task.name, min(thresholds), policy.least_cosine, same_values=True
-            )
-            found += [x[0] if x and x[0].score >= limit else None for x, limit in zip(ranked, thresholds, strict=True)]
-        return found
+        found = self._matches(queries, namespace, self._policy(task, threshold), near_misses=bool(self._max_error))
+        return [hit if is_served else None for hit, is_served in found]
+
+    def best_matches(
+        self, queries: Iterable[str], *, task: str | None = None, namespace: Namespaces = None
+    ) -> list[Match]:
+        """As `lookup_many`, with the near misses too: for each query its best hit, and whether `lookup` gives that.
+
+        A near miss scores from 0.5. Labels on some of them are what lets `max_error` lower the threshold.
+        """
+        return self._matches(queries, namespace, self._policy(task, None), near_misses=True)
+
+    def feedback(self, query: str, hit: Hit | Item, *, correct: bool, task: str | None = None) -> None:
+        """Records whether a stored text answered a query. If not, that query never gets it again.
+
+        A pair counts once, with its latest verdict. Only hashes of the texts are kept.
+
+        Args:
+            query: The text that was looked up.
+            hit: What `lookup`, `best_matches`, `search` or `get` gave for it.
+            correct: Whether its answer was right.
+            task: The one whose threshold the verdict bears on, as for `lookup`.
+        """
+        if not isinstance(hit, Hit | Item):
+            raise InputError(f"hit must be one that the index gave, not {hit!r:.40}")
+        if not isinstance(correct, bool | np.bool_):
+            raise InputError(f"correct must be True or False, not {correct!r:.40}")
+        name = match_policy(self._matcher, task, 0).task.name
+        score = float(self._matcher.predict([(checked_text(query, "query"), hit.text)], task=name)[0])
+        labelled = dict[int, str | None]()
+        if (row := self._store.get(hit.namespace, hit.id)) and json.loads(row.text) == hit.text:
+            labelled[row.checksum] = None  # The caller may have changed its copy of the payload.
+        counted = error_rate.count_name(self._scores(name), "right" if correct else "wrong", score)
+        labelled[rows.checksum(hit.text, json.dumps(hit.payload, default=repr))] = counted
+        self._used().label(rows.query_hash(hit.namespace, query), labelled, bool(correct))
 
     def reencoded(self, matcher: Matcher) -> "Index":
-        """A new index with the same texts, ids and payloads, for another model."""
-        with self._writing:
-            entries, index = list(self._entries.values()), Index(matcher)
-            index._next_id, index._generations = self._next_id, dict(self._generations)
-        index.add([x.text for x in entries], ids=[x.id for x in entries], payloads=[x.payload for x in entries])
+        """A new index in memory with the same items, for another model."""
+        index = Index(matcher, ttl=self._ttl, max_items=self._max_items, max_error=self._max_error)
+        self._store.tidy()
+        with self._store.dump() as (state, tables):
+            index._store.fill(state, tables)
+        index._store.reencode(index._vectors, {})
+        index._revisions = self._revisions | ({self._location: state.revision} if self._location else {})
         return index
 
-    def save(self, folder: str | PathLike[str]) -> None:
-        """Saves the index with its matcher.
-
-        Args:
-            folder: A new or empty one, or one that holds an index, which stays whole until the new one is.
-
-        Raises:
-            ValueError: If the folder holds other files, has changed since this index was loaded from it, or is in
-                use by a server.
-        """
-        with self._writing:
-            self._link()
-            description, fields = Path(folder) / DESCRIPTION, {"next_id": self._next_id}
-            name = write_generation(description, FORMAT_VERSION, fields, self._write, self._refuse_to_lose)
-            self._generations[Path(folder).resolve()] = name, 0
-
-    @classmethod
-    def load(cls, folder: str | PathLike[str]) -> "Index":
-        """Opens a saved index, with the matcher that it was saved with and any changes that a server made.
-
-        An untouched bundled model from before the task "equivalent" gives way to today's. No file is changed.
-
-        Args:
-            folder: One that `save` has written.
-
-        Raises:
-            ValueError: If a file is missing or damaged, or is from a later release.
-        """
-        return read_generation(Path(folder) / DESCRIPTION, FORMAT_VERSION, cls._read)
-
-    def _nearest(self, queries: Sequence[str], count: int) -> list[_Near]:
-        read, found = [], []
-        for query in queries:
-            with self._lock:
-                read.append(self._stripped.words(query))
-        known = self._engine.encode(stripped for _, stripped in read)
-        for query, (words, stripped) in zip(queries, read, strict=True):
-            with self._lock:
-                keys, cosines = self._neighbours.search(self._vectors([known[stripped]])[0], count)
-            found.append(_Near(query, words, {stripped: known[stripped]}, keys[0], cosines[0]))
+    def _matches(self, queries: Iterable[str], namespace: Namespaces, policy: Policy, near_misses: bool) -> list[Match]:
+        texts = checked_texts(queries, "queries", truncate=False)
+        asked = [*map(Query, texts, items.for_each(namespace, "namespace", len(texts), checked_namespace))]
+        least = min(policy.threshold, error_rate.BANDS[0]) if near_misses else policy.threshold
+        wanted, store = Search(policy.task, CANDIDATES, 1, least, policy.least_cosine, True), self._used()
+        found, keys, counts = [], [], []
+        for start in range(0, len(asked), _QUERIES_AT_ONCE):
+            for best, crowd in rankings(self._matcher.engine, store, asked[start : start + _QUERIES_AT_ONCE], wanted):
+                hit = best[0][0].hit(best[0][1]) if best and best[0][1] >= least else None
+                found.append(Match(hit, is_served := bool(hit and hit.score >= policy.threshold_among(crowd))))
+                keys += [best[0][0].key] if is_served else []
+                counts.append("hits" if is_served else "misses")
+                if hit and near_misses:
+                    counts.append(error_rate.count_name(self._scores(policy.task.name), "lookups", hit.score))
+        store.usage.note(keys, counts)
         return found
 
-    def _ranked(
-        self,
-        asked: Sequence[_Near],
-        count: int,
-        top_k: int,
-        task: str,
-        least: float = 0,
-        least_cosine: float = -1,
-        *,
-        same_values: bool = False,
-    ) -> list[list[Hit]]:
-        """Each query's best hits among its `count` nearest texts. A score under `least` may be any that is."""
-        head, known = self._engine.task(task), dict[Words, Encoding]()
-        candidates, pairs = [], []
-        for near in asked:
-            with self._lock:
-                entries = self._candidates(near, count, top_k, least_cosine) if near.words else []
-                if same_values and (values := values_of(unsigned(near.query))).values:
-                    entries = [
-                        x
-                        for x in entries
-                        if not values_differ(values, values_of(unsigned(x.text))) or have_one_form(near.query, x.text)
-                    ]
-                entries = [x for x in entries if x.encoding.readable or self._engine.words(x.text)]
-                texts = [self._stripped.words(entry.text) for entry in entries]
-            known |= {part: entry.encoding for (_, part), entry in zip(texts, entries, strict=True)} | near.known
-            pairs += [(near.query, entry.text) for entry in entries]
-            candidates.append(entries)
-        best_only = top_k if len(asked) == 1 else None  # One query's best says nothing of another's.
-        scores = iter(ranking_scores(self._engine.predict(head, pairs, known, least, best_only)).tolist())
-        ranked = (sorted(zip(items, scores, strict=False), key=lambda found: -found[1]) for items in candidates)
-        return [
-            [Hit(x.id, x.text, score, json.loads(json.dumps(x.payload))) for x, score in scored[:top_k]]
-            for scored in ranked
-        ]
+    def _policy(self, task: str | None, threshold: float | None) -> Policy:
+        policy = match_policy(self._matcher, task, threshold)
+        if threshold is not None or not self._max_error:
+            return policy
+        evidence = self._scores(policy.task.name), self._store.state().counts
+        return policy._replace(threshold=error_rate.threshold_for(self._max_error, policy.threshold, *evidence))
 
-    def _candidates(self, near: _Near, count: int, top_k: int, least_cosine: float) -> list[Entry]:
-        """The stored rows to score against a query, with at most `top_k` of each text. The caller holds the lock."""
-        texts = {near.query: None}
-        for key in near.keys[(near.cosines >= least_cosine) & (near.cosines > -np.inf)][:count].tolist():
-            room = len(texts) + count
-            for copy in self._neighbours.copies(key):
-                texts[self._entries[copy].text] = None
-                if len(texts) == room:
-                    break
-        for exact in _exact_keys(near.query):
-            for key in islice(reversed(self._keys_of_exact.get(exact, {})), CANDIDATES):
-                texts[self._entries[key].text] = None
-        return [self._entries[key] for text in texts for key in self._keys_of_text.get(text, [])[:top_k]]
+    def _scores(self, task: str) -> str:
+        """What feedback's scores were given by, since those of another model say nothing."""
+        return f"{self._matcher.bundle.fingerprint[:8]} {task}"
 
-    def _take_out(self, ids: Sequence[Id]) -> list[tuple[int, str]]:
-        """Makes the ids unfindable, and returns their keys and texts. The caller holds both locks."""
-        taken = [(key := self._key_of.pop(id), self._entries.pop(key)) for id in ids]
-        if taken:
-            self._neighbours.remove(np.array([key for key, _ in taken], np.int64))
-        for key, entry in taken:
-            self._keys_of_text[entry.text].remove(key)
-            if not self._keys_of_text[entry.text]:
-                del self._keys_of_text[entry.text]
-            for exact in _exact_keys(entry.text):
-                del self._keys_of_exact[exact][key]
-                if not self._keys_of_exact[exact]:
-                    del self._keys_of_exact[exact]
-        return [(key, entry.text) for key, entry in taken]
-
-    def _forget_parts(self, keyed: list[tuple[int, str]]) -> None:
-        """Takes removed texts out of the boilerplate, and renews the vectors that this changes."""
-        stale = sorted(self._changed_parts(self._stripped.remove, keyed) & self._entries.keys())
-        self._renew(stale, self._encodings([self._entries[key].text for key in stale]))
-
-    def _encodings(self, texts: Sequence[str]) -> list[Encoding]:
-        encodings: list[Encoding] = []
+    def _vectors(self, texts: list[str]) -> Vectors:
+        vectors = np.zeros((len(texts), self._matcher.engine.width), np.float16)
         with progress_bar("encoding", "texts", len(texts)) as bar:
-            for chunk in chunk_slices([len(text) for text in texts]):
-                parts = [self._stripped.words(text)[1] for text in texts[chunk]]
-                found = self._engine.encode(parts)
-                for encoding in map(found.__getitem__, parts):
-                    # With an encoder's vector for each word, records would take twenty times the room.
-                    records = None if self._engine.bundle.encoder else encoding.records
-                    encodings.append(Encoding(encoding.vector.astype(np.float16), records, encoding.readable))
-                bar.update(len(parts))
-        return encodings
+            for start in range(0, len(texts), _ENCODED_AT_ONCE):
+                chunk = slice(start, start + _ENCODED_AT_ONCE)
+                vectors[chunk] = self._matcher.engine.unit_vectors(texts[chunk])
+                bar.update(len(vectors[chunk]))
+        return vectors
 
-    def _vectors(self, encodings: Sequence[Encoding]) -> Float[np.ndarray, "texts width"]:
-        return np.array([x.vector for x in encodings], np.float32).reshape(len(encodings), self._engine.width)
+    def _used(self) -> Store:
+        if self._upkeep:
+            self._upkeep.resume()
+        return self._store
 
-    def _changed_parts(
-        self, change: Callable[[list[tuple[int, str]]], set[int]], keyed: list[tuple[int, str]]
-    ) -> set[int]:
-        """Adds texts to the boilerplate or removes them, a few at a time. It returns the keys that this touches."""
-        changed = set[int]()
-        for start in range(0, len(keyed), _CHANGED_AT_ONCE):
-            with self._lock:
-                changed |= change(keyed[start : start + _CHANGED_AT_ONCE])
-        return changed
+    def _attach(self, store: Store, location: Location) -> None:
+        self._store, self._location, self._upkeep = store, location, Upkeep(store)
+        weakref.finalize(self, self._upkeep.stop)
 
-    def _renew(self, keys: list[int], encodings: Sequence[Encoding]) -> None:
-        """Gives new vectors to stored texts of which more, or less, has become boilerplate."""
-        if keys:
-            with self._lock:
-                self._neighbours.remove(np.array(keys))
-                self._neighbours.add(np.array(keys), self._vectors(encodings))
-                self._entries |= {
-                    key: dataclasses.replace(self._entries[key], encoding=x)
-                    for key, x in zip(keys, encodings, strict=True)
-                }
-        self._link()
+    def _renew(self, model: dict[str, Any]) -> None:
+        """Mends what follows from the rows: their vectors, if a bundled encoder has changed, and the neighbours."""
+        if (encoder := model.get("encoder")) and encoder != (today := self._matcher.bundle.encoder_fingerprint):
+            logger.warning("this release's %s has another encoder, so the index is encoded anew", model["name"])
+            self._store.reencode(self._vectors, model | {"encoder": today})
+        self._store.repair()
 
-    def _link(self) -> None:
-        while True:
-            with self._lock:
-                if not self._neighbours.link_some():
-                    return
-
-    def _enter(self, keyed: Iterable[tuple[int, Entry]]) -> None:
-        for key, entry in keyed:
-            self._entries[key], self._key_of[entry.id], self._next_key = entry, key, key + 1
-            self._keys_of_text.setdefault(entry.text, []).append(key)
-            for exact in _exact_keys(entry.text):
-                self._keys_of_exact.setdefault(exact, {})[key] = None
-            if isinstance(entry.id, int):
-                self._next_id = max(self._next_id, entry.id + 1)
-
-    def _refuse_to_lose(self, generation: Path) -> None:
-        """Refuses to save over a generation that has, or could get, changes that this index lacks."""
-        refuse_if_served(generation)
-        expected = self._generations.get(generation.parent.resolve())
-        if expected and expected != (generation.name, read_changes(generation).revision):
-            raise InputError(
-                f"{generation.parent} has been saved to since this index was read from it, and those changes would be "
-                "lost: load it again and repeat yours, or save to another folder"
-            )
-
-    def _write(self, folder: Path) -> None:
-        write_entries(folder, self._entries, self._engine.width)
-        if graph := self._neighbours.graph_bytes():
-            (folder / GRAPH).write_bytes(graph)
-        self._matcher.save_pretrained(folder / MATCHER)
-
-    @classmethod
-    def _read(cls, folder: Path, description: dict[str, Any]) -> "Index":
-        changes = read_changes(folder)
-        index = cls(Matcher(load_for_index(folder / MATCHER)))
-        index._next_id = description["next_id"]
-        index._enter(read_entries(folder))
-        index._stripped.add((key, entry.text) for key, entry in index._entries.items())
-        index._generations[folder.parent.resolve()] = folder.name, changes.revision
-        vectors = index._vectors([entry.encoding for entry in index._entries.values()])
-        index._neighbours.restore(np.array([*index._entries], np.int64), vectors, folder / GRAPH)
-        index._link()
-        apply_changes(index, changes.items)
-        return index
+    def _write(self, place: Location, *, only_if_new: bool = False) -> None:
+        model, files = stored_model.described(self._matcher)
+        may_replace = partial(_may_replace, place, self._revisions.get(place))
+        if locations.is_earlier_format(place):
+            may_replace(State(revision=migration.revision_to_replace(Path(place))))
+        with locations.store_to_fill(place) as target, self._store.dump() as (state, tables):
+            copy = changed(state, model=model, revision=os.urandom(8).hex())
+            target.fill(copy, tables | {"sts_model": files}, (lambda _: False) if only_if_new else may_replace)
+        self._revisions[place] = copy.revision
 
 
-def _exact_keys(text: str) -> list[Hashable]:
-    """What finds a text's matches where its vector cannot.
-
-    Texts that differ only in an id have nearly one vector, and in another script a space or a mark changes it wholly.
-    """
-    return [key for key in (ids_in(text), "" if text.isascii() else normal_form(text)) if key]
-
-
-def apply_changes(index: Index, items: Mapping[Id, Item | None]) -> None:
-    """Puts each item under its id, and removes the ids that have None."""
-    if puts := {id: item for id, item in items.items() if item}:
-        texts, payloads = zip(*puts.values(), strict=True)
-        index.add(texts, ids=[*puts], payloads=payloads, replace=True)
-    if deleted := [id for id, item in items.items() if not item and id in index]:
-        index.remove(deleted)
+def _may_replace(place: Location, expected: str | None, state: State) -> bool:
+    """Refuses to save over changes that an index lacks. A database may be in use, which only a folder shows."""
+    if expected is None and isinstance(place, str) and state.items:
+        raise InputError("that database already holds an index: change it with Index.open")
+    if expected not in (None, state.revision):
+        raise InputError(
+            f"{place if isinstance(place, Path) else 'the database'} has been saved to since this index was read from "
+            "it, and those changes would be lost: load it again and repeat yours, or save to another folder"
+        )
+    return True

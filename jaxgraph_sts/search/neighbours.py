@@ -1,155 +1,189 @@
-"""The nearest of many unit vectors: by exact products while they are few, and then through usearch's graph."""
+"""The nearest of a namespace's vectors, by an inverted file (IVF) that lives in the index's own database.
 
-import hashlib
-from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
+A namespace starts as one cell, and a cell that grows too large is split by k-means. A query searches the cells with the
+nearest centres, and so all of them while they are few. The cells change in the same transaction as the rows, so there
+is nothing to load, to keep in step or to train. Equal vectors are one point, so copies crowd out no other result.
+"""
+
+import secrets
+import threading
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
+from cachetools import LRUCache
 from jaxtyping import Float, Int
 
-from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.runtime.threads import single_threaded_blas
+from jaxgraph_sts.search.clustering import kmeans, nearest_centres
+from jaxgraph_sts.search.database import Sql
 
-EXACT_UP_TO = 20_000
-# Readers wait while so many are linked.
-_LINKED_AT_ONCE = 64
-# A saved graph with a greater share of copies is built anew.
-_MOST_COPIES = 0.01
-Found = tuple[Int[np.ndarray, "queries count"], Float[np.ndarray, "queries count"]]
-"""Keys and cosines, nearest first. Where there are too few, the cosine is minus infinity."""
+LARGEST_CELL, PROBES = 512, 32
+SCHEMA = (
+    "CREATE TABLE sts_cells (cell {key}, namespace TEXT NOT NULL, size INTEGER, revision BIGINT, centre {blob})",
+    "CREATE INDEX sts_cells_namespace ON sts_cells (namespace, cell, revision)",
+    "CREATE TABLE sts_points (cell BIGINT, point BIGINT, code {code}, PRIMARY KEY (cell, point)) {clustered}",
+    "CREATE UNIQUE INDEX sts_points_point ON sts_points (point)",
+)
+TABLES = ("sts_cells", "sts_points")
+_SPLIT_ROUNDS = 4
+_CACHED_BYTES, _ENTRY_BYTES = 64 << 20, 1000
+Points = Int[np.ndarray, " _points"]
+Codes = Int[np.ndarray, "_points width"]
 
 
-def nearest(keys: Int[np.ndarray, "#queries all"], cosines: Float[np.ndarray, "queries all"], count: int) -> Found:
-    """For each query, the `count` keys with the highest cosines."""
-    keys, missing = np.broadcast_to(keys, cosines.shape), max(0, count - cosines.shape[1])
-    if missing:
-        keys, cosines = (
-            np.pad(keys, ((0, 0), (0, missing))),
-            np.pad(cosines, ((0, 0), (0, missing)), constant_values=-np.inf),
-        )
-    rows, best = np.arange(len(keys))[:, None], np.argpartition(cosines, -count, axis=1)[:, -count:]
-    best = best[rows, np.argsort(-cosines[rows, best], axis=1, kind="stable")]
-    return keys[rows, best], cosines[rows, best]
+class _Cell(NamedTuple):
+    """A cell's vectors, as they were at its `revision`."""
+
+    revision: int
+    points: Points
+    codes: Codes
+    lengths: Float[np.ndarray, " points"]
+
+
+class _Centres(NamedTuple):
+    """A namespace's cells, as they were at its `revision`."""
+
+    revision: tuple
+    cells: Int[np.ndarray, " cells"]
+    centres: Float[np.ndarray, "cells width"]
+
+
+def quantized(vectors: Float[np.ndarray, "points width"]) -> Codes:
+    """The vectors in 8 bits, each stretched to the whole range, which leaves its cosines as they are."""
+    vectors = vectors.astype(np.float32)
+    return np.round(vectors * (127 / np.abs(vectors).max(1, keepdims=True, initial=1e-6))).astype(np.int8)
 
 
 class Neighbours:
-    """Vectors by key. New ones are searched exactly until `link_some` has moved them into the graph.
+    """The cells of one database, of which the lately used are kept in memory."""
 
-    Of equal vectors only the first is searched. Copies would crowd out the other results, and cut the graph apart.
-    """
+    def __init__(self) -> None:
+        self._cache: Any = LRUCache(_CACHED_BYTES, lambda entry: _ENTRY_BYTES + entry[2].nbytes)
+        self._lock = threading.Lock()
 
-    def __init__(self, width: int, *, expansion: int) -> None:
-        """A greater `expansion` of the search in the graph misses fewer neighbours, and is slower."""
-        self._keys, self._vectors = np.zeros(0, np.int64), np.zeros((0, width), np.float32)
-        self._expansion = expansion
-        self._graph: Any = None
-        self._digests: dict[int, bytes] = {}
-        self._firsts: dict[bytes, int] = {}
-        self._copies: dict[bytes, dict[int, None]] = {}
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_graph": self.graph_bytes()}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _graph=None)
-        if state["_graph"] and not self._open_graph(state["_graph"]):
-            raise InputError("this release of usearch cannot read the pickled index: use Index.save and Index.load")
-
-    def add(self, keys: Int[np.ndarray, " new"], vectors: Float[np.ndarray, "new width"]) -> None:
-        is_first = np.zeros(len(keys), bool)
-        for row, (key, vector) in enumerate(zip(keys.tolist(), _quantized(vectors), strict=True)):
-            self._digests[key] = digest = hashlib.blake2b(vector.tobytes(), digest_size=12).digest()
-            is_first[row] = self._firsts.setdefault(digest, key) == key
-            if not is_first[row]:
-                self._copies.setdefault(digest, {})[key] = None
-        self._keys = np.append(self._keys, keys[is_first])
-        self._vectors = np.concatenate([self._vectors, vectors[is_first]])
-
-    def copies(self, key: int) -> Iterator[int]:
-        """A key that `search` gave, and then the others that have its vector."""
-        if key in self._digests:
-            yield key
-            yield from self._copies.get(self._digests[key], ())
-
-    def link_some(self) -> bool:
-        """Moves a few vectors into the graph, if there are enough to need one. It returns whether it did."""
-        if len(self._keys) <= (EXACT_UP_TO if self._graph is None else 0):
-            return False
-        self._graph = self._new_graph() if self._graph is None else self._graph
-        keys, vectors = self._keys[:_LINKED_AT_ONCE], _quantized(self._vectors[:_LINKED_AT_ONCE])
-        # With more threads the graph differs from run to run, and usearch can leave a vector unreachable.
-        new = ~np.atleast_1d(self._graph.contains(keys))
-        self._graph.add(keys[new], vectors[new], threads=1) if new.any() else None
-        self._keys, self._vectors = self._keys[_LINKED_AT_ONCE:], self._vectors[_LINKED_AT_ONCE:]
-        if not len(self._keys):  # An empty view would keep all the vectors in memory.
-            self._vectors = self._vectors.copy()
-        return True
-
-    def remove(self, keys: Int[np.ndarray, " old"]) -> None:
-        # Copies go first, so that only one that stays takes the place of a first.
-        for key in sorted(keys.tolist(), key=lambda key: self._firsts[self._digests[key]] == key):
-            digest = self._digests.pop(key)
-            if not (copies := self._copies.get(digest)):
-                del self._firsts[digest]
-                continue
-            del copies[heir := key if key in copies else next(iter(copies))]
-            if not copies:
-                del self._copies[digest]
-            if heir != key:
-                self._firsts[digest] = self._keys[self._keys == key] = heir
-                if self._graph is not None and key in self._graph:
-                    self._graph.rename(key, heir)
-        if self._graph is not None:
-            self._graph.remove(keys.astype(np.uint64))
-        kept = ~np.isin(self._keys, keys)
-        self._keys, self._vectors = self._keys[kept], self._vectors[kept]
-
-    def search(self, query: Float[np.ndarray, " width"], count: int) -> Found:
-        """The nearest vectors, as one row."""
+    def nearest(self, sql: Sql, namespace: str, query: Float[np.ndarray, " width"], count: int) -> list[tuple]:
+        """Up to `count` points with their cosines, nearest first."""
+        cells = sql("SELECT cell, revision FROM sts_cells WHERE namespace = ? LIMIT ?", namespace, PROBES + 1)
         with single_threaded_blas():  # A fork beside its threads would leave this one waiting for good.
-            keys, cosines = self._keys, self._vectors @ query
-        if self._graph is not None:
-            found = self._graph.search(_quantized(query[None]), count, threads=1)
-            keys, cosines = np.append(keys, found.keys.astype(np.int64)), np.append(cosines, 1 - found.distances)
-        return nearest(keys[None], cosines[None], count)
+            if len(cells) > PROBES:
+                _, every, centres = self._centres(sql, namespace)
+                near = every[np.argpartition(-(centres @ query), PROBES)[:PROBES]]
+                cells = sql.among("SELECT cell, revision FROM sts_cells WHERE cell IN ({})", near.tolist())
+            if not cells:
+                return []
+            if sql.is_postgres:
+                return sql(
+                    "SELECT point, 1 - (code <=> ?::halfvec) AS cosine FROM sts_points WHERE cell = ANY(?) "
+                    "ORDER BY cosine DESC, point LIMIT ?",
+                    *(_halfvec(query), [cell for cell, _ in cells], count),
+                )
+            read = [self._cell(sql, *cell) for cell in cells]
+            cosines = np.concatenate([x.codes.astype(np.float32) @ query / x.lengths for x in read])
+        points = np.concatenate([x.points for x in read])
+        best = np.argpartition(-cosines, min(count, len(points) - 1))[:count]
+        best = best[np.lexsort((points[best], -cosines[best]))]
+        return [*zip(points[best].tolist(), cosines[best].tolist(), strict=True)]
 
-    def graph_bytes(self) -> bytearray | None:
-        """The graph as usearch saves it. Written by usearch itself, a full disk would be no `OSError`."""
-        return None if self._graph is None else self._graph.save()
+    def add(self, sql: Sql, namespace: str, points: Points, codes: Codes) -> None:
+        """Files the points that are new. Those of a cell that overflows are filed again, among its parts too."""
+        known = sql.among("SELECT point FROM sts_points WHERE point IN ({})", points.tolist())
+        firsts = np.unique(points, return_index=True)[1]
+        firsts = firsts[~np.isin(points[firsts], [point for (point,) in known])] if known else firsts
+        points, codes = points[firsts], codes[firsts]
+        if not self.has_any(sql, namespace):
+            _new_cells(sql, namespace, np.zeros((1, codes.shape[1]), np.float32))
+        for rounds_left in reversed(range(_SPLIT_ROUNDS)):
+            layout = self._centres(sql, namespace)
+            homes = layout.cells[nearest_centres(codes, layout.centres)]
+            sizes = sql.among("SELECT cell, size FROM sts_cells WHERE cell IN ({})", np.unique(homes).tolist())
+            arriving = Counter(homes.tolist())
+            full = [cell for cell, size in sizes if size + arriving[cell] > LARGEST_CELL and rounds_left]
+            waits = np.isin(homes, full)
+            _file(sql, homes, points, codes, np.flatnonzero(~waits))
+            if not full:
+                break
+            parts = [_split(sql, namespace, cell, points[homes == cell], codes[homes == cell]) for cell in full]
+            points, codes = map(np.concatenate, zip(*parts, strict=True))
+        if rounds_left < _SPLIT_ROUNDS - 1:
+            sql("DELETE FROM sts_cells WHERE namespace = ? AND size = 0", namespace)
 
-    def restore(self, keys: Int[np.ndarray, " all"], vectors: Float[np.ndarray, "all width"], graph: Path) -> None:
-        """Adds the first vectors. Those in the saved graph, if there is a usable one, need not be linked again."""
-        if not (graph.exists() and self._open_graph(graph)):
-            self.add(keys, vectors)
-            return
-        is_linked = np.isin(keys, linked := np.asarray(self._graph.keys).astype(np.int64))
-        order = np.argsort(~is_linked, kind="stable")
-        self.add(keys[order], vectors[order])
-        if len(copies := np.setdiff1d(linked, self._keys)) > _MOST_COPIES * len(linked):
-            self._graph = None
-            return
-        self._graph.remove(copies.astype(np.uint64))
-        waiting = ~np.isin(self._keys, linked)
-        self._keys, self._vectors = self._keys[waiting], self._vectors[waiting]
+    def remove(self, sql: Sql, points: Sequence[int]) -> None:
+        """Drops the points, and the cells that this empties."""
+        leaving = Counter(cell for (cell,) in sql.among("SELECT cell FROM sts_points WHERE point IN ({})", points))
+        sql.among("DELETE FROM sts_points WHERE point IN ({})", points)
+        _resize(sql, {cell: -count for cell, count in leaving.items()})
+        sql.among("DELETE FROM sts_cells WHERE cell IN ({}) AND size = 0", [*leaving])
 
-    def _open_graph(self, saved: Path | bytearray) -> bool:
-        """Takes a saved graph. It returns False if this release of usearch cannot read it."""
-        try:
-            (graph := self._new_graph()).load(str(saved) if isinstance(saved, Path) else saved)
-        except (RuntimeError, ValueError):
-            return False
-        graph.expansion_add = graph.expansion_search = self._expansion
-        self._graph = graph
-        return True
+    def has_any(self, sql: Sql, namespace: str) -> bool:
+        return bool(sql("SELECT 1 FROM sts_cells WHERE namespace = ? LIMIT 1", namespace))
 
-    def _new_graph(self) -> Any:
-        from usearch.index import Index
+    def _centres(self, sql: Sql, namespace: str) -> _Centres:
+        (revision,) = sql("SELECT COUNT(*), SUM(cell >> 24) FROM sts_cells WHERE namespace = ?", namespace)
+        if not (found := self._cached(namespace, revision)):
+            cells, blobs = zip(*sql("SELECT cell, centre FROM sts_cells WHERE namespace = ?", namespace), strict=True)
+            centres = np.frombuffer(b"".join(blobs), "<f4").reshape(len(cells), -1)
+            self._keep(namespace, found := _Centres(revision, np.array(cells), centres))
+        return found
 
-        expansions: dict[str, Any] = {"expansion_add": self._expansion, "expansion_search": self._expansion}
-        return Index(ndim=self._vectors.shape[1], metric="cos", dtype="i8", connectivity=16, **expansions)
+    def _cell(self, sql: Sql, cell: int, revision: int) -> _Cell:
+        if not (found := self._cached(cell, revision)):
+            points, codes = _members(sql, cell)
+            lengths = np.sqrt(np.vecdot(wide := codes.astype(np.float32), wide)).clip(1e-9)
+            self._keep(cell, found := _Cell(revision, points, codes, lengths))
+        return found
+
+    def _cached(self, key: int | str, revision: Any) -> Any:
+        with self._lock:
+            return found if (found := self._cache.get(key)) and found.revision == revision else None
+
+    def _keep(self, key: int | str, entry: _Cell | _Centres) -> None:
+        with self._lock:
+            if self._cache.getsizeof(entry) <= _CACHED_BYTES:
+                self._cache[key] = entry
 
 
-def _quantized(vectors: Float[np.ndarray, "rows width"]) -> Int[np.ndarray, "rows width"]:
-    """The vectors in 8 bits, each stretched to the whole range, which leaves its cosines as they are."""
-    return np.round(vectors * (127 / np.abs(vectors).max(1, keepdims=True, initial=1e-6))).astype(np.int8)
+def _members(sql: Sql, cell: int) -> tuple[Points, Codes]:
+    """The points of a cell that has some, and their codes."""
+    code = "halfvec_send(code)" if sql.is_postgres else "code"
+    points, blobs = zip(*sql(f"SELECT point, {code} FROM sts_points WHERE cell = ?", cell), strict=True)
+    codes = np.frombuffer(b"".join(blobs), ">f2" if sql.is_postgres else np.int8).reshape(len(points), -1)
+    return np.array(points), codes[:, 2:].astype(np.int8) if sql.is_postgres else codes  # pgvector sends a header.
+
+
+def _file(sql: Sql, homes: Points, points: Points, codes: Codes, chosen: Int[np.ndarray, " chosen"]) -> None:
+    stored, rows = _halfvec if sql.is_postgres else np.ndarray.tobytes, chosen[np.argsort(homes[chosen], stable=True)]
+    filed = zip(homes[rows].tolist(), points[rows].tolist(), (stored(codes[row]) for row in rows), strict=True)
+    sql.many("INSERT INTO sts_points VALUES (?, ?, ?)", filed)
+    _resize(sql, Counter(homes[rows].tolist()))
+
+
+def _split(sql: Sql, namespace: str, cell: int, points: Points, codes: Codes) -> tuple[Points, Codes]:
+    """Puts empty cells in the place of one to which these points would come. It returns them, and the cell's own."""
+    if sql("SELECT 1 FROM sts_points WHERE cell = ? LIMIT 1", cell):
+        points, codes = map(np.concatenate, zip((points, codes), _members(sql, cell), strict=True))
+    for table in TABLES:
+        sql(f"DELETE FROM {table} WHERE cell = ?", cell)
+    order = np.argsort(points)
+    _new_cells(sql, namespace, kmeans(codes := codes[order], max(2, 2 * len(points) // LARGEST_CELL)))
+    return points[order], codes
+
+
+def _new_cells(sql: Sql, namespace: str, centres: Float[np.ndarray, "cells width"]) -> None:
+    rows = ((_token(), namespace, centre.astype("<f4").tobytes()) for centre in centres)
+    sql.many("INSERT INTO sts_cells VALUES (?, ?, 0, 0, ?)", rows)
+
+
+def _resize(sql: Sql, growth: dict[int, int]) -> None:
+    rows = ((count, _token(), cell) for cell, count in growth.items())
+    sql.many("UPDATE sts_cells SET size = size + ?, revision = ? WHERE cell = ?", rows)
+
+
+def _token() -> int:
+    """A number that never comes again, as a count could after a failed transaction or in a copy."""
+    return secrets.randbits(62)
+
+
+def _halfvec(vector: np.ndarray) -> str:
+    return str(vector.tolist())

@@ -9,6 +9,8 @@ from jaxgraph_sts.inference.inputs import checked_threshold
 from jaxgraph_sts.inference.matcher import Matcher
 from jaxgraph_sts.tasks import CONFLICT, DUPLICATE, NLI, Task
 
+CANDIDATES = 5
+"""How many of a text's nearest are scored, to find its match."""
 CROWD = 10
 """The cosine of a query's neighbour of this rank tells how crowded its part of an index is."""
 _USUAL, _DENSE = 0.5, 0.7

@@ -36,13 +36,13 @@ class Batcher:
     """A bounded queue with one thread. Whatever arrives while a batch runs joins the next.
 
     Args:
-        capacity: How many requests may be in progress.
+        capacity: The sum of the weights of the requests that may be in progress.
         batch_size: The sum of the items' sizes at which a batch is full.
         on_batch: Is told how many items each batch has.
     """
 
     def __init__(self, capacity: int, batch_size: int, on_batch: Callable[[int], None]) -> None:
-        self.requests = 0
+        self.requests = self._weight = 0
         self._capacity, self._batch_size, self._on_batch = capacity, batch_size, on_batch
         self._waiting = deque[_Job]()
         self._thread = ThreadPoolExecutor(1, "batcher", use_separate_pool)
@@ -50,15 +50,15 @@ class Batcher:
         self._arrived = asyncio.Event()
 
     @contextmanager
-    def admitted(self) -> Iterator[None]:
+    def admitted(self, weight: int = 1) -> Iterator[None]:
         """Holds one request's place, or answers 429."""
-        if self.requests >= self._capacity:
+        if self._weight + weight > self._capacity:
             raise HTTPException(429, "the queue is full: try again shortly", {"Retry-After": "1"})
-        self.requests += 1
+        self.requests, self._weight = self.requests + 1, self._weight + weight
         try:
             yield
         finally:
-            self.requests -= 1
+            self.requests, self._weight = self.requests - 1, self._weight - weight
 
     async def run(self, work: Work, items: Sequence[Any], sizes: Sequence[int]) -> list[Any]:
         """The items' results. Items that fill several batches go to the back of the queue after each."""

@@ -15,7 +15,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from jaxgraph_sts.serving.responses import error_response
 from jaxgraph_sts.serving.service import Service
-from jaxgraph_sts.serving.sites import Sites
+from jaxgraph_sts.serving.sites import KEY_HEADER, Sites
 
 logger = logging.getLogger(__name__)
 
@@ -26,20 +26,24 @@ _SMALL_BODY, _MOST_ARRIVING = 16_000, 64
 _AMBIGUOUS = re.compile("[\\ufffd\\n]")
 _CLIENT_LEFT = 499
 _MOST_FIELDS, _LISTS = 50, ("pairs", "input", "inputs", "texts", "documents")
-_OPEN_PAGES = ("/", "/health")
+_OPEN_PAGES, _READS = ("/", "/health"), ("GET", "HEAD")
 _JSON = (b"content-type", b"application/json")
 
 
 class Guard:
     """ASGI middleware that refuses what it can before any work is done, and counts every answer."""
 
-    def __init__(self, app: ASGIApp, service: Service, key: str | None, sites: Sites) -> None:
+    def __init__(self, app: ASGIApp, service: Service, key: str | None, sites: Sites, proxy: ASGIApp | None) -> None:
         self._app, self._service, self._key, self._sites = app, service, key and key.encode(), sites
-        self._arriving = 0
+        self._proxy, self._arriving = proxy, 0
         """The bytes that are held of unfinished bodies."""
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            await self._app(scope, receive, send)
+            return
         began, statuses = time.perf_counter(), []
+        proxy = self._proxy if scope["path"].startswith("/v1/") else None
 
         async def send_and_note(message: Message) -> None:
             if message["type"] == "http.response.start":
@@ -50,8 +54,14 @@ class Guard:
         try:
             headers = dict(scope["headers"])
             self._admit(scope, headers)
-            self._check_counts(body := await self._body(receive, headers))
-            await self._answer(scope, body, receive, send_and_note)
+            if proxy:
+                await _while_connected(proxy, scope, None, receive, send_and_note)
+            else:
+                self._check_route(scope)
+                self._check_counts(body := await self._body(receive, headers))
+                # Every body is JSON, whatever `curl -d` calls it.
+                scope["headers"] = [_JSON, *(header for header in scope["headers"] if header[0] != _JSON[0])]
+                await _while_connected(self._app, scope, body, receive, send_and_note)
         except ClientDisconnect:
             statuses.append(_CLIENT_LEFT)
         except HTTPException as error:
@@ -62,21 +72,27 @@ class Guard:
             refusal = error_response(scope["path"], 500, "the server failed: see its log")
         if refusal and not statuses:
             await refusal(scope, receive, send_and_note)
-        route, metrics = getattr(scope.get("route"), "path", "none"), self._service.metrics
+        route, metrics = "proxy" if proxy else getattr(scope.get("route"), "path", "none"), self._service.metrics
         metrics.requests.labels(route, statuses[0]).inc()
         metrics.seconds.labels(route).observe(time.perf_counter() - began)
 
     def _admit(self, scope: Scope, headers: dict[bytes, bytes]) -> None:
         if cause := self._sites.refusal(headers, scope["server"][0], has_key=bool(self._key)):
             raise HTTPException(403, cause)
-        reads = scope["method"] in ("GET", "HEAD")
-        if self._key and not (reads and scope["path"] in _OPEN_PAGES):
-            scheme, _, given = headers.get(b"authorization", b"").partition(b" ")
-            if not (scheme.lower() == b"bearer" and hmac.compare_digest(given.strip(), self._key)):
-                raise HTTPException(401, "the bearer key is missing or wrong", {"WWW-Authenticate": "Bearer"})
+        if not self._key or (scope["method"] in _READS and scope["path"] in _OPEN_PAGES):
+            return
+        if hmac.compare_digest(headers.get(KEY_HEADER.encode(), b"").strip(), self._key):
+            return
+        if self._proxy:  # There, Authorization belongs to the upstream.
+            raise HTTPException(401, "the key in the header X-Jaxgraph-Key is missing or wrong")
+        scheme, _, given = headers.get(b"authorization", b"").partition(b" ")
+        if not (scheme.lower() == b"bearer" and hmac.compare_digest(given.strip(), self._key)):
+            raise HTTPException(401, "the bearer key is missing or wrong", {"WWW-Authenticate": "Bearer"})
+
+    def _check_route(self, scope: Scope) -> None:
         if _AMBIGUOUS.search(scope["path"]):
             raise HTTPException(422, "the path must be UTF-8, on one line")
-        if not (reads or self._service.ready):
+        if not (scope["method"] in _READS or self._service.ready):
             raise HTTPException(503, "the server is not ready yet: try again shortly", {"Retry-After": "5"})
 
     async def _body(self, receive: Receive, headers: dict[bytes, bytes]) -> bytes:
@@ -114,20 +130,35 @@ class Guard:
             if isinstance(items := fields.get(name), list) and len(items) > limit:
                 raise HTTPException(422, f"{name} has {len(items):,} items, and the limit is {limit:,}")
 
-    async def _answer(self, scope: Scope, body: bytes, receive: Receive, send: Send) -> None:
-        """Runs the route. If the client leaves meanwhile, what is still queued of its work is dropped."""
 
-        async def replay() -> Message:
-            return {"type": "http.request", "body": body}
+async def _while_connected(app: ASGIApp, scope: Scope, body: bytes | None, receive: Receive, send: Send) -> None:
+    """Runs the application, and cancels it if the client leaves. It gets the `body`, if that has been read."""
+    has_body, is_answered = asyncio.Event(), False
 
-        # Every body is JSON, whatever `curl -d` calls it.
-        scope["headers"] = [_JSON, *(header for header in scope["headers"] if header[0] != _JSON[0])]
-        answering, leaving = asyncio.ensure_future(self._app(scope, replay, send)), asyncio.ensure_future(receive())
-        try:
-            await asyncio.wait([answering, leaving], return_when=asyncio.FIRST_COMPLETED)
-            if not answering.done():
-                raise ClientDisconnect
-            answering.result()
-        finally:
-            answering.cancel()
-            leaving.cancel()
+    async def receive_body() -> Message:
+        if has_body.is_set():
+            await asyncio.Future()  # Only the client's leaving could follow, and that cancels this.
+        message: Message = await receive() if body is None else {"type": "http.request", "body": body}
+        if not message.get("more_body"):
+            has_body.set()
+        return message
+
+    async def send_and_note(message: Message) -> None:
+        nonlocal is_answered
+        is_answered = message["type"] == "http.response.body" and not message.get("more_body")
+        await send(message)
+
+    async def until_client_leaves() -> None:
+        if body is None:
+            await has_body.wait()
+        await receive()
+
+    answering, leaving = map(asyncio.ensure_future, (app(scope, receive_body, send_and_note), until_client_leaves()))
+    try:
+        await asyncio.wait([answering, leaving], return_when=asyncio.FIRST_COMPLETED)
+        if not (answering.done() or is_answered):
+            raise ClientDisconnect
+        await answering
+    finally:
+        answering.cancel()
+        leaving.cancel()

@@ -26,7 +26,7 @@ class Limits:
 
     @property
     def max_large_queue(self) -> int:
-        """The large requests that may be in progress."""
+        """How many of the largest requests may be in progress. More fit if they are smaller."""
         return max(1, self.max_queue // 16)
 
     @property

@@ -14,4 +14,5 @@ def _number(value: Any) -> Any:
 # Pydantic's strict mode would also refuse 5.0, which JSON does not tell from 5.
 Count = Annotated[int, Field(ge=0), BeforeValidator(_number)]
 PositiveCount = Annotated[int, Field(gt=0), BeforeValidator(_number)]
+Seconds = Annotated[float, Field(gt=0), BeforeValidator(_number)]
 Threshold = Annotated[float, Field(ge=0, le=1), BeforeValidator(_number)]

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from fastapi import FastAPI, Response
+from fastapi import FastAPI, HTTPException, Response
 from jaxtyping import Float
 from pydantic import BaseModel, BeforeValidator, Field
 from scipy.special import logit
@@ -22,6 +22,7 @@ from jaxgraph_sts.serving.texts import Side
 
 _COHERE_TOKENS = 4096
 _SUREST = 1e-7
+_MOST_NAMED = 100
 
 
 def _listed(value: Any) -> Any:
@@ -44,11 +45,12 @@ class OpenAiEmbeddings(BaseModel):
 
 class _TeiRequest(BaseModel):
     truncate: bool | None = None
+    """As in TEI, a long text is cut unless this is false."""
     truncation_direction: Literal["left", "right", "Left", "Right"] | None = None
 
     @property
     def cut(self) -> Side | None:
-        return None if not self.truncate else "left" if self.truncation_direction in ("left", "Left") else "right"
+        return None if self.truncate is False else "left" if self.truncation_direction in ("left", "Left") else "right"
 
 
 class TeiEmbed(_TeiRequest):
@@ -75,12 +77,20 @@ class CohereRerank(BaseModel):
     task: str | None = None
 
 
+def _described(model: str) -> dict[str, Any]:
+    return {"id": model, "object": "model", "created": 0, "owned_by": "jaxgraph-sts"}
+
+
+def _truncation_header(cut: Sequence[str]) -> dict[str, str]:
+    return {"X-Truncated": ", ".join([*cut[:_MOST_NAMED], *["..."] * (len(cut) > _MOST_NAMED)])} if cut else {}
+
+
 def add_routes(app: FastAPI, service: Service) -> None:
     """Adds the three protocols' routes."""
 
     async def vectors_of(
         texts: Sequence[str], name: str, dimensions: int | None, cut: Side | None = None
-    ) -> list[Float[np.ndarray, " width"]]:
+    ) -> tuple[list[Float[np.ndarray, " width"]], list[str]]:
         if dimensions not in (None, width := service.matcher.engine.width):
             raise InputError(f"dimensions: this model's vectors have {width}, and cannot be shortened")
         return await service.encode(texts, name, cut)
@@ -88,27 +98,40 @@ def add_routes(app: FastAPI, service: Service) -> None:
     @app.post("/v1/embeddings")
     async def openai_embeddings(body: OpenAiEmbeddings) -> Response:
         """OpenAI's embeddings. The usage counts words between spaces."""
-        vectors, packed = await vectors_of(body.input, "input", body.dimensions), body.encoding_format == "base64"
+        (vectors, _), packed = await vectors_of(body.input, "input", body.dimensions), body.encoding_format == "base64"
         shown = (base64.b64encode(x.astype("<f4").tobytes()).decode() if packed else x.tolist() for x in vectors)
         data = [{"object": "embedding", "index": place, "embedding": x} for place, x in enumerate(shown)]
         usage = dict.fromkeys(("prompt_tokens", "total_tokens"), sum(len(text.split()) for text in body.input))
         return json_response({"object": "list", "data": data, "model": service.name, "usage": usage})
 
+    @app.get("/v1/models")
+    async def openai_models() -> Response:
+        """OpenAI's list of models, which has this server's one."""
+        return json_response({"object": "list", "data": [_described(service.name)]})
+
+    @app.get("/v1/models/{name:path}")
+    async def openai_model(name: str) -> Response:
+        """OpenAI's description of a model."""
+        if name != service.name:
+            raise HTTPException(404, f"this server's one model is {service.name!r}")
+        return json_response(_described(name))
+
     @app.post("/embed")
     @app.post("/", include_in_schema=False)  # Hugging Face's client posts to the address that it is given.
     async def tei_embed(body: TeiEmbed) -> Response:
         """TEI's embeddings. They always have unit length."""
-        return json_response([x.tolist() for x in await vectors_of(body.inputs, "inputs", body.dimensions, body.cut)])
+        vectors, cut = await vectors_of(body.inputs, "inputs", body.dimensions, body.cut)
+        return json_response([x.tolist() for x in vectors], headers=_truncation_header(cut))
 
     @app.post("/rerank")
     async def tei_rerank(body: TeiRerank) -> Response:
         """TEI's reranking. Raw scores are the scores' logits."""
-        ranked, _ = await service.rank(body.query, body.texts, "texts", body.task, body.cut)
+        ranked, cut = await service.rank(body.query, body.texts, "texts", body.task, body.cut)
         results: list[dict[str, Any]] = []
         for place, score in ranked:
             shown = float(logit(np.clip(score, _SUREST, 1 - _SUREST))) if body.raw_scores else score
             results.append({"index": place, "score": shown} | ({"text": body.texts[place]} if body.return_text else {}))
-        return json_response(results)
+        return json_response(results, headers=_truncation_header(cut))
 
     @app.post("/v2/rerank")
     async def cohere_rerank(body: CohereRerank) -> Response:
@@ -116,6 +139,6 @@ def add_routes(app: FastAPI, service: Service) -> None:
         longest = body.max_tokens_per_doc or _COHERE_TOKENS
         ranked, cut = await service.rank(body.query, body.documents, "documents", body.task, "right", longest)
         results = [{"index": place, "relevance_score": score} for place, score in ranked[: body.top_n]]
-        warnings = [f"documents[{place}] was cut to {min(longest, service.limits.max_words):,} words" for place in cut]
+        warnings = [f"{name} was cut to {min(longest, service.limits.max_words):,} words" for name in cut]
         meta = {"api_version": {"version": "2"}, "warnings": warnings}
         return json_response({"id": str(uuid.uuid4()), "results": results, "meta": meta})

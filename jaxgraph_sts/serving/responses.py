@@ -15,7 +15,7 @@ _ERROR_TYPES = {
     500: "backend",
     503: "unhealthy",
 }
-_OPENAI_TYPES = {429: "rate_limit_error", 500: "server_error", 503: "server_error"}
+_OPENAI_TYPES = {429: "rate_limit_error", 500: "server_error", 502: "server_error", 503: "server_error"}
 
 
 def json_response(content: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
@@ -32,6 +32,7 @@ def error_response(path: str, status: int, message: str, headers: Mapping[str, s
     """An error as OpenAI's clients or Cohere's expect it on their paths, and elsewhere as TEI's do."""
     content: dict[str, Any]
     if path.startswith("/v1/"):
+        status = 400 if status == 422 else status
         kind = _OPENAI_TYPES.get(status, "invalid_request_error")
         content = {"error": {"message": message, "type": kind, "param": None, "code": None}}
     elif path.startswith("/v2/"):

@@ -1,54 +1,34 @@
 """The server's own routes."""
 
+import asyncio
 from dataclasses import asdict
 from functools import cache
-from typing import Annotated, Any
+from typing import Annotated
 
-from fastapi import FastAPI, HTTPException, Path, Response
+from fastapi import FastAPI, Response
 from fastapi.responses import HTMLResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import BaseModel, Field
 
 from jaxgraph_sts.io.pages import filled_page
-from jaxgraph_sts.search.changes import Item
-from jaxgraph_sts.serving.numbers import Count, Threshold
-from jaxgraph_sts.serving.responses import hits_response, json_response
+from jaxgraph_sts.serving.responses import json_response
 from jaxgraph_sts.serving.service import Service
 from jaxgraph_sts.tasks import NLI_CLASSES
 
-ItemId = Annotated[str, Path(min_length=1, max_length=512)]
 
-
-class _Strict(BaseModel, extra="forbid"):
+class Strict(BaseModel, extra="forbid"):
     """A misspelt field is an error, and not a silent default."""
 
 
-class Score(_Strict):
+class Score(Strict):
     pairs: Annotated[list[tuple[str, str]], Field(fail_fast=True)]
     task: str | None = None
 
 
-class Explain(_Strict):
+class Explain(Strict):
     a: str
     b: str
     task: str | None = None
-
-
-class Lookup(_Strict):
-    query: str
-    threshold: Threshold | None = None
-    task: str | None = None
-
-
-class Search(_Strict):
-    query: str
-    top_k: Count = 10
-    task: str | None = None
-
-
-class Put(_Strict):
-    text: str
-    payload: Any = None
 
 
 def add_matching_routes(app: FastAPI, service: Service) -> None:
@@ -64,34 +44,6 @@ def add_matching_routes(app: FastAPI, service: Service) -> None:
         """Why a pair has its score, as data and as a page."""
         found = await service.explain(body.a, body.b, body.task)
         return json_response(vars(found) | {"a": found.a.words, "b": found.b.words, "html": found.to_html()})
-
-
-def add_index_routes(app: FastAPI, service: Service) -> None:
-    """Adds the routes of the semantic cache."""
-
-    @app.post("/lookup")
-    async def lookup(body: Lookup) -> Response:
-        """The stored text that is confirmed as a match for the query, or null."""
-        return hits_response({"hit": await service.lookup(body.query, body.threshold, body.task)})
-
-    @app.post("/search")
-    async def search(body: Search) -> Response:
-        """The stored texts that score best against the query."""
-        return hits_response({"hits": await service.search(body.query, body.top_k, body.task)})
-
-    @app.put("/items/{id:path}")
-    async def put(id: ItemId, body: Put) -> Response:
-        """Stores a text with its payload, in place of any that has this id."""
-        stored, existed = await service.write(id, Item(body.text, body.payload))
-        return json_response({"id": stored, "replaced": existed})
-
-    @app.delete("/items/{id:path}")
-    async def delete(id: ItemId) -> Response:
-        """Removes a stored text."""
-        stored, existed = await service.write(id, None)
-        if not existed:
-            raise HTTPException(404, "the index has no such id")
-        return json_response({"id": stored})
 
 
 def add_status_routes(app: FastAPI, service: Service, *, needs_key: bool) -> None:
@@ -129,4 +81,6 @@ def add_status_routes(app: FastAPI, service: Service, *, needs_key: bool) -> Non
     @app.get("/metrics")
     async def metrics() -> Response:
         """Prometheus metrics."""
-        return Response(generate_latest(service.metrics.registry), media_type=CONTENT_TYPE_LATEST)
+        return Response(
+            await asyncio.to_thread(generate_latest, service.metrics.registry), media_type=CONTENT_TYPE_LATEST
+        )

@@ -7,6 +7,7 @@ from urllib.parse import SplitResult, urlsplit
 
 from jaxgraph_sts.errors import InputError
 
+KEY_HEADER = "x-jaxgraph-key"
 # The public DNS has no names with these endings, nor any without a dot, so no website can rebind one to this server.
 _PRIVATE_ENDINGS = (".local", ".internal", ".home.arpa")
 

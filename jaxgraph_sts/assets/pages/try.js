@@ -5,7 +5,7 @@ let latest = 0;
 
 async function post(route, body) {
   const key = byId("key").value, headers = { "Content-Type": "application/json" };
-  if (key) headers.Authorization = `Bearer ${key}`;
+  if (key) headers["X-Jaxgraph-Key"] = key;
   const response = await fetch(route, { method: "POST", headers, body: JSON.stringify(body) });
   const answer = await response.json();
   if (!response.ok) throw new Error(answer.error);

@@ -1,0 +1,216 @@
+"""The caching proxy for OpenAI's chat completions. Every other request under /v1 only passes through."""
+
+import asyncio
+import json
+import logging
+import math
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from functools import partial
+from typing import NamedTuple, TypeVar
+from urllib.parse import quote
+
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
+
+from jaxgraph_sts.errors import StoreError
+from jaxgraph_sts.search.answers import SHADOW, answer_id, answer_text, digest
+from jaxgraph_sts.search.index import Match
+from jaxgraph_sts.search.items import Hit
+from jaxgraph_sts.search.ranking import Query
+from jaxgraph_sts.serving import chat_replies
+from jaxgraph_sts.serving.cache import Put
+from jaxgraph_sts.serving.chat_replies import Completion
+from jaxgraph_sts.serving.chat_requests import ChatRequest, chat_request
+from jaxgraph_sts.serving.service import Service
+from jaxgraph_sts.serving.upstream import PREFIX, Upstream, returned_headers, sent_headers
+from jaxgraph_sts.tasks import EQUIVALENT
+
+logger = logging.getLogger(__name__)
+
+CHAT = f"{PREFIX}/chat/completions"
+DEFAULT_TTL, SHADOW_TTL = 3600.0, 30 * 86_400.0
+PATIENCE_SECONDS = 3.0
+"""How long a request waits for a lookup, and for its reply to be stored."""
+_SECONDS_BETWEEN_WARNINGS = 60
+_LONGEST_STORED = 16_000_000
+# A larger body is read on a thread, since checking its question takes milliseconds.
+_READ_AT_ONCE = 4000
+Result = TypeVar("Result")
+
+
+class _Call(NamedTuple):
+    """A request as it would go upstream, and the way back to its caller."""
+
+    method: str
+    url: str
+    headers: list[tuple[str, str]]
+    body: bytes | AsyncIterator[bytes]
+    send: Send
+
+
+class Proxy:
+    """An ASGI application. Whatever goes wrong in the cache, the request still goes upstream.
+
+    Args:
+        service: It must have an index, and a model with the task "equivalent".
+        upstream: Where misses go.
+        ttl: The seconds for which a reply is kept.
+        shadow: Serve nothing, and record what would have been served.
+        near_misses: Name a miss's best item too, so that it can be given feedback.
+    """
+
+    def __init__(
+        self, service: Service, upstream: Upstream, ttl: float | None, *, shadow: bool, near_misses: bool
+    ) -> None:
+        self._service, self.upstream, self._ttl = service, upstream, ttl or DEFAULT_TTL
+        self._shadow, self._near_misses = shadow, shadow or near_misses
+        self._in_flight: dict[Query, asyncio.Future[Hit | None]] = {}
+        self._warned_at = -math.inf
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        url, headers, chat = self.upstream.url_for(scope), [*sent_headers(scope)], None
+        body = await _body(Request(scope, receive), self._service.limits.max_body)
+        if (scope["method"], scope["path"]) == ("POST", CHAT) and isinstance(body, bytes) and self._service.ready:
+            read = partial(chat_request, body, headers, url, self._service.limits.max_words)
+            chat = read() if len(body) < _READ_AT_ONCE else await asyncio.to_thread(read)
+        call = _Call(scope["method"], url, headers, body, send)
+        if chat is None:
+            await self._relay(call, "bypass")
+        elif not chat.reads:
+            await self._fetch(call, chat, "bypass")
+        elif hit := await self._hit_or_fetch(call, chat):
+            self._service.metrics.proxied.labels("hit").inc()
+            await _replay(hit, chat)(scope, receive, send)
+
+    async def _hit_or_fetch(self, call: _Call, chat: ChatRequest) -> Hit | None:
+        """The hit to replay, or None once the caller has had a fresh reply. Identical requests share one lookup."""
+        while leader := self._in_flight.get(chat.query):
+            await asyncio.wait([leader])
+            if not leader.cancelled():  # Else its caller has left, and the first of those who wait takes its place.
+                return leader.result() or await self._look_up(call, chat, asyncio.Future())
+        shared = asyncio.Future[Hit | None]()
+        if self._shadow or not chat.stores:
+            return await self._look_up(call, chat, shared)
+        self._in_flight[chat.query] = shared
+        try:
+            return await self._look_up(call, chat, shared)
+        except Exception:
+            if not shared.done():
+                shared.set_result(None)
+            raise
+        finally:
+            del self._in_flight[chat.query]
+            shared.cancel()
+
+    async def _look_up(self, call: _Call, chat: ChatRequest, shared: asyncio.Future[Hit | None]) -> Hit | None:
+        match = await self._tried(self._service.cache.match(chat.query, EQUIVALENT.name, self._near_misses))
+        if match and match.is_served and not self._shadow and _is_reply(match.hit):
+            shared.set_result(match.hit)
+            return match.hit
+        reply = await self._fetch(call, chat, "miss" if match else "bypass", match)
+        shared.set_result(Hit(answer_id(chat.query), chat.query.text, 1.0, reply) if reply else None)
+        return None
+
+    async def _fetch(
+        self, call: _Call, chat: ChatRequest, result: str, match: Match | None = None
+    ) -> Completion | None:
+        """Relays the request, and stores its reply if that may be. It returns what it stored."""
+        stored: list[Completion] = []
+
+        async def store(body: bytes, is_stream: bool) -> None:
+            if reply := chat_replies.completion_to_store(body, is_stream=is_stream, choices=chat.choices):
+                stored.append(reply)
+                await asyncio.gather(*(self._tried(self._service.cache.put(x)) for x in self._puts(chat, match, reply)))
+
+        near = _item_headers(match.hit, "nearest") if match and match.hit else {}
+        await self._relay(call, result, near, store if chat.stores else None)
+        return stored[0] if stored else None
+
+    def _puts(self, chat: ChatRequest, match: Match | None, reply: Completion) -> list[Put]:
+        """The reply, unless the cache would have answered in its place, and in shadow mode a record of that."""
+        puts, hit = [], match.hit if match and _is_reply(match.hit) else None
+        if not (hit and match and match.is_served):
+            puts.append(Put(chat.query.namespace, answer_id(chat.query), chat.query.text, reply, self._ttl))
+        if self._shadow and hit and match:
+            record = {"served": match.is_served, "hit": vars(hit), "fresh": answer_text(reply)}
+            puts.append(Put(SHADOW, f"r{digest([chat.query.text, hit.id])[:16]}", chat.query.text, record, SHADOW_TTL))
+        return puts
+
+    async def _relay(
+        self,
+        call: _Call,
+        result: str,
+        more: dict[str, str] | None = None,
+        store: Callable[[bytes, bool], Awaitable[None]] | None = None,
+    ) -> None:
+        """Passes the reply on as it arrives. Only its end waits for `store`, so that the next request finds it."""
+        self._service.metrics.proxied.labels(result).inc()
+        ours = [(name.encode(), value.encode()) for name, value in ({"x-cache": result} | (more or {})).items()]
+        async with self.upstream.reply(call.method, call.url, call.headers, call.body) as response:
+            headers = returned_headers(response.raw_headers) + ours
+            await call.send({"type": "http.response.start", "status": response.status, "headers": headers})
+            is_stream, kept, held = response.content_type == "text/event-stream", bytearray(), b""
+            async for chunk in response.content.iter_any():
+                store = store if response.status == 200 and len(kept) < _LONGEST_STORED else None
+                kept += chunk if store else b""
+                if store and is_stream and chat_replies.LAST_EVENT.search(kept[-32:]):
+                    held += chunk
+                    if kept.endswith((b"\n\n", b"\r\n\r\n")):
+                        break
+                else:
+                    await call.send({"type": "http.response.body", "body": held + chunk, "more_body": True})
+                    held = b""
+            if store and response.status == 200:
+                await store(bytes(kept), is_stream)
+        await call.send({"type": "http.response.body", "body": held})
+
+    async def _tried(self, work: Awaitable[Result]) -> Result | None:
+        """The result, or None if the matcher or the store fails, is overloaded or is slow."""
+        try:
+            return await asyncio.wait_for(work, PATIENCE_SECONDS)
+        except Exception as error:
+            self._service.metrics.cache_failures.inc()
+            if time.monotonic() - self._warned_at >= _SECONDS_BETWEEN_WARNINGS:
+                self._warned_at, cause = (
+                    time.monotonic(),
+                    error if isinstance(error, StoreError) else type(error).__name__,
+                )
+                logger.warning("warning: the cache failed, so requests go upstream: %s", cause)
+            return None
+
+
+async def _body(request: Request, limit: int) -> bytes | AsyncIterator[bytes]:
+    """The whole body or, past the limit, a stream of it."""
+    start, chunks = bytearray(), request.stream()
+
+    async def everything() -> AsyncIterator[bytes]:
+        yield bytes(start)
+        async for chunk in chunks:
+            yield chunk
+
+    async for chunk in chunks:
+        start += chunk
+        if len(start) > limit:
+            return everything()
+    return bytes(start)
+
+
+def _is_reply(hit: Hit | None) -> bool:
+    """Whether its payload is a completion, as one that was put there by hand may not be."""
+    try:
+        return bool(hit and answer_text(hit.payload))
+    except (LookupError, TypeError, AttributeError):
+        return False
+
+
+def _item_headers(hit: Hit, name: str) -> dict[str, str]:
+    return {f"x-cache-{name}": quote(str(hit.id), ":"), "x-cache-score": f"{hit.score:.4f}"}
+
+
+def _replay(hit: Hit, chat: ChatRequest) -> Response:
+    reply, headers = chat_replies.renewed(hit.payload), {"x-cache": "hit"} | _item_headers(hit, "item")
+    if chat.streams:
+        return Response(chat_replies.as_events(reply, with_usage=chat.wants_usage), 200, headers, "text/event-stream")
+    return Response(json.dumps(reply), 200, headers, "application/json")

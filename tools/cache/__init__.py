@@ -1,0 +1,1 @@
+"""The benchmark of the cache: its store, its proxy and its error rate."""
