@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from jaxgraph_sts import Index, Matcher, deduplicate
 from jaxgraph_sts.inference import engine
 from jaxgraph_sts.inference.one_stage import OneStageEngine
-from jaxgraph_sts.search import candidates, neighbours
+from jaxgraph_sts.search import candidates
 from jaxgraph_sts.search.groups import NONE, _joined, leaders_of
 from tests.test_released_formats import FIXTURES
 from tools.benchmark.workloads import tickets
@@ -112,7 +112,8 @@ def test_joining_in_waves_equals_joining_row_by_row(places):
 def grouped(places):
     """Rows are points on a line, and match within a distance of 4."""
     distances = np.abs(np.subtract.outer(places, places)) + 99 * ~np.tri(len(places), k=-1, dtype=bool)
-    found, cosines = neighbours.nearest(np.arange(len(places))[None], 1 - distances / 13, 3)
+    found = np.argsort(distances, axis=1, kind="stable")[:, :3]
+    cosines = 1 - np.take_along_axis(distances, found, axis=1) / 13
 
     def scores(pairs):
         return 1 - np.abs(np.diff(np.take(places, pairs)))[:, 0] / 10
