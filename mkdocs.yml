@@ -19,7 +19,7 @@ plugins:
               warn_missing_types: false
 nav:
   - index.md
-  - Using it: [walkthrough.md, matcher.md, files.md, workflows.md, server.md, frameworks.md, parser.md, speed.md, api.md]
+  - Using it: [cache.md, walkthrough.md, matcher.md, files.md, workflows.md, store.md, server.md, frameworks.md, parser.md, speed.md, api.md]
   - The bundled models: [model-card.md, network.md, text.md]
   - Research: [training.md, data.md, hgat.md, models.md, align.md, research.md, reproduction/README.md]
   - code.md
