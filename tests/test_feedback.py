@@ -22,9 +22,14 @@ def test_a_bound_of_two_percent_takes_149_clean_labels_from_under_the_default():
 
 
 def test_many_labels_on_hits_do_not_vouch_for_the_near_misses():
-    labels = {"right": [0.95] * 2000 + [0.6] * 3, "wrong": [0.6] * 3}
-    assert threshold(0.02, **labels, lookups=[0.95] * 2000 + [0.6] * 6) == 0.6
+    labels = {"right": [0.95] * 2000 + [0.6] * 10, "wrong": [0.6] * 3}
+    assert threshold(0.02, **labels, lookups=[0.95] * 2000 + [0.6] * 13) == 0.6
     assert threshold(0.02, **labels, lookups=[0.95] * 2000 + [0.6] * 2000) == 0.85
+    assert threshold(0.02, right=[0.95] * 2000, wrong=[0.52]) == threshold(0.02, right=[0.95] * 2000 + [0.52]) == 0.85
+
+
+def test_labels_on_copies_move_nothing():
+    assert threshold(0.02, wrong=[1] * 50) == threshold(0.02, right=[1] * 2000 + [0.6] * 10) == 0.85
 
 
 def test_five_wrong_hits_can_raise_it():
@@ -47,15 +52,20 @@ def test_on_a_known_curve_the_error_is_met_with_most_of_the_hits(shift):
 
 
 def test_a_refused_item_never_comes_back_for_that_query(fast):
-    (index := Index(fast)).add(["How do I reset my password?"] * 3, payloads=[{"a": 1}, {"a": 1}, {"a": 2}])
+    (index := Index(fast)).add([stored := "How do I reset my password?", "How do I reset my password, please?"])
     hit = index.lookup(query := "How can I reset my password?")
-    hit.payload["changed"] = True
     for _ in range(2):
         index.feedback(query, hit, correct=False)
-    assert index.lookup(query.lower()).id == 2 and [x.id for x in index.search(query)] == [2]
-    assert index.lookup("How do I reset my password").id == 0 and index.stats().wrong == 1
+    index.add([hit.text], ids=[hit.id], payloads=["A new answer."], replace=True)
+    assert [index.lookup(query.lower()).id] == [x.id for x in index.search(query)] == [1 - hit.id]
+    assert index.lookup(hit.text).id == hit.id and index.stats().wrong == 1
     index.feedback(query, hit, correct=True)
-    assert index.lookup(query).id == 0 and (index.stats().right, index.stats().wrong) == (1, 0)
+    assert index.lookup(query).id == hit.id and (index.stats().right, index.stats().wrong) == (1, 0)
+
+    (index := Index(fast)).add([stored], payloads=[{"a": 1}])
+    (hit := index.lookup(stored)).payload["changed"] = True
+    index.feedback(stored, hit, correct=False)
+    assert index.lookup(stored) is None and index.add([stored], payloads=[{"a": 2}]) == [index.lookup(stored).id]
 
 
 def test_lookups_follow_the_labels_of_their_own_model_and_task(fast):

@@ -99,7 +99,8 @@ def test_the_llm_cache_answers_a_narrower_question_only_if_an_intent_is_enough(f
 
 
 def test_the_llm_cache_reads_text_blocks_and_chat_messages_and_clears_one_prompt(fast):
-    from langchain_core.messages import ChatMessage
+    from langchain_core.messages import ChatMessage, HumanMessage
+    from langchain_core.messages.content import create_text_block
 
     from jaxgraph_sts.integrations.langchain import MatcherCache
 
@@ -108,6 +109,7 @@ def test_the_llm_cache_reads_text_blocks_and_chat_messages_and_clears_one_prompt
     assert [
         llm.invoke(form(x)).content for form in forms for x in (TO_ROME, TO_ROME.lower())
     ] == "a0 a0 a1 a1 a0 a0".split()
+    assert llm.invoke([HumanMessage(content_blocks=[create_text_block(TO_ROME.lower())])]).content == "a0"
     assert [llm.invoke(x).content for x in (TO_PARIS, "", "")] == ["a2", "a3", "a4"]
     cache.clear(prompt=TO_ROME.lower())
     cache.clear(llm_string="another model")

@@ -174,7 +174,11 @@ def test_all_but_the_last_question_is_an_exact_key(x):
 
 
 def test_what_the_matcher_cannot_take_must_be_the_same(x):
-    for text, other in (("word " * 3001, "Word " * 3001), (image("a", ""), image("b", ""))):
+    for text, other in (
+        ("word " * 3001, "Word " * 3001),
+        (image("a", ""), image("b", "")),
+        ("Count:\na\nb", "Count:\na b"),
+    ):
         assert results(x.ask(text), x.ask(other), x.ask(text)) == "miss miss hit"
     turns = [[{"role": "user", "content": text}, {"role": "tool", "content": "5"}] for text in (ASKED, REWORDED, ASKED)]
     assert results(*(x.ask(messages=messages) for messages in turns)) == "miss miss hit"
@@ -283,6 +287,12 @@ def test_without_a_key_no_route_reaches_the_entries(fast, tmp_path):
 def test_when_the_cache_fails_the_request_goes_upstream(x, victim, monkeypatch, caplog):
     monkeypatch.setattr(Index, victim, lambda *given, **_: float(given[1][0]))
     assert [text_of(x.ask()) for _ in range(2)] == ["answer 1", "answer 2"] and "Paris" not in caplog.text
+
+
+def test_a_store_that_stalls_holds_up_no_request(fast, tmp_path, monkeypatch):
+    monkeypatch.setattr("jaxgraph_sts.serving.proxy.PATIENCE_SECONDS", 0.3)
+    with proxying(fast, tmp_path) as x, x.index._store.database.writing:
+        assert text_of(x.ask("word " * 1000)) == "answer 1" and "index_up 1" in x.http.get("/metrics").text
 
 
 def test_shadow_serves_nothing_and_its_records_become_feedback(fast, tmp_path):

@@ -46,7 +46,11 @@ def test_two_that_share_a_store_do_what_a_dictionary_does(fast, place, clock, mo
         model = {name: item for name, item in model.items() if item.expires > clock.now}
         index, namespace, id, text = map(rng.choice, (indexes, ["", "a", "A", "a "], [0, "0", 1, 2], TEXTS))
         action = rng.choices(["add", "lookup", "search", "remove", "clear"], [9, 9, 3, 2, 0.3])[0]
-        own = {x.step: name for name, x in model.items() if name[0] == namespace and (text, x.step) not in refused}
+        own = {
+            x.step: name
+            for name, x in model.items()
+            if name[0] == namespace and (namespace, text, x.step) not in refused
+        }
         if action == "add":
             index.add(
                 [text], ids=[id], payloads=[step], namespace=namespace, ttl=(ttl := rng.choice([20, 999])), replace=True
@@ -59,12 +63,12 @@ def test_two_that_share_a_store_do_what_a_dictionary_does(fast, place, clock, mo
             assert (hit and hit.payload) == min(
                 (x for x, name in own.items() if model[name].text == text), default=None
             )
-            index.stats()  # This hands the hit over to the other.
+            index._store.tidy()  # This hands the hit over to the other.
             if hit:
                 model[own[hit.payload]], hits = model.pop(own[hit.payload]), hits + 1
             if hit and rng.random() < 0.3:
                 index.feedback(text, hit, correct=False)
-                refused.add((text, hit.payload))
+                refused.add((namespace, text, hit.payload))
         elif action == "search":
             assert {hit.payload for hit in index.search(text, namespace=namespace)} == own.keys()
         elif action == "remove" and model.pop((namespace, id), None):
@@ -128,7 +132,10 @@ def test_a_database_is_not_overwritten_and_its_users_notice_another_model(fast, 
             call()
 
 
-@pytest.mark.parametrize("rest", [":s3cret@/d?host={}", "@/d?host={}&password=s3cret", ":s3cret%zz@/d?host={}"])
+@pytest.mark.parametrize(
+    "rest",
+    [":s3cret@/d?host={}", "@/d?host={}&password=s3cret", ":s3cret%zz@/d?host={}", "@/d?host={}&password=a@s3cret"],
+)
 def test_an_error_never_shows_the_password(rest, tmp_path):
     with pytest.raises(OSError, match="cannot be used") as caught:
         Index.open(f"postgresql://user{rest.format(tmp_path)}")
@@ -149,6 +156,17 @@ def test_what_is_deleted_leaves_the_disk(fast, tmp_path, clock):
         gone |= {*marks}
         content = b"".join(path.read_bytes() for path in tmp_path.iterdir() if not path.name.endswith("-shm"))
         assert {mark for mark in gone if mark.encode() in content} == {id for id, _ in index.texts()}
+
+
+def test_a_long_reader_holds_up_no_delete_and_a_writer_no_statistics(fast, tmp_path):
+    (index := Index.open(tmp_path, fast)).add(["A secret.", "Other."])
+    with closing(sqlite3.connect(tmp_path / "index.sqlite")) as other:
+        other.execute("BEGIN").execute("SELECT * FROM sts_items").fetchall()
+        index.remove([0])
+        other.execute("COMMIT").execute("BEGIN IMMEDIATE")
+        assert index.lookup("Other.") and (index.stats().items, index.stats().hits) == (1, 1)
+    index._store.tidy()
+    assert not any(b"secret" in path.read_bytes() for path in tmp_path.iterdir() if not path.name.endswith("-shm"))
 
 
 def test_an_idle_index_drops_what_has_expired_and_stores_its_counts(fast, tmp_path, clock, monkeypatch):
@@ -191,7 +209,9 @@ def test_only_the_first_stage_is_in_the_encoders_fingerprint(fast):
 
 def test_the_example_in_the_docs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (example,) = re.findall(r"```python\n(.*?)```", (Path(__file__).parents[1] / "docs/cache.md").read_text(), re.DOTALL)
+    (example,) = re.findall(
+        r"```python\n(.*?)```", (Path(__file__).parents[1] / "docs/cache.md").read_text(), re.DOTALL
+    )
     exec(example, {})
     assert Index.load("cache").stats().wrong == 1
 

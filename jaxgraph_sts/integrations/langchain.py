@@ -24,6 +24,7 @@ from jaxgraph_sts.search.ranking import Query
 from jaxgraph_sts.search.thresholds import match_policy
 
 _MAXSIZE = 100_000
+_RANDOM_ID = re.compile("lc_[0-9a-f-]{36}")
 _ROLE = re.compile("^(System|Human|AI|Tool|Function): ", re.MULTILINE)
 
 
@@ -155,10 +156,15 @@ def _generation(fields: dict[str, Any]) -> Generation:
     return ChatGeneration(message=messages_from_dict([message])[0], generation_info=fields["generation_info"])
 
 
+def _without_random_id(fields: dict[str, Any]) -> dict[str, Any]:
+    """LangChain gives each content block that it makes a new one."""
+    return {name: x for name, x in fields.items() if name != "id" or not _RANDOM_ID.fullmatch(str(x))}
+
+
 def _split_chat(prompt: str) -> tuple[Any, str | None] | None:
     """A chat's prompt is its messages as JSON."""
     try:
-        last, question = (messages := json.loads(prompt))[-1]["kwargs"], None
+        last, question = (messages := json.loads(prompt, object_hook=_without_random_id))[-1]["kwargs"], None
         if last["type"] == "human" or (last["type"] == "chat" and last["role"] in ("user", "human")):
             last["content"], question = split_content(last["content"])
     except (ValueError, LookupError, TypeError, RecursionError):

@@ -28,7 +28,7 @@ def question_in(context: Any, text: str | None, prefix: str, suffix: str = "", l
         return Query(_NO_QUESTION, prefix + digest([context, "exact", text]) + suffix)
     # The matcher reads no layout, which in code or a table is meaning.
     indents = [line[: -len(line.lstrip())] for line in lines if line.strip()][1:]
-    return Query(str(text), prefix + digest([context, indents if any(indents) else []]) + suffix)
+    return Query(str(text), prefix + digest([context, indents]) + suffix)
 
 
 def split_content(content: Any) -> tuple[Any, str | None]:

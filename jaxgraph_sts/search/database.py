@@ -20,11 +20,12 @@ from jaxgraph_sts.errors import InputError, StoreError
 
 Mode = Literal["shared", "read", "alone"]
 """How a file is used: beside other processes, only to be read, or to be replaced as a whole."""
-_BUSY_SECONDS, _CLOSING_SECONDS = 300, 2
+_BUSY_SECONDS, _CLOSING_SECONDS, _READER_MILLISECONDS = 300, 2, 100
 _MOST_VALUES = 500
 # With `fullfsync`, macOS flushes the drive's own cache too.
 _DURABLE = {"page_size": 8192, "synchronous": "extra", "fullfsync": 1, "secure_delete": 1, "cache_size": -16_000}
 _TIMEOUTS = {"connect_timeout": 10, "tcp_user_timeout": 30_000}
+_QUERY = re.compile(r"\?\w+=.*")
 _PASSWORD = re.compile(r"(?<=://)[^:/]*:(.*)@|[?&]password=([^&]*)")
 
 
@@ -85,7 +86,11 @@ class Database:
     @property
     def name(self) -> str:
         """The location for a message, without a URL's password."""
-        return re.sub(r"(?<=://).*@|\?.*", "", self.location) if isinstance(self.location, str) else str(self.location)
+        return (
+            re.sub(r"(?<=://).*@", "", _QUERY.sub("", self.location))
+            if isinstance(self.location, str)
+            else str(self.location)
+        )
 
     @contextmanager
     def transaction(self, *, write: bool = False) -> Iterator[Sql]:
@@ -93,11 +98,16 @@ class Database:
         with self._connection(write), self._begun(write) as sql:
             yield sql
 
-    def erase_log(self) -> None:
-        """Empties SQLite's write-ahead log, which still has the pages of rows that were deleted."""
-        if isinstance(self.location, Path):
-            with self._connection(write=True):
-                self._pool.pragma("wal_checkpoint(TRUNCATE)")
+    def erase_log(self) -> bool:
+        """Empties SQLite's write-ahead log, which still has deleted rows. It gives False if a long reader needs it."""
+        if not isinstance(self.location, Path):
+            return True
+        with self._connection(write=True):
+            self._pool.pragma("busy_timeout", _READER_MILLISECONDS)
+            try:
+                return not self._pool.pragma("wal_checkpoint(TRUNCATE)")
+            finally:
+                self._pool.pragma("busy_timeout", 1000 * _BUSY_SECONDS)
 
     def close(self) -> None:
         """Closes the connections that are not in use."""
@@ -132,6 +142,9 @@ class Database:
                 self._pool.close_idle()
                 sql(begin)
             if sql.is_postgres and write:
+                # A server that vanishes in the middle of a write must not keep the others out for good.
+                limits = "lock_timeout", "idle_in_transaction_session_timeout"
+                sql("; ".join(f"SET LOCAL {name} = '{_BUSY_SECONDS}s'" for name in limits))
                 sql("SELECT pg_advisory_xact_lock(hashtext('jaxgraph_sts'), hashtext(current_schema()))")
             yield sql
             sql("COMMIT")

@@ -10,17 +10,18 @@ from functools import lru_cache
 
 import numpy as np
 
-BANDS = tuple(x / 1000 for x in (*range(500, 851, 50), 875, 900, 920, 940, 950, 960, *range(970, 1001, 5)))
+BANDS = tuple(x / 1000 for x in (*range(500, 851, 50), 875, 900, 920, 940, 950, 960, *range(970, 1000, 5)))
 """Where each starts. No threshold is lower than the first."""
 CONFIDENCE = 0.95
-FEWEST_WRONG = 5
-"""So many wrong hits it takes to raise the default."""
+FEWEST_WRONG, FEWEST_RIGHT = 5, 10
+"""So many wrong hits it takes to raise the default, and so many right near misses to lower it."""
 _KINDS = ("right", "wrong", "lookups")
 
 
 def count_name(scores: str, kind: str, score: float) -> str:
     """The count that a label or a lookup adds to. `scores` names the model and the task."""
-    return f"{scores} {kind} {BANDS[band - 1] if (band := bisect(BANDS, score)) else 0}"
+    band = bisect(BANDS, score) if score < 1 else 0  # No threshold bears on a copy, nor on a score under all bands.
+    return f"{scores} {kind} {BANDS[band - 1] if band else 'other'}"
 
 
 def threshold_for(max_error: float, default: float, scores: str, counts: Mapping[str, int]) -> float:
@@ -36,8 +37,7 @@ def _threshold(max_error: float, default: float, table: tuple[tuple[int, ...], .
     right, wrong, lookups = np.array(table, float)
     labelled = np.flatnonzero(right + wrong)
     starts, wrong, labels = np.array(BANDS)[labelled], wrong[labelled], (right + wrong)[labelled]
-    # A band without labels counts as the one under it, which is seldom better. Copies count only with their own.
-    lookups[-1] *= labelled[-1] == len(BANDS) - 1
+    # A band without labels counts as the one under it, which is seldom better.
     weights = np.maximum(np.add.reduceat(lookups, labelled), labels)
 
     def from_each_band_up(values: np.ndarray) -> np.ndarray:
@@ -52,7 +52,8 @@ def _threshold(max_error: float, default: float, table: tuple[tuple[int, ...], .
         return float(starts[fits][0]) if fits.any() else None
 
     served = starts >= default
-    if lower := lowest_within(CONFIDENCE, ~served):
+    is_tried = (2 * wrong < labels) & (from_each_band_up((labels - wrong) * ~served) >= FEWEST_RIGHT)
+    if lower := lowest_within(CONFIDENCE, ~served & is_tried):
         return lower
     if wrong[served].sum() < FEWEST_WRONG or errors[served][0] <= max_error:
         return default

@@ -56,7 +56,7 @@ class Index:
         matcher: By default the bundled "fast".
         ttl: The seconds after which a new text expires, unless `add` is given others. By default none does.
         max_items: The most texts to keep, over all namespaces. Adding more evicts the least recently added or hit.
-        max_error: The share of hits that may be wrong, such as 0.02. The default threshold then follows `feedback`.
+        max_error: The share of reworded hits that may be wrong, such as 0.02. The threshold then follows `feedback`.
 
     Examples:
         >>> from jaxgraph_sts import Index
@@ -204,7 +204,7 @@ class Index:
         return self._matcher
 
     def __len__(self) -> int:
-        return self._store.count()
+        return self._store.counts()["items"]
 
     def __contains__(self, id: object) -> bool:
         return isinstance(id, str | Integral) and not isinstance(id, bool) and bool(self.get(items.checked_id(id)))
@@ -222,7 +222,7 @@ class Index:
             after: The `number` of the last item that is not wanted.
         """
         chosen = None if namespace is ... else checked_namespace(namespace)
-        return (row.item() for row in self._store.listed(chosen, checked_count(after, "after", -1)))
+        return (row.item() for row in self._store.listed(chosen, min(checked_count(after, "after", -1), 2**62)))
 
     def texts(self) -> list[tuple[Id, str]]:
         """Each stored text after its id, in the order in which they were added."""
@@ -230,16 +230,15 @@ class Index:
 
     def namespaces(self) -> list[str]:
         """The names of those that hold any text, in order."""
-        self._store.tidy()
         return self._store.namespaces()
 
     def stats(self, *, task: str | None = None) -> Stats:
         """Its size and its counts, with the threshold of a `task`. Other processes' lookups show within seconds."""
-        names, state = self.namespaces(), self._store.state()
-        counts = {name: state.counts[name] for name in ("hits", "misses", "expired", "evicted", "right", "wrong")}
+        names, every = self.namespaces(), self._store.counts()
+        counts = {name: every[name] for name in ("hits", "misses", "expired", "evicted", "right", "wrong")}
         has_default = task or self._matcher.default_task in self._matcher.tasks
         threshold = self._policy(task, None).threshold if has_default else None
-        return Stats(state.items, len(names), threshold=threshold, **counts)
+        return Stats(every["items"], len(names), threshold=threshold, **counts)
 
     def add(
         self,
@@ -356,7 +355,8 @@ class Index:
     def feedback(self, query: str, hit: Hit | Item, *, correct: bool, task: str | None = None) -> None:
         """Records whether a stored text answered a query. If not, that query never gets it again.
 
-        A pair counts once, with its latest verdict. Only hashes of the texts are kept.
+        That holds even if the text is stored anew, unless it is the query itself with another payload. A pair counts
+        once, with its latest verdict. Only hashes of the texts are kept.
 
         Args:
             query: The text that was looked up.
@@ -370,12 +370,15 @@ class Index:
             raise InputError(f"correct must be True or False, not {correct!r:.40}")
         name = match_policy(self._matcher, task, 0).task.name
         score = float(self._matcher.predict([(checked_text(query, "query"), hit.text)], task=name)[0])
-        labelled = dict[int, str | None]()
-        if (row := self._store.get(hit.namespace, hit.id)) and json.loads(row.text) == hit.text:
-            labelled[row.checksum] = None  # The caller may have changed its copy of the payload.
         counted = error_rate.count_name(self._scores(name), "right" if correct else "wrong", score)
-        labelled[rows.checksum(hit.text, json.dumps(hit.payload, default=repr))] = counted
-        self._used().label(rows.query_hash(hit.namespace, query), labelled, bool(correct))
+        labelled = dict[int, str | None]()
+        if (asked := rows.query_hash(hit.namespace, query)) != rows.query_hash(hit.namespace, hit.text):
+            labelled[rows.verbatim_hash(hit.namespace, hit.text)] = counted
+        else:  # The question is the same, so the verdict is on this answer, and a new one may be given.
+            if (row := self._store.get(hit.namespace, hit.id)) and json.loads(row.text) == hit.text:
+                labelled[row.checksum] = None  # The caller may have changed its copy of the payload.
+            labelled[rows.checksum(hit.text, json.dumps(hit.payload, default=repr))] = counted
+        self._used().label(asked, labelled, bool(correct))
 
     def reencoded(self, matcher: Matcher) -> "Index":
         """A new index in memory with the same items, for another model."""

@@ -19,6 +19,7 @@ from jaxgraph_sts.search.store import FORMAT_VERSION, Store
 Location = Path | str
 """A folder, or a `postgresql://` URL."""
 FILE = "index.sqlite"
+_KEYWORDS = re.compile(r"(?:^|\s)(?:host|dbname|password) ?=")
 _SCHEME = re.compile(r"([A-Za-z][\w+]+):/")
 
 
@@ -26,6 +27,8 @@ def location_of(given: Any) -> Location:
     """A user's folder or URL in one spelling."""
     if not isinstance(given, str | os.PathLike) or not os.fspath(given):
         raise InputError(f"an index's location must be a folder or a postgresql:// URL, not {given!r}")
+    if _KEYWORDS.search(os.fspath(given)):
+        raise InputError("give PostgreSQL's settings as a postgresql:// URL")
     if not (scheme := _SCHEME.match(name := os.fspath(given))):
         return Path(name).resolve()
     if not name.startswith(("postgresql://", "postgres://")):

@@ -146,10 +146,14 @@ class Neighbours:
 
 def _members(sql: Sql, cell: int) -> tuple[Points, Codes]:
     """The points of a cell that has some, and their codes."""
-    code = "halfvec_send(code)" if sql.is_postgres else "code"
-    points, blobs = zip(*sql(f"SELECT point, {code} FROM sts_points WHERE cell = ?", cell), strict=True)
-    codes = np.frombuffer(b"".join(blobs), ">f2" if sql.is_postgres else np.int8).reshape(len(points), -1)
-    return np.array(points), codes[:, 2:].astype(np.int8) if sql.is_postgres else codes  # pgvector sends a header.
+    if sql.is_postgres:
+        points, blobs = zip(*sql("SELECT point, halfvec_send(code) FROM sts_points WHERE cell = ?", cell), strict=True)
+        codes = np.frombuffer(b"".join(blobs), ">f2").reshape(len(points), -1)[:, 2:]  # Each starts with a header.
+        return np.array(points), codes.astype(np.int8)
+    # As one row, since Python would take longer over the rows than the search does.
+    joined = "GROUP_CONCAT(point), CAST(GROUP_CONCAT(code, '') AS BLOB)"
+    ((listed, blob),) = sql(f"SELECT {joined} FROM sts_points WHERE cell = ?", cell)
+    return (numbers := np.fromstring(listed, np.int64, sep=",")), np.frombuffer(blob, np.int8).reshape(len(numbers), -1)
 
 
 def _file(sql: Sql, homes: Points, points: Points, codes: Codes, chosen: Int[np.ndarray, " chosen"]) -> None:

@@ -88,7 +88,7 @@ def name_of(namespace: str, id: Id | None) -> bytes:
 
 
 def checksum(text: str, payload: str) -> int:
-    """A hash of a text and its payload's JSON. Feedback names an item by it, and so outlives the row."""
+    """A hash of a text and its payload's JSON."""
     return _hash(_text_json(text), payload)
 
 
@@ -98,7 +98,13 @@ def exact_hashes(namespace: str, text: str) -> dict[str, int | None]:
     Texts that differ only in an id have nearly one vector, and in another script a space or a mark changes it wholly.
     """
     keys = {"ids": " ".join(sorted(ids_in(text))), "form": "" if text.isascii() else normal_form(text)}
-    return {"verbatim": _hash(namespace, text)} | {name: _hash(namespace, x) if x else None for name, x in keys.items()}
+    return {"verbatim": verbatim_hash(namespace, text)} | {
+        name: _hash(namespace, x) if x else None for name, x in keys.items()
+    }
+
+
+def verbatim_hash(namespace: str, text: str) -> int:
+    return _hash(namespace, text)
 
 
 def query_hash(namespace: str, query: str) -> int:

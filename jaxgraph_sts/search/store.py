@@ -125,7 +125,7 @@ class Store:
             return count
 
     def label(self, query: int, items: Mapping[int, str | None], correct: bool) -> None:
-        """Records feedback on items by their checksums, each under the count that it adds to. It replaces earlier."""
+        """Records feedback on items by their hashes, each under the count that it adds to. It replaces earlier."""
         with self._writing() as (sql, state):
             for item, counted in items.items():
                 where = "FROM sts_labels WHERE query = ? AND item = ?"
@@ -143,14 +143,20 @@ class Store:
             if is_due:
                 with self._writing(is_change=False):
                     pass
+            self._erase_log()
 
-    def count(self) -> int:
+    def counts(self) -> Counter[str]:
+        """The stored counts and the number of "items", as they would be after `tidy`. It waits for no writer."""
         with self.database.transaction() as sql:
-            return self.state(sql).items - sql("SELECT COUNT(*) FROM sts_items WHERE expires <= ?", time.time())[0][0]
+            state, ((due,),) = self.state(sql), sql("SELECT COUNT(*) FROM sts_items WHERE expires <= ?", time.time())
+        return state.counts + self.usage.counts() + Counter(items=state.items - due, expired=due)
 
     def namespaces(self) -> list[str]:
         with self.database.transaction() as sql:
-            return sorted(name for (name,) in sql("SELECT DISTINCT namespace FROM sts_cells"))
+            names, now = {name for (name,) in sql("SELECT DISTINCT namespace FROM sts_cells")}, time.time()
+            ending = sql("SELECT DISTINCT namespace FROM sts_items WHERE expires <= ?", now)
+            living = f"SELECT 1 FROM sts_items WHERE namespace = ? AND {_LIVING} LIMIT 1"
+            return sorted(names - {name for (name,) in ending if not sql(living, name, now)})
 
     def get(self, namespace: str, id: Id) -> Row | None:
         with self.database.transaction() as sql:
@@ -171,12 +177,14 @@ class Store:
         """Rows with that hash which were not refused for the query: the earliest copies, or the latest with its ids."""
         refused = "SELECT item FROM sts_labels WHERE query = ? AND correct = 0"
         # The joined string keeps the database from choosing the namespace's index over the hash's.
-        where = f"{column} = ? AND namespace || '' = ? AND checksum NOT IN ({refused})"
-        return _select(sql, where, [value, namespace, query], count, "DESC" if column in ("ids", "form") else "")
+        where = f"{column} = ? AND namespace || '' = ? AND checksum NOT IN ({refused}) AND verbatim NOT IN ({refused})"
+        return _select(sql, where, [value, namespace, query, query], count, "DESC" if column in ("ids", "form") else "")
 
     def reencode(self, encode: Callable[[list[str]], Vectors], model: dict[str, Any]) -> None:
         """Gives every row the vector of another model."""
         with self._writing() as (sql, state):
+            if sql.is_postgres:
+                sql("SET LOCAL idle_in_transaction_session_timeout = 0")
             found = [*map(rows.verified, sql(rows.SELECT))]
             vectors = encode([json.loads(row.text) for row in found]).astype("<f2")
             points, _ = rows.points_of([row.namespace for row in found], vectors)
@@ -229,7 +237,6 @@ class Store:
     def _writing(self, *, is_change: bool = True) -> Iterator[tuple[Sql, State]]:
         """A write, which also does the `tidy` work."""
         with self.database.writing:
-            self._has_deleted = False
             with self.usage.taken() as (used, counts), self.database.transaction(write=True) as sql:
                 (state := self.state(sql)).counts.update(counts)
                 sql.many(
@@ -240,8 +247,10 @@ class Store:
                 state.revision = secrets.token_hex(8) if is_change else state.revision
                 yield sql, state
                 sql("UPDATE sts_state SET content = ?", _state_json(state))
-            if self._has_deleted:
-                self.database.erase_log()
+            self._erase_log()
+
+    def _erase_log(self) -> None:
+        self._has_deleted = self._has_deleted and not self.database.erase_log()
 
     def _delete(self, sql: Sql, state: State, found: Sequence[tuple]) -> int:
         """Deletes the rows that `_TO_DELETE` found, and returns their number."""

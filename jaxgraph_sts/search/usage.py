@@ -21,14 +21,16 @@ class Usage:
             self._used |= dict.fromkeys(keys, time.time())
             self._counts.update(counts)
 
+    def counts(self) -> Counter[str]:
+        with self._lock:
+            return self._counts.copy()
+
     @contextmanager
     def taken(self) -> Iterator[tuple[dict[int, float], Counter[str]]]:
-        """All that has been noted, which is put back if the block fails."""
+        """All that has been noted so far, which is forgotten if the block succeeds."""
         with self._lock:
-            used, counts, self._used, self._counts = self._used, self._counts, {}, Counter()
-        try:
-            yield used, counts
-        except BaseException:
-            with self._lock:
-                self._used, self._counts = used | self._used, counts + self._counts
-            raise
+            used, counts = self._used.copy(), self._counts.copy()
+        yield used, counts
+        with self._lock:
+            self._used = {key: moment for key, moment in self._used.items() if moment != used.get(key)}
+            self._counts -= counts

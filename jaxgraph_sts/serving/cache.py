@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,6 +14,8 @@ from jaxgraph_sts.search.items import Hit, Id, checked_payloads, id_named
 from jaxgraph_sts.search.ranking import Query
 from jaxgraph_sts.serving.batching import Work
 from jaxgraph_sts.serving.queues import OVERHEAD, Queues
+
+_THREADS = 8
 
 
 class Put(NamedTuple):
@@ -30,6 +33,8 @@ class Cache:
 
     def __init__(self, index: Index, queues: Queues, on_lookup: Callable[[bool], None]) -> None:
         self.index, self._queues, self._on_lookup = index, queues, on_lookup
+        # Its own, so that a database which stalls holds up nothing else.
+        self._threads = ThreadPoolExecutor(_THREADS, "index")
 
     async def match(self, query: Query, task: str, near_misses: bool, threshold: float | None = None) -> Match:
         """As `Index.best_matches`, or without `near_misses` as `lookup`."""
@@ -50,7 +55,7 @@ class Cache:
     async def call(self, function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
         """Any other work on the index, on a thread. It takes a place in the queue of writes."""
         with self._queues.writes.admitted():
-            return await asyncio.to_thread(function, *arguments, **options)
+            return await asyncio.wrap_future(self._threads.submit(function, *arguments, **options))
 
     def id_named(self, name: str, namespace: str) -> Id:
         return id_named(name, partial(self.index.get, namespace=namespace))

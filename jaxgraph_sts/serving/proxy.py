@@ -33,7 +33,9 @@ CHAT = f"{PREFIX}/chat/completions"
 DEFAULT_TTL, SHADOW_TTL = 3600.0, 30 * 86_400.0
 PATIENCE_SECONDS = 3.0
 """How long a request waits for a lookup, and for its reply to be stored."""
-_SECONDS_BETWEEN_WARNINGS = 60
+# Once that has run out, requests wait only so briefly, for so long.
+_BRIEFLY, _WARY_SECONDS = 0.2, 10
+_SECONDS_BETWEEN_WARNINGS, _LONGEST_SHARED_WAIT = 60, 60
 _LONGEST_STORED = 16_000_000
 # A larger body is read on a thread, since checking its question takes milliseconds.
 _READ_AT_ONCE = 4000
@@ -67,7 +69,7 @@ class Proxy:
         self._service, self.upstream, self._ttl = service, upstream, ttl or DEFAULT_TTL
         self._shadow, self._near_misses = shadow, shadow or near_misses
         self._in_flight: dict[Query, asyncio.Future[Hit | None]] = {}
-        self._warned_at = -math.inf
+        self._warned_at = self._wary_until = -math.inf
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         url, headers, chat = self.upstream.url_for(scope), [*sent_headers(scope)], None
@@ -87,7 +89,8 @@ class Proxy:
     async def _hit_or_fetch(self, call: _Call, chat: ChatRequest) -> Hit | None:
         """The hit to replay, or None once the caller has had a fresh reply. Identical requests share one lookup."""
         while leader := self._in_flight.get(chat.query):
-            await asyncio.wait([leader])
+            if not (await asyncio.wait([leader], timeout=_LONGEST_SHARED_WAIT))[0]:
+                return await self._look_up(call, chat, asyncio.Future())
             if not leader.cancelled():  # Else its caller has left, and the first of those who wait takes its place.
                 return leader.result() or await self._look_up(call, chat, asyncio.Future())
         shared = asyncio.Future[Hit | None]()
@@ -168,9 +171,12 @@ class Proxy:
 
     async def _tried(self, work: Awaitable[Result]) -> Result | None:
         """The result, or None if the matcher or the store fails, is overloaded or is slow."""
+        is_wary = time.monotonic() < self._wary_until
         try:
-            return await asyncio.wait_for(work, PATIENCE_SECONDS)
+            return await asyncio.wait_for(work, _BRIEFLY if is_wary else PATIENCE_SECONDS)
         except Exception as error:
+            if isinstance(error, TimeoutError) and not is_wary:
+                self._wary_until = time.monotonic() + _WARY_SECONDS
             self._service.metrics.cache_failures.inc()
             if time.monotonic() - self._warned_at >= _SECONDS_BETWEEN_WARNINGS:
                 self._warned_at, cause = (

@@ -1,6 +1,7 @@
 """The server's own routes."""
 
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from functools import cache
 from typing import Annotated
@@ -49,6 +50,8 @@ def add_matching_routes(app: FastAPI, service: Service) -> None:
 def add_status_routes(app: FastAPI, service: Service, *, needs_key: bool) -> None:
     """Adds the routes that describe the server, and its page."""
 
+    scraper = ThreadPoolExecutor(1, "metrics")  # A scrape reads the index's database.
+
     @cache
     def page() -> str:
         calibration, tasks = service.matcher.bundle.calibration, service.matcher.tasks
@@ -82,5 +85,6 @@ def add_status_routes(app: FastAPI, service: Service, *, needs_key: bool) -> Non
     async def metrics() -> Response:
         """Prometheus metrics."""
         return Response(
-            await asyncio.to_thread(generate_latest, service.metrics.registry), media_type=CONTENT_TYPE_LATEST
+            await asyncio.wrap_future(scraper.submit(generate_latest, service.metrics.registry)),
+            media_type=CONTENT_TYPE_LATEST,
         )

@@ -68,7 +68,9 @@ class Upstream:
             ) as response:
                 yield response
         except (aiohttp.ClientError, TimeoutError) as error:
-            raise HTTPException(502, f"the upstream server did not answer: {type(error).__name__}") from None
+            raise HTTPException(
+                502, f"the upstream server did not answer: {type(error).__name__}", {"X-Cache": "bypass"}
+            ) from None
 
     async def close(self) -> None:
         if self._session:

@@ -34,12 +34,12 @@ def is_right(query: dict, stored: dict) -> bool:
 def _curves(stored: list[dict], asked: list[dict]) -> np.ndarray:
     """For each `max_error` and number of labels: wrong answers, right ones, and those of the best fixed threshold.
 
-    The stream's first queries have their best match labelled. The figures are those of the whole stream.
+    The stream's first queries have their best match labelled, whatever its score. The figures are those of the rest.
     """
     (index := Index(max_error=_MAX_ERRORS[0])).add([row["text"] for row in stored])
-    matches = zip(asked, index.best_matches([row["text"] for row in asked]), strict=True)
-    found = [(query["text"], hit, is_right(query, stored[hit.id])) for query, (hit, _) in matches if hit]
-    scores, right = np.array([hit.score for _, hit, _ in found]), np.array([x for _, _, x in found])
+    matches = zip(asked, index.lookup_many([row["text"] for row in asked], threshold=0), strict=True)
+    found = [(query["text"], hit, is_right(query, stored[hit.id])) for query, hit in matches if hit]
+    scores, right = map(np.array, zip(*((hit.score, x) for _, hit, x in found[_LABELS[-1] :]), strict=True))
     curves, ranked = np.zeros((len(_MAX_ERRORS), len(_LABELS), 3)), right[np.argsort(-scores)]
     for place, (start, end) in enumerate(zip((0, *_LABELS), _LABELS, strict=False)):
         for query, hit, correct in found[start:end]:
