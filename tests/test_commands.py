@@ -110,7 +110,7 @@ def test_score_checks_a_whole_pipe_before_it_scores(fast, last, output, cause, c
 @pytest.mark.parametrize(
     ("run", "command"),
     [
-        (main, "dedupe in.csv --column title --column body"),
+        (main, "index in.csv --out i --column title --column body"),
         (main, "dedupe in.csv --threshold 0.9 --thresh=0.8"),
         (main, "score in.csv --columns a b --columns c d"),
         (main, "index in.csv --out a --out b"),

@@ -141,7 +141,7 @@ def test_a_loose_match_does_not_part_a_close_pair():
 
 @pytest.mark.parametrize(
     ("arguments", "cause"),
-    [((["a", None],), r"texts\[1\]"), ((["a"], "fast"), "from_pretrained"), ((["a"], None, 85), "from 0 to 1")],
+    [((["a", 5],), r"texts\[1\]"), ((["a"], "fast"), "from_pretrained"), ((["a"], None, 85), "from 0 to 1")],
 )
 def test_bad_arguments(arguments, cause):
     with pytest.raises(ValueError, match=cause):

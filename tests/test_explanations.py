@@ -56,7 +56,7 @@ def test_each_word_has_at_most_its_strongest_link():
     assert best_links(attention) == (Link(0, 1, 0.4), Link(1, 0, 0.9))
 
 
-@pytest.mark.parametrize("task", ["similarity", "duplicate", "nli"])
+@pytest.mark.parametrize("task", ["similarity", "duplicate", "nli", "conflict"])
 def test_an_explanation_agrees_with_predict(fast, task):
     a, b = "The landlord gave the tenant two keys.", "The tenant gave the landlord five keys."
     explanation = fast.explain(a, b, task=task)
@@ -64,7 +64,7 @@ def test_an_explanation_agrees_with_predict(fast, task):
     score, *undone = scores[:, 1] if task == "nli" else scores
     effects = [item.effect for item in explanation.differences]
     assert [explanation.score, *effects] == pytest.approx([score, *(np.array(undone) - score)], abs=1e-4)
-    assert effects and effects == sorted(effects, reverse=True)
+    assert effects and effects == sorted(effects, key=abs, reverse=True) and (effects[0] < 0) == (task == "conflict")
     assert {(1, 4), (2, 2), (4, 1)} <= {link[:2] for link in explanation.alignment}
 
 
@@ -73,6 +73,30 @@ def test_swapped_roles_are_the_top_difference(fast):
     top = explanation.differences[0]
     assert (top.in_a, top.in_b) == ((1, 4), (4, 1))
     assert top.description.startswith("landlord: subject in A") and top.description in str(explanation)
+
+
+@pytest.mark.parametrize(
+    ("task", "verdict"),
+    [("duplicate", "not duplicates"), ("conflict", "they conflict"), ("equivalent", "they need different answers")],
+)
+def test_the_verdict_is_stated_in_words(fast, task, verdict):
+    explanation = fast.explain(*LEASE, task=task)
+    assert explanation.verdict == verdict != fast.explain(LEASE[0], LEASE[0], task=task).verdict
+    assert verdict in str(explanation).splitlines()[0] and f"<h1>{verdict}</h1>" in explanation.to_html()
+
+
+@pytest.mark.parametrize(
+    ("a", "b"),
+    [
+        ("The landlord owes the tenant two months of rent.", "The tenant owes the landlord two months of rent."),
+        ("I can't pay $1,200.50 on March 3rd.", "I can pay $1,200.50 on March 3rd."),
+        ("A dog bit the man.", "The man bit a dog."),
+        ("How do I move money from savings to checking?", "How do I move money from checking to savings?"),
+        ("Why do people hate India?", "Why do people hate the Times of India?"),
+    ],
+)
+def test_an_undone_text_is_shown_as_it_would_be_typed_or_not_at_all(fast, a, b):
+    assert {item.rewritten for item in fast.explain(a, b, task="duplicate").differences} - {""} == {a}
 
 
 def test_two_differences_that_hide_each_other_are_given_as_one(fast):

@@ -296,6 +296,26 @@ def test_the_page_in_a_browser(server, fast, browser_page):
     expect(page.locator("tr", has_text="duplicate")).to_contain_text(f"{fast.predict([pair], task='duplicate')[0]:.3f}")
     lines = "x => { const range = new Range(); range.selectNodeContents(x); return range.getClientRects().length }"
     assert frame.get_by_text("If undone").evaluate(lines) == 1
+    expect(frame.locator("h1")).to_have_text("they need different answers")
+    expect(page.locator("tr", has_text="conflict").locator(".against")).to_be_visible()
+    expect(page.locator("tr", has_text="duplicate")).to_contain_text("not duplicates")
+    page.get_by_label("Text B").press("a")
+    expect(page.locator("tr")).to_have_count(0)
+    expect(page.locator("iframe")).to_be_hidden()
+    for texts, message in (
+        ((" ", " "), "Enter both texts"),
+        (("a", LONG), "Text B has 19 words, and the limit is 16."),
+    ):
+        compare(*texts)
+        expect(page.get_by_role("alert")).to_contain_text(message)
+    waiting = []
+    page.route("**/explain", lambda route: waiting.append(route), times=1)
+    with page.expect_request("**/explain"):
+        compare(*pair)
+    expect(page.get_by_role("status")).to_have_text("Comparing…")
+    waiting[0].abort()
+    expect(page.get_by_role("alert")).to_contain_text("cannot be reached")
+    expect(page.get_by_role("status")).to_be_hidden()
     compare("<img src=x>", "</script>")
     expect(frame.locator("text.word").first).to_have_text("<")
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")

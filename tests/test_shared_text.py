@@ -2,12 +2,10 @@ import json
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from jaxgraph_sts import Index, deduplicate
 from jaxgraph_sts.search import neighbours
-from jaxgraph_sts.text.shared import Boilerplate, differing_parts, segments
+from jaxgraph_sts.text.shared import differing_parts, segments
 from jaxgraph_sts.text.values import canonical_words
 
 PROMPT = "You are the assistant of a garden centre. Answer in a friendly tone, and never make up a price."
@@ -72,17 +70,3 @@ def test_json_gives_its_members_and_tags_what_they_wrap():
 def test_short_shared_text_stays_as_context():
     pair = canonical_words("Hello. Where is my order?"), canonical_words("Hello. Where is my refund?")
     assert differing_parts(*pair) == pair
-
-
-@given(st.lists(st.integers(0, 7), max_size=8, unique=True), st.integers(0, 8))
-def test_boilerplate_depends_on_the_texts_and_not_on_their_history(rows, removed):
-    texts = [canonical_words(WRAPPERS["prompt"](text)) for text in QUESTIONS]
-    changed, fresh = Boilerplate(), Boilerplate()
-    for row in rows:
-        changed.add(row, texts[row])
-    for row in rows[:removed]:
-        changed.remove(row, texts[row])
-    for row in sorted(rows[removed:]):
-        fresh.add(row, texts[row])
-    assert [*map(changed.strip, texts)] == [*map(fresh.strip, texts)]
-    assert (changed.strip(texts[0]) == texts[0]) == (len(rows[removed:]) < 3)

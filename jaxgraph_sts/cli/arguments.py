@@ -41,7 +41,9 @@ def add_model(command: argparse.ArgumentParser, default: str | None = "fast") ->
     command.add_argument("--model", default=default, metavar="NAME", help="fast (the default), accurate, or a folder")
 
 
-def add_input(command: argparse.ArgumentParser, *, pairs: bool, optional: bool = False) -> argparse._ArgumentGroup:
+def add_input(
+    command: argparse.ArgumentParser, *, pairs: bool, optional: bool = False, several: bool = False
+) -> argparse._ArgumentGroup:
     command.add_argument(
         "file",
         type=Path,
@@ -52,6 +54,9 @@ def add_input(command: argparse.ArgumentParser, *, pairs: bool, optional: bool =
     group = command.add_argument_group("input")
     if pairs:
         group.add_argument("--columns", nargs=2, metavar=("A", "B"), help="default: usual names, such as text1, text2")
+    elif several:
+        usual = "default: a usual name, such as text. If it is repeated, every column must agree"
+        group.add_argument("--column", action="append", default=[], metavar="NAME", help=usual)
     else:
         group.add_argument("--column", metavar="NAME", help="default: a usual name, such as text or question")
     header = group.add_mutually_exclusive_group()

@@ -20,9 +20,10 @@ from jaxgraph_sts.cli.arguments import (
 )
 from jaxgraph_sts.cli.process import keep_freed_memory
 from jaxgraph_sts.errors import InputError
-from jaxgraph_sts.io.columns import group_column, label_column, pair_columns, text_column
+from jaxgraph_sts.io.columns import chosen_column, label_column, pair_columns, text_column
+from jaxgraph_sts.io.decisions import is_decisions, labels_given
 from jaxgraph_sts.io.output import aligned
-from jaxgraph_sts.io.tables import Table, read_table
+from jaxgraph_sts.io.tables import ReadOptions, Table, read_table
 from jaxgraph_sts.tasks import MATCH_TASKS
 
 if TYPE_CHECKING:
@@ -32,6 +33,10 @@ logger = logging.getLogger(__name__)
 
 
 def _table(options: argparse.Namespace, task: str | None) -> Table:
+    """The labelled pairs. A file of decisions from the review page also settles `options.task`."""
+    if is_decisions(options.file):
+        options.task = labels_given(options.file, None, options.task)[2]
+        return read_table(options.file, [pair_columns(), label_column()], ReadOptions("jsonl", sheet="labels"))
     needs = [pair_columns(options.columns), label_column(options.label_column, task)]
     return read_table(options.file, needs, read_options(options))
 
@@ -85,7 +90,7 @@ def _train_on_groups(options: argparse.Namespace, chosen: dict[str, Any]) -> "Fi
         raise InputError(
             "--group-column is for duplicate or equivalent, and takes no --columns, --label-column or --scale"
         )
-    needs = [text_column(options.column), group_column(options.group_column)]
+    needs = [text_column(options.column), chosen_column("--group-column", options.group_column)]
     table = read_table(options.file, needs, read_options(options))
     from jaxgraph_sts.inference.bundle import check_empty
     from jaxgraph_sts.inference.matcher import Matcher

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 
-from jaxgraph_sts.cli import bulk, experiment, labelled, runs, searching, serve, shadow
+from jaxgraph_sts.cli import dedupe, experiment, labelled, runs, score, searching, serve, shadow
 from jaxgraph_sts.cli.arguments import TASKS, Parser, add_model
 from jaxgraph_sts.cli.reporting import run_command
 
@@ -28,13 +28,13 @@ def _compare(options: argparse.Namespace) -> None:
     pair = [(checked_text(options.a, "A"), checked_text(options.b, "B"))]
     matcher = Matcher.from_pretrained(options.model)
     for task in matcher.tasks:
-        (score,) = matcher.predict(pair, task=task)
+        (found,) = matcher.predict(pair, task=task)
         if task == "nli":
-            print(f"{task:<11}{score.max():.3f}  {NLI_CLASSES[score.argmax()]}")
+            print(f"{task:<11}{found.max():.3f}  {NLI_CLASSES[found.argmax()]}")
         elif task == matcher.default_task:
-            print(f"{task:<11}{score:.3f}  {'yes' if score >= matcher.threshold else 'no'}")
+            print(f"{task:<11}{found:.3f}  {'yes' if found >= matcher.threshold else 'no'}")
         else:
-            print(f"{task:<11}{score:.3f}")
+            print(f"{task:<11}{found:.3f}")
 
 
 def _explain(options: argparse.Namespace) -> None:
@@ -75,7 +75,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     explain.add_argument("--html", type=Path, metavar="FILE", help="also write a page with both trees")
     explain.set_defaults(command=_explain)
 
-    for family in (bulk, searching, labelled, serve, shadow, runs):
+    for family in (score, dedupe, searching, labelled, serve, shadow, runs):
         family.add_commands(commands)
 
     parse = commands.add_parser(

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from jaxgraph_sts.cli.arguments import TASKS, Commands, add_command, add_input, add_model, add_truncate, read_options
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.io.cells import cell_text
-from jaxgraph_sts.io.columns import id_column, text_column
+from jaxgraph_sts.io.columns import chosen_column, text_column
 from jaxgraph_sts.io.output import aligned, records_of
 from jaxgraph_sts.io.tables import read_table
 
@@ -68,7 +68,10 @@ def _add_file(index: "Index", options: argparse.Namespace, leaving: set[int | st
     """Adds the rows, which may take the ids that are `leaving`. It returns their ids."""
     from jaxgraph_sts.inference.rows import text_in
 
-    needs = [text_column(options.column), *([id_column(options.id_column)] if options.id_column else [])]
+    needs = [
+        text_column(options.column),
+        *([chosen_column("--id-column", options.id_column)] if options.id_column else []),
+    ]
     table = read_table(options.file, needs, read_options(options))
     rows, ids = list(table.rows), dict[str, None]()
     for row in rows if options.id_column else ():

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -38,10 +38,12 @@ class Difference:
 
     Attributes:
         description: The difference in words, such as "tenant: object in A, subject in B".
-        effect: How much the score rises when this difference alone is undone.
+        effect: How much the score rises when this difference alone is undone. For "conflict" it falls, and this
+            is negative.
         in_a: The indices of its words in `Explanation.a.words`.
         in_b: The indices of its words in `Explanation.b.words`.
         undone: Text B without this difference, as the model scored it.
+        rewritten: The same in the texts' own spelling, or "" where the edit leaves no proper sentence.
     """
 
     description: str
@@ -49,6 +51,7 @@ class Difference:
     in_a: tuple[int, ...]
     in_b: tuple[int, ...]
     undone: str
+    rewritten: str = ""
 
 
 @dataclass(frozen=True)
@@ -84,6 +87,8 @@ class Edit(NamedTuple):
     in_b: tuple[int, ...]
     result: tuple[str, ...]
     """The words of B after the edit."""
+    reads_well: bool = True
+    """False where words were put into a place that they do not have in A."""
 
     def overlaps(self, other: "Edit") -> bool:
         return bool({*self.in_a} & {*other.in_a} or {*self.in_b} & {*other.in_b})
@@ -107,15 +112,13 @@ def undoing_edits(a: Parse, b: Parse, links: Sequence[Link]) -> list[Edit]:
     return list({edit.result: edit for edit in reversed(edits) if edit.result != b.words}.values())[::-1]
 
 
-def strongest_differences(tried: Sequence[tuple[Edit, float]]) -> tuple[Difference, ...]:
-    """The edits that raise the score as `Difference`s, strongest first, less any that overlaps a stronger one."""
+def strongest_edits(tried: Sequence[tuple[Edit, float]]) -> list[tuple[Edit, float]]:
+    """The edits that have an effect, strongest first, less any that overlaps a stronger one."""
     chosen: list[tuple[Edit, float]] = []
     for edit, effect in sorted(tried, key=lambda item: -item[1]):
         if effect > _NOISE and not any(edit.overlaps(other) for other, _ in chosen):
             chosen.append((edit, effect))
-    return tuple(
-        Difference(edit.description, effect, edit.in_a, edit.in_b, detokenize(edit.result)) for edit, effect in chosen
-    )
+    return chosen
 
 
 def _place(parse: Parse, word: int) -> tuple[str, str]:
@@ -172,7 +175,7 @@ class _AlignedPair:
         displaced, moves = self._displaced(), []
         for j in displaced:
             phrase = self._moved_with(j)
-            alike = [k for k in displaced if k > j and self._word_class(k) == self._word_class(j)]
+            alike = [k for k in displaced if k > j and self._can_swap(j, k)]
             for k in alike[:_SWAP_PARTNERS]:
                 other = self._moved_with(k)
                 first, second = (phrase, other) if phrase[-1] < other[0] else ([j], [k])
@@ -181,7 +184,7 @@ class _AlignedPair:
             rest = [k for k in range(len(self.b.words)) if k not in phrase]
             earlier = [self.in_b[i] for i in range(self.in_a[j]) if self.in_b.get(i) in rest]
             cut = rest.index(earlier[-1]) + 1 if earlier else 0
-            moves.append(self._reordering([j], rest[:cut] + phrase + rest[cut:]))
+            moves.append(self._judged(self._reordering([j], rest[:cut] + phrase + rest[cut:])))
         yield from moves
 
     def _displaced(self) -> list[int]:
@@ -192,8 +195,13 @@ class _AlignedPair:
         crossing = {j for j in others for k in others if (self.in_a[k] < self.in_a[j]) != (k < j)}
         return sorted(recast | crossing)
 
-    def _word_class(self, j: int) -> str:
-        return "NOUN" if self.b.tags[j] in _NOMINALS else self.b.tags[j]
+    def _can_swap(self, j: int, k: int) -> bool:
+        """Whether the words are of one class, or have traded their markers, as in "from X to Y"."""
+        first, second = ("NOUN" if self.b.tags[x] in _NOMINALS else self.b.tags[x] for x in (j, k))
+        role, other = (_place(self.b, x)[0] for x in (j, k))
+        return first == second or (
+            role != other and role.startswith("after") and other == _place(self.a, self.in_a[j])[0]
+        )
 
     def _moved_with(self, j: int) -> list[int]:
         """The stretch of B around the word whose words hang from it in both texts, less its own marker."""
@@ -225,4 +233,10 @@ class _AlignedPair:
         old, new = _text(self.b, in_b), _text(self.a, in_a)
         description = f'"{new}" in A, "{old}" in B' if old and new else f'"{new or old}": only in {"A" if new else "B"}'
         words = (*self.b.words[:start], *(self.a.words[i] for i in in_a), *self.b.words[start + len(in_b) :])
-        return Edit(description, tuple(in_a), tuple(in_b), words)
+        edit = Edit(description, tuple(in_a), tuple(in_b), words)
+        return edit if in_b else self._judged(edit)
+
+    def _judged(self, edit: Edit) -> Edit:
+        """A move or an insertion, which reads well if all the neighbours that it makes are neighbours in A."""
+        a, b, result = ({*pairwise(["", *map(str.lower, x), ""])} for x in (self.a.words, self.b.words, edit.result))
+        return edit._replace(reads_well=result - b <= a)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from itertools import takewhile
+from itertools import starmap, takewhile
 from operator import eq
 
 import numpy as np
@@ -14,11 +14,12 @@ from jaxgraph_sts.explain.differences import (
     Edit,
     UncoveredWord,
     best_links,
-    strongest_differences,
+    strongest_edits,
     undoing_edits,
 )
 from jaxgraph_sts.explain.explanation import Explanation
 from jaxgraph_sts.explain.joint_edits import with_joint_edits
+from jaxgraph_sts.explain.wording import as_typed, spellings_of
 from jaxgraph_sts.syntax.parse import Parse
 from jaxgraph_sts.text.detokenizer import detokenize
 from jaxgraph_sts.text.evidence import Evidence
@@ -33,20 +34,34 @@ _EXACT_PARTS = "a value, code, a link or text in another language is not exactly
 
 
 def explain(
-    task: str, a: Parse, b: Parse, attention: Attention, scores: Scores, evidence: tuple[Evidence, ...]
+    task: str,
+    typed: Sequence[str],
+    a: Parse,
+    b: Parse,
+    attention: Attention,
+    scores: Scores,
+    evidence: tuple[Evidence, ...],
 ) -> Explanation:
     """The explanation of a pair, from a model's attention across it and its scores for edited versions of `b`."""
     (score,), links = scores([(a.words, b.words)]), best_links(attention.links)
     most = max(_FEWEST_EDITS, _BUDGET // max(len(a.words), len(b.words), 1) ** 2)
 
+    sign = -1 if task == "conflict" else 1  # Undoing a difference lowers that score, and raises the others.
+
     def effects(edits: Sequence[Edit]) -> Float[np.ndarray, " edits"]:
-        return scores([(a.words, edit.result) for edit in edits]) - score
+        return sign * (scores([(a.words, edit.result) for edit in edits]) - score)
 
     if len(edits := undoing_edits(a, b, links)) > most:
         # Only those are tried on the whole text that change their own surroundings most.
-        kept = np.argsort(scores([_surroundings(b.words, edit.result) for edit in edits]), kind="stable")[:most]
+        kept = np.argsort(sign * scores([_surroundings(b.words, edit.result) for edit in edits]), kind="stable")[:most]
         edits = [edits[place] for place in sorted(kept)]
-    differences = strongest_differences(with_joint_edits(b.words, edits, effects, most))
+    spellings = spellings_of(typed, (a, b))
+
+    def difference(edit: Edit, effect: float) -> Difference:
+        rewritten = as_typed(edit.result, b, spellings) if edit.reads_well and b.words else ""
+        return Difference(edit.description, sign * effect, edit.in_a, edit.in_b, detokenize(edit.result), rewritten)
+
+    differences = tuple(starmap(difference, strongest_edits(with_joint_edits(b.words, edits, effects, most))))
     return Explanation(
         task, float(score), a, b, links, differences, evidence, (), attention.aligned_by, attention.edges
     )

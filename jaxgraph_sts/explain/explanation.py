@@ -23,12 +23,13 @@ class Explanation:
         a: The first text's parse, with one root for each sentence.
         b: The second text's parse.
         alignment: The linked words, as (index in A, index in B, weight).
-        differences: The differences that lower the score, the largest effect first. No two share a word.
+        differences: The differences that count against the pair, the largest effect first. No two share a word.
         evidence: For "nli" with a bundled model, each sentence of B with the part of A that it was judged against.
         uncovered: For "equivalent", the words that the other text does not account for, the costliest first.
         aligned_by: "attention" where the alignment is the network's own. A network that compares no words, such as
             HGAT-CP or a GCN, has none, and then it is the "cosine" of the word vectors that it reads.
         attention: For HGAT-CP, the weight of each edge in each step.
+        verdict: What the score means at the matcher's threshold, such as "not duplicates".
     """
 
     task: str
@@ -41,6 +42,7 @@ class Explanation:
     uncovered: tuple[UncoveredWord, ...] = ()
     aligned_by: str = "attention"
     attention: tuple[AttentionEdge, ...] = ()
+    verdict: str = ""
 
     @property
     def heading(self) -> str:
@@ -50,12 +52,12 @@ class Explanation:
     def __str__(self) -> str:
         links = "  ".join(f"{self.a.words[a]}={self.b.words[b]}" for a, b, _ in self.alignment)
         how = "" if self.aligned_by == "attention" else " by their word vectors, not by the network"
-        lines = [self.heading, f"aligned{how}: {links or 'nothing'}"]
+        lines = [f"{self.heading}  ({self.verdict})", f"aligned{how}: {links or 'nothing'}"]
         lines += attention_lines(self.attention, self.a.words, self.b.words)
         for item in self.evidence:
             lines += [f"claim: {item.claim}", f"  evidence: {item.text}", f"  {item.verdict}"]
         lines += _uncovered_lines(self.uncovered)
-        lines.append("if undone:" if self.differences else "no difference was found that lowers the score")
+        lines.append("if undone:" if self.differences else "no difference was found that moves the score")
         return "\n".join(lines + [f"  {item.effect:+.3f}  {item.description}" for item in self.differences])
 
     def to_html(self) -> str:
@@ -65,6 +67,7 @@ class Explanation:
             A whole HTML document, which has no script and loads nothing.
         """
         return page_of(
+            self.verdict,
             self.heading,
             self.a,
             self.b,

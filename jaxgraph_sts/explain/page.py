@@ -19,7 +19,8 @@ body { font: 16px/1.5 system-ui, sans-serif; color: var(--ink); background: var(
 h1 { font-size: 1.4rem; margin: 0 } h1::first-letter { text-transform: uppercase }
 figure { margin: 1rem 0; overflow-x: auto } p, th { color: var(--soft); font-size: .9rem; font-weight: normal }
 th, td { text-align: left; padding: .2rem 1.5rem .2rem 0; vertical-align: top }
-th { white-space: nowrap } td { overflow-wrap: anywhere }
+th:first-child { white-space: nowrap } td { overflow-wrap: break-word } table { width: 100%; table-layout: fixed }
+th:first-child { width: 6rem }
 td:first-child { font-variant-numeric: tabular-nums; white-space: nowrap }
 text { font: 16px monospace; text-anchor: middle; dominant-baseline: central; fill: var(--ink) }
 path { fill: none; stroke: var(--soft) } .tip { fill: var(--soft) } .side { fill: var(--soft) }
@@ -34,6 +35,7 @@ attends to what is under it. A bar shows how much the sentence attends to a word
 
 
 def page_of(
+    verdict: str,
     heading: str,
     a: Parse,
     b: Parse,
@@ -46,20 +48,21 @@ def page_of(
 ) -> str:
     """The HTML for the fields of an `Explanation`."""
     rows = "".join(
-        f"<tr><td>{item.effect:+.3f}<td>{escape(item.description)}<td>{escape(item.undone)}" for item in differences
+        f"<tr><td>{item.effect:+.3f}<td>{escape(item.description)}<td>{escape(item.rewritten)}" for item in differences
     )
-    table = f"<table><tr><th>If undone<th>Difference<th>B without it{rows}</table>"
+    table = f"<table><tr><th>If undone<th>Difference<th>Text B, with it undone{rows}</table>"
     claims = "".join(f"<tr><td>{x.verdict}<td>{escape(x.claim)}<td>{escape(x.text)}" for x in evidence)
     verdicts = f"<table><tr><th>Verdict<th>Claim in B<th>Evidence in A{claims}</table>" if claims else ""
     joined = "that the model aligns" if aligned_by == "attention" else "whose vectors are nearest"
     trees = f"<p>{_ATTENTION}</p><figure>{attention_drawing(attention, a.words, b.words)}</figure>" if attention else ""
     return f"""<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
-<title>{escape(heading)}</title><link rel="icon" href="data:,"><style>{_STYLE}</style>
-<h1>{escape(heading)}</h1>{verdicts}{"".join(f"<div>{escape(note)}</div>" for note in notes)}{trees}
+<title>{escape(verdict)}</title><link rel="icon" href="data:,"><style>{_STYLE}</style>
+<h1>{escape(verdict)}</h1><p>Score, from 0 to 1: {escape(heading)}</p>
+{verdicts}{"".join(f"<div>{escape(note)}</div>" for note in notes)}{trees}
 <p>Arcs are each text's dependencies, and lines join the words {joined}. The top difference is in red.</p>
 <figure>{_drawing(a, b, alignment, differences)}</figure>
-{table if rows else "<p>No difference was found that lowers the score.</p>"}
+{table if rows else "<p>No difference was found that moves the score.</p>"}
 </html>
 """
 

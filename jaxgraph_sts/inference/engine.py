@@ -46,7 +46,6 @@ class Engine(ABC):
 
     least_cosine = -1.0
     """Under the model's own threshold, texts that are further apart than this are no candidates."""
-    sees_past_shared_text = False
     always_jitted = False
     """Whether even a small call needs compiled programs."""
 

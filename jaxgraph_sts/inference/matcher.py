@@ -1,6 +1,7 @@
 """The class that users hold."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import lru_cache, partial
 from numbers import Integral
 from os import PathLike
@@ -15,6 +16,7 @@ from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.explain.attention import Attention
 from jaxgraph_sts.explain.explaining import explain, with_uncovered
 from jaxgraph_sts.explain.explanation import MAX_EXPLAINED_WORDS, Explanation
+from jaxgraph_sts.explain.verdicts import verdict_of
 from jaxgraph_sts.features.texts import parse_texts
 from jaxgraph_sts.inference.bundle import BUNDLED_MATCHERS, Bundle, load_bundle, save_bundle
 from jaxgraph_sts.inference.conventions import (
@@ -279,11 +281,15 @@ class Matcher:
         def scores(pairs: Sequence[tuple[Words, Words]]) -> Float[np.ndarray, " pairs"]:
             return ranking_scores(engine.word_scores(head, pairs))
 
-        found = explain(task, parses[0], parses[1], attention, scores, evidence)
-        if head != EQUIVALENT:
-            return found
-        costs = engine.word_costs(first, second) if first and second else ((), ())
-        return with_uncovered(found, float(engine.predict(head, [(a, b)])[0]), *costs)
+        found, (score,) = (
+            explain(task, texts, parses[0], parses[1], attention, scores, evidence),
+            engine.predict(head, [(a, b)]),
+        )
+        if head == EQUIVALENT:
+            found = with_uncovered(
+                found, float(score), *(engine.word_costs(first, second) if first and second else ((), ()))
+            )
+        return replace(found, verdict=verdict_of(task, np.asarray(score), bundle.calibration.threshold_of(task)))
 
     def warmup(self, *, max_words: int = 200, encode: bool = False) -> None:
         """Compiles now what `predict` and `rank` can use, so that they run at full speed from the first call.

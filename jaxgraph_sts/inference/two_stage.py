@@ -59,8 +59,6 @@ _UNSIGNED = (DUPLICATE, CONFLICT)
 
 
 class TwoStageEngine(Engine):
-    sees_past_shared_text = True
-
     def __init__(self, bundle: Bundle) -> None:
         super().__init__(bundle)
         assert bundle.word_table is not None

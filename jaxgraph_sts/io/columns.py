@@ -119,9 +119,11 @@ def named_columns(names: Sequence[str]) -> ColumnSpec:
     return ColumnSpec(f"the columns {', '.join(names)}", "", ((tuple(map(column_key, names)),),))
 
 
-def group_column(chosen: str) -> ColumnSpec:
-    return ColumnSpec("the groups", "--group-column", (_singly(["group"]),), (chosen,))
+def text_columns(chosen: Sequence[str]) -> list[ColumnSpec]:
+    """The chosen columns of texts, or else one with a usual name."""
+    return [*map(text_column, dict.fromkeys(chosen))] or [text_column()]
 
 
-def id_column(chosen: str) -> ColumnSpec:
-    return ColumnSpec("the ids", "--id-column", (_singly(["id"]),), (chosen,))
+def chosen_column(flag: str, name: str) -> ColumnSpec:
+    """A column that only a flag can name."""
+    return ColumnSpec(f"the column of {flag}", flag, (((name,),),), (name,))

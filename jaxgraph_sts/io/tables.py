@@ -6,7 +6,7 @@ from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, replace
-from itertools import chain, dropwhile, islice, takewhile, tee
+from itertools import accumulate, chain, dropwhile, islice, takewhile, tee
 from pathlib import Path
 
 from jaxgraph_sts.errors import InputError, error_location
@@ -27,6 +27,7 @@ _BY_SUFFIX = {name: name for name in FORMATS} | {"tab": "tsv", "ndjson": "jsonl"
 _STARTS_JSON = re.compile(r'\s*(?:\[\s*)?\{\s*"')
 _RECORDS_FOR_NAMES = 1000
 _ROWS_FOR_DOUBTS = 100
+_LINE_BREAK = re.compile(r"\r\n?|\n")
 _HEADER_FLAGS = "If the header is further down, give --header-line; if there is none, --no-header"
 Opening = list[Row]
 """A table's first filled rows."""
@@ -85,6 +86,16 @@ def read_table(path: Path, needs: Sequence[ColumnSpec], options: ReadOptions) ->
             names = " or ".join(repr(table.names[column]) for column in (place, *alternatives[:5]))
             raise InputError(f"{path}: {needs[0].what} could be in {names}: choose with {needs[0].flag}")
     return replace(table, rows=chain(opening, table.rows))
+
+
+def spreadsheet_numbers(table: Table, rows: Sequence[Row]) -> list[int]:
+    """The numbers that a spreadsheet shows for all of a table's rows. There, a cell's line breaks start no row."""
+    if not isinstance(table.form, Layout):
+        return [row.line for row in rows]
+    breaks = (
+        len(_LINE_BREAK.findall("\0".join(filter(None, x.cells)))) for x in (table.form.header or Row(0, []), *rows)
+    )
+    return [row.line - extra for row, extra in zip(rows, accumulate(breaks), strict=False)]
 
 
 def _opened(path: Path, needs: Sequence[ColumnSpec], options: ReadOptions) -> Table:
@@ -149,7 +160,7 @@ def _delimited(
         place, header = headers[mark]
         _note_title(place, header.line)
         above += "".join(line for _, line in takewhile(lambda line: line[0] < header.line, copy(lines)))
-        last = header.line + sum(len(re.findall(r"\r\n?|\n", cell)) for cell in header.cells)
+        last = header.line + sum(len(_LINE_BREAK.findall(cell)) for cell in header.cells)
         names, where = trimmed(header.cells), f"{path}, line {header.line}"
         places = _places(where, names, needs)
         widths = max(places) + 1, len(names) if len(names) > 1 else len(header.cells)

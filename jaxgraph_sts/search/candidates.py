@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from jaxgraph_sts.progress import progress_bar
-from jaxgraph_sts.search.clustering import kmeans
+from jaxgraph_sts.search.clustering import kmeans, unit
 from jaxgraph_sts.search.groups import NONE
 
 EXACT_UP_TO = 10_000
@@ -18,18 +18,19 @@ Found = tuple[Int[np.ndarray, "queries count"], Float[np.ndarray, "queries count
 """Rows and cosines, nearest first. Where there are too few, the cosine is minus infinity."""
 
 
-def nearest_earlier(vectors: Float[np.ndarray, "rows width"], count: int) -> Found:
-    """Each row's nearest earlier rows, or `NONE` where it has too few. The same vectors always give the same."""
+def nearest_earlier(vectors: Float[np.ndarray, "rows width"], count: int, others: int | None = None) -> Found:
+    """Each row's nearest earlier rows, or `NONE` where it has too few. The same vectors always give the same.
+
+    With `others`, only so many rows at the start are searched, and only for the rest.
+    """
     keys, cosines = np.full((len(vectors), count), NONE, np.int32), np.full((len(vectors), count), -np.inf, np.float32)
     cells = list(_cells(vectors))
     with progress_bar("finding candidates", "cells", len(cells)) as bar:
         for members, queries in cells:
-            for stored in _blocks(members):
-                matrix = vectors[stored].astype(np.float32)
-                for asked in _blocks(queries[queries > stored[0]]):
-                    found = np.where(
-                        stored[None] < asked[:, None], vectors[asked].astype(np.float32) @ matrix.T, -np.inf
-                    )
+            for stored in _blocks(members if others is None else members[members < others]):
+                matrix = unit(vectors[stored])
+                for asked in _blocks(queries[queries >= max(stored[0] + 1, others or 0)]):
+                    found = np.where(stored[None] < asked[:, None], unit(vectors[asked]) @ matrix.T, -np.inf)
                     _keep_best(keys, cosines, asked, stored, found)
             bar.update()
     return keys, cosines

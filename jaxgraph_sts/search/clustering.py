@@ -10,10 +10,10 @@ _BLOCK = 2048
 def kmeans(vectors: Real[np.ndarray, "rows width"], count: int) -> Float[np.ndarray, "centres width"]:
     """Up to `count` centres of unit length, by Lloyd's algorithm on a sample. The same vectors give the same."""
     drawn = np.random.default_rng(0).permutation(len(vectors))[: max(_FEWEST_SAMPLED, _SAMPLED_A_CELL * count)]
-    centres = (sample := _unit(vectors[drawn]))[:count]
+    centres = (sample := unit(vectors[drawn]))[:count]
     for _ in range(_ROUNDS):
         order = np.argsort(homes := nearest_centres(sample, centres), stable=True)
-        centres = _unit(np.add.reduceat(sample[order], np.unique(homes[order], return_index=True)[1]))
+        centres = unit(np.add.reduceat(sample[order], np.unique(homes[order], return_index=True)[1]))
     return centres
 
 
@@ -25,6 +25,7 @@ def nearest_centres(
     return np.concatenate([np.zeros(0, int), *((block @ centres.T).argmax(1) for block in blocks)])
 
 
-def _unit(vectors: Real[np.ndarray, "rows width"]) -> Float[np.ndarray, "rows width"]:
+def unit(vectors: Real[np.ndarray, "rows width"]) -> Float[np.ndarray, "rows width"]:
+    """The vectors in float32, at unit length."""
     vectors = vectors.astype(np.float32)
     return vectors / np.sqrt(np.vecdot(vectors, vectors)).clip(1e-9)[:, None]

@@ -1,26 +1,31 @@
-"""Groups of texts that say the same."""
+"""Groups of rows that say the same."""
 
+import math
+import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 from jaxtyping import Float, Int
 
-from jaxgraph_sts.inference.engine import Encoding, Engine, chunk_slices, over_chunks
+from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.inference.inputs import checked_texts
 from jaxgraph_sts.inference.matcher import Matcher, matcher_or_default
-from jaxgraph_sts.progress import progress_bar
-from jaxgraph_sts.search.candidates import Found, nearest_earlier
-from jaxgraph_sts.search.groups import NONE, leaders_of
-from jaxgraph_sts.search.stripped_texts import StrippedTexts
-from jaxgraph_sts.search.thresholds import CANDIDATES, match_policy
-from jaxgraph_sts.tasks import EQUIVALENT
-from jaxgraph_sts.text.exact import ids_in, values_differ, values_of
-from jaxgraph_sts.text.greetings import unsigned
-from jaxgraph_sts.text.spelling import spelt_out
-from jaxgraph_sts.text.tokenizer import Words
-from jaxgraph_sts.text.verbatim import normal_form
+from jaxgraph_sts.io import frames
+from jaxgraph_sts.io.ordering import ranks_of
+from jaxgraph_sts.search.groups import NONE
+from jaxgraph_sts.search.links import Columns, Links, links_of
+from jaxgraph_sts.search.thresholds import Policy, match_policy
+
+Keep = Literal["first", "last", "longest"]
+Rows = TypeVar("Rows")
+MARGIN = 1.5
+"""In log-odds: so far under the threshold a pair is a near miss, and so far over it a merge is doubtful."""
+
+
+def _no_rows(dtype: type) -> Any:
+    return field(default_factory=lambda: np.zeros(0, dtype))
 
 
 @dataclass(frozen=True)
@@ -28,118 +33,147 @@ class Duplicates:
     """The result of `deduplicate`.
 
     Attributes:
-        groups: Each row's group, numbered from 0 in the order of their first rows.
-        kept: Each group's first row, so `kept[groups[i]]` is the row that row `i` repeats.
-        scores: Each row's score against that row. The kept row's own is 1.
+        groups: Each row's group, numbered from 0 in the order of their first rows. With `against`, a row that is
+            already there has -1, and each other is a group by itself.
+        kept: Each group's row that stays, so `kept[groups[i]]` is the row that row `i` repeats.
+        scores: Each row's score against the row that it repeats. A kept row's own is 1.
+        matches: With `against`, the row there that each row repeats, or -1.
     """
 
     groups: Int[np.ndarray, " rows"]
     kept: Int[np.ndarray, " groups"]
-    scores: Float[np.ndarray, " _"] = field(default_factory=lambda: np.zeros(0, np.float32))
+    scores: Float[np.ndarray, " _"] = _no_rows(np.float32)
+    matches: Int[np.ndarray, " _"] = _no_rows(int)
+
+    def take(self, rows: Rows) -> Rows:
+        """The rows that stay, in their order and in the same kind of container.
+
+        Args:
+            rows: What was deduplicated, or any table or sequence with as many rows.
+        """
+        return frames.take(rows, np.sort(self.kept), len(self.groups))
+
+
+@dataclass(frozen=True)
+class Forest:
+    """Links between a file's rows. Parents from `len(order)` on are the rows of another file."""
+
+    links: Links
+    order: Int[np.ndarray, " rows"]
+    """The rows from the most to the least wanted, which puts parents before their children."""
+    has_others: bool
+
+    def duplicates(self) -> Duplicates:
+        """The groups that the merged links make."""
+        (parents, scores, _, merged, _), rows = self.links, np.arange(len(self.order))
+        if self.has_others:
+            groups, matches = (
+                np.where(merged, NONE, np.cumsum(~merged) - 1),
+                np.where(merged, parents - len(rows), NONE),
+            )
+            return Duplicates(groups, rows[~merged], np.where(merged, scores, np.float32(1)), matches)
+        above, scores = np.where(merged, parents, rows), np.where(merged, scores, np.float32(1))
+        # Only a copy hangs from a row that is itself merged.
+        leaders, firsts, groups = np.unique(above[above], return_index=True, return_inverse=True)
+        by_first = np.argsort(firsts)
+        return Duplicates(np.argsort(by_first)[groups], leaders[by_first], np.minimum(scores, scores[above]))
 
 
 def deduplicate(
-    texts: Iterable[str],
+    texts: Any,
     matcher: Matcher | None = None,
     threshold: float | None = None,
     *,
     task: str | None = None,
     truncate: bool = False,
+    columns: str | Iterable[str] | None = None,
+    against: Any = None,
+    keep: Keep = "first",
+    order_by: str | None = None,
 ) -> Duplicates:
-    """The groups of texts that say the same.
+    """The groups of texts, or of a table's rows, that say the same.
 
-    Each text is confirmed against its group's first row, so no chain of near matches joins two groups.
+    Each row is confirmed against the one that stays of its group, so no chain of near matches joins two groups.
 
     Args:
-        texts: Any ordered container of strings. An empty one is a group by itself.
+        texts: Any ordered container of strings, or a table: a pandas or Polars frame, an Arrow table, a Hugging Face
+            `Dataset` or a list of dicts. A missing value is an empty text, and an empty text matches nothing.
         matcher: By default the bundled "fast".
         threshold: The score from which two texts are duplicates; by default the matcher's own for the task.
         task: "equivalent" if one answer must serve both texts, or "duplicate" if one intent is enough. By default it
             is the matcher's `default_task`.
         truncate: Cut texts past the limit, with a warning.
+        columns: A table's columns, of which every one must agree. By default it is one with a usual name, as "text".
+        against: Other texts, or a table with the same columns. Each row is then compared with those alone.
+        keep: Which row of a group stays: the "first", the "last", or the "longest".
+        order_by: A table's column of numbers, dates or names, by which rows are first or last.
 
     Raises:
-        ValueError: If a text or the threshold cannot be used.
+        ValueError: If a text, a column or the threshold cannot be used.
 
     Examples:
         >>> from jaxgraph_sts import deduplicate
         >>> found = deduplicate(["Is the shop open?", "Is the shop closed?", "is the shop open"])
         >>> found.groups.tolist(), found.kept.tolist()
         ([0, 1, 0], [0, 1])
+        >>> rows = [{"text": "Is it open?", "day": 2}, {"text": "is it open", "day": 1}]
+        >>> deduplicate(rows, order_by="day").take(rows)
+        [{'text': 'is it open', 'day': 1}]
+        >>> deduplicate(["Is it closed?", "is it open"], against=["Is it open?"]).matches.tolist()
+        [-1, 0]
     """
-    rows = checked_texts(texts, "texts", truncate=truncate)
+    source, own, others = frames.readable(texts), [], []
+    names = frames.chosen_names(source, columns)
+    for name, cells in frames.text_columns(source, names, "texts").items():
+        own.append(checked_texts(cells, name, truncate=truncate))
+    if against is not None:
+        other = frames.readable(against)
+        for name, cells in frames.text_columns(other, names or frames.chosen_names(other, None), "against").items():
+            others.append(checked_texts(cells, name, truncate=truncate))
+    ranks = None if order_by is None else ranks_of(frames.column(source, order_by), order_by, "row {}".format)
     matcher = matcher_or_default(matcher)
-    engine, collection = matcher.engine, StrippedTexts(matcher)
-    head, least, least_cosine, _ = match_policy(matcher, task, threshold)
-    collection.add(enumerate(rows))
-    firsts, encodings, (candidates, cosines) = candidate_rows(engine, rows, collection, exact=head == EQUIVALENT)
-    passed: dict[tuple[int, ...], float] = {}
-
-    @cache  # Most rows have none, and need not be read again for each partner.
-    def has_values(row: int) -> bool:
-        return bool(values_of(rows[row]).values)
-
-    def differ(a: int, b: int) -> bool:
-        return has_values(a) and has_values(b) and values_differ(*(values_of(unsigned(rows[x])) for x in (a, b)))
-
-    def scores(pairs: Int[np.ndarray, "pairs 2"]) -> Float[np.ndarray, " pairs"]:
-        found = np.full(len(pairs), -np.inf, np.float32)
-        possible = np.array([not differ(a, b) for a, b in pairs.tolist()], bool)
-        known = {collection.words(rows[row])[1]: encodings[row] for row in np.unique(pairs[possible]).tolist()}
-        found[possible] = engine.predict(head, [(rows[a], rows[b]) for a, b in pairs[possible].tolist()], known, least)
-        passed.update(zip(map(tuple, pairs[found >= least].tolist()), found[found >= least].tolist(), strict=True))
-        return found
-
-    candidates[cosines < least_cosine] = NONE
-    for row, nearest_rows in enumerate(candidates):
-        if nearest_rows[0] != NONE and has_values(row):
-            nearest_rows[[x != NONE and differ(row, x) for x in nearest_rows.tolist()]] = NONE
-    leaders = leaders_of(candidates, cosines, scores, least)[firsts]
-    kept, groups = np.unique(leaders, return_inverse=True)
-    row_scores = [
-        1 if pair[0] == pair[1] else passed[pair] for pair in zip(leaders.tolist(), firsts.tolist(), strict=True)
-    ]
-    return Duplicates(groups, kept, np.array(row_scores, np.float32))
+    forest = forest_of(matcher, match_policy(matcher, task, threshold), own, others, keep, ranks)
+    return forest.duplicates()
 
 
-def candidate_rows(
-    engine: Engine, texts: Sequence[str], collection: StrippedTexts, *, exact: bool = False
-) -> tuple[Int[np.ndarray, " rows"], dict[int, Encoding], Found]:
-    """For each row the first with the same words and, if that is itself, its encoding and its nearest earlier rows.
+def forest_of(
+    matcher: Matcher,
+    policy: Policy,
+    columns: Columns,
+    others: Columns = (),
+    keep: Keep = "first",
+    ranks: Sequence[float] | None = None,
+    *,
+    near_misses: bool = False,
+) -> Forest:
+    """The links among checked columns or, if there are `others`, from them to those."""
+    if keep not in ("first", "last", "longest"):
+        raise InputError(f"keep must be 'first', 'last' or 'longest', not {keep!r}")
+    if others and (keep != "first" or ranks is not None):
+        raise InputError("against another file, that one's rows always stay, so there is no choice of what to keep")
+    if others and len(others) != len(columns):
+        raise InputError(f"{len(columns)} columns cannot be compared against {len(others)}")
+    order, count = _preferred(columns, keep, ranks), len(others[0]) if others else 0
+    listed = [[*(others[k] if others else ()), *(x[row] for row in order.tolist())] for k, x in enumerate(columns)]
+    least = shifted(policy.threshold, -MARGIN) if near_misses else policy.threshold
+    found = links_of(matcher.engine, listed, policy, least, count if others else None)
+    numbers, places = np.concatenate([len(order) + np.arange(count), order, [NONE]]), count + np.argsort(order)
+    links = Links(*(field[places] for field in found._replace(parents=numbers[found.parents])))
+    if len(columns) > 1 and links.blank.any():
+        warnings.warn(f"{links.blank.sum():,} rows have an empty cell in a compared column, so they stay", stacklevel=3)
+    return Forest(links, order, bool(others))
 
-    With `exact`, the same words are not enough: the two must have one `normal_form`.
-    """
-    firsts, seen, encodings = np.arange(len(texts)), dict[str, int](), dict[int, Encoding]()
 
-    def new_rows(chunk: slice) -> tuple[int, dict[int, Words]]:
-        rows, new = range(len(texts))[chunk], dict[int, Words]()
-        for row, (words, stripped) in zip(rows, collection.all_words(texts[chunk]), strict=True):
-            if words:
-                key = (normal_form(texts[row]) or texts[row]) if exact else " ".join(spelt_out(words))
-                firsts[row] = first = seen.setdefault(key, row)
-                new |= {row: stripped} if first == row else {}
-        return len(rows), new
+def shifted(score: float, log_odds: float) -> float:
+    """The score whose log-odds are so much higher."""
+    odds = score * math.exp(log_odds)
+    return odds / (odds + 1 - score)
 
-    def encoded(chunk: tuple[int, dict[int, Words]]) -> tuple[int, dict[int, Encoding]]:
-        found = engine.encode(chunk[1].values())
-        return chunk[0], {row: found[words] for row, words in chunk[1].items() if found[words].readable}
 
-    with progress_bar("encoding", "rows", len(texts)) as bar:
-        chunks = chunk_slices([len(text) for text in texts])
-        for count, found_in_chunk in over_chunks(encoded, map(new_rows, chunks), len(chunks)):
-            encodings |= found_in_chunk
-            bar.update(count)
-    keys = np.array([*encodings], int)
-    vectors = np.array([x.vector for x in encodings.values()], np.float16).reshape(len(keys), engine.width)
-    found, near = nearest_earlier(vectors, CANDIDATES)
-    candidates, cosines = np.full((len(texts), CANDIDATES), NONE, np.int32), np.zeros((len(texts), CANDIDATES), "f")
-    candidates[keys], cosines[keys] = np.where(found == NONE, NONE, keys[found]), near
-    # Rows that differ only in an id have nearly one vector, so the nearest may all have another id.
-    latest: dict[frozenset[str], int] = {}
-    for row, encoding in encodings.items():
-        if not (ids := ids_in(texts[row])):
-            continue
-        if (earlier := latest.get(ids)) is not None and earlier not in candidates[row]:
-            candidates[row, -1], cosines[row, -1] = earlier, encoding.vector.astype("f") @ encodings[earlier].vector
-        latest[ids] = row
-    return firsts, encodings, (candidates, cosines)
+def _preferred(columns: Columns, keep: Keep, ranks: Sequence[float] | None) -> Int[np.ndarray, " rows"]:
+    """The rows from the most to the least wanted. One that has no rank comes after all that have."""
+    sign, rows = -1 if keep == "last" else 1, np.arange(len(columns[0]))
+    keys = [sign * rows, *([] if ranks is None else [sign * np.array(ranks, float)])]
+    if keep == "longest":
+        keys.append(-np.array([sum(len(text.strip()) for text in row) for row in zip(*columns, strict=True)], int))
+    return np.lexsort(keys)

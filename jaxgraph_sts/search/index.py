@@ -19,9 +19,9 @@ import numpy as np
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.inference.inputs import checked_text, checked_texts
 from jaxgraph_sts.inference.matcher import Matcher, checked_matcher, matcher_or_default
-from jaxgraph_sts.progress import progress_bar
 from jaxgraph_sts.search import error_rate, items, locations, migration, rows, stored_model
 from jaxgraph_sts.search.database import Database
+from jaxgraph_sts.search.encoding import half_vectors
 from jaxgraph_sts.search.items import Hit, Id, Item, Stats, checked_count, checked_namespace, checked_ttl
 from jaxgraph_sts.search.locations import Location
 from jaxgraph_sts.search.ranking import Query, Search, rankings
@@ -34,7 +34,7 @@ logger = logging.getLogger(__name__)
 
 RERANKED = 20
 """The fewest texts that a search scores."""
-_QUERIES_AT_ONCE, _ENCODED_AT_ONCE = 2048, 50_000
+_QUERIES_AT_ONCE = 2048
 Namespaces = str | Iterable[str] | None
 
 
@@ -419,13 +419,7 @@ class Index:
         return f"{self._matcher.bundle.fingerprint[:8]} {task}"
 
     def _vectors(self, texts: list[str]) -> Vectors:
-        vectors = np.zeros((len(texts), self._matcher.engine.width), np.float16)
-        with progress_bar("encoding", "texts", len(texts)) as bar:
-            for start in range(0, len(texts), _ENCODED_AT_ONCE):
-                chunk = slice(start, start + _ENCODED_AT_ONCE)
-                vectors[chunk] = self._matcher.engine.unit_vectors(texts[chunk])
-                bar.update(len(vectors[chunk]))
-        return vectors
+        return half_vectors(self._matcher.engine, texts)
 
     def _used(self) -> Store:
         if self._upkeep:

@@ -54,7 +54,7 @@ def read_earlier(folder: Path) -> EarlierIndex:
         saved = [(place, *row[1:]) for place, row in enumerate(map(json.loads, file)) if row[1] not in changes]
     every = saved + [(-1, id, *item) for id, item in changes.items() if item]
     # A text of several parts had the vector of those that few other rows shared.
-    strips = matcher.engine.sees_past_shared_text
+    strips = matcher.bundle.word_table is not None
     places = np.array([-1 if strips and may_have_segments(text) else place for place, _, text, _ in every], int)
     vectors = np.zeros((len(every), matcher.engine.width), np.float16)
     vectors[places >= 0] = stored[places[places >= 0]]

@@ -11,6 +11,7 @@ from fastapi.responses import HTMLResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import BaseModel, Field
 
+from jaxgraph_sts.explain.verdicts import verdicts
 from jaxgraph_sts.io.pages import filled_page
 from jaxgraph_sts.serving.responses import json_response
 from jaxgraph_sts.serving.service import Service
@@ -55,8 +56,9 @@ def add_status_routes(app: FastAPI, service: Service, *, needs_key: bool) -> Non
     @cache
     def page() -> str:
         calibration, tasks = service.matcher.bundle.calibration, service.matcher.tasks
-        verdict = {"verdictTask": service.task, "threshold": calibration.threshold_of(service.task)}
-        return filled_page("try", {"tasks": tasks, "classes": NLI_CLASSES, "needsKey": needs_key, **verdict})
+        words = {task: verdicts(task, calibration.threshold_of(task)) for task in tasks if task != "nli"}
+        data = {"tasks": tasks, "task": service.task, "classes": NLI_CLASSES, "verdicts": words, "needsKey": needs_key}
+        return filled_page("try", data, ("elements",))
 
     @app.get("/", include_in_schema=False)
     async def try_two_texts() -> Response:

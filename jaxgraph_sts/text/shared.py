@@ -1,4 +1,4 @@
-"""Text that two or many texts share, such as a system prompt, a footer or a JSON wrapper. What differs decides."""
+"""Text that two texts share, such as a system prompt, a footer or a JSON wrapper. What differs decides."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -18,7 +18,6 @@ _LONGEST_ASIDE = 6
 # A shared run inside a sentence is cut from this length: beside other shared text, and by itself.
 _RUN_BESIDE, RUN_ALONE = 12, 36
 _RUN_CONTEXT = 2
-_BOILERPLATE_TEXTS = 3
 _BRACKETS = frozenset("{}[]")
 _INNER_BREAK = LazyPattern(r"[.!?:#<](?:(?<=<)/|(?<!<)[^\w.!?:#]*+\w)")
 # The key of an object or a list stays with its first member.
@@ -52,48 +51,6 @@ def differing_parts(a: Words, b: Words) -> tuple[Words, Words]:
             left, run = (rest_a, rest_b), _RUN_BESIDE
     left = _without_runs(*left, run)
     return left if all(left) and left[0] != left[1] else (a, b)
-
-
-class Boilerplate:
-    """The segments that several of a collection's distinct texts have. It does not depend on their order."""
-
-    def __init__(self) -> None:
-        self._texts_with: dict[Words, set[Words]] = {}
-        self._keys_of: dict[Words, set[int]] = {}
-
-    def add(self, key: int, words: Words) -> set[int]:
-        """Adds a text under `key`, and returns the keys whose stripped text may have changed."""
-        if len(parts := segments(words)) < 2:
-            return set()
-        keys, changed = self._keys_of.setdefault(words, set()), set[Words]()
-        keys.add(key)
-        for part in set(map(_key, parts)) if len(keys) == 1 else ():
-            (texts := self._texts_with.setdefault(part, set())).add(words)
-            changed |= texts if len(texts) == _BOILERPLATE_TEXTS else set()
-        return {key for text in changed for key in self._keys_of[text]}
-
-    def remove(self, key: int, words: Words) -> set[int]:
-        """Removes the text under `key`, and returns the keys whose stripped text may have changed."""
-        if self._keys_of.get(words) != {key}:
-            self._keys_of.get(words, set()).discard(key)
-            return set()
-        del self._keys_of[words]
-        changed = set[Words]()
-        for part in set(map(_key, segments(words))):
-            (texts := self._texts_with[part]).remove(words)
-            changed |= texts if len(texts) == _BOILERPLATE_TEXTS - 1 else set()
-            if not texts:
-                del self._texts_with[part]
-        return {key for text in changed for key in self._keys_of[text]}
-
-    def strip(self, words: Words) -> Words:
-        """The text without its boilerplate, if that is substantial and not all of it."""
-        if not self._texts_with or len(parts := segments(words)) < 2:
-            return words
-        common = Counter(x for x in map(_key, parts) if len(self._texts_with.get(x, ())) >= _BOILERPLATE_TEXTS)
-        if not (_is_substantial(common.elements()) or (common and _is_wrapped(words))):
-            return words
-        return _joined(_without(parts, common)) or words
 
 
 def _key(segment: Words) -> Words:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, compress
 from numbers import Real
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from jaxgraph_sts.evaluation.intervals import TAIL, proportion_interval
 from jaxgraph_sts.evaluation.labelled import scores_with_progress
 from jaxgraph_sts.inference.inputs import checked_labelled
 from jaxgraph_sts.inference.matcher import Matcher, checked_matcher
+from jaxgraph_sts.io.decisions import labels_given
 from jaxgraph_sts.text.verbatim import normal_form
 from jaxgraph_sts.training.grouped import nearest_of_other_groups
 
@@ -28,8 +30,8 @@ _MOST_LOOKUPS, _CANDIDATES = 4000, 5
 
 def calibrate(
     matcher: Matcher,
-    pairs: Iterable[Sequence[str]],
-    labels: Iterable[Any],
+    pairs: Iterable[Sequence[str]] | str | PathLike[str],
+    labels: Iterable[Any] | None = None,
     *,
     precision: float = 0.99,
     task: str | None = None,
@@ -43,7 +45,8 @@ def calibrate(
 
     Args:
         matcher: The model, which stays as it is.
-        pairs: Rows of two texts, which the model has not trained on.
+        pairs: Rows of two texts, which the model has not trained on. Or the review page's file of decisions, which
+            has the labels and the task too.
         labels: Whether each pair is a match.
         precision: The share of accepted pairs that must be matches.
         task: Whose score the thresholds are for, which becomes the `default_task`: "equivalent", "duplicate" or
@@ -59,7 +62,7 @@ def calibrate(
         >>> (calibrated.predict(pairs, task="equivalent") >= calibrated.threshold).tolist()
         [True, False]
     """
-    engine = checked_matcher(matcher).engine
+    engine, (pairs, labels, task) = checked_matcher(matcher).engine, labels_given(pairs, labels, task)
     task = task or (engine.match_task if engine.match_task in matcher.tasks else "similarity")
     if task in ("nli", "conflict") or not (isinstance(precision, Real) and 0 < float(precision) <= 1):
         raise InputError("calibration is for equivalent, duplicate or similarity, and a precision above 0 and up to 1")

@@ -28,6 +28,7 @@ from jaxgraph_sts.inference.inputs import checked_labelled, checked_texts, is_se
 from jaxgraph_sts.inference.matcher import Matcher, checked_matcher
 from jaxgraph_sts.inference.scoring import Scorer
 from jaxgraph_sts.inference.two_stage import TwoStageEngine
+from jaxgraph_sts.io.decisions import labels_given
 from jaxgraph_sts.io.labels import BINARY_TASKS
 from jaxgraph_sts.io.sequences import listed
 from jaxgraph_sts.models.variants import VARIANTS
@@ -69,8 +70,8 @@ class Finetuned:
 
 def finetune(
     matcher: Matcher,
-    pairs: Iterable[Sequence[str]] | Iterable[str],
-    labels: Iterable[Any],
+    pairs: Iterable[Sequence[str]] | Iterable[str] | PathLike[str],
+    labels: Iterable[Any] | None = None,
     *,
     task: str | None = None,
     scale: tuple[float, float] | None = None,
@@ -83,7 +84,8 @@ def finetune(
 
     Args:
         matcher: The model to start from, which stays as it is.
-        pairs: At least 20 rows of two texts. Or at least 20 single texts.
+        pairs: At least 20 rows of two texts. Or at least 20 single texts. Or the path of the review page's file of
+            decisions, which has the labels and the task too.
         labels: Numbers; 0 and 1, no and yes, or false and true; or the names of the NLI classes. For single texts, the
             name or number of each one's group, such as its intent. One group is one meaning.
         task: By default it follows from the labels: yes and no train the matcher's `default_task`, and groups
@@ -106,6 +108,7 @@ def finetune(
         (30,)
     """
     checked_matcher(matcher)
+    pairs, labels, task = labels_given(pairs, labels, task)
     options = {"epochs": epochs, "learning_rate": learning_rate, "seed": seed}
     folder = None if out is None else Path(out)
     rows: Any = listed(pairs) if is_sequence(pairs) else pairs

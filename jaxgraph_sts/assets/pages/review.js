@@ -1,109 +1,144 @@
-"use strict";
-// Only one page of groups is ever in the document, and texts enter it only as text nodes.
-const GROUPS_A_PAGE = 50, ROWS_AT_FIRST = 8, ROWS_AT_A_CLICK = 200, BINS = 50, STEPS = 10000;
-const byId = id => document.getElementById(id);
-const data = JSON.parse(byId("data").textContent);
-const groups = data.groups.map(([number, kept, text, members]) => (
-  { number, kept, text, members: members.map(([row, score, text]) => ({ row, score, text })) }
-));
-const scores = Float64Array.from(groups.flatMap(group => group.members.map(member => member.score))).sort();
-const slider = byId("threshold"), lowest = Math.min(Math.floor(data.threshold * STEPS + 1e-6), STEPS - 1) / STEPS;
-const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
-let page = 0;
+// The review page's list and controls. Only one page of cards is ever in the document.
+import { card, kindOf } from "./cards.js";
+import { byId, count, data } from "./elements.js";
+import { idOf, linkOf, links, nameOf, regroup, rowCount, state, stays, textsOf } from "./groups.js";
+import { decisionsName, remember, restore, saveDecisions, saveRows } from "./saving.js";
 
-function element(tag, className, ...children) {
-  const made = Object.assign(document.createElement(tag), { className });
-  made.append(...children);
-  return made;
+const CARDS_A_PAGE = 20;
+const KINDS = ["doubtful", "near", "sure"];
+const urgency = (link) => 2 * KINDS.indexOf(kindOf(link)) + (link.merged ? link.score : 1 - link.score);
+const ordered = links.toSorted((a, b) => urgency(a) - urgency(b));
+const parents = new Set(links.map((link) => link.parent));
+const slider = byId("threshold");
+const searched = new Map();
+let listed = [];
+let current = 0;
+
+function has(row, sought) {
+  if (!searched.has(row)) searched.set(row, textsOf(row).join("\n").toLowerCase());
+  return searched.get(row).includes(sought);
 }
 
-/** The text with its words marked that lie outside the longest subsequence that it shares with the kept text. */
-function marked(kept, text) {
-  const split = whole => whole.match(/\s*(?:[\p{L}\p{N}\p{M}]+|\S)|\s+$/gu) ?? [];
-  const [a, b] = [split(kept), split(text)];
-  const [x, y] = [a, b].map(words => words.map(word => word.trim().toLowerCase()));
-  const shared = Array.from({ length: a.length + 1 }, () => new Uint16Array(b.length + 1));
-  for (let i = a.length - 1; i >= 0; i--) {
-    for (let j = b.length - 1; j >= 0; j--) {
-      shared[i][j] = x[i] === y[j] ? shared[i + 1][j + 1] + 1 : Math.max(shared[i + 1][j], shared[i][j + 1]);
+/** Lists the pairs that the controls ask for. Those of a row with that very id or number come first. */
+function list() {
+  const [sought, kind] = [byId("filter").value.trim().toLowerCase(), byId("shown").value];
+  const isNamed = (row) => [sought, sought.replace(/^row /, "")].includes(idOf(row).toLowerCase());
+  const isFound = (row) => has(row, sought) || (!data.byNumber && idOf(row).toLowerCase().includes(sought));
+  const decided = (link) => (state.verdicts.has(link.row) ? "decided" : "undecided");
+  listed = ordered.filter((link) => ["all", kindOf(link), decided(link)].includes(kind));
+  const alone = [];
+  if (sought) {
+    const fits = (test) => listed.filter((link) => test(link.row) || test(link.parent));
+    listed = [...new Set([...fits(isNamed), ...fits(isFound)])];
+    const isAlone = (row) => !linkOf.has(row) && !parents.has(row);
+    for (const test of [isNamed, isFound]) {
+      for (let row = 0; row < rowCount && alone.length < 5; row++) {
+        if (isAlone(row) && test(row) && !alone.includes(row)) alone.push(row);
+      }
     }
   }
-  const runs = [];
-  for (let i = 0, j = 0; i < a.length || j < b.length;) {
-    const isShared = i < a.length && x[i] === y[j];
-    const isDropped = !isShared && (j === b.length || (i < a.length && shared[i + 1][j] >= shared[i][j + 1]));
-    const [tag, word] = isShared ? ["span", b[j]] : isDropped ? ["del", a[i]] : ["mark", b[j]];
-    if (runs.at(-1)?.tag === tag) runs.at(-1).text += word; else runs.push({ tag, text: word });
-    if (tag !== "mark") i++;
-    if (tag !== "del") j++;
-  }
-  return runs.flatMap(({ tag, text }) => {
-    const [, space, words] = text.match(/^(\s*)(.*)$/su);
-    return [space, element(tag, "", words)];
-  });
+  byId("alone").textContent = alone.length
+    ? `Also found, in no pair, and staying: ${alone.map(nameOf).join(", ")}`
+    : "";
+  move(0);
 }
 
-function line(className, row, score, ...text) {
-  const cells = [element("th", "soft", `row ${row}`), element("td", "score", score), element("td", "text", ...text)];
-  return element("tr", className, ...cells);
+function move(place) {
+  current = Math.max(0, Math.min(place, listed.length - 1));
+  const start = current - (current % CARDS_A_PAGE);
+  const cards = listed.slice(start, start + CARDS_A_PAGE).map((link) => card(link, (action) => act(action, link)));
+  cards[current - start]?.setAttribute("aria-current", "true");
+  byId("cards").replaceChildren(...cards);
+  byId("place").textContent = cards.length
+    ? `${start + 1} to ${start + cards.length} of ${count(listed.length, "pair")}`
+    : "No pairs";
+  byId("previous").disabled = start === 0;
+  byId("next").disabled = start + CARDS_A_PAGE >= listed.length;
+  byId("undo").disabled = !state.actions.length;
+  byId("summary").textContent =
+    `${count(state.removed, "row")} of ${rowCount.toLocaleString("en")} will be removed. ` +
+    `You have decided ${count(state.verdicts.size, "pair")}.`;
+  byId("value").textContent = state.threshold.toFixed(3);
 }
 
-function section(group, members) {
-  const table = element("table", "", line("kept", group.kept, "kept", group.text)), more = element("button", "");
-  let shown = 0;
-  const show = number => {
-    for (const member of members.slice(shown, shown += number)) {
-      const { row, score } = member, words = member.words ??= marked(group.text, member.text);
-      const figure = (Math.floor(score * STEPS + 1e-6) / STEPS).toFixed(4);
-      table.append(line(score < slider.valueAsNumber ? "apart" : "merged", row, figure, ...words));
-    }
-    more.textContent = `${count(members.length - shown, "more row")}`;
-    more.hidden = shown >= members.length;
-  };
-  more.onclick = () => show(ROWS_AT_A_CLICK);
-  show(ROWS_AT_FIRST);
-  return element("section", "", element("h2", "soft", `Group ${group.number}, ${count(group.members.length + 1, "row")}`), table, more);
+function show(place) {
+  move(place);
+  document.querySelector("[aria-current]")?.scrollIntoView({ block: "nearest" });
 }
 
-/** The groups that the controls ask for, each with its rows that they ask for, weakest first. */
-function chosen() {
-  const sought = byId("filter").value.toLowerCase(), kind = byId("shown").value, threshold = slider.valueAsNumber;
-  const has = ({ text }) => !sought || text.toLowerCase().includes(sought);
-  const fits = ({ score }) => kind === "all" || (score < threshold) === (kind === "apart");
-  return groups
-    .map(group => [group, group.members.filter(member => fits(member) && (has(member) || has(group)))])
-    .filter(([, members]) => members.length)
-    .sort(([, first], [, second]) => first[0].score - second[0].score);
+function changed() {
+  regroup();
+  byId("unsaved").hidden = remember();
 }
 
-function render() {
-  const threshold = slider.valueAsNumber, listed = chosen(), start = page * GROUPS_A_PAGE;
-  const apart = scores.findLastIndex(score => score < threshold) + 1, removed = scores.length - apart;
-  byId("summary").textContent = `At a threshold of ${threshold.toFixed(4)}, ${count(removed, "row")} of ` +
-    `${data.rows.toLocaleString("en")} would be removed` + (apart ? `, and ${count(apart, "row")} would stay apart.` : ".");
-  byId("flag").textContent = `--threshold ${threshold.toFixed(4)}`;
-  bars.forEach((bar, bin) => bar.classList.toggle("under", edge(bin + 0.5) < threshold));
-  const own = listed.slice(start, start + GROUPS_A_PAGE);
-  byId("groups").replaceChildren(...own.map(([group, members]) => section(group, members)));
-  byId("place").textContent = own.length ? `${start + 1} to ${start + own.length} of ${count(listed.length, "group")}` : "No groups";
-  byId("previous").disabled = page === 0;
-  byId("next").disabled = start + GROUPS_A_PAGE >= listed.length;
+function act(action, link) {
+  state.actions.push(action);
+  changed();
+  move(listed.indexOf(link));
 }
 
-const edge = bin => lowest + (1 - lowest) * bin / BINS, counts = new Array(BINS).fill(0);
-for (const score of scores) counts[Math.max(0, Math.min(BINS - 1, Math.floor(BINS * (score - lowest) / (1 - lowest))))]++;
-const bars = counts.map((own, bin) => {
-  const bar = element("div", "");
-  bar.style.height = `${100 * Math.log1p(own) / Math.log1p(Math.max(1, ...counts))}%`;
-  bar.title = `${count(own, "row")} from ${edge(bin).toFixed(4)}`;
-  return bar;
-});
-byId("histogram").append(...bars);
-document.title = document.querySelector("h1").textContent = `Duplicates in ${data.name === "-" ? "the input" : data.name}`;
-byId("lowest").textContent = lowest.toFixed(4);
-Object.assign(slider, { min: lowest, max: 1, step: 1 / STEPS, value: lowest });
-for (const control of [slider, byId("filter"), byId("shown")]) control.oninput = () => { page = 0; render(); };
-byId("previous").onclick = () => { page--; render(); };
-byId("next").onclick = () => { page++; render(); };
-render();
-document.querySelector("main").hidden = !groups.length;
+function undo() {
+  if (!state.actions.length) return;
+  const [, row] = state.actions.pop();
+  const place = listed.indexOf(linkOf.get(row));
+  changed();
+  show(place < 0 ? current : place);
+}
+
+function decide(kind) {
+  state.actions.push([kind, listed[current].row, listed[current].parent]);
+  changed();
+  show(current + 1);
+}
+
+const keep = (row) => stays(row) || data.other || act(["keep", row], listed[current]);
+const KEYS = {
+  y: () => decide("same"),
+  n: () => decide("different"),
+  1: () => keep(listed[current].parent),
+  2: () => keep(listed[current].row),
+  j: () => show(current + 1),
+  k: () => show(current - 1),
+};
+
+document.onkeydown = (event) => {
+  const key = event.key.toLowerCase();
+  if (event.target === byId("filter") && key === "enter") byId("filter").blur();
+  if (event.target === byId("filter") || event.altKey) return;
+  const isCommand = event.ctrlKey || event.metaKey;
+  const action = key === (isCommand ? "z" : "u") ? undo : !isCommand && listed.length && KEYS[key];
+  if (!action) return;
+  event.preventDefault();
+  if (!(event.repeat && "yn".includes(key))) action(); // A key that is held down must not decide unread pairs.
+};
+
+const pageStart = () => current - (current % CARDS_A_PAGE);
+const output = data.name.replace(/^.*?((\.\w+)?(\.gz)?)$/, "cleaned$1");
+document.title = data.other ? `Rows of ${data.name} that are in ${data.other.name}` : `Duplicates in ${data.name}`;
+document.querySelector("h1").textContent = document.title;
+byId("command").textContent =
+  `jaxgraph-sts dedupe ${data.flags} --decisions '${decisionsName.replaceAll("'", "'\\''")}' --output ${output}`;
+byId("keeping").hidden = Boolean(data.other);
+restore();
+Object.assign(slider, { min: data.threshold, max: 1, step: "any", value: state.threshold });
+slider.oninput = () => {
+  state.threshold = Math.max(data.threshold, Math.floor(slider.valueAsNumber * 1000 + 1e-6) / 1000);
+  changed();
+  move(current);
+};
+// Another tab's decisions would otherwise be overwritten by this one's next.
+window.onstorage = () => {
+  restore();
+  regroup();
+  slider.value = state.threshold;
+  move(current);
+};
+byId("filter").oninput = list;
+byId("shown").oninput = list;
+byId("previous").onclick = () => show(pageStart() - CARDS_A_PAGE);
+byId("next").onclick = () => show(pageStart() + CARDS_A_PAGE);
+byId("undo").onclick = undo;
+byId("save-rows").onclick = saveRows;
+byId("save-decisions").onclick = saveDecisions;
+regroup();
+list();

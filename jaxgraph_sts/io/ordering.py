@@ -1,0 +1,70 @@
+"""The order of a column's values: as numbers, as dates, or as names."""
+
+import math
+import re
+from collections.abc import Callable, Sequence
+from datetime import UTC, date, datetime, time
+from decimal import Decimal
+from typing import Any
+
+from jaxgraph_sts.errors import InputError
+from jaxgraph_sts.io.cells import cell_text
+
+_NUMBER = re.compile(r"[+-]?(?:\d+(?:[.,]\d*)?|\.\d+)(?:[eE][+-]?\d{1,3})?|[+-]?\d{1,3}(?:,\d{3})+(?:\.\d+)?")
+_THOUSANDS = re.compile(r"[+-]?\d{1,3}(?:,\d{3})+(?:\.\d+)?")
+_MONTH = r"\b(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\b"
+_DATE = re.compile(
+    rf"(?i)(?:[a-z]{{3,9}},? )?(?:\d{{1,4}}([-/.])\d\d?\1\d{{2,4}}|\d{{4}}([-/.])\d\d?\2\d|{_MONTH}\.? \d|\d\d?\w*[ /-]{_MONTH})"
+)
+_DAY_OR_MONTH = re.compile(r"(?:[A-Za-z]+,? )?(\d\d?)[-/.](\d\d?)[-/.]")
+_DIGITS = re.compile(r"(\d{1,999})")
+
+
+def ranks_of(cells: Sequence[Any], name: str, where: Callable[[int], str]) -> list[float]:
+    """Each cell's rank among the distinct values, or NaN for an empty one. `where` names a row for an error."""
+    texts = [cell.isoformat() if isinstance(cell, date | time) else cell_text(cell).strip() for cell in cells]
+    values = [*dict.fromkeys(filter(None, texts))]
+    keys: list[Any]
+    for kind, matches, read in (("number", _NUMBER.fullmatch, _numbers), ("date", _DATE.match, _dates)):
+        if 2 * sum(map(bool, map(matches, values))) >= len(values):
+            if odd := next((text for text in values if not matches(text)), None):
+                raise InputError(
+                    f"{where(texts.index(odd))}: {name!r} has {odd[:40]!r}, which is no {kind} as others are"
+                )
+            keys = read(values, name)
+            break
+    else:  # So "T-9" comes before "T-10".
+        keys = [tuple(int(x) if k % 2 else x for k, x in enumerate(_DIGITS.split(y.casefold()))) for y in values]
+    places = {key: place for place, key in enumerate(sorted({*keys}))}
+    ranks = {text: float(places[key]) for text, key in zip(values, keys, strict=True)}
+    return [ranks.get(text, math.nan) for text in texts]
+
+
+def _numbers(values: Sequence[str], _: str) -> list[Decimal]:
+    """A comma marks thousands only if every one could."""
+    comma = "" if all(_THOUSANDS.fullmatch(text) for text in values if "," in text) else "."
+    return [Decimal(text.replace(",", "" if text.count(",") + ("." in text) > 1 else comma)) for text in values]
+
+
+def _dates(values: Sequence[str], name: str) -> list[datetime]:
+    """Where the day could be first or second, both readings must give one order."""
+    parts = [(int(found[1]), int(found[2])) for text in values if (found := _DAY_OR_MONTH.match(text))]
+    readings = [first for first in (False, True) if all(pair[first] <= 12 for pair in parts)][: 2 if parts else 1]
+    every = [[_date(text, name, day_first) for text in values] for day_first in readings]
+    orders = [sorted(range(len(values)), key=dates.__getitem__) for dates in every]
+    if not every or orders[0] != orders[-1]:
+        raise InputError(
+            f"in the dates of {name!r}, either the day or the month may be first: write them as 2024-12-31"
+        )
+    return every[0]
+
+
+def _date(text: str, name: str, day_first: bool) -> datetime:
+    from dateutil.parser import parse
+
+    try:
+        found = datetime.fromisoformat(text) if text[4:5] == "-" == text[7:8] and len(text) == 10 else None
+        found = found or parse(text, datetime(2000, 1, 1), dayfirst=day_first and bool(_DAY_OR_MONTH.match(text)))
+    except (ValueError, OverflowError):
+        raise InputError(f"{name!r} has {text[:40]!r}, which is no date") from None
+    return found if found.tzinfo else found.replace(tzinfo=UTC)

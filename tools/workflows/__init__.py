@@ -1,1 +1,0 @@
-"""Measures deduplication, lookup and fine-tuning as users run them."""
