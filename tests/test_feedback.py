@@ -34,7 +34,7 @@ def test_labels_on_copies_move_nothing():
 
 def test_five_wrong_hits_can_raise_it():
     assert [threshold(0.02, right=[0.97] * 50, wrong=[0.86] * n) for n in (4, 5)] == [0.85, 0.97]
-    assert threshold(0.02, right=[0.97] * 5, wrong=[0.86] * 5) == 1
+    assert threshold(0.02, right=[0.97] * 5, wrong=[0.86] * 5 + [0.97]) == 1
     assert threshold(0.02, right=[0.86] * 500, wrong=[0.86] * 5) == 0.85
 
 

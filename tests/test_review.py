@@ -27,15 +27,14 @@ ROWS = [
     ["T3", "Where is my parcel?", ""],
     ["T4", "How can I reset my password?", "x"],
     ["T5", MARKUP, " y"],
-    ["T6", "Where is my order?", "-5"],
+    ["T6", "Where is my box?", "-5"],
     ["T7", "Alone.", ""],
 ]
 
 
 @pytest.fixture(autouse=True)
-def in_temporary_folder(tmp_path, monkeypatch, fast):
+def in_temporary_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("jaxgraph_sts.inference.matcher._engine_for", lambda bundle: fast.engine)
 
 
 def write(name, rows, header=("id", "text", "note"), **dialect):
@@ -79,9 +78,9 @@ def applied(name="in.csv", output="out.csv"):
 def test_deciding_on_the_page_and_leaving_with_the_result(browser_page, capsys):
     write("in.csv", ROWS, delimiter=";")
     browser_page.set_viewport_size({"width": 360, "height": 700})
-    page = Page(browser_page, "in.csv", "--threshold", "0.93")
+    page = Page(browser_page, "in.csv")
     assert page.shown(".name") == [f"row {number}" for number in (4, 7, 2, 5, 3, 6)]  # As a spreadsheet counts.
-    assert page.shown("section mark") == ["parcel", "order", "do", "can"] and page.shown(".text")[-2:] == [MARKUP] * 2
+    assert page.shown("section mark") == ["parcel", "box", "do", "can"] and page.shown(".text")[-2:] == [MARKUP] * 2
     assert [x.partition(",")[0] for x in page.shown(".status")] == ["Near miss", "Merge", "Merge"]
     assert page.shown("#summary")[0].startswith("2 rows of 7")
     page.press("ynnu")
@@ -97,7 +96,7 @@ def test_deciding_on_the_page_and_leaving_with_the_result(browser_page, capsys):
     expected = [["id", "text", "note"], ["007", ROWS[0][1], '\'=1+1, "é"'], *ROWS[2:5], ROWS[6]]
     assert applied() == 0 and read("page.csv", delimiter=";") == read("out.csv", delimiter=";") == expected
 
-    write("moved.csv", [new := ["T8", "Where is my order?", ""], *ROWS[::-1]])
+    write("moved.csv", [new := ["T8", "Where is my box?", ""], *ROWS[::-1]])
     assert applied("moved.csv") == 0 and read("out.csv") == [expected[0], new, *expected[:0:-1]]
     for changed in (ROWS[:2] + ROWS[3:], [*ROWS[:5], ["T6", "Where is my refund?", "-5"]]):
         write("other.csv", changed)

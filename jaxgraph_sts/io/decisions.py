@@ -57,8 +57,8 @@ class Decisions:
         keys = row_keys(table, rows, self.identified_by)
         if missing := {*self.kept, *self.removed} - {*keys}:
             raise InputError(
-                f"the decisions do not fit {table.path}: {len(missing):,} of the {len(self.kept) + len(self.removed):,} "
-                "rows that they name are missing or have changed"
+                f"the decisions do not fit {table.path}: {len(missing):,} of the "
+                f"{len(self.kept) + len(self.removed):,} rows that they name are missing or have changed"
             )
         removed = {*self.removed} - {*self.kept}
         return [row for row, key in zip(rows, keys, strict=True) if key not in removed]

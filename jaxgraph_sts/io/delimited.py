@@ -164,7 +164,7 @@ class Layout:
             # A spreadsheet takes off the quotes that were ordinary characters here.
             is_safe = cells == texts and all(as_text(x := text.lstrip('"')) == x for text in texts if '"' in text)
             if as_typed and row.typed and is_safe and not (self.separator == "\t" and '"' in ours):
-                yield split_ending(row.typed)[0] + self.separator + ours
+                yield split_ending(row.typed)[0] + (self.separator + ours if values else self.newline)
             else:
                 hides_separator = row is self.header and any(mark in "".join(cells) for mark in SEPARATORS)
                 yield self._line(cells, quote_all=hides_separator)

@@ -14,7 +14,8 @@ _NUMBER = re.compile(r"[+-]?(?:\d+(?:[.,]\d*)?|\.\d+)(?:[eE][+-]?\d{1,3})?|[+-]?
 _THOUSANDS = re.compile(r"[+-]?\d{1,3}(?:,\d{3})+(?:\.\d+)?")
 _MONTH = r"\b(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\b"
 _DATE = re.compile(
-    rf"(?i)(?:[a-z]{{3,9}},? )?(?:\d{{1,4}}([-/.])\d\d?\1\d{{2,4}}|\d{{4}}([-/.])\d\d?\2\d|{_MONTH}\.? \d|\d\d?\w*[ /-]{_MONTH})"
+    rf"(?i)(?:[a-z]{{3,9}},? )?(?:\d{{1,4}}([-/.])\d\d?\1\d{{2,4}}"
+    rf"|\d{{4}}([-/.])\d\d?\2\d|{_MONTH}\.? \d|\d\d?\w*[ /-]{_MONTH})"
 )
 _DAY_OR_MONTH = re.compile(r"(?:[A-Za-z]+,? )?(\d\d?)[-/.](\d\d?)[-/.]")
 _DIGITS = re.compile(r"(\d{1,999})")
@@ -64,7 +65,9 @@ def _date(text: str, name: str, day_first: bool) -> datetime:
 
     try:
         found = datetime.fromisoformat(text) if text[4:5] == "-" == text[7:8] and len(text) == 10 else None
-        found = found or parse(text, datetime(2000, 1, 1), dayfirst=day_first and bool(_DAY_OR_MONTH.match(text)))
+        found = found or parse(
+            text, default=datetime(2000, 1, 1), dayfirst=day_first and bool(_DAY_OR_MONTH.match(text))
+        )
     except (ValueError, OverflowError):
         raise InputError(f"{name!r} has {text[:40]!r}, which is no date") from None
     return found if found.tzinfo else found.replace(tzinfo=UTC)

@@ -17,11 +17,14 @@ from jaxgraph_sts.io.ordering import ranks_of
 from jaxgraph_sts.search.groups import NONE
 from jaxgraph_sts.search.links import Columns, Links, links_of
 from jaxgraph_sts.search.thresholds import Policy, match_policy
+from jaxgraph_sts.tasks import EQUIVALENT
 
 Keep = Literal["first", "last", "longest"]
 Rows = TypeVar("Rows")
 MARGIN = 1.5
 """In log-odds: so far under the threshold a pair is a near miss, and so far over it a merge is doubtful."""
+# On dev data, pairs under this cosine are two thirds of the work, and a thousandth of the equivalent ones of "fast".
+_FAST_LEAST_COSINE = 0.75
 
 
 def _no_rows(dtype: type) -> Any:
@@ -156,6 +159,8 @@ def forest_of(
     order, count = _preferred(columns, keep, ranks), len(others[0]) if others else 0
     listed = [[*(others[k] if others else ()), *(x[row] for row in order.tolist())] for k, x in enumerate(columns)]
     least = shifted(policy.threshold, -MARGIN) if near_misses else policy.threshold
+    if matcher.bundled_name == "fast" and policy.task == EQUIVALENT and policy.threshold >= matcher.search_threshold:
+        policy = policy._replace(least_cosine=_FAST_LEAST_COSINE)
     found = links_of(matcher.engine, listed, policy, least, count if others else None)
     numbers, places = np.concatenate([len(order) + np.arange(count), order, [NONE]]), count + np.argsort(order)
     links = Links(*(field[places] for field in found._replace(parents=numbers[found.parents])))

@@ -46,15 +46,11 @@ def _threshold(max_error: float, default: float, table: tuple[tuple[int, ...], .
     errors = from_each_band_up(weights * wrong / labels) / from_each_band_up(weights)
     trials = from_each_band_up(weights) ** 2 / from_each_band_up(weights**2 / labels)  # Kish's effective sample size.
 
-    def lowest_within(confidence: float, allowed: np.ndarray) -> float | None:
-        """By Clopper and Pearson's upper bound."""
-        fits = allowed & (betaincinv(errors * trials + 1, (1 - errors) * trials, confidence) <= max_error)
-        return float(starts[fits][0]) if fits.any() else None
-
+    bounds = betaincinv(errors * trials + 1, (1 - errors) * trials, CONFIDENCE)  # Clopper and Pearson's.
     served = starts >= default
     is_tried = (2 * wrong < labels) & (from_each_band_up((labels - wrong) * ~served) >= FEWEST_RIGHT)
-    if lower := lowest_within(CONFIDENCE, ~served & is_tried):
-        return lower
+    if (lower := starts[~served & is_tried & (bounds <= max_error)]).size:
+        return float(lower[0])
     if wrong[served].sum() < FEWEST_WRONG or errors[served][0] <= max_error:
         return default
-    return lowest_within(0.5, served) or 1.0
+    return float(starts[served & (errors <= max_error)].min(initial=1))

@@ -10,7 +10,7 @@ from jaxgraph_sts import Index
 from tools.matcher.broad import answer_rows
 
 STREAMS = ("streams/comqa", "more/overnight")
-_LABELS, _SEEDS, _MOST_ASKED = (0, 100, 200, 400, 700, 1000), 5, 4000
+_LABELS, _SEEDS, _MOST_ASKED = (0, 100, 200, 400, 700, 1000), 10, 4000
 _MAX_ERRORS = (0.03, 0.08)
 
 
