@@ -83,5 +83,5 @@ def test_a_systems_accuracy_is_that_of_its_scores_on_the_labelled_pairs(fast, mo
 
 
 def test_what_a_baselines_process_imports_needs_no_module_of_this_checkout():
-    code = "import sys; sys.modules['jaxgraph_sts'] = None; from tools.benchmark import costs, searching, throughput"
+    code = "import sys; sys.modules['jaxgraph_sts'] = None; from tools.benchmark import cold, costs, throughput"
     subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parents[1], check=True)

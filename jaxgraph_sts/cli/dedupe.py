@@ -84,11 +84,9 @@ def _find(options: argparse.Namespace, kind: str) -> None:
     if options.order_by:
         cells = [row.cells[places["--order-by"]] for row in own.rows]
         ranks = ranks_of(cells, options.order_by, lambda row: table.where(own.rows[row]))
-    texts = [_texts(source, options.truncate) if source else [] for source in (own, other)]
+    texts, others = (_texts(source, options.truncate) if source else [] for source in (own, other))
     policy = match_policy(matcher := Matcher.from_pretrained(options.model), options.task, options.threshold)
-    forest = forest_of(
-        matcher, policy, *texts, keep=options.keep or "first", ranks=ranks, near_misses=bool(options.html)
-    )
+    forest = forest_of(matcher, policy, texts, others, options.keep or "first", ranks, near_misses=bool(options.html))
     if options.html:
         write_text(options.html, review_page(own, other, forest, policy, options.column, _reading_flags(options)))
 

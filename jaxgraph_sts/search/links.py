@@ -66,8 +66,8 @@ def links_of(engine: Engine, columns: Columns, policy: Policy, least: float, oth
                 field[distinct[row]] = value
     copies = np.flatnonzero((firsts != NONE) & (firsts != np.arange(count)) & (np.arange(count) >= (others or 0)))
     inherit = np.zeros(len(copies), bool) if others is None else firsts[copies] >= others
-    for field, value in zip(links, (firsts[copies], 1, 0, True), strict=False):
-        field[copies] = np.where(inherit, field[firsts[copies]], value)
+    for field, own in zip(links, (firsts[copies], np.ones(1), np.zeros(1), np.ones(1)), strict=False):
+        field[copies] = np.where(inherit, field[firsts[copies]], own)
     return links
 
 

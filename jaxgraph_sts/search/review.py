@@ -46,6 +46,7 @@ def review_page(
         "names": names,
         "compared": own.compared,
         "byNumber": own.id_place is None,
+        "idPlace": own.id_place,
         "ids": own.ids,
         "cells": cells,
         "keys": {row: keys[row] for row in shown if row < len(keys)},

@@ -70,7 +70,7 @@ def content_of(row: NewRow) -> bytes:
 def verified(values: Sequence[Any]) -> Row:
     """A row of `SELECT`, once it is known to hold what was stored."""
     key, namespace, content, vector, expires, expected = values
-    id, text, payload, *_ = *content.rstrip().decode(errors="replace").split("\n"), "", ""
+    id, text, payload, *_ = content.rstrip().decode(errors="replace").split("\n") + ["", ""]
     if _hash(text, payload) != expected:
         raise InputError(f"the index is damaged: its row number {key} has changed")
     return Row(key, namespace, id, text, payload, vector, expires, expected)

@@ -15,8 +15,8 @@ from typing import Any
 from jaxgraph_sts.cli.process import take_gpu_memory_as_needed
 from jaxgraph_sts.io.storage import write_json
 from jaxgraph_sts.tasks import MATCH_TASKS
-from tools.benchmark import costs, host, report, searching, stages
-from tools.benchmark.cold import cold_starts
+from tools.benchmark import costs, host, report, stages
+from tools.benchmark.cold import cold_starts, large_files
 from tools.benchmark.parity import parity
 from tools.benchmark.throughput import ACCELERATOR_PEERS, FAST, PEERS, UNWARMED, throughput
 from tools.benchmark.timing import apart, machine
@@ -35,7 +35,6 @@ CPU_PARTS = (
     "parsing",
     "streaming",
     "dedupe",
-    "lookup",
     "training",
 )
 _REQUESTS, _PARITY_PAIRS = 5000, 10_000
@@ -51,7 +50,7 @@ def _options() -> argparse.Namespace:
     arguments.add_argument("--sets", nargs="+", choices=SETS)
     arguments.add_argument("--task", choices=MATCH_TASKS, help="score every set on this task, in place of its own")
     arguments.add_argument("--pairs", type=int, help="cut each set to this many pairs, or extend it")
-    arguments.add_argument("--rows", type=int, default=200_000, help="to deduplicate, and to look up among")
+    arguments.add_argument("--rows", type=int, default=100_000, help="to deduplicate")
     arguments.add_argument("--models", nargs="+", default=[FAST, "accurate"], help="bundled models' names, or folders")
     arguments.add_argument("--peers", nargs="*", choices=PEERS, metavar="NAME")
     arguments.add_argument("--baseline", type=Path, metavar="FOLDER", help="another checkout, to time beside this one")
@@ -120,8 +119,7 @@ def _measures(options: argparse.Namespace, hardware: dict[str, Any]) -> dict[str
         ),
         "parsing": lambda: costs.parsing(workloads, rounds, hardware["cores"]),
         "streaming": lambda: costs.streaming(workloads[0]),
-        "dedupe": lambda: searching.dedupe(data, options.rows),
-        "lookup": lambda: searching.lookup(data, options.rows, rounds, baseline),
+        "dedupe": lambda: large_files(data, options.rows),
         "training": lambda: training(variants, size, steps, data, baseline, options.out / "training-traces"),
     }
 

@@ -117,6 +117,22 @@ def cold_starts(data_dir: Path | None, rounds: int, baseline: Path | None) -> di
     return figures
 
 
+def large_files(data_dir: Path | None, rows: int) -> dict[str, float]:
+    """`dedupe` of Quora's questions beside MiniLM, and of a mixture of sentences at two sizes."""
+    from tools.benchmark.workloads import distinct_questions, mixed_sentences
+    from tools.peers import Int8MiniLm
+
+    files = {"questions": (questions := distinct_questions(data_dir, rows))}
+    files |= {f"sentences x {times}": mixed_sentences(data_dir, times * rows) for times in (1, 10) if data_dir}
+    figures = {
+        "MiniLM encoding the questions, s, extrapolated": 10 * seconds_of(partial(Int8MiniLm().encode, questions[::10]))
+    }
+    for title, texts in files.items():
+        found = in_fresh_process("dedupe", texts, [], None)
+        figures |= {f"{len(texts):,} {title}: {name}": value for name, value in found.items()}
+    return figures
+
+
 def main(job: str, path: str, *peer_files: str) -> None:
     sys.path[:0] = filter(None, [os.environ.get("BENCHMARK_CHECKOUT")])
     peer = None

@@ -74,6 +74,17 @@ def distinct_questions(data_dir: Path | None, count: int) -> list[str]:
     return [*dict.fromkeys(text for pair in questions(data_dir, count) for text in pair)][:count]
 
 
+def mixed_sentences(data_dir: Path, count: int) -> list[str]:
+    """Distinct real texts: the same leading share of each set, so that a pair's two texts stay together."""
+    from tools.matcher.broad import DISTILLED, glosses, rows_of
+
+    sets = [[row[x] for row in rows_of(data_dir, name) for x in columns] for name, (columns, _) in DISTILLED.items()]
+    for name in ("qqp", "snli"):
+        sets.append([x.text for pair in load_dataset(name, data_dir).splits["train"] for x in (pair.a, pair.b)])
+    places = {text: k / len(texts) for texts in (*sets, glosses(data_dir)) for k, text in enumerate(texts)}
+    return sorted(places, key=places.__getitem__)[:count]
+
+
 def prompts(data_dir: Path | None, count: int | None, shortest: int, longest: int) -> list[str]:
     """People's prompts of so many words, from the folder answers, or without the data sets `tickets`."""
     if not data_dir:

@@ -10,7 +10,7 @@ const shortened = (text) => (text.length > LONGEST_DETAIL ? `${text.slice(0, LON
 /** The row's other cells, which help to choose the one that stays. */
 function details(row) {
   const cells = row < rowCount ? data.cells[row] : [];
-  const isShown = (cell, place) => cell && !data.compared.includes(place);
+  const isShown = (cell, place) => cell && !data.compared.includes(place) && place !== data.idPlace;
   const shown = cells.flatMap((cell, place) =>
     isShown(cell, place) ? [`${data.names[place]}: ${shortened(cell)}`] : [],
   );
