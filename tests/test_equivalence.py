@@ -117,7 +117,7 @@ def test_an_explanation_names_the_words_that_the_other_text_lacks(fast):
     found = fast.explain(f"{CONTEXT} Book a table.", f"{CONTEXT} Book a table on the terrace.", task="equivalent")
     top = found.uncovered[0]
     assert (top.side, top.word, found.b.words[top.index]) == ("b", "terrace", "terrace")
-    assert "only in B: terrace" in str(found) and "only in B: terrace" in found.to_html()
+    assert "not covered in B: terrace" in str(found) and "not covered in B: terrace" in found.to_html()
     assert "terrace" in found.differences[0].description
 
 

@@ -6,6 +6,7 @@ import logging
 import os
 import sys
 from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from jaxgraph_sts.cli.arguments import TASKS, Commands, add_command, add_input, add_model, add_truncate, read_options
@@ -88,11 +89,12 @@ def _add_file(index: "Index", options: argparse.Namespace, leaving: set[int | st
 def existing_index(location: str) -> "Index":
     """The index there: opened or, where that would start one, migrate one or fail to write, loaded."""
     from jaxgraph_sts.search.index import Index
-    from jaxgraph_sts.search.locations import holds_index, is_earlier_format, location_of
+    from jaxgraph_sts.search.locations import DESCRIPTION, holds_index, is_earlier_format, location_of
 
-    is_fixed = is_earlier_format(place := location_of(location)) or not (
-        isinstance(place, str) or os.access(place, os.W_OK)
-    )
+    place = location_of(location)
+    if isinstance(place, Path) and not (place / DESCRIPTION).exists():
+        raise InputError(f"there is no index in {place}: {DESCRIPTION} is missing")
+    is_fixed = is_earlier_format(place) or (isinstance(place, Path) and not os.access(place, os.W_OK))
     return Index.load(place) if is_fixed or not holds_index(place) else Index.open(place)
 
 

@@ -82,4 +82,4 @@ class Explanation:
 
 def _uncovered_lines(words: tuple[UncoveredWord, ...]) -> list[str]:
     listed = {side: ", ".join(f"{x.word} ({x.cost:.1f})" for x in words if x.side == side) for side in "ab"}
-    return [f"only in {side.upper()}: {text}" for side, text in listed.items() if text]
+    return [f"not covered in {side.upper()}: {text}" for side, text in listed.items() if text]
