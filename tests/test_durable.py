@@ -7,6 +7,7 @@ import signal
 import socket
 import sqlite3
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from http.client import HTTPException
@@ -17,6 +18,7 @@ from filelock import FileLock
 
 from jaxgraph_sts import Index
 from jaxgraph_sts.cli.main import main
+from jaxgraph_sts.io.locks import draft_folder
 from tests.servers import Client, wait_until
 from tests.test_commands import COMMAND
 from tests.test_released_formats import FIXTURES
@@ -161,3 +163,17 @@ def refuses(client):
     except ConnectionError:
         return True
     return False
+
+
+def test_the_next_save_removes_a_killed_ones_draft_and_spares_one_in_use(fast, tmp_path):
+    code = """
+import os, sys
+from jaxgraph_sts import Matcher
+from jaxgraph_sts.inference import bundle
+bundle.write_bundle = lambda *_, **__: os._exit(9)
+Matcher.from_pretrained().save_pretrained(sys.argv[1])"""
+    with draft_folder(tmp_path) as in_use:
+        assert subprocess.run([sys.executable, "-c", code, tmp_path / "killed"]).returncode == 9
+        assert len([*tmp_path.iterdir()]) == 2
+        fast.save_pretrained(tmp_path / "whole")
+        assert {*tmp_path.iterdir()} == {in_use.parent, tmp_path / "whole"}

@@ -387,3 +387,19 @@ def test_titles_and_texts_are_told_apart(read, name, content, texts):
 def test_a_header_in_doubt_is_refused_with_the_flags_that_settle_it(read, content, need):
     with pytest.raises(InputError, match=f"{need.flag}.*--header-line"):
         read("a.csv", content, need)
+
+
+@pytest.mark.parametrize("name", ["a\tb\nc", "a\tb", "a\r\n\tb"])
+def test_a_tsv_header_may_hold_tabs_and_line_breaks(read, name):
+    for header in ([name, "text"], ["id", name, "text"], ["text", name]):
+        rows = [header, [f"Cell {place}?" for place in range(len(header))]]
+        table = read("a.tsv", written(rows, delimiter="\t"), text_column())
+        assert [table.names, *(row.cells for row in table.rows)] == rows
+
+
+def test_a_time_in_an_unknown_zone_is_read_in_utc(read):
+    kind = pa.timestamp("ms", "Mars/Olympus")
+    columns = {"text": ["x"], "at": pa.array([0], kind), "all": pa.array([[1000]], pa.list_(kind))}
+    pyarrow.parquet.write_table(pa.table(columns), content := io.BytesIO())
+    (row,) = read("a.parquet", content.getvalue(), text_column()).rows
+    assert row.cells == ["x", "1970-01-01 00:00:00.000Z", ["1970-01-01 00:00:01.000Z"]]

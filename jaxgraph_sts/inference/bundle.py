@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -16,9 +15,8 @@ from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.features.encoder import open_encoder
 from jaxgraph_sts.features.spec import EncoderSpec
 from jaxgraph_sts.inference import migrations
-from jaxgraph_sts.io.locks import contents
+from jaxgraph_sts.io.locks import contents, draft_folder
 from jaxgraph_sts.io.storage import (
-    PARTIAL,
     check_writable,
     checksums,
     make_folder,
@@ -216,8 +214,7 @@ def save_bundle(bundle: Bundle, folder: Path, *, bundled: bool = False) -> None:
         check_empty(folder)
     make_folder(folder.parent)
     exists = folder.exists()
-    with TemporaryDirectory(dir=folder if exists else folder.parent, prefix=PARTIAL) as scratch:
-        (draft := Path(scratch, "model")).mkdir()
+    with draft_folder(folder if exists else folder.parent) as draft:
         if not bundled:
             bundle.parser.save(draft / PARSER)
         write_bundle(bundle, draft, bundled=bundled)
@@ -241,11 +238,7 @@ def write_bundle(bundle: Bundle, folder: Path, *, bundled: bool = False) -> None
         save_tokenizer(bundle.word_table.tokenizer, folder / _VOCABULARY)
     weights = _renamed(weights, bundle.variant, _OUTPUT, _STORED_OUTPUT)
     save_weights(folder / WEIGHTS, quantize_weights(weights) if bundled else dequantized(weights))
-    files = [
-        folder / WEIGHTS,
-        *folder.glob(_VOCABULARY),
-        *(x for name in FILES for x in folder.glob(f"{PARSER}/{name}")),
-    ]
+    names = WEIGHTS, _VOCABULARY, *(f"{PARSER}/{name}" for name in FILES)
     description = {
         "format_version": FORMAT_VERSION,
         "variant": bundle.variant,
@@ -256,6 +249,6 @@ def write_bundle(bundle: Bundle, folder: Path, *, bundled: bool = False) -> None
         "spacy": bundle.spacy is not None,
         "encoder": asdict(bundle.encoder.spec) if bundle.encoder else None,
         "encoder_fingerprint": bundle.encoder.fingerprint if bundle.encoder else None,
-        "crc32": checksums(folder, files),
+        "crc32": checksums(folder, (path for name in names for path in folder.glob(name))),
     }
     write_json(folder / DESCRIPTION, description)

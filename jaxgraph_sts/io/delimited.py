@@ -5,23 +5,25 @@ import io
 import logging
 import re
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass
 from itertools import chain, islice, pairwise
 from pathlib import Path
+from typing import Any
 
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.io.cells import Results, Row, as_text, cell_text
-from jaxgraph_sts.io.files import MAX_LINE, split_ending
-from jaxgraph_sts.io.headers import HEADER_WITHIN
+from jaxgraph_sts.io.columns import ColumnSpec
+from jaxgraph_sts.io.files import MAX_LINE, Lines, ReadOptions, split_ending
+from jaxgraph_sts.io.headers import HEADER_WITHIN, filled, header_among, is_prose, note_title
 
 logger = logging.getLogger(__name__)
 
 SEPARATORS = "\t,;|"
 QUOTES = ("csv", "text")
-Lines = Iterable[tuple[int, str]]
 _TWO_WAYS = "%s: lines %d to %d are read as with --quotes %s, and could be read as with --quotes %s"
-_READINGS = ("text", "csv")
 _QUOTED_CELL = '"(?:[^"]|"")*+"'
 _ALL_QUOTED = re.compile(rf"{_QUOTED_CELL}(?:\t{_QUOTED_CELL})*+[\r\n]*")
 _LEADING_ID = re.compile(r"^[\w-]*\d(?=[,;]\D)")
@@ -32,6 +34,44 @@ _NEEDS_QUOTED_ROW = re.compile(r"^\ufeff|[\r\n]")
 
 class MalformedRowError(InputError):
     """A quote is out of place, or the separator is the wrong one."""
+
+
+def sniff(
+    path: Path, lines: Lines, expected: str | None, texts: ColumnSpec, needed: int, options: ReadOptions
+) -> tuple[str, Row | None, int]:
+    """A file's separator, header and width, from its first rows as each of `SEPARATORS` would cut them.
+
+    `lines` must come from `tee`, and are not used up. `expected` is the separator that the file's ending suggests.
+    """
+    marks = sorted(SEPARATORS, key=lambda mark: mark != (expected or "\t"))
+    openings = {mark: _opening(path, copy(lines), mark, options.quotes) for mark in marks}
+    headers = {mark: row for mark, rows in openings.items() if (row := header_among(rows, texts, options))}
+
+    def header_rank(mark: str) -> tuple[int, ...]:
+        """A header of several names is best, then an early one, then an expected one, and then a wide one."""
+        header, names = headers[mark], filled(headers[mark].cells)
+        return names > 1, -header.line, names > 1 and mark == expected, names, len(header.cells)
+
+    def regularity(mark: str) -> tuple[bool, bool]:
+        """Without a header, most rows must have one width that is enough. Failing that, any tab is a separator."""
+        widths = [len(row.cells) for row in openings[mark]] or [1]
+        return widths[0] >= max(needed, 2) and 2 * widths.count(widths[0]) > len(widths), mark == "\t" and widths[0] > 1
+
+    if headers:
+        mark = max(headers, key=header_rank)
+        note_title(headers[mark], openings[mark][0])
+        return mark, headers[mark], len(headers[mark].cells)
+    mark = max(marks, key=regularity)
+    return mark, None, len(openings[mark][0].cells) if any(regularity(mark)) else 1
+
+
+def _opening(path: Path, lines: Lines, separator: str, quotes: str | None) -> list[Row]:
+    """The first filled rows, as far as they are well formed under this separator."""
+    rows, opening = delimited_rows(path, lines, separator, None, quotes), []
+    with suppress(MalformedRowError):
+        for row in islice((row for row in rows if filled(row.cells)), HEADER_WITHIN):
+            opening.append(row)
+    return opening
 
 
 def delimited_rows(
@@ -49,10 +89,11 @@ def delimited_rows(
     """
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
     source, again, taken = iter(lines), deque[tuple[int, str]](), list[tuple[int, str]]()
-    least, width = widths or (MAX_LINE, 0)
+    least, width = widths or (0, 0)
     either_way, warned = separator == "\t" and not quotes, False
 
     def feed() -> Iterator[str]:
+        """The lines, of which those that were `taken` for a row that is given up come `again`."""
         while line := again.popleft() if again else next(source, None):
             taken.append(line)
             yield line[1]
@@ -60,38 +101,45 @@ def delimited_rows(
     while first := next(feed(), None):
         number, cells, typed = taken[0][0], first.rstrip("\r\n").split(separator), first
         if '"' in first and quotes != "text":
-            again.appendleft(taken.pop())
+            reader = csv.reader(
+                chain([first], feed()), delimiter=separator, skipinitialspace=separator != "\t", strict=True
+            )
             try:
-                quoted = next(csv.reader(feed(), delimiter=separator, skipinitialspace=separator != "\t", strict=True))
+                quoted = next(reader)
             except csv.Error as error:
                 if not either_way and (width != 1 or len(taken) > 1):
                     raise MalformedRowError(f"{path}, line {number}: {_cause(error, len(taken))}") from None
                 quoted = []
-            row_lines = [line for _, line in taken]
-            if (
-                quoted
-                and either_way
-                and not (len(quoted) >= max(width, 2) and _ALL_QUOTED.fullmatch("".join(row_lines)))
-            ):
-                # Wrong quotes swallow the tabs of other cells.
-                swallows = any("\t" in cell for cell in quoted if len(row_lines) == 1 or "\n" in cell or "\r" in cell)
-                if len(row_lines) == 1 or not width:
-                    quoted = [] if swallows and not 0 < width <= len(quoted) else quoted
-                elif len(quoted) < least or any(quoted[width:]):
-                    quoted = []
-                elif (swallows or width == 1) and all(x.count("\t") + 1 >= least for x in row_lines if x.strip()):
-                    indented = any(line.startswith("\t") and line.strip() for line in row_lines[1:])
-                    if not warned:
-                        logger.warning(_TWO_WAYS, path, number, taken[-1][0], *_READINGS[:: -1 if indented else 1])
-                    quoted, warned = quoted if indented else [], True
-            if quoted:
+            row_lines, encloses = [line for _, line in taken], bool(quoted)
+            if quoted and either_way:
+                encloses, is_sure = _quotes_between_tabs(quoted, row_lines, least, width)
+                if not (is_sure or warned):
+                    logger.warning(_TWO_WAYS, path, number, taken[-1][0], *(QUOTES if encloses else QUOTES[::-1]))
+                    warned = True
+            if encloses:
                 typed = "".join(row_lines)
                 cells = quoted if separator == "\t" else [*_with_leading_spaces(quoted, typed)]
-            again.extendleft(() if quoted else reversed(taken[1:]))
+            else:
+                again.extendleft(reversed(taken[1:]))
         taken.clear()
         if width == 1 and (any(cells[1:]) or (cells[1:] and separator == "," and cells[0] and '"' not in first)):
             cells, typed = [first.rstrip("\r\n")], ""  # With one column, a comma needs no quotes.
         yield Row(number, cells, typed=typed)
+
+
+def _quotes_between_tabs(cells: list[str], lines: list[str], least: int, width: int) -> tuple[bool, bool]:
+    """Whether quotes enclose the `cells` that `csv` made of these lines, and whether the other reading is ruled out."""
+    if len(cells) >= max(width, 2) and (not width or _ALL_QUOTED.fullmatch("".join(lines))):
+        return True, True
+    swallows_tabs = any("\t" in cell for cell in cells if len(lines) == 1 or "\n" in cell or "\r" in cell)
+    if len(lines) == 1 or not width:
+        return not swallows_tabs or 0 < width <= len(cells), True
+    if len(cells) < least or any(cells[width:]):
+        return False, True
+    if (swallows_tabs or width == 1) and all(line.count("\t") + 1 >= least for line in lines if line.strip()):
+        # Each line could be a whole row. One that starts with a tab is more likely indented code.
+        return any(line.startswith("\t") and line.strip() for line in lines[1:]), False
+    return True, True
 
 
 def _with_leading_spaces(cells: list[str], typed: str) -> Iterator[str]:
@@ -120,18 +168,18 @@ def unshifted(path: Path, rows: Iterator[Row], width: int, separator: str = "", 
     for row in chain(opening, rows):
         if width > 1 and len(row.cells) > most:
             is_ambiguous = least > most and not "".join(row.cells[width:]).strip()
+            advice = "A cell that holds the separator needs quotes around it"
+            if is_ambiguous:
+                advice += ". If the rows only end with a spare separator, end the header in the same way"
             raise InputError(
-                f"{path}, line {row.line}: {len(row.cells)} cells, but the table has {width} columns. "
-                "A cell that holds the separator needs quotes around it"
-                + ". If the rows only end with a spare separator, end the header in the same way"
-                * is_ambiguous
+                f"{path}, line {row.line}: {len(row.cells)} cells, but the table has {width} columns. {advice}"
             )
         yield row
 
 
 def _is_uncut(row: Row, separator: str, ids: bool) -> bool:
     """Whether none of the row's separators could be part of a text, as in "Hello, you", "Hello,you" or "1,200"."""
-    if any(cell.startswith(" ") and cell.strip() for cell in row.cells[1:]):
+    if is_prose(row):
         return False
     # Texts seldom hold a tab or a bar, and a program that quotes one separator quotes them all.
     if separator not in (",", ";") or any(separator in cell for cell in row.cells):
@@ -173,12 +221,8 @@ class Layout:
 
     def _line(self, cells: list[str], *, quote_all: bool = False) -> str:
         line, quote_all = io.StringIO(), quote_all or any(map(_NEEDS_QUOTED_ROW.search, cells))
-        csv.writer(
-            line,
-            delimiter=self.separator,
-            lineterminator=self.newline,
-            quoting=csv.QUOTE_ALL if quote_all else csv.QUOTE_MINIMAL,
-        ).writerow(cells)
+        quoting: Any = csv.QUOTE_ALL if quote_all else csv.QUOTE_MINIMAL
+        csv.writer(line, delimiter=self.separator, lineterminator=self.newline, quoting=quoting).writerow(cells)
         return line.getvalue()
 
 

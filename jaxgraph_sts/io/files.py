@@ -7,6 +7,7 @@ import sys
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO, cast
@@ -18,6 +19,20 @@ from jaxgraph_sts.errors import InputError
 MAX_LINE = 1 << 24
 """In characters. It is the limit of a cell too."""
 _BLOCK = 1 << 16
+Lines = Iterable[tuple[int, str]]
+"""Lines with their numbers."""
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """What the flags say about a file. None leaves it to the reader."""
+
+    format: str | None = None
+    encoding: str = "utf-8"
+    sheet: str | None = None
+    header: bool = True
+    header_line: int | None = None
+    quotes: str | None = None
 
 
 class TextFile:
@@ -45,9 +60,8 @@ class TextFile:
             with _reading(self._path) as file:
                 for number, line in enumerate(self._lines(self._decoded(file)), 1):
                     if len(line) > self._limit:
-                        raise InputError(
-                            f"{self._path}, line {number}: longer than the limit of {self._limit:,} characters"
-                        )
+                        cause = f"longer than the limit of {self._limit:,} characters"
+                        raise InputError(f"{self._path}, line {number}: {cause}")
                     if "\0" in line:
                         raise UnicodeError
                     line.encode()

@@ -1,10 +1,15 @@
-"""Which row of a table is its header, and which mark separates its cells."""
+"""Which row of a table is its header."""
 
-from collections.abc import Container, Iterable, Sequence
+import logging
+from collections.abc import Iterable, Sequence
 from itertools import dropwhile
 from typing import Any
 
+from jaxgraph_sts.io.cells import Row
 from jaxgraph_sts.io.columns import ColumnSpec
+from jaxgraph_sts.io.files import ReadOptions
+
+logger = logging.getLogger(__name__)
 
 HEADER_WITHIN = 20
 """The filled rows that are looked at."""
@@ -32,39 +37,51 @@ def trimmed(cells: list[Any]) -> list[str]:
     return [*dropwhile(lambda name: not name, names_in(cells)[::-1])][::-1]
 
 
-def header_among(rows: Sequence[list[Any]], texts: ColumnSpec, prose: Container[int] = ()) -> int | None:
-    """The place of the header among a table's first filled rows, or None if they show none.
-
-    It is the first row that names the texts, if only a title stands above it. `prose` has the places of the rows in
-    which a space follows a separator, as it follows a sentence's comma.
-    """
-    naming = [place for place, row in enumerate(rows) if texts.is_named_in(names_in(row))]
-    naming = [place for place in naming if not _is_data(names_in(rows[place]), texts, place in prose)]
+def header_among(rows: Sequence[Row], texts: ColumnSpec, options: ReadOptions) -> Row | None:
+    """The header among a table's first filled rows: the first that names the texts, with at most a title above it."""
+    naming = [place for place, row in enumerate(rows) if texts.is_named_in(names_in(row.cells))]
+    if options.header_line:
+        return rows[0] if 0 in naming else None
+    if not options.header:
+        return None
+    naming = [place for place in naming if texts.chosen or not _is_data(rows[place])]
     first_names = 0 in naming
     for place in naming[first_names:]:
-        if _is_under_title(rows, place, first_names, place in prose):
-            return place
-        if texts.chosen and not first_names and not any(_is_value(name) for name in names_in(rows[place])):
-            return place
-    return 0 if first_names else None
+        if _is_under_title(rows, place, first_names):
+            return rows[place]
+        has_values = any(is_sentence(name) or name.isdigit() for name in names_in(rows[place].cells))
+        if texts.chosen and not first_names and not has_values:
+            return rows[place]
+    return rows[0] if first_names else None
 
 
-def _is_value(cell: str) -> bool:
-    return is_sentence(cell) or cell.isdigit()
+def note_title(header: Row, first: Row) -> None:
+    if header.line > first.line:
+        logger.warning("the header is on line %d, and what stands above it is not read as rows", header.line)
 
 
-def _is_data(names: list[str], texts: ColumnSpec, is_prose: bool) -> bool:
+def is_prose(row: Row) -> bool:
+    """Whether a space follows a separator, as it follows a sentence's comma."""
+    return any(isinstance(cell, str) and cell.startswith(" ") and cell.strip() for cell in row.cells[1:])
+
+
+def _is_data(row: Row) -> bool:
     """Whether a row that holds a usual name is data all the same."""
-    return not texts.chosen and any(map(is_sentence, names)) and (is_prose or any(map(str.isdigit, names)))
+    names = names_in(row.cells)
+    return any(map(is_sentence, names)) and (is_prose(row) or any(map(str.isdigit, names)))
 
 
-def _is_under_title(rows: Sequence[list[Any]], place: int, first_names: bool, is_prose: bool) -> bool:
-    """Whether the rows above `place` are a title, and not the start of a column of texts."""
-    above, names, below = [*map(trimmed, rows[:place])], trimmed(rows[place]), rows[place + 1 :]
+def _is_under_title(rows: Sequence[Row], place: int, first_names: bool) -> bool:
+    """Whether the rows above `place` are a title, and not the start of a column of texts.
+
+    A title is narrower than the header. Each sign that it is a text asks for more of the rows below to have several
+    cells: half of them with no such sign, and all with one.
+    """
+    above, names, below = [trimmed(row.cells) for row in rows[:place]], trimmed(rows[place].cells), rows[place + 1 :]
     ends_sentence = any(row[-1].endswith(_STOPS) for row in above)
     if len(names) == 1:
         return place == 1 == len(above[0]) and " " in above[0][0] and not (first_names or ends_sentence)
     if max(map(len, above)) >= len(names) or (first_names and (place > 1 or len(above[0]) > 1)):
         return False
-    doubts, wide = first_names + ends_sentence + is_prose, sum(len(row) > 1 for row in below)
-    return 2 * wide >= len(below) if doubts == 0 else doubts == 1 and 0 < wide == len(below)
+    signs, wide = first_names + ends_sentence + is_prose(rows[place]), sum(len(row.cells) > 1 for row in below)
+    return 2 * wide >= len(below) if signs == 0 else signs == 1 and 0 < wide == len(below)

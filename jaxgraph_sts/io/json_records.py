@@ -9,8 +9,7 @@ from typing import Any
 
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.io.cells import Results, Row, json_text, parse_float, parse_int
-from jaxgraph_sts.io.delimited import Lines
-from jaxgraph_sts.io.files import split_ending
+from jaxgraph_sts.io.files import Lines, split_ending
 
 MAX_DOCUMENT = 1 << 28
 """The characters of a document, which is read whole."""

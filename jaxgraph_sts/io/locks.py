@@ -1,9 +1,11 @@
-"""The lock that keeps two processes from writing to one folder."""
+"""The locks that keep two processes from writing to one folder, and that show whether a draft is still in use."""
 
+import shutil
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from filelock import FileLock, Timeout
 
@@ -11,6 +13,7 @@ from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.io.storage import PARTIAL, check_writable, make_folder
 
 LOCK = ".lock"
+_DRAFT = "model"
 _held: set[tuple[int, Path]] = set()
 
 
@@ -48,3 +51,14 @@ def folder_lock(folder: Path, *, if_busy: str | None = None) -> Iterator[None]:
                 if not contents(folder):
                     (folder / LOCK).unlink(missing_ok=True)
                     folder.rmdir() if is_new else None
+
+
+@contextmanager
+def draft_folder(parent: Path) -> Iterator[Path]:
+    """A hidden, empty folder within `parent`, which is removed afterwards. So are those that a killed process left."""
+    for left in parent.glob(f"{PARTIAL}*/{_DRAFT}"):
+        with suppress(OSError), FileLock(left.with_name(LOCK), timeout=0):
+            shutil.rmtree(left.parent)
+    with TemporaryDirectory(dir=parent, prefix=PARTIAL) as scratch, FileLock(Path(scratch, LOCK)):
+        (draft := Path(scratch, _DRAFT)).mkdir()
+        yield draft

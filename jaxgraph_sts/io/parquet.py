@@ -1,6 +1,6 @@
 """The rows of a Parquet file, read and written."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, islice
 from typing import Any, BinaryIO
@@ -88,19 +88,28 @@ def _array(cells: Sequence[Any]) -> Any:
 
 
 def _values(column: Any) -> list[Any]:
-    try:
+    """The cells, with text for the times that Python cannot hold: in nanoseconds, past 9999, or in an unknown zone."""
+    import pyarrow as pa
+
+    def in_utc(kind: Any) -> Any:
+        return pa.timestamp(kind.unit, "UTC") if getattr(kind, "tz", None) else kind
+
+    with suppress(ValueError, OverflowError, LookupError):
         return column.to_pylist()
-    except (ValueError, OverflowError):  # Python's dates and times have no nanoseconds, and end with the year 9999.
-        return column.cast(_with_times_as_text(column.type)).to_pylist()
+    as_text = _with_times(column.type, lambda _: pa.string())
+    with suppress(pa.ArrowInvalid):
+        return column.cast(as_text).to_pylist()
+    return column.cast(_with_times(column.type, in_utc)).cast(as_text).to_pylist()
 
 
-def _with_times_as_text(kind: Any) -> Any:
+def _with_times(kind: Any, changed: Callable[[Any], Any]) -> Any:
+    """The Arrow type with each type of time in it changed."""
     import pyarrow as pa
 
     if pa.types.is_struct(kind):
-        return pa.struct([field.with_type(_with_times_as_text(field.type)) for field in kind])
+        return pa.struct([field.with_type(_with_times(field.type, changed)) for field in kind])
     if pa.types.is_map(kind):
-        return pa.map_(_with_times_as_text(kind.key_type), _with_times_as_text(kind.item_type))
+        return pa.map_(_with_times(kind.key_type, changed), _with_times(kind.item_type, changed))
     if pa.types.is_nested(kind):
-        return pa.large_list(_with_times_as_text(kind.value_type))
-    return pa.string() if pa.types.is_temporal(kind) else kind
+        return pa.large_list(_with_times(kind.value_type, changed))
+    return changed(kind) if pa.types.is_temporal(kind) else kind

@@ -7,8 +7,6 @@ from typing import Any
 def listed(items: Iterable[Any]) -> list[Any]:
     """The items as a list, with Python's own values in place of Arrow's."""
     rows = list(items)
-    return (
-        [getattr(x, "as_py", lambda x=x: x)() for x in rows]
-        if any(hasattr(x, "as_py") for x in {*map(type, rows)})
-        else rows
-    )
+    if not any(hasattr(kind, "as_py") for kind in {*map(type, rows)}):
+        return rows
+    return [x.as_py() if hasattr(x, "as_py") else x for x in rows]

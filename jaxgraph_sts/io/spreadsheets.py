@@ -19,6 +19,7 @@ _CONTROL_ESCAPE = re.compile("(?<!_x005F)_x(00[01][0-9A-Fa-f])_")
 # The parts of a number format: text that is shown as it stands, a note in brackets, or a code.
 _FORMAT_PART = re.compile(r'"([^"]*)"|\\(.)|([-+() ])|\[[^\]]*\]|(.)')
 _LONGEST_ID = 1e30
+_DAMAGE = (zipfile.BadZipFile, zlib.error, LookupError, ValueError, TypeError, SyntaxError, OSError, EOFError)
 
 
 class Formula(str):
@@ -47,16 +48,7 @@ def sheet_rows(source: BinaryFile, name: str | None) -> Iterator[Row]:
             yield from _rows(sheet, lambda: openpyxl.load_workbook(content, True)[sheet.title])
     except InputError:
         raise
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        LookupError,
-        ValueError,
-        TypeError,
-        SyntaxError,
-        OSError,
-        EOFError,
-    ) as error:
+    except _DAMAGE as error:
         raise InputError(f"{source.path} is not a whole xlsx file: {error}") from None
 
 

@@ -1,9 +1,7 @@
 """The one reader of users' files: delimited text, plain lines, JSON, Parquet and xlsx."""
 
-import logging
 import re
-from collections.abc import Container, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from itertools import accumulate, chain, dropwhile, islice, takewhile, tee
@@ -12,15 +10,13 @@ from pathlib import Path
 from jaxgraph_sts.errors import InputError, error_location
 from jaxgraph_sts.io.cells import Row
 from jaxgraph_sts.io.columns import ColumnSpec, alternative_columns
-from jaxgraph_sts.io.delimited import SEPARATORS, Layout, Lines, MalformedRowError, delimited_rows, unshifted
-from jaxgraph_sts.io.files import MAX_LINE, BinaryFile, TextFile, format_suffix, split_ending
-from jaxgraph_sts.io.headers import HEADER_WITHIN, filled, header_among, is_sentence, names_in, trimmed
+from jaxgraph_sts.io.delimited import SEPARATORS, Layout, MalformedRowError, delimited_rows, sniff, unshifted
+from jaxgraph_sts.io.files import MAX_LINE, BinaryFile, Lines, ReadOptions, TextFile, format_suffix, split_ending
+from jaxgraph_sts.io.headers import HEADER_WITHIN, filled, header_among, is_sentence, names_in, note_title, trimmed
 from jaxgraph_sts.io.json_records import MAX_DOCUMENT, Document, arrays_in, line_rows, whole_document
 from jaxgraph_sts.io.parquet import parquet_rows
 from jaxgraph_sts.io.spreadsheets import Formula, sheet_rows
 from jaxgraph_sts.io.workbooks import Sheet
-
-logger = logging.getLogger(__name__)
 
 FORMATS = ("csv", "tsv", "jsonl", "parquet", "xlsx", "lines")
 _BY_SUFFIX = {name: name for name in FORMATS} | {"tab": "tsv", "ndjson": "jsonl", "json": "jsonl", "xlsm": "xlsx"}
@@ -29,20 +25,6 @@ _RECORDS_FOR_NAMES = 1000
 _ROWS_FOR_DOUBTS = 100
 _LINE_BREAK = re.compile(r"\r\n?|\n")
 _HEADER_FLAGS = "If the header is further down, give --header-line; if there is none, --no-header"
-Opening = list[Row]
-"""A table's first filled rows."""
-
-
-@dataclass(frozen=True)
-class ReadOptions:
-    """What the flags say about a file. None leaves it to the reader."""
-
-    format: str | None = None
-    encoding: str = "utf-8"
-    sheet: str | None = None
-    header: bool = True
-    header_line: int | None = None
-    quotes: str | None = None
 
 
 @dataclass(frozen=True)
@@ -92,10 +74,12 @@ def spreadsheet_numbers(table: Table, rows: Sequence[Row]) -> list[int]:
     """The numbers that a spreadsheet shows for all of a table's rows. There, a cell's line breaks start no row."""
     if not isinstance(table.form, Layout):
         return [row.line for row in rows]
-    breaks = (
-        len(_LINE_BREAK.findall("\0".join(filter(None, x.cells)))) for x in (table.form.header or Row(0, []), *rows)
-    )
-    return [row.line - extra for row, extra in zip(rows, accumulate(breaks), strict=False)]
+    breaks = accumulate(map(_line_breaks, (table.form.header or Row(0, []), *rows)))
+    return [row.line - extra for row, extra in zip(rows, breaks, strict=False)]
+
+
+def _line_breaks(row: Row) -> int:
+    return len(_LINE_BREAK.findall("\0".join(filter(None, row.cells))))
 
 
 def _opened(path: Path, needs: Sequence[ColumnSpec], options: ReadOptions) -> Table:
@@ -105,15 +89,14 @@ def _opened(path: Path, needs: Sequence[ColumnSpec], options: ReadOptions) -> Ta
     kind = options.format or _BY_SUFFIX.get(suffix)
     if kind == "parquet":
         names = next(cells := parquet_rows(source := BinaryFile(path)))
-        table = _under_header(path, str(path), names, (Row(*row) for row in enumerate(cells, 1)), needs, "row")
+        table = _under_header(path, str(path), names, (Row(*row) for row in enumerate(cells, 1)), needs)
         return replace(table, kind=kind, form=source)
     if kind == "xlsx":
         return _workbook(path, needs, options)
     file = TextFile(path, options.encoding, keep_endings=True, limit=MAX_DOCUMENT if suffix == "json" else MAX_LINE)
     everything, rest = tee(file)
-    lines: Lines = dropwhile(
-        lambda line: line[0] < (options.header_line or 0) or not line[1].strip(f"{SEPARATORS} \r\n"), rest
-    )
+    first = options.header_line or 0
+    lines: Lines = dropwhile(lambda line: line[0] < first or not line[1].strip(f"{SEPARATORS} \r\n"), rest)
     if not (opening := list(islice(lines, 3))):
         raise InputError(f"{path} is empty")
     above = "".join(line for _, line in islice(everything, opening[0][0] - 1))
@@ -128,56 +111,24 @@ def _opened(path: Path, needs: Sequence[ColumnSpec], options: ReadOptions) -> Ta
 def _delimited(
     path: Path, kind: str | None, above: str, source: Lines, needs: Sequence[ColumnSpec], options: ReadOptions
 ) -> Table:
-    (lines,), wanted = tee(source, 1), sum(need.count for need in needs)
-    marks = sorted(SEPARATORS, key=lambda mark: mark != ("," if kind == "csv" else "\t"))
-    openings = {mark: _opening(path, copy(lines), mark, options) for mark in marks if kind != "lines" or wanted > 1}
-    headers = {
-        mark: (place, rows[place])
-        for mark, rows in openings.items()
-        if kind != "lines" and (place := _header(rows, needs[0], options, _prose(copy(lines), mark, rows))) is not None
-    }
-
-    def merit(mark: str) -> tuple[bool, int, bool, int, int]:
-        """A header of several cells is best, then an early one, then one that the file's ending suggests."""
-        number, cells, *_ = headers[mark][1]
-        return (
-            filled(cells) > 1,
-            -number,
-            filled(cells) > 1 and bool(kind) and mark == marks[0],
-            filled(cells),
-            len(cells),
-        )
-
-    mark = max(headers, key=merit, default="")
-    is_lines = (
-        kind is None and not (needs[0].chosen or options.header_line) and (not mark or len(headers[mark][1].cells) == 1)
-    )
-    if wanted == 1 and (kind == "lines" or (is_lines)):
+    (lines,), needed = tee(source, 1), sum(need.count for need in needs)
+    seeking = replace(options, header=False, header_line=None) if kind == "lines" else options
+    mark, header, width = sniff(path, lines, {"csv": ",", "tsv": "\t"}.get(kind or ""), needs[0], needed, seeking)
+    has_columns = needs[0].chosen or options.header_line or (header and width > 1)
+    if needed == 1 and (kind == "lines" or not (kind or has_columns)):
         texts = (Row(number, [line.rstrip("\r\n")], typed=line) for number, line in lines)
         return Table(path, ["text"], (0,), _rows(path, texts, ["text"], (0,)), kind="lines")
     newline = split_ending(next(copy(lines))[1])[1] or "\n"
-    if mark:
-        place, header = headers[mark]
-        _note_title(place, header.line)
-        above += "".join(line for _, line in takewhile(lambda line: line[0] < header.line, copy(lines)))
-        last = header.line + sum(len(_LINE_BREAK.findall(cell)) for cell in header.cells)
-        names, where = trimmed(header.cells), f"{path}, line {header.line}"
-        places = _places(where, names, needs)
-        widths = max(places) + 1, len(names) if len(names) > 1 else len(header.cells)
-        body = _body(path, (x for x in lines if x[0] > last), mark, widths, options)
-        body = unshifted(path, body, len(header.cells), mark, ids=0 not in places)
-        layout = Layout(mark, _fitted(header, len(names)), newline, above)
-        return replace(_under_header(path, where, names, body, needs), form=layout)
-
-    def fit(mark: str) -> tuple[bool, bool]:
-        widths = [len(row.cells) for row in openings[mark]] or [1]
-        return widths[0] >= max(wanted, 2) and 2 * widths.count(widths[0]) > len(widths), mark == "\t" and widths[0] > 1
-
-    mark = max(marks, key=fit)
-    width = len(openings[mark][0].cells) if any(fit(mark)) else 1
-    body = _body(path, lines, mark, (width, width), options)
-    table = _without_header(path, body, needs, options)
-    return replace(table, form=Layout(mark, None, newline))
+    if not header:
+        table = _without_header(path, _body(path, lines, mark, (width, width), options), needs, options)
+        return replace(table, form=Layout(mark, None, newline))
+    above += "".join(line for _, line in takewhile(lambda line: line[0] < header.line, copy(lines)))
+    names, where, end = trimmed(header.cells), f"{path}, line {header.line}", header.line + _line_breaks(header)
+    places = _places(where, names, needs)
+    widths = max(places) + 1, len(names) if len(names) > 1 else width
+    body = _body(path, (line for line in lines if line[0] > end), mark, widths, options)
+    rows = _rows(path, unshifted(path, body, width, mark, ids=0 not in places), names, places)
+    return Table(path, names, places, rows, form=Layout(mark, _fitted(header, len(names)), newline, above))
 
 
 def _body(path: Path, lines: Lines, mark: str, widths: tuple[int, int], options: ReadOptions) -> Iterator[Row]:
@@ -187,49 +138,21 @@ def _body(path: Path, lines: Lines, mark: str, widths: tuple[int, int], options:
         raise InputError(f"{error}. If quotes are ordinary characters in this file, give --quotes text") from None
 
 
-def _opening(path: Path, lines: Lines, mark: str, options: ReadOptions) -> Opening:
-    """The first filled rows, as far as they are well formed under this separator."""
-    rows: Opening = []
-    with suppress(MalformedRowError):
-        for row in islice(
-            (x for x in delimited_rows(path, lines, mark, None, options.quotes) if filled(x.cells)), HEADER_WITHIN
-        ):
-            rows.append(row)
-    return rows
-
-
-def _prose(lines: Lines, mark: str, rows: Opening) -> set[int]:
-    """The places of the rows in whose first line a space follows the separator."""
-    opening = takewhile(lambda line: bool(rows) and line[0] <= rows[-1].line, lines)
-    spaced = {number for number, line in opening if mark in ",;" and f"{mark} " in line}
-    return {place for place, row in enumerate(rows) if row.line in spaced}
-
-
-def _header(rows: Opening, texts: ColumnSpec, options: ReadOptions, prose: Container[int] = ()) -> int | None:
-    if options.header_line:
-        return 0 if rows and texts.is_named_in(names_in(rows[0].cells)) else None
-    return header_among([row.cells for row in rows], texts, prose) if options.header else None
-
-
 def _workbook(path: Path, needs: Sequence[ColumnSpec], options: ReadOptions) -> Table:
     source, first = BinaryFile(path), options.header_line or 0
     rows = (row for row in sheet_rows(source, options.sheet) if row.line >= first and filled(row.cells))
     if not (opening := list(islice(rows, HEADER_WITHIN))):
         raise InputError(f"{path} is empty")
     width = max(len(row.cells) for row in opening)  # A sheet leaves out the empty cells at a row's end.
-    if (place := _header([_fitted(row, width) for row in opening], needs[0], options)) is None:
-        table, number = _without_header(path, chain(opening, rows), needs, options, "row"), 0
+    if header := header_among([_fitted(row, width) for row in opening], needs[0], options):
+        note_title(header, opening[0])
+        body = (row for row in chain(opening, rows) if row.line > header.line)
+        table = _under_header(path, f"{path}, row {header.line}", trimmed(header.cells), body, needs)
     else:
-        number, cells, *_ = opening[place]
-        _note_title(place, number)
-        body = chain(opening[place + 1 :], rows)
-        table = _under_header(path, f"{path}, row {number}", trimmed(cells), body, needs, "row")
-    return replace(table, kind="xlsx", form=Sheet(source, options.sheet, number, len(table.names)))
-
-
-def _note_title(above: int, line: int) -> None:
-    if above:
-        logger.warning("the header is on line %d, and what stands above it is not read as rows", line)
+        table = _without_header(path, chain(opening, rows), needs, options, "row")
+    return replace(
+        table, kind="xlsx", form=Sheet(source, options.sheet, header.line if header else 0, len(table.names))
+    )
 
 
 def _places(where: str, names: Sequence[str], needs: Sequence[ColumnSpec]) -> tuple[int, ...]:
@@ -237,11 +160,9 @@ def _places(where: str, names: Sequence[str], needs: Sequence[ColumnSpec]) -> tu
         return tuple(place for need in needs for place in need.places(names))
 
 
-def _under_header(
-    path: Path, where: str, names: list[str], body: Iterator[Row], needs: Sequence[ColumnSpec], unit: str = "line"
-) -> Table:
+def _under_header(path: Path, where: str, names: list[str], body: Iterator[Row], needs: Sequence[ColumnSpec]) -> Table:
     places = _places(where, names, needs)
-    return Table(path, names, places, _rows(path, body, names, places, unit), unit)
+    return Table(path, names, places, _rows(path, body, names, places, "row"), "row")
 
 
 def _without_header(
