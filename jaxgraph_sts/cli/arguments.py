@@ -1,4 +1,4 @@
-"""Arguments that several commands share. Importing this loads no heavy library."""
+"""Arguments that several commands share."""
 
 import argparse
 from pathlib import Path
@@ -6,6 +6,7 @@ from typing import Any
 
 from jaxgraph_sts.io import output, tables
 from jaxgraph_sts.io.delimited import QUOTES
+from jaxgraph_sts.io.files import ReadOptions
 
 TASKS = ("similarity", "duplicate", "nli", "conflict", "equivalent")
 MATCHING = ("equivalent", "duplicate", "similarity")
@@ -73,15 +74,9 @@ def add_input(
     return group
 
 
-def read_options(options: argparse.Namespace) -> tables.ReadOptions:
-    return tables.ReadOptions(
-        options.input_format,
-        options.encoding,
-        options.sheet,
-        not options.no_header,
-        options.header_line,
-        options.quotes,
-    )
+def read_options(options: argparse.Namespace) -> ReadOptions:
+    header = {"header": not options.no_header, "header_line": options.header_line}
+    return ReadOptions(options.input_format, options.encoding, options.sheet, quotes=options.quotes, **header)
 
 
 def add_truncate(group: argparse._ArgumentGroup) -> None:

@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from jaxgraph_sts.cli.arguments import (
     MATCHING,
@@ -20,16 +20,17 @@ from jaxgraph_sts.cli.arguments import (
     read_options,
 )
 from jaxgraph_sts.errors import InputError
+from jaxgraph_sts.inference.matcher import Matcher
+from jaxgraph_sts.inference.rows import text_in
 from jaxgraph_sts.io.cells import Row, cell_text
 from jaxgraph_sts.io.columns import ColumnSpec, chosen_column, text_columns
 from jaxgraph_sts.io.decisions import Decisions
 from jaxgraph_sts.io.ordering import ranks_of
 from jaxgraph_sts.io.output import SAME_FORMAT, check_destination, output_format, writable, write_table, write_text
 from jaxgraph_sts.io.tables import Table, read_table, spreadsheet_numbers
-
-if TYPE_CHECKING:
-    from jaxgraph_sts.search.duplicates import Duplicates
-    from jaxgraph_sts.search.review import Source
+from jaxgraph_sts.search.duplicates import Duplicates, forest_of
+from jaxgraph_sts.search.review import Source, review_page
+from jaxgraph_sts.search.thresholds import match_policy
 
 logger = logging.getLogger(__name__)
 
@@ -73,10 +74,6 @@ def _find(options: argparse.Namespace, kind: str) -> None:
     needs = [*compared, *(chosen_column(flag, name) for flag, name in named.items())]
     table = read_table(options.file, needs, read_options(options))
     places = dict(zip(named, table.places[len(compared) :], strict=True))
-    from jaxgraph_sts.inference.matcher import Matcher
-    from jaxgraph_sts.search.duplicates import forest_of
-    from jaxgraph_sts.search.review import review_page
-    from jaxgraph_sts.search.thresholds import match_policy
 
     names = _added_names(options, table, kind)
     own = _source(table, list(writable(table, names, kind)), len(compared), places.get("--id-column"))
@@ -94,24 +91,17 @@ def _find(options: argparse.Namespace, kind: str) -> None:
     written = sorted(found.kept.tolist()) if options.unique else range(len(own.rows))
     write_table(table, names, ((own.rows[row], added(row)[: len(names)]) for row in written), kind, options.output)
     logger.info("compared %s", replace(table, places=tuple(own.compared)).what_is_read())
-    summary = (
-        "%d kept and %d removed"
-        if options.unique
-        else "%d new and %d already there"
-        if other
-        else "%d groups and %d repeats"
-    )
-    logger.info(f"%d rows: {summary}", len(own.rows), len(found.kept), len(own.rows) - len(found.kept))
+    kinds = ("kept", "removed") if options.unique else ("new", "already there") if other else ("groups", "repeats")
+    counts = len(own.rows), len(found.kept), len(own.rows) - len(found.kept)
+    logger.info(f"%d rows: %d {kinds[0]} and %d {kinds[1]}", *counts)
 
 
-def _source(table: Table, rows: list[Row], compared: int, id_place: int | None) -> "Source":
-    from jaxgraph_sts.search.review import Source
-
+def _source(table: Table, rows: list[Row], compared: int, id_place: int | None) -> Source:
     ids = spreadsheet_numbers(table, rows) if id_place is None else [cell_text(row.cells[id_place]) for row in rows]
     return Source(table, rows, table.places[:compared], id_place, ids)
 
 
-def _other(options: argparse.Namespace, compared: Sequence[ColumnSpec]) -> "Source":
+def _other(options: argparse.Namespace, compared: Sequence[ColumnSpec]) -> Source:
     """The other file. Where it lacks the id column, its rows go by their numbers."""
     if str(options.against) == str(options.file) == "-" or options.against.resolve() == options.file.resolve():
         raise InputError("--against names the file itself, in which every row would be found")
@@ -124,9 +114,7 @@ def _other(options: argparse.Namespace, compared: Sequence[ColumnSpec]) -> "Sour
     return _source(table, list(table.rows), len(needs), ids[0][0] if ids else None)
 
 
-def _texts(source: "Source", truncate: bool) -> list[list[str]]:
-    from jaxgraph_sts.inference.rows import text_in
-
+def _texts(source: Source, truncate: bool) -> list[list[str]]:
     return [
         [text_in(source.table, row, k, truncate=truncate) for row in source.rows] for k in range(len(source.compared))
     ]
@@ -140,8 +128,8 @@ def _added_names(options: argparse.Namespace, table: Table, kind: str) -> list[s
     return [] if kind == SAME_FORMAT and table.kind == "lines" and options.unique else ["group"]  # A list stays a list.
 
 
-def _added_cells(found: "Duplicates", own: "Source", other: "Source | None") -> Callable[[int], list[Any]]:
-    def text(source: "Source", row: int) -> str:
+def _added_cells(found: Duplicates, own: Source, other: Source | None) -> Callable[[int], list[Any]]:
+    def text(source: Source, row: int) -> str:
         return "\n".join(cell_text(source.rows[row].cells[place]) for place in source.compared)
 
     def added(row: int) -> list[Any]:

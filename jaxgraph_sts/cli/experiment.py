@@ -43,7 +43,8 @@ def _train(argv: Sequence[str] | None, prog: str | None) -> None:
 
 def _tune(argv: Sequence[str] | None) -> None:
     keep_freed_memory()
-    _need_research_extra()
+    if not find_spec("optuna"):
+        raise InputError('this needs the extra "research": pip install ".[research]"')
     from jaxgraph_sts.cli.settings import add_setting_arguments, chosen_settings
     from jaxgraph_sts.training.tuning import tune
 
@@ -84,11 +85,6 @@ def _reproduce(argv: Sequence[str] | None) -> None:
     for results in run_plan(plan, options.data_dir, options.work, out):
         write_page(plan, results, out)
     print(out / "README.md")
-
-
-def _need_research_extra() -> None:
-    if not find_spec("optuna"):
-        raise InputError('this needs: pip install "jaxgraph-sts[research]"')
 
 
 def tune_main(argv: Sequence[str] | None = None) -> int:

@@ -20,6 +20,10 @@ from jaxgraph_sts.cli.arguments import (
 )
 from jaxgraph_sts.cli.process import keep_freed_memory
 from jaxgraph_sts.errors import InputError
+from jaxgraph_sts.evaluation.labelled import evaluate
+from jaxgraph_sts.inference.bundle import check_empty
+from jaxgraph_sts.inference.matcher import Matcher
+from jaxgraph_sts.inference.rows import grouped_rows, labelled_rows
 from jaxgraph_sts.io.columns import chosen_column, label_column, pair_columns, text_column
 from jaxgraph_sts.io.decisions import is_decisions, labels_given
 from jaxgraph_sts.io.output import aligned
@@ -58,6 +62,7 @@ def _print_figures(found: dict[str, Any], names: list[str]) -> None:
 
 def _train(options: argparse.Namespace) -> None:
     keep_freed_memory()
+    check_empty(options.out)
     chosen = {name: value for name in ("epochs", "learning_rate", "seed") if (value := vars(options)[name]) is not None}
     result = (_train_on_pairs if options.group_column is None else _train_on_groups)(options, chosen)
     print(f"{result.task}: trained on {result.trained:,} {result.unit}, and held {result.held_out:,} out")
@@ -71,12 +76,8 @@ def _train_on_pairs(options: argparse.Namespace, chosen: dict[str, Any]) -> "Fin
     if options.column:
         raise InputError("--column goes with --group-column: for pairs, give --columns A B")
     table = _table(options, options.task)
-    from jaxgraph_sts.inference.bundle import check_empty
-    from jaxgraph_sts.inference.matcher import Matcher
-    from jaxgraph_sts.inference.rows import labelled_rows
     from jaxgraph_sts.training.finetuning import LONGEST, finetune_on_pairs
 
-    check_empty(options.out)
     matcher = Matcher.from_pretrained(options.model)
     _, pairs, gold, task = labelled_rows(table, options.task, options.scale, matcher.engine.match_task, LONGEST)
     if task == "similarity" and not 0 <= gold.min() <= gold.max() <= 1:
@@ -92,13 +93,9 @@ def _train_on_groups(options: argparse.Namespace, chosen: dict[str, Any]) -> "Fi
         )
     needs = [text_column(options.column), chosen_column("--group-column", options.group_column)]
     table = read_table(options.file, needs, read_options(options))
-    from jaxgraph_sts.inference.bundle import check_empty
-    from jaxgraph_sts.inference.matcher import Matcher
-    from jaxgraph_sts.inference.rows import grouped_rows
     from jaxgraph_sts.training.finetuning import LONGEST, finetune_on_groups
     from jaxgraph_sts.training.grouped import group_numbers
 
-    check_empty(options.out)
     texts, groups = grouped_rows(table, LONGEST)
     logger.info("reading %s", table.what_is_read())
     return finetune_on_groups(
@@ -108,9 +105,6 @@ def _train_on_groups(options: argparse.Namespace, chosen: dict[str, Any]) -> "Fi
 
 def _evaluate(options: argparse.Namespace) -> None:
     table = _table(options, options.task)
-    from jaxgraph_sts.evaluation.labelled import evaluate
-    from jaxgraph_sts.inference.matcher import Matcher
-    from jaxgraph_sts.inference.rows import labelled_rows
 
     matcher = Matcher.from_pretrained(options.model)
     rows, pairs, gold, task = labelled_rows(table, options.task, options.scale, matcher.engine.match_task)
@@ -131,10 +125,6 @@ def _evaluate(options: argparse.Namespace) -> None:
 
 def _calibrate(options: argparse.Namespace) -> None:
     table = _table(options, "equivalent")
-    from jaxgraph_sts.evaluation.labelled import evaluate
-    from jaxgraph_sts.inference.bundle import check_empty
-    from jaxgraph_sts.inference.matcher import Matcher
-    from jaxgraph_sts.inference.rows import labelled_rows
     from jaxgraph_sts.training.calibration import calibrate
 
     check_empty(options.out)
@@ -161,12 +151,8 @@ def _add_labelled(command: argparse.ArgumentParser, *, graded: bool, saves: bool
 
 def add_commands(commands: Commands) -> None:
     labels = "Labels are numbers, 0/1, yes/no, true/false, or contradiction, entailment and neutral."
-    train = add_command(
-        commands,
-        "train",
-        "fine-tune a model on labelled pairs, or on texts in groups",
-        f"A fifth is held out. {labels}",
-    )
+    summary = "fine-tune a model on labelled pairs, or on texts in groups"
+    train = add_command(commands, "train", summary, f"A fifth is held out. {labels}")
     _add_labelled(train, graded=True, saves=True)
     grouped = train.add_argument_group("texts in place of pairs")
     grouped.add_argument("--group-column", metavar="NAME", help="each text's group, such as its intent")

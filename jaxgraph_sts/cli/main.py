@@ -7,24 +7,23 @@ from importlib.metadata import version
 from pathlib import Path
 
 from jaxgraph_sts.cli import dedupe, experiment, labelled, runs, score, searching, serve, shadow
-from jaxgraph_sts.cli.arguments import TASKS, Parser, add_model
+from jaxgraph_sts.cli.arguments import TASKS, Parser, add_command, add_model
 from jaxgraph_sts.cli.reporting import run_command
+from jaxgraph_sts.inference.inputs import checked_text
+from jaxgraph_sts.inference.matcher import Matcher
+from jaxgraph_sts.io.output import write_text
+from jaxgraph_sts.syntax.conllu import to_conllu
+from jaxgraph_sts.syntax.parser import parse_file
+from jaxgraph_sts.syntax.penn import to_penn
+from jaxgraph_sts.tasks import NLI_CLASSES
 
 
 def _parse(options: argparse.Namespace) -> None:
-    from jaxgraph_sts.syntax.conllu import to_conllu
-    from jaxgraph_sts.syntax.parser import parse_file
-    from jaxgraph_sts.syntax.penn import to_penn
-
     for text, parse in parse_file(options.file, pretokenized=options.pretokenized):
         print(to_penn(parse) if options.format == "penn" else to_conllu(text, parse))
 
 
 def _compare(options: argparse.Namespace) -> None:
-    from jaxgraph_sts.inference.inputs import checked_text
-    from jaxgraph_sts.inference.matcher import Matcher
-    from jaxgraph_sts.tasks import NLI_CLASSES
-
     pair = [(checked_text(options.a, "A"), checked_text(options.b, "B"))]
     matcher = Matcher.from_pretrained(options.model)
     for task in matcher.tasks:
@@ -38,9 +37,6 @@ def _compare(options: argparse.Namespace) -> None:
 
 
 def _explain(options: argparse.Namespace) -> None:
-    from jaxgraph_sts.inference.matcher import Matcher
-    from jaxgraph_sts.io.output import write_text
-
     explanation = Matcher.from_pretrained(options.model).explain(options.a, options.b, task=options.task)
     print(explanation)
     if options.html:
@@ -55,22 +51,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments.add_argument("--version", action="version", version=version("jaxgraph-sts"))
     commands = arguments.add_subparsers(required=True, metavar="COMMAND")
 
-    pair = Parser(add_help=False)
-    pair.add_argument("a", metavar="A", help="an English text")
-    pair.add_argument("b", metavar="B", help="another")
-    add_model(pair)
-
-    compare = commands.add_parser(
-        "compare", parents=[pair], help="score two texts", description="Scores two texts on each task of the model."
-    )
+    compare = add_command(commands, "compare", "score two texts", "It gives each task of the model.")
     compare.set_defaults(command=_compare)
-
-    explain = commands.add_parser(
-        "explain",
-        parents=[pair],
-        help="show why two texts have their score",
-        description="Shows the aligned words, and how much the score rises when each difference is undone.",
-    )
+    details = "It shows the aligned words, and how much the score rises when each difference is undone."
+    explain = add_command(commands, "explain", "show why two texts have their score", details)
+    for command in (compare, explain):
+        command.add_argument("a", metavar="A", help="an English text")
+        command.add_argument("b", metavar="B", help="another")
+        add_model(command)
     explain.add_argument("--task", choices=TASKS, default="similarity")
     explain.add_argument("--html", type=Path, metavar="FILE", help="also write a page with both trees")
     explain.set_defaults(command=_explain)
@@ -78,9 +66,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     for family in (score, dedupe, searching, labelled, serve, shadow, runs):
         family.add_commands(commands)
 
-    parse = commands.add_parser(
-        "parse", help="tag and parse English sentences", description="Tags and parses sentences."
-    )
+    parse = add_command(commands, "parse", "tag and parse English sentences")
     parse.add_argument("file", type=Path, metavar="FILE", help="UTF-8, one sentence a line, plain or .gz; - for stdin")
     parse.add_argument(
         "--format", choices=("conllu", "penn"), default="conllu", help="dependencies (the default) or constituents"

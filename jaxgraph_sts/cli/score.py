@@ -16,6 +16,8 @@ from jaxgraph_sts.cli.arguments import (
     read_options,
 )
 from jaxgraph_sts.cli.process import add_host_arguments, join_hosts
+from jaxgraph_sts.inference.matcher import Matcher
+from jaxgraph_sts.inference.rows import scored_rows
 from jaxgraph_sts.io.columns import pair_columns
 from jaxgraph_sts.io.output import output_format, writable, write_table
 from jaxgraph_sts.io.tables import read_table
@@ -28,8 +30,6 @@ def _score(options: argparse.Namespace) -> None:
     kind = output_format(options.format, options.output, options.file)
     table = read_table(options.file, [pair_columns(options.columns)], read_options(options))
     join_hosts(options.coordinator, options.processes, options.process_id)
-    from jaxgraph_sts.inference.matcher import Matcher
-    from jaxgraph_sts.inference.rows import scored_rows
 
     matcher = Matcher.from_pretrained(options.model)
     task = matcher.engine.task(options.task or matcher.tasks[0]).name

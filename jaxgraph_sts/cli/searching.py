@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING
 
 from jaxgraph_sts.cli.arguments import TASKS, Commands, add_command, add_input, add_model, add_truncate, read_options
 from jaxgraph_sts.errors import InputError
+from jaxgraph_sts.inference.matcher import Matcher
+from jaxgraph_sts.inference.rows import text_in
 from jaxgraph_sts.io.cells import cell_text
 from jaxgraph_sts.io.columns import chosen_column, text_column
 from jaxgraph_sts.io.output import aligned, records_of
@@ -26,7 +28,6 @@ LOCATION_HELP = "the index's folder, or a postgresql:// URL"
 
 
 def _index(options: argparse.Namespace) -> None:
-    from jaxgraph_sts.inference.matcher import Matcher
     from jaxgraph_sts.search.index import Index
     from jaxgraph_sts.search.locations import claimed, holds_index, location_of
 
@@ -44,10 +45,9 @@ def _index(options: argparse.Namespace) -> None:
         with index:
             leaving = [_stored(index, name, options.namespace) for name in options.remove]
             if options.file:
-                replaced = _add_file(
-                    index, options, {x.id for x in leaving if x.namespace == (options.namespace or "")}
-                )
-                leaving = [x for x in leaving if x.id not in replaced or x.namespace != (options.namespace or "")]
+                own = options.namespace or ""
+                replaced = _add_file(index, options, {x.id for x in leaving if x.namespace == own})
+                leaving = [x for x in leaving if x.id not in replaced or x.namespace != own]
             for namespace in {item.namespace for item in leaving}:
                 index.remove([*{x.id for x in leaving if x.namespace == namespace}], namespace=namespace)
             index.save(place)
@@ -67,12 +67,10 @@ def _stored(index: "Index", name: str, namespace: str | None) -> "Item":
 
 def _add_file(index: "Index", options: argparse.Namespace, leaving: set[int | str]) -> set[int | str]:
     """Adds the rows, which may take the ids that are `leaving`. It returns their ids."""
-    from jaxgraph_sts.inference.rows import text_in
 
-    needs = [
-        text_column(options.column),
-        *([chosen_column("--id-column", options.id_column)] if options.id_column else []),
-    ]
+    needs = [text_column(options.column)]
+    if options.id_column:
+        needs.append(chosen_column("--id-column", options.id_column))
     table = read_table(options.file, needs, read_options(options))
     rows, ids = list(table.rows), dict[str, None]()
     for row in rows if options.id_column else ():

@@ -55,12 +55,8 @@ def _learn(index: "Index", path: Path) -> None:
     for item, correct in verdicts:
         index.feedback(item.text, Hit(**item.payload["hit"]), correct=correct, task="equivalent")
     served = [correct for item, correct in verdicts if item.payload["served"]]
-    logger.info(
-        "%d labels. Of the %d that would have been served, %d are wrong",
-        len(verdicts),
-        len(served),
-        served.count(False),
-    )
+    counts = len(verdicts), len(served), served.count(False)
+    logger.info("%d labels. Of the %d that would have been served, %d are wrong", *counts)
 
 
 def add_commands(commands: Commands) -> None:

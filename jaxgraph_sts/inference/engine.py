@@ -4,7 +4,6 @@ import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from itertools import chain
 from typing import TypeVar
 
@@ -13,12 +12,14 @@ from jaxtyping import Bool, Float
 
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.explain.attention import Attention
+from jaxgraph_sts.explain.explaining import explain
+from jaxgraph_sts.explain.explanation import Explanation
 from jaxgraph_sts.features.records import Records
+from jaxgraph_sts.features.texts import parse_texts
 from jaxgraph_sts.inference.bundle import Bundle
 from jaxgraph_sts.parallel import pipelined
 from jaxgraph_sts.runtime.hardware import on_cpu
 from jaxgraph_sts.tasks import MATCH_TASKS, NLI_CLASSES, Task
-from jaxgraph_sts.text.evidence import Evidence
 from jaxgraph_sts.text.spelling import spelt_out
 from jaxgraph_sts.text.tokenizer import Words
 
@@ -29,16 +30,9 @@ Chunk = TypeVar("Chunk")
 Result = TypeVar("Result")
 _ENTAILMENT, _NEUTRAL = NLI_CLASSES.index("entailment"), NLI_CLASSES.index("neutral")
 PIECES_A_WORD = 2
-
-
-@dataclass(slots=True)
-class Encoding:
-    """What is kept of a text, so that it is encoded once."""
-
-    vector: Float[np.ndarray, " width"]
-    records: Records | None = None
-    """The parse, from a model that needs it for the vector."""
-    readable: bool = True
+WordPairs = Sequence[tuple[Words, Words]]
+Vectors = Mapping[str, Float[np.ndarray, " width"]]
+"""Texts' `unit_vectors`, by text."""
 
 
 class Engine(ABC):
@@ -63,23 +57,12 @@ class Engine(ABC):
         """Each distinct text's records, with its parse."""
 
     @abstractmethod
-    def encode(self, texts: Iterable[Words]) -> dict[Words, Encoding]:
-        """Each distinct text's encoding."""
+    def word_vectors(self, texts: Sequence[Words]) -> Float[np.ndarray, "texts width"]:
+        """The vector of each text that is already split into words."""
 
     @abstractmethod
-    def word_scores(
-        self,
-        task: Task,
-        pairs: Sequence[tuple[Words, Words]],
-        known: Mapping[Words, Encoding] | None = None,
-        at_least: float = 0.0,
-        top_k: int | None = None,
-    ) -> Float[np.ndarray, "pairs ..."]:
-        """The score of each pair of texts that are already split into words.
-
-        The `known` texts are not encoded again. A score that is under `at_least`, or under the `top_k` best, may be
-        given as any other that is.
-        """
+    def word_scores(self, task: Task, pairs: WordPairs) -> Float[np.ndarray, "pairs ..."]:
+        """The score of each pair of texts that are already split into words."""
 
     @abstractmethod
     def attention(self, a: Words, b: Words) -> Attention:
@@ -93,22 +76,21 @@ class Engine(ABC):
         """The `words` of many texts."""
         return [*map(self.words, texts)]
 
-    def body(self, task: Task, text: str) -> str:
-        """The part of a text that the task judges."""
-        return text
-
-    def training_records(self, task: Task, pairs: Sequence[tuple[Words, Words]]) -> list[tuple[Records, Records]]:
+    def training_records(self, task: Task, pairs: WordPairs) -> list[tuple[Records, Records]]:
         """The pairs as the whole network takes them for that task."""
         records = self.read(chain.from_iterable(pairs))
         return [(records[a], records[b]) for a, b in pairs]
 
-    def evidence(self, premise: Words, hypothesis: Words) -> tuple[Evidence, ...]:
-        """Each claim's verdict, from a model that judges them one by one."""
-        return ()
+    def explain(self, task: Task, a: str, b: str) -> Explanation:
+        """The explanation of two checked strings, less its verdict."""
+        words = [self.words(a), self.words(b)]
+        first, second = parse_texts(words, self.bundle.parser, self.bundle.spacy)
+        attention = self.attention(*words) if all(words) else Attention(np.zeros((0, 0)))
 
-    def word_costs(self, a: Words, b: Words) -> tuple[Float[np.ndarray, " a"], Float[np.ndarray, " b"]]:
-        """For "equivalent", how much each word lowers the log-odds."""
-        raise NotImplementedError
+        def scores(pairs: WordPairs) -> Float[np.ndarray, " pairs"]:
+            return ranking_scores(self.word_scores(task, pairs))
+
+        return explain(task.name, (a, b), first, second, attention, scores, ())
 
     def task(self, name: str) -> Task:
         """The model's task of that name."""
@@ -125,18 +107,17 @@ class Engine(ABC):
         )
 
     def predict(
-        self,
-        task: Task,
-        pairs: Sequence[tuple[str, str]],
-        known: Mapping[Words, Encoding] | None = None,
-        at_least: float = 0.0,
-        top_k: int | None = None,
+        self, task: Task, pairs: Sequence[tuple[str, str]], vectors: Vectors | None = None, at_least: float = 0.0
     ) -> Float[np.ndarray, "pairs ..."]:
-        """The score of each pair of checked strings, a chunk at a time. The rest is as for `word_scores`."""
+        """The score of each pair of checked strings, a chunk at a time.
+
+        An engine may save work by the other arguments: it need not encode a text whose vector is given, and may give
+        a score that is under `at_least` as any other that is.
+        """
 
         def scores_of(chunk: slice) -> Float[np.ndarray, "pairs ..."]:
             words = {text: self.words(text) for text in set(chain.from_iterable(pairs[chunk]))}
-            return self.word_scores(task, [(words[a], words[b]) for a, b in pairs[chunk]], known, at_least, top_k)
+            return self.word_scores(task, [(words[a], words[b]) for a, b in pairs[chunk]])
 
         chunks = chunk_slices([len(a) + len(b) for a, b in pairs])
         return np.concatenate([default_scores(task, np.zeros(0, bool)), *over_chunks(scores_of, chunks, len(chunks))])
@@ -150,11 +131,7 @@ class Engine(ABC):
         return vectors
 
     def _vectors_by_chunk(self, chunks: Sequence[Sequence[str]]) -> Iterator[Float[np.ndarray, "_ width"]]:
-        def vectors_of(texts: Sequence[str]) -> Float[np.ndarray, "texts width"]:
-            found = self.encode(words := [*map(self.words, texts)])
-            return np.array([found[text].vector for text in words], np.float32)
-
-        return over_chunks(vectors_of, chunks, len(chunks))
+        return over_chunks(lambda texts: self.word_vectors(self.all_words(texts)), chunks, len(chunks))
 
 
 def over_chunks(function: Callable[[Chunk], Result], chunks: Iterable[Chunk], count: int) -> Iterator[Result]:
@@ -195,7 +172,7 @@ def default_scores(task: Task, identical: Bool[np.ndarray, " pairs"]) -> Float[n
     return (identical & (task.name != "conflict")).astype(np.float32)
 
 
-def unreadable_encoding(words: Words, width: int) -> Encoding:
-    """An unreadable text's encoding. Its vector is drawn from its spelling, so that it finds only itself."""
+def unreadable_vector(words: Words, width: int) -> Float[np.ndarray, " width"]:
+    """An unreadable text's vector. It is drawn from the spelling, so that it finds only itself."""
     signs = np.frombuffer(hashlib.shake_256(" ".join(spelt_out(words)).encode()).digest(width), np.uint8) % 2
-    return Encoding((2.0 * signs - 1) / np.sqrt(width), readable=False)
+    return (2.0 * signs - 1) / np.sqrt(width)

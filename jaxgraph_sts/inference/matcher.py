@@ -13,11 +13,8 @@ from jaxtyping import Float
 from numpy.typing import ArrayLike
 
 from jaxgraph_sts.errors import InputError
-from jaxgraph_sts.explain.attention import Attention
-from jaxgraph_sts.explain.explaining import explain, with_uncovered
 from jaxgraph_sts.explain.explanation import MAX_EXPLAINED_WORDS, Explanation
 from jaxgraph_sts.explain.verdicts import verdict_of
-from jaxgraph_sts.features.texts import parse_texts
 from jaxgraph_sts.inference.bundle import BUNDLED_MATCHERS, Bundle, load_bundle, save_bundle
 from jaxgraph_sts.inference.conventions import (
     ModelCardData,
@@ -27,13 +24,11 @@ from jaxgraph_sts.inference.conventions import (
     in_batches,
     pairwise_cosines,
 )
-from jaxgraph_sts.inference.engine import Engine, best_first, ranking_scores
+from jaxgraph_sts.inference.engine import Engine, best_first
 from jaxgraph_sts.inference.inputs import checked_pairs, checked_text, checked_texts
 from jaxgraph_sts.inference.pickling import BundledName, Portable, restored, saved_files
 from jaxgraph_sts.inference.two_stage import TwoStageEngine
 from jaxgraph_sts.runtime.hardware import Precision, resolve_precision
-from jaxgraph_sts.tasks import EQUIVALENT
-from jaxgraph_sts.text.tokenizer import Words
 from jaxgraph_sts.text.words import MAX_TEXT_WORDS
 
 
@@ -271,25 +266,11 @@ class Matcher:
             b: Another, which is the one that is edited.
             task: As for `predict`. For "nli", the score is the probability of entailment.
         """
-        engine, head, bundle = self.engine, self.engine.task(task), self.bundle
-        texts = [checked_text(x, name, limit=MAX_EXPLAINED_WORDS) for name, x in (("a", a), ("b", b))]
-        first, second = (engine.words(engine.body(head, text)) for text in texts)
-        parses = parse_texts([first, second], bundle.parser, bundle.spacy)
-        attention = engine.attention(first, second) if first and second else Attention(np.zeros((0, 0)))
-        evidence = engine.evidence(first, second) if task == "nli" and first and second else ()
-
-        def scores(pairs: Sequence[tuple[Words, Words]]) -> Float[np.ndarray, " pairs"]:
-            return ranking_scores(engine.word_scores(head, pairs))
-
-        found, (score,) = (
-            explain(task, texts, parses[0], parses[1], attention, scores, evidence),
-            engine.predict(head, [(a, b)]),
-        )
-        if head == EQUIVALENT:
-            found = with_uncovered(
-                found, float(score), *(engine.word_costs(first, second) if first and second else ((), ()))
-            )
-        return replace(found, verdict=verdict_of(task, np.asarray(score), bundle.calibration.threshold_of(task)))
+        head = self.engine.task(task)
+        a, b = (checked_text(x, name, limit=MAX_EXPLAINED_WORDS) for name, x in (("a", a), ("b", b)))
+        (score,) = self.engine.predict(head, [(a, b)])
+        verdict = verdict_of(task, np.asarray(score), self.bundle.calibration.threshold_of(task))
+        return replace(self.engine.explain(head, a, b), verdict=verdict)
 
     def warmup(self, *, max_words: int = 200, encode: bool = False) -> None:
         """Compiles now what `predict` and `rank` can use, so that they run at full speed from the first call.

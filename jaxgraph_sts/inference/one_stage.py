@@ -15,7 +15,7 @@ from jaxgraph_sts.features.texts import featurize_texts
 from jaxgraph_sts.graphs.schema import NodeType
 from jaxgraph_sts.inference.bundle import Bundle
 from jaxgraph_sts.inference.conventions import cosines
-from jaxgraph_sts.inference.engine import PIECES_A_WORD, Encoding, Engine, default_scores, unreadable_encoding
+from jaxgraph_sts.inference.engine import PIECES_A_WORD, Engine, WordPairs, default_scores, unreadable_vector
 from jaxgraph_sts.inference.scoring import Scorer
 from jaxgraph_sts.models.hgat import ALL_STEPS
 from jaxgraph_sts.syntax.parser import Parser
@@ -31,6 +31,8 @@ _KINDS = {NodeType.SENTENCE: "sentence", NodeType.WORD: "word"}
 
 
 class OneStageEngine(Engine):
+    """The engine of a model that judges each pair in one pass."""
+
     least_cosine = 0.6
     always_jitted = True
 
@@ -46,31 +48,20 @@ class OneStageEngine(Engine):
         distinct, bundle = list(dict.fromkeys(texts)), self.bundle
         return dict(zip(distinct, featurize_texts(distinct, self._parser, bundle.encoder, bundle.spacy), strict=True))
 
-    def encode(self, texts: Iterable[Words]) -> dict[Words, Encoding]:
-        records = self.read(texts)
-        readable = [text for text in records if is_readable(text, records[text]["pieces"])]
-        found = dict(zip(readable, self.scorer.vectors([records[text] for text in readable]), strict=True))
-        return {
-            x: Encoding(found[x], records[x]) if x in found else unreadable_encoding(x, self.width) for x in records
-        }
+    def word_vectors(self, texts: Sequence[Words]) -> Float[np.ndarray, "texts width"]:
+        records = self._readable(texts)
+        found = dict(zip(records, self.scorer.vectors([*records.values()]), strict=True))
+        return np.array([found[x] if x in found else unreadable_vector(x, self.width) for x in texts], np.float32)
 
-    def word_scores(
-        self,
-        task: Task,
-        pairs: Sequence[tuple[Words, Words]],
-        known: Mapping[Words, Encoding] | None = None,
-        at_least: float = 0.0,
-        top_k: int | None = None,
-    ) -> Float[np.ndarray, "pairs ..."]:
-        pairs, known = pairs if task.name == "nli" else in_one_order(pairs), known or {}
+    def _readable(self, texts: Iterable[Words]) -> dict[Words, Records]:
+        return {text: records for text, records in self.read(texts).items() if is_readable(text, records["pieces"])}
+
+    def word_scores(self, task: Task, pairs: WordPairs) -> Float[np.ndarray, "pairs ..."]:
+        pairs = pairs if task.name == "nli" else in_one_order(pairs)
         identical = np.array([len(a) == len(b) > 0 and spelt_out(a) == spelt_out(b) for a, b in pairs], bool)
         scores, rows = default_scores(task, identical), np.flatnonzero(~identical).tolist()
-        texts = dict.fromkeys(chain.from_iterable(pairs[row] for row in rows))
-        records = {text: kept for text in texts if text in known and (kept := known[text].records) is not None}
-        if unread := [text for text in texts if text not in records]:
-            records |= self.read(unread)
-        readable = {text for text in records if is_readable(text, records[text]["pieces"])}
-        rows = [row for row in rows if readable.issuperset(pairs[row])]
+        records = self._readable(chain.from_iterable(pairs[row] for row in rows)) if rows else {}
+        rows = [row for row in rows if all(text in records for text in pairs[row])]
         logits = self.scorer.logits([(records[pairs[row][0]], records[pairs[row][1]]) for row in rows])
         found = task_scores(softmax(self.bundle.calibration.applied(task, logits[task.name]), axis=1), task)
         scores[rows] = found if task.name == "nli" else np.minimum(found, HIGHEST)

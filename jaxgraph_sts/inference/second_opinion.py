@@ -23,10 +23,8 @@ def corrections(
     model: CrossEncoder, pairs: Sequence[tuple[Words, Words]], odds: Float[np.ndarray, " pairs"]
 ) -> Float[np.ndarray, " pairs"]:
     """What to add to each pair's log-odds: part of the model's log-odds of entailment, in the less likely direction."""
-    added, is_short = (
-        np.where(odds < _UNSURE[1], LEAST, MOST),
-        np.array([max(map(len, x)) <= _LONGEST for x in pairs], bool),
-    )
+    added = np.where(odds < _UNSURE[1], LEAST, MOST)
+    is_short = np.array([max(map(len, x)) <= _LONGEST for x in pairs], bool)
     asked = np.flatnonzero((odds > _UNSURE[0]) & (odds < _UNSURE[1]) & is_short)
     added[asked] = MOST
     for step in (1, -1):

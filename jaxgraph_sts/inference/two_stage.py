@@ -1,6 +1,7 @@
 """The bundled matchers' engine: read, encode, skip the check where it cannot matter, check, and score."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import chain, pairwise
 from typing import Any
@@ -9,21 +10,24 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from jaxgraph_sts.explain.attention import Attention
+from jaxgraph_sts.explain.explaining import with_uncovered
+from jaxgraph_sts.explain.explanation import Explanation
 from jaxgraph_sts.features.deberta import cross_encoder
 from jaxgraph_sts.features.records import Records, empty_records
 from jaxgraph_sts.inference import second_opinion
 from jaxgraph_sts.inference.bundle import Bundle
 from jaxgraph_sts.inference.engine import (
     PIECES_A_WORD,
-    Encoding,
     Engine,
+    Vectors,
+    WordPairs,
     chunk_slices,
     default_scores,
     over_chunks,
-    unreadable_encoding,
+    unreadable_vector,
 )
 from jaxgraph_sts.inference.exact_parts import with_exact_parts
-from jaxgraph_sts.inference.stages import Stages, zero_logits
+from jaxgraph_sts.inference.stages import Pairs, Stages, zero_logits
 from jaxgraph_sts.models.two_stage import Logits, cosine, score, task_logits, upper_bound
 from jaxgraph_sts.nn.backend import namespace
 from jaxgraph_sts.runtime.hardware import on_cpu
@@ -51,7 +55,7 @@ from jaxgraph_sts.text.word_table import FIELDS, IDENTITY, MEANING_PIECES
 from jaxgraph_sts.text.words import canonical_words_of
 from jaxgraph_sts.text.workers import Workers
 
-WordPairs = Sequence[tuple[Words, Words]]
+Known = Mapping[Words, Float[np.ndarray, " width"]]
 # On a CPU, longer texts are too few for warming up to repay the time.
 _LONGEST_WARMED = 64
 # An answer may address its reader, or be about the letter, so for equivalence the names count.
@@ -59,6 +63,8 @@ _UNSIGNED = (DUPLICATE, CONFLICT)
 
 
 class TwoStageEngine(Engine):
+    """The engine of a model that relates two texts by their vectors, and checks the trees of related ones."""
+
     def __init__(self, bundle: Bundle) -> None:
         super().__init__(bundle)
         assert bundle.word_table is not None
@@ -71,21 +77,14 @@ class TwoStageEngine(Engine):
     def all_words(self, texts: Sequence[str]) -> list[Words]:
         return [*read_texts(texts)]
 
-    def body(self, task: Task, text: str) -> str:
-        return unsigned(text) if task in _UNSIGNED else text
-
     def predict(
-        self,
-        task: Task,
-        pairs: Sequence[tuple[str, str]],
-        known: Mapping[Words, Encoding] | None = None,
-        at_least: float = 0.0,
-        top_k: int | None = None,
+        self, task: Task, pairs: Sequence[tuple[str, str]], vectors: Vectors | None = None, at_least: float = 0.0
     ) -> Float[np.ndarray, "pairs ..."]:
         if task == NLI or not pairs:
             return super().predict(task, pairs)
         parts = [pairs[chunk] for chunk in chunk_slices([len(a) + len(b) for a, b in pairs])]
         tokenize = tokenize_hunks if task == EQUIVALENT else tokenize_pairs
+        known = dict(zip(self.all_words([*vectors]), vectors.values(), strict=True)) if vectors else {}
         keep_words = bool(known or self.bundle.encoder or self.cross_encoder)
         options: dict[str, Any] = {"unsign": task in _UNSIGNED, "keep_words": keep_words}
         read = zip(parts, self.workers.map(partial(tokenize_string_pairs, tokenize, **options), parts), strict=True)
@@ -94,38 +93,35 @@ class TwoStageEngine(Engine):
             texts, chunk = given
             if task == EQUIVALENT:
                 return with_exact_parts(texts, self._equivalence(chunk, known, at_least), at_least)
-            return self._scores(task, chunk, known, at_least, top_k)
+            return self._scores(task, chunk, known, at_least)
 
         return np.concatenate([*over_chunks(scores_of, read, len(parts))])
 
     def _vectors_by_chunk(self, chunks: Sequence[Sequence[str]]) -> Iterator[Float[np.ndarray, "_ width"]]:
         def vectors_of(given: tuple[TokenizedTexts, Int[np.ndarray, " texts"]]) -> Float[np.ndarray, "texts width"]:
             read, places = given
-            vectors = self.stages.vectors(read, np.flatnonzero(read.readable))
-            for text in np.flatnonzero(~read.readable).tolist():
-                vectors[text] = unreadable_encoding(read.words[text], self.width).vector
-            return vectors[places]
+            return self._vectors(read)[places]
 
         return over_chunks(vectors_of, self.workers.map(tokenize_strings, chunks), len(chunks))
 
-    def word_scores(
-        self,
-        task: Task,
-        pairs: WordPairs,
-        known: Mapping[Words, Encoding] | None = None,
-        at_least: float = 0.0,
-        top_k: int | None = None,
-    ) -> Float[np.ndarray, "pairs ..."]:
+    def word_vectors(self, texts: Sequence[Words]) -> Float[np.ndarray, "texts width"]:
+        return self._vectors(tokenize_texts(self.table, texts))
+
+    def _vectors(self, texts: TokenizedTexts) -> Float[np.ndarray, "texts width"]:
+        vectors = self.stages.vectors(texts, np.flatnonzero(texts.readable))
+        for text in np.flatnonzero(~texts.readable).tolist():
+            vectors[text] = unreadable_vector(texts.words[text], self.width)
+        return vectors
+
+    def word_scores(self, task: Task, pairs: WordPairs) -> Float[np.ndarray, "pairs ..."]:
         if task == NLI:
             overall = [overall_verdict(verdicts) for _, verdicts in self._verdicts(pairs)]
             return np.array(overall, np.float32).reshape(len(pairs), len(NLI.values))
         if task == EQUIVALENT:
-            return self._equivalence(tokenize_hunks(self.table, *numbered_pairs(pairs)), known, at_least)
-        return self._scores(task, tokenize_pairs(self.table, *numbered_pairs(pairs)), known, at_least, top_k)
+            return self._equivalence(tokenize_hunks(self.table, *numbered_pairs(pairs)), {}, 0)
+        return self._scores(task, tokenize_pairs(self.table, *numbered_pairs(pairs)), {}, 0)
 
-    def _equivalence(
-        self, hunks: TokenizedHunks, known: Mapping[Words, Encoding] | None, at_least: float
-    ) -> Float[np.ndarray, " pairs"]:
+    def _equivalence(self, hunks: TokenizedHunks, known: Known, at_least: float) -> Float[np.ndarray, " pairs"]:
         """The product of the probabilities that each hunk makes no difference."""
         params, texts, places = self.stages.params, hunks.texts, hunks.places
         cosines, costs = self._cosines(texts, places, known), np.zeros((len(places), 1), np.float32)
@@ -152,7 +148,16 @@ class TwoStageEngine(Engine):
             odds[waiting] += second_opinion.corrections(self.cross_encoder, words, odds[waiting])
         return by_pair(odds)
 
+    def explain(self, task: Task, a: str, b: str) -> Explanation:
+        found = super().explain(task, *(map(unsigned, (a, b)) if task in _UNSIGNED else (a, b)))
+        words = found.a.words, found.b.words
+        if task == EQUIVALENT:
+            (typed_score,) = self.predict(task, [(a, b)])
+            return with_uncovered(found, float(typed_score), *(self.word_costs(*words) if all(words) else ((), ())))
+        return replace(found, evidence=self._evidence(*words)) if task == NLI and all(words) else found
+
     def word_costs(self, a: Words, b: Words) -> tuple[Float[np.ndarray, " a"], Float[np.ndarray, " b"]]:
+        """For "equivalent", how much each word lowers the log-odds."""
         costs, weight = (np.zeros(len(a)), np.zeros(len(b))), abs(COSINE_GAIN * self.stages.params.output.equivalent[2])
         spans, texts = hunks(a, b), tokenize_texts(self.table, [*chain.from_iterable(changed_words(a, b))])
         for members, found in self.stages.costs(texts, np.arange(len(texts.words)).reshape(-1, 2)):
@@ -161,41 +166,21 @@ class TwoStageEngine(Engine):
                     total[span] += weight * row[: span.stop - span.start]
         return costs
 
-    def _scores(
-        self,
-        task: Task,
-        pairs: TokenizedPairs,
-        known: Mapping[Words, Encoding] | None = None,
-        at_least: float = 0.0,
-        top_k: int | None = None,
-    ) -> Float[np.ndarray, " pairs"]:
+    def _scores(self, task: Task, pairs: TokenizedPairs, known: Known, at_least: float) -> Float[np.ndarray, " pairs"]:
         """The scores, with the check run only on the pairs in which it can change an answer."""
         params, calibration, features = self.stages.params, self.bundle.calibration, pairs.features
         is_open, logits = ~(features.identical | features.unreadable), zero_logits(len(pairs.places))
         cosines = np.zeros(len(is_open), np.float32)
         cosines[is_open] = self._cosines(pairs.texts, pairs.places[is_open], known)
+        is_checked = is_open & (params.config.gate(task, cosines) > 0)
+        if task == DUPLICATE and at_least:
+            is_checked &= upper_bound(params, calibration, cosines, features) >= at_least
+        for name, found in self.stages.logits(pairs.texts, pairs.checked[is_checked]).items():
+            logits[name][is_checked] = found
+        return score(params, calibration, task, cosines, logits, features)
 
-        def scores_after_checking(rows: np.ndarray) -> np.ndarray:
-            for name, found in self.stages.logits(pairs.texts, pairs.checked[rows]).items():
-                logits[name][rows] = found
-            return score(params, calibration, task, cosines, logits, features)
-
-        waiting = np.flatnonzero(is_open & (params.config.gate(task, cosines) > 0))
-        if task == DUPLICATE and (at_least or top_k) and len(waiting):
-            highest = upper_bound(params, calibration, cosines, features)
-            waiting = waiting[highest[waiting] >= at_least]
-            if top_k and len(waiting) > top_k:
-                # The likeliest go first, since their scores may put the others out of reach.
-                ranked = waiting[np.argsort(-highest[waiting], kind="stable")]
-                first, waiting = np.split(ranked, [max(0, top_k - features.identical.sum())])
-                settled = np.delete(scores_after_checking(first), waiting)
-                waiting = waiting[highest[waiting] >= np.sort(settled)[-top_k]]
-        return scores_after_checking(waiting)
-
-    def _cosines(
-        self, texts: TokenizedTexts, places: Int[np.ndarray, "pairs 2"], known: Mapping[Words, Encoding] | None = None
-    ) -> Float[np.ndarray, " pairs"]:
-        kept = {place: known[text].vector for place, text in enumerate(texts.words) if text in known} if known else {}
+    def _cosines(self, texts: TokenizedTexts, places: Pairs, known: Known) -> Float[np.ndarray, " pairs"]:
+        kept = {place: known[text] for place, text in enumerate(texts.words) if text in known} if known else {}
         is_new = np.zeros(len(texts.lengths), bool)
         is_new[places], is_new[[*kept]] = True, False
         vectors = self.stages.vectors(texts, np.flatnonzero(is_new))
@@ -203,13 +188,7 @@ class TwoStageEngine(Engine):
             vectors[[*kept]] = [*kept.values()]
         return cosine(*(vectors.take(side, axis=0) for side in places.T))
 
-    def encode(self, texts: Iterable[Words]) -> dict[Words, Encoding]:
-        read = tokenize_texts(self.table, list(dict.fromkeys(texts)))
-        vectors = self.stages.vectors(read, np.flatnonzero(read.readable)).astype(np.float16)
-        found = zip(read.words, vectors, read.readable.tolist(), strict=True)
-        return {text: Encoding(x) if readable else unreadable_encoding(text, self.width) for text, x, readable in found}
-
-    def evidence(self, premise: Words, hypothesis: Words) -> tuple[Evidence, ...]:
+    def _evidence(self, premise: Words, hypothesis: Words) -> tuple[Evidence, ...]:
         ((pairs, verdicts),) = self._verdicts([(premise, hypothesis)])
         judged = zip(pairs, verdicts.tolist(), strict=True)
         return tuple(Evidence(detokenize(claim), detokenize(text), *verdict) for (text, claim), verdict in judged)
@@ -232,8 +211,7 @@ class TwoStageEngine(Engine):
         return [(judged, verdicts[start:end]) for judged, (start, end) in zip(claims, edges, strict=True)]
 
     def _all_cosines(self, rows: Sequence[Words], columns: Sequence[Words]) -> Float[np.ndarray, "rows columns"]:
-        encodings = self.encode([*rows, *columns])
-        a, b = (np.array([encodings[text].vector for text in texts], np.float32) for texts in (rows, columns))
+        a, b = np.split(self.word_vectors([*rows, *columns]), [len(rows)])
         return a @ b.T
 
     def attention(self, a: Words, b: Words) -> Attention:
@@ -262,4 +240,4 @@ class TwoStageEngine(Engine):
     def cosines_and_logits(self, pairs: WordPairs) -> tuple[Float[np.ndarray, " pairs"], Logits]:
         """What the output layer is fitted on: each pair's cosine, and the check's logits."""
         read = tokenize_pairs(self.table, *numbered_pairs(pairs))
-        return self._cosines(read.texts, read.places), self.stages.logits(read.texts, read.checked)
+        return self._cosines(read.texts, read.places, {}), self.stages.logits(read.texts, read.checked)

@@ -1,6 +1,5 @@
 """Groups of rows that say the same."""
 
-import math
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -16,7 +15,7 @@ from jaxgraph_sts.io import frames
 from jaxgraph_sts.io.ordering import ranks_of
 from jaxgraph_sts.search.groups import NONE
 from jaxgraph_sts.search.links import Columns, Links, links_of
-from jaxgraph_sts.search.thresholds import Policy, match_policy
+from jaxgraph_sts.search.thresholds import Policy, match_policy, shifted
 from jaxgraph_sts.tasks import EQUIVALENT
 
 Keep = Literal["first", "last", "longest"]
@@ -70,10 +69,8 @@ class Forest:
         """The groups that the merged links make."""
         (parents, scores, _, merged, _), rows = self.links, np.arange(len(self.order))
         if self.has_others:
-            groups, matches = (
-                np.where(merged, NONE, np.cumsum(~merged) - 1),
-                np.where(merged, parents - len(rows), NONE),
-            )
+            groups = np.where(merged, NONE, np.cumsum(~merged) - 1)
+            matches = np.where(merged, parents - len(rows), NONE)
             return Duplicates(groups, rows[~merged], np.where(merged, scores, np.float32(1)), matches)
         above, scores = np.where(merged, parents, rows), np.where(merged, scores, np.float32(1))
         # Only a copy hangs from a row that is itself merged.
@@ -167,12 +164,6 @@ def forest_of(
     if len(columns) > 1 and links.blank.any():
         warnings.warn(f"{links.blank.sum():,} rows have an empty cell in a compared column, so they stay", stacklevel=3)
     return Forest(links, order, bool(others))
-
-
-def shifted(score: float, log_odds: float) -> float:
-    """The score whose log-odds are so much higher."""
-    odds = score * math.exp(log_odds)
-    return odds / (odds + 1 - score)
 
 
 def _preferred(columns: Columns, keep: Keep, ranks: Sequence[float] | None) -> Int[np.ndarray, " rows"]:

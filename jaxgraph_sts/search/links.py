@@ -1,21 +1,19 @@
 """Each row's link to the row that it repeats, or nearly does. A row is one text from each compared column."""
 
 from collections.abc import Sequence
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from jaxgraph_sts.inference.engine import Encoding, Engine, chunk_slices
+from jaxgraph_sts.inference.engine import Engine, chunk_slices
 from jaxgraph_sts.progress import progress_bar
 from jaxgraph_sts.search.candidates import Found, nearest_earlier
 from jaxgraph_sts.search.encoding import half_vectors
 from jaxgraph_sts.search.groups import NONE, leaders_of
-from jaxgraph_sts.search.thresholds import CANDIDATES, Policy
+from jaxgraph_sts.search.thresholds import CANDIDATES, Policy, cannot_match, match_scores
 from jaxgraph_sts.tasks import EQUIVALENT
-from jaxgraph_sts.text.exact import ids_in, values_differ, values_of
-from jaxgraph_sts.text.greetings import unsigned
+from jaxgraph_sts.text.exact import ids_in
 from jaxgraph_sts.text.spelling import spelt_out
 from jaxgraph_sts.text.verbatim import normal_form
 
@@ -95,7 +93,6 @@ class _Scorer:
         self._engine, self._columns, self._policy, self._least = engine, columns, policy, least
         each = [half_vectors(engine, column) for column in columns]
         self._vectors = np.concatenate(each, axis=1) if len(each) > 1 else each[0]
-        self._has_values = cache(lambda column, row: bool(values_of(columns[column][row]).values))
         self.found: dict[tuple[int, int], tuple[float, int]] = {}
 
     def candidates(self, stored: int | None) -> Found:
@@ -110,39 +107,31 @@ class _Scorer:
             if ids and (stored is None or row < stored):
                 latest[ids] = row
         candidates[cosines < self._policy.least_cosine] = NONE
+        # Those that cannot match make way, since only a row's first few candidates are scored.
         with progress_bar("comparing values", "rows", len(candidates)) as bar:
-            for start in range(0, len(candidates), _BLOCK):
-                rows, places = np.nonzero(candidates[start : start + _BLOCK] != NONE)
-                differ = self._values_differ(np.stack([candidates[start + rows, places], start + rows], axis=1))
-                candidates[start + rows[differ], places[differ]] = NONE
-                bar.update(len(candidates[start : start + _BLOCK]))
+            for row, earlier_rows in enumerate(candidates):
+                for place, earlier in enumerate(earlier_rows.tolist()):
+                    if earlier != NONE and any(cannot_match(x[earlier], x[row]) for x in self._columns):
+                        earlier_rows[place] = NONE
+                bar.update()
         return candidates, cosines
 
     def scores(self, pairs: Pairs) -> Float[np.ndarray, " pairs"]:
         """Each pair's lowest score over the columns. One under `least` may be given as any other that is."""
-        lowest, where = np.where(self._values_differ(pairs), -np.inf, np.inf).astype("f"), np.zeros(len(pairs), int)
+        lowest, where = np.full(len(pairs), np.inf, np.float32), np.zeros(len(pairs), int)
         for column, texts in enumerate(self._columns):
             asked = np.flatnonzero(lowest >= self._least)
             rows = np.unique(pairs[asked]).tolist()
             vectors = self._vectors[rows, column * self._engine.width : (column + 1) * self._engine.width]
-            known = dict(zip(self._engine.all_words([texts[x] for x in rows]), map(Encoding, vectors), strict=True))
+            known = {texts[row]: vector for row, vector in zip(rows, vectors, strict=True)}
             given = [(texts[a], texts[b]) for a, b in pairs[asked].tolist()]
-            scores = self._engine.predict(self._policy.task, given, known, self._least)
+            scores = match_scores(self._engine, self._policy.task, given, known, self._least)
             where[asked[scores < lowest[asked]]] = column
             lowest[asked] = np.minimum(lowest[asked], scores)
         kept = lowest >= self._least
         found = zip(lowest[kept].tolist(), where[kept].tolist(), strict=True)
         self.found.update(zip(map(tuple, pairs[kept].tolist()), found, strict=True))
         return lowest
-
-    def _values_differ(self, pairs: Pairs) -> Bool[np.ndarray, " pairs"]:
-        def differ(column: int, a: int, b: int) -> bool:
-            if not (self._has_values(column, b) and self._has_values(column, a)):  # Most rows have none.
-                return False
-            return values_differ(*(values_of(unsigned(self._columns[column][x])) for x in (a, b)))
-
-        every = range(len(self._columns))
-        return np.array([any(differ(column, a, b) for column in every) for a, b in pairs.tolist()], bool)
 
 
 def _score_the_nearest(scorer: _Scorer, candidates: Int[np.ndarray, "rows candidates"]) -> None:

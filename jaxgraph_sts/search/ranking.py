@@ -3,21 +3,18 @@
 import json
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 
-from jaxgraph_sts.inference.engine import Encoding, Engine, ranking_scores
+from jaxgraph_sts.inference.engine import Engine, ranking_scores
 from jaxgraph_sts.search.database import Sql
 from jaxgraph_sts.search.rows import Row, exact_hashes, query_hash, vectors_of
 from jaxgraph_sts.search.store import Store
-from jaxgraph_sts.search.thresholds import CANDIDATES, CROWD
+from jaxgraph_sts.search.thresholds import CANDIDATES, CROWD, match_scores
 from jaxgraph_sts.tasks import Task
-from jaxgraph_sts.text.exact import values_differ, values_of
-from jaxgraph_sts.text.greetings import unsigned
-from jaxgraph_sts.text.tokenizer import Words
-from jaxgraph_sts.text.verbatim import have_one_form
 
 # Points whose rows have all expired or been refused are passed over, up to this many.
 _MOST_PASSED = 500
@@ -64,18 +61,21 @@ def rankings(engine: Engine, store: Store, queries: Sequence[Query], search: Sea
                 found[place] = Ranking([(copies[0], 1.0)])
             else:
                 waiting.append(place)
-    known, candidates = engine.encode(words[place] for place in waiting) if waiting else {}, {}
-    for place in waiting:
+    texts = [queries[place].text for place in waiting]
+    vectors, candidates = dict(zip(texts, engine.unit_vectors(texts), strict=True)), {}
+    for place, text in zip(waiting, texts, strict=True):
         with store.database.transaction() as sql:
-            rows, crowd = _candidates(store, sql, queries[place], known[words[place]].vector.astype(np.float32), search)
-        candidates[place] = _usable(engine, queries[place].text, rows, search, known)
-        found[place] = Ranking([], crowd)
-    if pairs := [(queries[place].text, text) for place in waiting for text in candidates[place]]:
-        best_only = search.top_k if len(waiting) == 1 else None  # One query's best says nothing of another's.
-        scores = iter(ranking_scores(engine.predict(search.task, pairs, known, search.least, best_only)).tolist())
-        for place in waiting:
-            scored = [(row, x) for rows, x in zip(candidates[place].values(), scores, strict=False) for row in rows]
-            found[place].best.extend(sorted(scored, key=lambda pair: -pair[1])[: search.top_k])
+            rows, crowd = _candidates(store, sql, queries[place], vectors[text], search)
+        candidates[place], found[place] = _by_text(engine, rows), Ranking([], crowd)
+        for stored, copies in candidates[place].items():
+            vectors.setdefault(stored, vectors_of([copies[0].vector])[0])
+    pairs = [(queries[place].text, stored) for place in waiting for stored in candidates[place]]
+    score = partial(match_scores, engine) if search.matches_only else engine.predict
+    scores = iter(ranking_scores(score(search.task, pairs, vectors, search.least)).tolist())
+    for place in waiting:
+        scored = zip(candidates[place].values(), scores, strict=False)
+        usable = [(row, x) for rows, x in scored for row in rows if x > -math.inf]
+        found[place].best.extend(sorted(usable, key=lambda pair: -pair[1])[: search.top_k])
     return found
 
 
@@ -107,15 +107,9 @@ def _exact_rows(store: Store, sql: Sql, query: Query, column: str, count: int) -
     return [row for row in rows if column != "verbatim" or json.loads(row.text) == query.text]
 
 
-def _usable(
-    engine: Engine, query: str, rows: Sequence[Row], search: Search, known: dict[Words, Encoding]
-) -> dict[str, list[Row]]:
-    """The rows that can answer, by their text and earliest first. Their vectors join the `known` ones."""
-    values, by_text = values_of(unsigned(query)) if search.matches_only else None, dict[str, list[Row]]()
+def _by_text(engine: Engine, rows: Sequence[Row]) -> dict[str, list[Row]]:
+    """The rows that have words, by their text and earliest first."""
+    by_text: dict[str, list[Row]] = {}
     for row in rows:
-        text = json.loads(row.text)
-        differs = values and values.values and values_differ(values, values_of(unsigned(text)))
-        if (words := engine.words(text)) and (not differs or have_one_form(query, text)):
-            by_text.setdefault(text, []).append(row)
-            known.setdefault(words, Encoding(vectors_of([row.vector])[0]))
-    return {text: sorted(copies) for text, copies in by_text.items()}
+        by_text.setdefault(json.loads(row.text), []).append(row)
+    return {text: sorted(copies) for text, copies in by_text.items() if engine.words(text)}

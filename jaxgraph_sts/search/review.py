@@ -9,9 +9,9 @@ from jaxgraph_sts.io.cells import Row, as_text, cell_text
 from jaxgraph_sts.io.delimited import Layout
 from jaxgraph_sts.io.pages import filled_page
 from jaxgraph_sts.io.tables import Table
-from jaxgraph_sts.search.duplicates import MARGIN, Forest, shifted
+from jaxgraph_sts.search.duplicates import MARGIN, Forest
 from jaxgraph_sts.search.groups import NONE
-from jaxgraph_sts.search.thresholds import Policy
+from jaxgraph_sts.search.thresholds import Policy, shifted
 
 
 class Source(NamedTuple):
