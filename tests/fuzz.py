@@ -1,4 +1,4 @@
-"""Feeds the tokenizer and the file readers hostile input, under caps on time and memory: python -m tools.fuzz
+"""Feeds the tokenizer and the file readers hostile input, under caps on time and memory: python -m tests.fuzz
 
 Each input is a few random fragments, repeated until it is near the reader's limit, so that quadratic work shows. A
 reader may take it or raise `InputError`. Any other error, and any cap that is reached, is printed with the input.
@@ -39,7 +39,6 @@ from jaxgraph_sts.text.kinds import kind_of
 from jaxgraph_sts.text.lazy import LazyPattern
 from jaxgraph_sts.text.reconciling import reconciled
 from jaxgraph_sts.text.rules import Rule
-from jaxgraph_sts.text.shared import may_have_segments
 from jaxgraph_sts.text.tokenizer import tokenize
 from jaxgraph_sts.text.word_table import spelling_of
 from jaxgraph_sts.text.words import MAX_TEXT_WORDS, canonical_words_of
@@ -74,7 +73,7 @@ _PENN = [*"() a", "(S ", "(NP ", "(NN a)", "(NP (NN a))", "(-NONE- *)", "((", ")
 def _text(content: str, folder: Path) -> None:
     tokenize(content, limit=MAX_TEXT_WORDS)
     words, other = canonical_words_of(content), canonical_words_of(f"Why {content[:-10]} now?")
-    may_have_segments(content), ids_in(content), values_in(words), reconciled(words, other)
+    ids_in(content), values_in(words), reconciled(words, other)
     for word in set(words):
         spelling_of(word), kind_of(word)
 

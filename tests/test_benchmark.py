@@ -7,16 +7,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy.stats import spearmanr
 
 from jaxgraph_sts.io.storage import cache_folder
 from tests.test_devices import loopback
-from tools.benchmark import throughput
 from tools.benchmark.__main__ import ACCELERATOR_PARTS
 from tools.benchmark.stages import stage_rows
 from tools.benchmark.throughput import INT8
 from tools.benchmark.transformer_peers import MINILM, TorchBert, tuned
-from tools.benchmark.workloads import numbered, workload
+from tools.benchmark.workloads import Workload, numbered, workload
 
 PAIRS = [("A dog barks at the postman.", "Dogs bark."), ("Hello", "Dogs bark.")]
 
@@ -48,7 +46,7 @@ def test_the_stages_account_for_padding(fast):
 
 def test_a_gpus_parts_run_offline_with_few_packages(tmp_path):
     """The hub is a local port that nothing listens on, and its cache is empty."""
-    absent = "platformdirs nltk gensim tensorboardX peewee pooch openpyxl spacy optuna wordllama".split()
+    absent = "platformdirs nltk gensim tensorboardX peewee pooch openpyxl spacy optuna".split()
     (tmp_path / "sitecustomize.py").write_text(f"import sys\nsys.modules.update(dict.fromkeys({absent}))\n")
     environment = {name: value for name, value in os.environ.items() if not name.startswith(("HF_", "JAXGRAPH_"))}
     environment |= {"PYTHONPATH": str(tmp_path), "HF_HOME": str(tmp_path), "HF_ENDPOINT": f"http://{loopback()}"}
@@ -68,20 +66,20 @@ raise SystemExit(__main__.main())"""
     figures = (systems := results["throughput"]["written"]["systems"])["fast"]
     assert [*systems] == ["fast", "fast, no warmup"] and f"{INT8} is left out" in done.stderr
     assert f"| {figures['pairs_per_second']:,.0f} |" in done.stdout
-    assert figures["pairs_per_second"] > 0 and results["padding"]["all, %"] > 90  # Three pairs in a GPU's shapes.
+    assert figures["pairs"] == 3 and results["padding"]["all, %"] > 90  # Three pairs in a GPU's shapes.
     assert set(results) == {"machine", *ACCELERATOR_PARTS} and results["parity"]["one by one, largest gap"] < 1e-4
-    assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG") and any(tmp_path.glob("trace/**/*.pb"))
+    assert any(tmp_path.glob("trace/**/*.pb"))
 
 
-def test_a_systems_accuracy_is_that_of_its_scores_on_the_labelled_pairs(fast, monkeypatch):
-    sample = workload("sample", None, 12)
-    monkeypatch.setitem(throughput._held, "system", fast)
-    _, scores = throughput._timed(sample.pairs, sample.task)
-    assert sample.accuracy(scores) == pytest.approx(
-        100 * spearmanr(fast.predict(sample.pairs), sample.labels[:12]).statistic, abs=0.01
-    )
+def test_accuracy_is_that_of_the_labelled_pairs_alone():
+    pairs = [("a", "b")] * 6
+    graded, binary = (Workload("", "", pairs, labels) for labels in ([1, 2, 3, 4], [0, 1, 0, 1]))
+    scores = np.array([0.1, 0.2, 0.4, 0.3, 9, -9])
+    assert (graded.metric, graded.accuracy(scores)) == ("Spearman", pytest.approx(80))
+    assert (binary.metric, binary.accuracy(scores)) == ("AUC", 50)
+    assert binary.accuracy(np.array([0.1, 0.3, 0.2, 0.4])) == 100
 
 
 def test_what_a_baselines_process_imports_needs_no_module_of_this_checkout():
-    code = "import sys; sys.modules['jaxgraph_sts'] = None; from tools.benchmark import cold, costs, throughput"
+    code = "import sys; sys.modules['jaxgraph_sts'] = None; from tools.benchmark import cold, throughput"
     subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parents[1], check=True)

@@ -1,7 +1,6 @@
 """The models that the product is measured against."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -71,21 +70,6 @@ class Int8MiniLm(Embedder):
         mask = (ids > 0).astype(np.int64)
         (states,) = self._session.run(None, {"input_ids": ids, "attention_mask": mask, "token_type_ids": 0 * ids})
         return np.einsum("bp,bpw->bw", mask.astype(np.float32), states)
-
-
-class StaticVectors(Embedder):
-    """WordLlama's default model, which is in its package."""
-
-    settings = "256 dimensions"
-
-    def __init__(self) -> None:
-        import wordllama
-
-        self._model = wordllama.WordLlama.load(cache_dir=Path(wordllama.__file__).parent, disable_download=True)
-
-    def encode(self, texts: Sequence[str]) -> Float[np.ndarray, "texts 256"]:
-        order = np.argsort([len(text) for text in texts])
-        return self._model.embed([texts[row] for row in order], norm=True)[np.argsort(order)]
 
 
 class NliCrossEncoder:

@@ -15,7 +15,7 @@ from typing import Any
 from jaxgraph_sts.cli.process import take_gpu_memory_as_needed
 from jaxgraph_sts.io.storage import write_json
 from jaxgraph_sts.tasks import MATCH_TASKS
-from tools.benchmark import costs, host, report, stages
+from tools.benchmark import host, report, stages
 from tools.benchmark.cold import cold_starts, large_files
 from tools.benchmark.parity import parity
 from tools.benchmark.throughput import ACCELERATOR_PEERS, FAST, PEERS, UNWARMED, throughput
@@ -24,19 +24,7 @@ from tools.benchmark.training import SNLI_PAIRS, training
 from tools.benchmark.workloads import SETS, questions, workload
 
 ACCELERATOR_PARTS = ("throughput", "profile", "parity", "host", "padding", "training")
-CPU_PARTS = (
-    "throughput",
-    "profile",
-    "host",
-    "padding",
-    "start-up",
-    "serving",
-    "parity",
-    "parsing",
-    "streaming",
-    "dedupe",
-    "training",
-)
+CPU_PARTS = (*ACCELERATOR_PARTS, "start-up", "serving", "dedupe")
 _REQUESTS, _PARITY_PAIRS = 5000, 10_000
 _HOST_PAIRS, _PADDED_PAIRS, _TRAINED_PAIRS = 50_000, 20_000, 6000
 _HOST_TRAINED_PAIRS = 200_000
@@ -45,8 +33,8 @@ _HOST_TRAINED_PAIRS = 200_000
 def _options() -> argparse.Namespace:
     arguments = argparse.ArgumentParser(description=__doc__, epilog="The defaults depend on whether there is a GPU.")
     arguments.add_argument("--data-dir", type=Path, help="the data sets; without it, the package's own pairs are timed")
-    arguments.add_argument("--out", type=Path, default=Path("runs/benchmark"), help="for the results, plot and trace")
-    arguments.add_argument("--parts", nargs="+", choices=sorted({*CPU_PARTS, *ACCELERATOR_PARTS}))
+    arguments.add_argument("--out", type=Path, default=Path("runs/benchmark"), help="for the results and traces")
+    arguments.add_argument("--parts", nargs="+", choices=CPU_PARTS)
     arguments.add_argument("--sets", nargs="+", choices=SETS)
     arguments.add_argument("--task", choices=MATCH_TASKS, help="score every set on this task, in place of its own")
     arguments.add_argument("--pairs", type=int, help="cut each set to this many pairs, or extend it")
@@ -93,19 +81,12 @@ def _measures(options: argparse.Namespace, hardware: dict[str, Any]) -> dict[str
     workloads = [workload(name, data, options.pairs or SETS[name][not on_cpu]) for name in sets]
     workloads = [replace(x, task=options.task or x.task) for x in workloads]
     peers = options.peers if options.peers is not None else PEERS if on_cpu else ACCELERATOR_PEERS
-    size, variants = (
-        options.batch_size or (128 if on_cpu else 512),
-        options.variants or ["npvp", "align" if on_cpu else "rgcn"],
-    )
+    size = options.batch_size or (128 if on_cpu else 512)
+    variants = options.variants or (["npvp"] if on_cpu else ["npvp", "rgcn"])
+    systems = [*options.models, *[options.models[0] + UNWARMED] * on_cpu, *peers]
     steps = max(2, (options.pairs or (_TRAINED_PAIRS if on_cpu else SNLI_PAIRS)) // size)
     return {
-        "throughput": lambda: throughput(
-            [*options.models, *[options.models[0] + UNWARMED] * on_cpu, *peers],
-            workloads,
-            rounds,
-            options.seconds,
-            baseline,
-        ),
+        "throughput": lambda: throughput(systems, workloads, rounds, options.seconds, baseline),
         "profile": lambda: apart(stages.profile, options.models[0], workloads, options.out / "trace"),
         "parity": lambda: apart(parity, workload("qqp" if data else "written", data, options.pairs or _PARITY_PAIRS)),
         "host": lambda: (
@@ -117,8 +98,6 @@ def _measures(options: argparse.Namespace, hardware: dict[str, Any]) -> dict[str
         "serving": lambda: _serving(
             options.models, {x: workload(x, data, options.pairs or _REQUESTS).pairs for x in sets}
         ),
-        "parsing": lambda: costs.parsing(workloads, rounds, hardware["cores"]),
-        "streaming": lambda: costs.streaming(workloads[0]),
         "dedupe": lambda: large_files(data, options.rows),
         "training": lambda: training(variants, size, steps, data, baseline, options.out / "training-traces"),
     }
@@ -144,8 +123,6 @@ def main() -> int:
         write_json(path, results)
         print(f"{part} took {time.monotonic() - start:.0f} s", file=sys.stderr)
     print(hardware, *report.tables(results), sep="\n\n")
-    if "throughput" in results:
-        report.plot(results["throughput"], options.out / "plot.png")
     return int(failed)
 
 

@@ -17,10 +17,8 @@ def parity(workload: Workload) -> dict[str, float]:
     for precision in ("float32", "bfloat16"):
         (matcher := Matcher.from_pretrained(precision=precision)).warmup(max_words=workload.warmed_words)
         found[f"JAX in {precision}"] = in_calls(matcher, len(pairs))
-    figures, thresholds = (
-        {"pairs": float(len(pairs))},
-        np.array([[plain.threshold], [plain.bundle.calibration.search_threshold_of("duplicate")]]),
-    )
+    figures = {"pairs": float(len(pairs))}
+    thresholds = np.array([[plain.threshold], [plain.bundle.calibration.search_threshold_of("duplicate")]])
     for name, scores in found.items():
         figures[f"{name}, largest gap"] = float(np.abs(scores - expected).max())
         figures[f"{name}, % of decisions changed"] = 100 * float(

@@ -65,17 +65,8 @@ def stage_rows(matcher: Matcher, pairs: Pairs, task: str) -> Iterator[list[str]]
     def with_new_words(work: Callable[[], object]) -> float:
         return float(np.median([forget(matcher, common_words=True) or seconds_of(work) for _ in range(3)]))
 
-    yield row(
-        "reading",
-        with_new_words(
-            partial(
-                tokenize_string_pairs,
-                tokenize_hunks if task == "equivalent" else tokenize_pairs,
-                matcher.engine.table,
-                pairs,
-            )
-        ),
-    )
+    tokenize = tokenize_hunks if task == "equivalent" else tokenize_pairs
+    yield row("reading", with_new_words(partial(tokenize_string_pairs, tokenize, matcher.engine.table, pairs)))
     for name, calls in recorded_calls(work := partial(matcher.predict, pairs, task=task)).items():
         seconds = warm_seconds(lambda calls=calls: [call.repeat() for call in calls], 3)
         yield row(name, seconds, f"{_padding(calls, Call.batches):.0f}%")

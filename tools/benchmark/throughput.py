@@ -16,26 +16,23 @@ import numpy as np
 from tools.benchmark import transformer_peers as transformers
 from tools.benchmark.timing import BASELINE, peak_megabytes, seconds_of, worker_process
 from tools.benchmark.workloads import Pairs, Workload
-from tools.peers import Embedder, Int8MiniLm, StaticVectors
+from tools.peers import Embedder, Int8MiniLm
 
 FAST, BERT, INT8 = "fast", "BERT-base, PyTorch float32", "MiniLM, int8 ONNX"
-FLAX_BERT, BEST_BERT = "BERT-base, our Flax encoder", "BERT-base, PyTorch at its best"
+BEST_BERT = "BERT-base, PyTorch at its best"
 UNWARMED = ", no warmup"
 """Ends the name of a matcher that is timed without `warmup()`, and so in NumPy."""
 _MINILM, _NLI = "MiniLM, sentence-transformers", "NLI cross-encoder, one way"
 _EITHER = ("float32", "bfloat16")
 PEERS: dict[str, Callable[[Pairs], Embedder]] = {
-    "WordLlama": lambda probe: StaticVectors(),
     INT8: lambda probe: Int8MiniLm(),
     _MINILM: partial(transformers.tuned, transformers.MINILM, _EITHER),
-    "DistilRoBERTa cross-encoder": partial(transformers.tuned, transformers.CROSS_ENCODER, _EITHER),
     _NLI: partial(transformers.tuned, transformers.NLI_CROSS_ENCODER, _EITHER),
-    FLAX_BERT: lambda probe: transformers.FlaxBert(),
     BEST_BERT: partial(transformers.tuned, transformers.BERT_BASE, _EITHER),
     BERT: partial(transformers.tuned, transformers.BERT_BASE, ("float32",)),
 }
 ACCELERATOR_PEERS = (_MINILM, _NLI, BEST_BERT)
-_SINGLE_PAIRS, _PROBED_PAIRS, _JUDGED_PAIRS = 100, 100, 8000
+_SINGLE_PAIRS, _PROBED_PAIRS = 100, 100
 _held: dict[str, Any] = {}
 """In a system's own process, that system."""
 
@@ -60,11 +57,10 @@ def _scorer(task: str) -> Callable[[Pairs], np.ndarray]:
 
 
 def _forget(table: Any, pause: float) -> None:
-    from jaxgraph_sts.text.tokenizer import forget_chunks
-    from jaxgraph_sts.text.typos import forget_words
+    from jaxgraph_sts.text import lazy
 
-    for clear in (forget_chunks, forget_words, table.clear):
-        clear()
+    lazy.forget()
+    table.clear()
     time.sleep(pause)
 
 
@@ -92,24 +88,6 @@ def _one_at_a_time(pairs: Pairs, task: str) -> float:
     return statistics.median(seconds_of(partial(_scorer(task), [pair])) for pair in pairs)
 
 
-def _early_exit(workload: Workload) -> dict[str, float | None]:
-    """The percentage of pairs that a two-stage model checks, and its accuracy if it checked them all."""
-    stages = getattr(getattr(_held["system"], "engine", None), "stages", None)
-    if not hasattr(stages, "logits") or workload.task == "equivalent":
-        return {}
-    from unittest.mock import patch
-
-    pairs, score = workload.pairs[:_JUDGED_PAIRS], _scorer(workload.task)
-    with patch.object(stages, "logits", wraps=stages.logits) as logits:
-        score(pairs)
-    with patch.object(type(stages.params.config), "gate", lambda _, task, cosines: np.ones_like(cosines)):
-        accuracy = workload.accuracy(score(workload.pairs[: len(workload.labels)]))
-    return {
-        "checked": 100 * sum(len(call.args[1]) for call in logits.call_args_list) / len(pairs),
-        "all_checked": accuracy,
-    }
-
-
 def throughput(
     names: Sequence[str], workloads: Sequence[Workload], rounds: int, seconds: float, baseline: Path | None
 ) -> dict[str, dict[str, Any]]:
@@ -119,14 +97,10 @@ def throughput(
         processes = {
             name: stack.enter_context(worker_process(baseline if BASELINE in name else None)) for name in names
         }
-        loaded, results = {}, {}
+        loaded, results, longest = {}, {}, max(x.warmed_words for x in workloads)
         for name in names:
             try:
-                loaded[name] = (
-                    processes[name]
-                    .submit(_load, name, workloads[0].pairs[:4096], max(x.warmed_words for x in workloads))
-                    .result()
-                )
+                loaded[name] = processes[name].submit(_load, name, workloads[0].pairs[:4096], longest).result()
             except (ImportError, OSError, ValueError) as error:
                 print(f"{name} is left out: {error}", file=sys.stderr)
                 processes.pop(name).shutdown()
@@ -134,11 +108,7 @@ def throughput(
             systems = _in_turns(processes, workload, rounds, seconds)
             for name, measured in systems.items():
                 measured |= loaded[name] | {"peak_mb": processes[name].submit(peak_megabytes).result()}
-                measured |= (
-                    processes[name].submit(_early_exit, workload).result()
-                    if measured["trained"]
-                    else {"accuracy": None}
-                )
+                measured["accuracy"] = measured["accuracy"] if measured["trained"] else None
             results[workload.name] = {"pairs": len(workload.pairs), "metric": workload.metric, "systems": systems}
     return results
 
@@ -150,7 +120,7 @@ def _share(name: str, process: Executor, workload: Workload, seconds: float) -> 
         probe = pairs[:: max(1, min(len(pairs) // _PROBED_PAIRS, 30))]
         taken = min(process.submit(_timed, probe, workload.task).result()[0] for _ in range(2))
         pairs = pairs[:: math.ceil(taken / len(probe) * len(pairs) / seconds)]
-    if name == FLAX_BERT or name not in PEERS:  # Only JAX has something to compile for each shape.
+    else:  # Only JAX has something to compile for each shape.
         process.submit(_timed, pairs, workload.task).result()
     return pairs
 
@@ -160,16 +130,13 @@ def _in_turns(processes: dict[str, Any], workload: Workload, rounds: int, second
     singles, shares = workload.pairs[:: max(1, len(workload.pairs) // _SINGLE_PAIRS)], {}
     for name, process in processes.items():
         shares[name] = _share(name, process, workload, seconds)
-        process.submit(
-            _one_at_a_time, singles if name == FLAX_BERT or name not in PEERS else singles[:2], workload.task
-        ).result()
+        process.submit(_one_at_a_time, singles[:2] if name in PEERS else singles, workload.task).result()
     runs: dict[str, list[tuple[float, np.ndarray, float]]] = {name: [] for name in processes}
     for _ in range(rounds):
         for name, process in processes.items():
             taken, scores = process.submit(_timed, shares[name], workload.task).result()
-            runs[name].append(
-                (len(scores) / taken, scores, process.submit(_one_at_a_time, singles, workload.task).result())
-            )
+            single = process.submit(_one_at_a_time, singles, workload.task).result()
+            runs[name].append((len(scores) / taken, scores, single))
             print(f"{workload.name}, {name}: {len(scores) / taken:,.0f} pairs/s", file=sys.stderr)
     return {
         name: {

@@ -18,15 +18,13 @@ from tools.revisions import revision_of
 
 BERT_BASE = "google-bert/bert-base-uncased"
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
-CROSS_ENCODER = "cross-encoder/stsb-distilroberta-base"
 NLI_CROSS_ENCODER = "cross-encoder/nli-MiniLM2-L6-H768"
-_CROSS_ENCODERS = CROSS_ENCODER, NLI_CROSS_ENCODER
 _ENTAILMENT = 1
 # How each differs from BERT-base, for when its weights cannot be had.
 _SIZES = {
     BERT_BASE: {},
     MINILM: {"num_hidden_layers": 6, "hidden_size": 384, "intermediate_size": 1536},
-    **dict.fromkeys(_CROSS_ENCODERS, {"num_hidden_layers": 6}),
+    NLI_CROSS_ENCODER: {"num_hidden_layers": 6},
 }
 
 
@@ -42,13 +40,10 @@ class TorchBert(Embedder):
         import torch
         from transformers import BertConfig, BertModel
 
-        model = (
-            BertModel.from_pretrained(name, revision=revision_of(name))
-            if trained
-            else BertModel(BertConfig(**_SIZES[name]))
-        )
+        revision = revision_of(name)
+        model = BertModel.from_pretrained(name, revision=revision) if trained else BertModel(BertConfig(**_SIZES[name]))
         self.model = model.eval().to("cuda" if torch.cuda.is_available() else "cpu")
-        self.tokenizer, self.trained, self._reads_pairs = _bert_tokenizer(), trained, name in _CROSS_ENCODERS
+        self.tokenizer, self.trained, self._reads_pairs = _bert_tokenizer(), trained, name == NLI_CROSS_ENCODER
 
     def batch_sums(self, ids: Int[np.ndarray, "texts pieces"]) -> Float[np.ndarray, "texts width"]:
         import torch
@@ -66,7 +61,7 @@ class SentenceTransformers(Embedder):
     def __init__(self, name: str) -> None:
         from sentence_transformers import CrossEncoder, SentenceTransformer
 
-        self._reads_pairs = name in _CROSS_ENCODERS
+        self._reads_pairs = name == NLI_CROSS_ENCODER
         self.model = (CrossEncoder if self._reads_pairs else SentenceTransformer)(name, revision=revision_of(name))
 
     def encode(self, texts: Sequence[str]) -> Float[np.ndarray, "texts width"]:
@@ -77,43 +72,7 @@ class SentenceTransformers(Embedder):
             return super().predict(pairs)
         order = np.argsort([len(a) + len(b) for a, b in pairs])
         found = self.model.predict([pairs[row] for row in order], batch_size=self.batch)[np.argsort(order)]
-        return found if found.ndim == 1 else softmax(found, axis=1)[:, _ENTAILMENT]
-
-
-class FlaxBert(Embedder):
-    """BERT-base in the product's own encoder."""
-
-    def __init__(self) -> None:
-        from flax import nnx
-
-        from jaxgraph_sts.errors import InputError
-        from jaxgraph_sts.features.bert import Bert
-        from jaxgraph_sts.features.bert_weights import BertConfig
-        from jaxgraph_sts.features.encoder import Encoder
-        from jaxgraph_sts.features.spec import EncoderSpec
-        from jaxgraph_sts.runtime.compiled import Compiled
-
-        try:
-            bert = Encoder(EncoderSpec(BERT_BASE)).bert
-        except InputError:
-            sizes = {"vocab_size": 30522, "hidden_size": 768, "intermediate_size": 3072, "layer_norm_eps": 1e-12}
-            counts = {"num_hidden_layers": 12, "num_attention_heads": 12, "max_position_embeddings": 512}
-            bert, self.trained = Bert(BertConfig(**sizes, **counts), rngs=nnx.Rngs(0)), False
-        self._compiled, self.tokenizer = Compiled(bert, "auto"), _bert_tokenizer()
-        self.settings = self._compiled.precision
-
-    def sums(self, rows: list[list[int]]) -> Float[np.ndarray, "texts width"]:
-        from jaxgraph_sts.runtime.batching import fixed_batches, pad_rows
-
-        batches = fixed_batches([len(row) for row in rows])
-        padded = (pad_rows([np.array(rows[row]) for row in members], shape) for members, shape in batches)
-        found = zip(batches, self._compiled.map(_summed_states, padded), strict=True)
-        order = np.argsort(np.concatenate([members for members, _ in batches]))
-        return np.concatenate([sums[: len(members)] for (members, _), sums in found])[order]
-
-
-def _summed_states(bert: Any, ids: Any) -> Any:
-    return (bert(ids, ids > 0) * (ids > 0)[..., None]).sum(1)
+        return softmax(found, axis=1)[:, _ENTAILMENT]
 
 
 def _built(name: str) -> Any:

@@ -46,10 +46,8 @@ def _curves(stored: list[dict], asked: list[dict]) -> np.ndarray:
             index.feedback(query, hit, correct=correct)
         for curve, max_error in zip(curves, _MAX_ERRORS, strict=True):
             index._max_error = max_error
-            served, within = (
-                scores >= index.stats().threshold,
-                np.cumsum(~ranked) <= max_error * (1 + np.arange(len(ranked))),
-            )
+            served = scores >= index.stats().threshold
+            within = np.cumsum(~ranked) <= max_error * (1 + np.arange(len(ranked)))
             curve[place] = (served & ~right).sum(), (served & right).sum(), np.cumsum(ranked)[within].max(initial=0)
     return curves
 
@@ -63,10 +61,8 @@ def against_labels(data: Path, plot: Path) -> dict[str, dict]:
         by_seed = np.array([_curves(*long_stream(data, name, seed)) for seed in range(_SEEDS)])
         for max_error, runs in zip(_MAX_ERRORS, by_seed.swapaxes(0, 1), strict=True):
             wrong, right, best = runs.sum(0).T
-            label, share = (
-                f"{name.partition('/')[2]}, max_error={max_error}",
-                100 * wrong / np.maximum(wrong + right, 1),
-            )
+            label = f"{name.partition('/')[2]}, max_error={max_error}"
+            share = 100 * wrong / np.maximum(wrong + right, 1)
             errors.plot(_LABELS, share, marker=".", label=label)
             hits.plot(_LABELS, right / _SEEDS, marker=".")
             figures[label] = {

@@ -32,19 +32,7 @@ class Postgres:
     def __enter__(self) -> "Postgres":
         if self._user:
             shutil.chown(self._folder, self._user)
-        self._run(
-            "initdb",
-            "--no-sync",
-            "--auth",
-            "trust",
-            "--username",
-            "postgres",
-            "--encoding",
-            "UTF8",
-            "--locale",
-            "C",
-            "data",
-        )
+        self._run("initdb", "--no-sync", "--auth=trust", "--username=postgres", "--encoding=UTF8", "--locale=C", "data")
         self.start()
         return self
 
