@@ -19,7 +19,7 @@ plugins:
               warn_missing_types: false
 nav:
   - index.md
-  - Using it: [cache.md, walkthrough.md, matcher.md, files.md, workflows.md, store.md, server.md, frameworks.md, parser.md, speed.md, api.md]
-  - The bundled models: [model-card.md, network.md, text.md]
-  - Research: [training.md, data.md, hgat.md, models.md, align.md, research.md, reproduction/README.md]
-  - code.md
+  - Using it: [cache.md, dedupe.md, matcher.md, tuning.md, server.md]
+  - Reference: [files.md, store.md, frameworks.md, parser.md, api.md, model-card.md, speed.md]
+  - How it works: [network.md, text.md, code.md]
+  - Research: [training.md, data.md, hgat.md, models.md, research.md, reproduction/README.md]

@@ -1,10 +1,7 @@
-"""The commands on users' files, and the walk-through as it is written."""
+"""The commands on users' files."""
 
-import csv
 import io
 import json
-import re
-import shlex
 import signal
 import subprocess
 import sys
@@ -12,51 +9,17 @@ from pathlib import Path
 
 import pytest
 
-from jaxgraph_sts import Index, finetune
+from jaxgraph_sts import Index
 from jaxgraph_sts.cli import experiment
 from jaxgraph_sts.cli.main import main
 from jaxgraph_sts.inference import rows
-from jaxgraph_sts.training import finetuning
-from jaxgraph_sts.training.checkpoints import Progress
-from tests.builders import run_examples
 
-WALKTHROUGH = Path(__file__).parents[1] / "docs" / "walkthrough.md"
 COMMAND = [sys.executable, "-c", "from jaxgraph_sts.cli.main import main; raise SystemExit(main())"]
 
 
 @pytest.fixture(autouse=True)
 def in_temporary_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-
-
-def column(path, name):
-    title, *lines = Path(path).read_text().splitlines()
-    assert title == "Support export;"
-    return [row[name] for row in csv.DictReader(lines, delimiter=";")]
-
-
-def test_the_walkthrough(capsys, monkeypatch):
-    """With no training steps, which take a minute to compile, and which test_adapting.py covers."""
-    untrained = Progress(best_epoch=1, history=[{"epoch": 1, "loss": 0.0, "dev": {}}])
-    monkeypatch.setattr(finetuning, "fit_pairs", lambda model, *_: (model, untrained))
-    monkeypatch.setattr(finetuning, "with_adapted_encoder", lambda engine, *_: (engine.bundle, untrained))
-    for language, block in re.findall(r"```(\w+)\n(.*?)```", WALKTHROUGH.read_text(), re.DOTALL):
-        if language == "python":
-            exec(block, {})
-            continue
-        subprocess.run(["bash", "-ec", re.sub(r"(?m)^jaxgraph-sts .*", "", block)], check=True)
-        for line in re.findall(r"(?m)^jaxgraph-sts (.*)", block):  # In this process, which has compiled the model.
-            assert main(shlex.split(line)) == 0, capsys.readouterr().err
-    out = capsys.readouterr().out
-    assert run_examples(finetune) == 4
-    assert column("grouped.csv", "group") == ["0", "1", "0", "2"]
-    assert column("grouped.csv", "kept_row") == ["0", "1", "0", "3"]
-    assert column("grouped.csv", "kept_text")[2] == column("grouped.csv", "question")[0]
-    assert [float(score) == 1 for score in column("grouped.csv", "score")] == [True, True, False, True]
-    assert "how can i move" in Path("review.html").read_text() and Path("curve.png").read_bytes()[1:4] == b"PNG"
-    assert column("unique.csv", "ticket") == ["001", "002", "004"]
-    assert json.loads(out.splitlines()[0])["payload"]["ticket"] == "004"
-    assert all(part in out for part in ("95% interval", "before  after", "recall", "{'answer': 'Yes.'}"))
 
 
 def test_score_gives_predict_across_chunks(fast, capsys, monkeypatch):
