@@ -130,7 +130,7 @@ def compilations():
 
 def pytest_collection_modifyitems(items):
     """The files that take longest go first, so that neither worker is left to finish one alone."""
-    slow = """commands devices server training adapting durable integrations benchmark matcher fast_path models
+    slow = """docs commands devices server training adapting durable integrations benchmark matcher fast_path models
         storage store proxy index research""".split()
     places = {f"test_{name}": place for place, name in enumerate(slow)}
     items.sort(key=lambda item: places.get(item.path.stem, len(slow)))

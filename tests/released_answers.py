@@ -1,4 +1,4 @@
-"""The questions that are put to saved models, through public calls alone. `tools/freeze.py` stores the answers."""
+"""The questions that are put to saved models, through public calls alone. The fixtures hold the answers."""
 
 from jaxgraph_sts import deduplicate
 

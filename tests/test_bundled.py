@@ -10,7 +10,8 @@ from tools.matcher.answer_pairs import family_pairs
 from tools.matcher.corpus import CHALLENGE, WRITTEN_DEV, read_cases, written_examples
 
 # A little under what was measured: accuracy on the challenge set, its AUC by conflict, and AUC on the dev groups.
-FLOORS = {"fast": (0.945, 0.985, 0.77), "accurate": (0.945, 0.985, 0.70)}
+# The last is 0.737 for "accurate", whose output layer is fitted for other domains and not for these loose rewordings.
+FLOORS = {"fast": (0.945, 0.985, 0.79), "accurate": (0.945, 0.985, 0.73)}
 
 
 @pytest.mark.parametrize("name", BUNDLED_MATCHERS)

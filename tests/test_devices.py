@@ -118,16 +118,17 @@ def expected():
     return Matcher.from_pretrained(precision="float32").predict(PAIRS, task="nli")
 
 
-def test_fine_tuning_works_on_three_devices():
+def test_fine_tuning_on_three_devices_moves_the_scores_towards_the_labels(monkeypatch):
     code = """
+import jax
 from jaxgraph_sts import Matcher, finetune
-pairs = [(f"dog {n}", f"cat {n}") for n in range(20)]
-print(finetune(Matcher.from_pretrained("rgcn"), pairs, [0, 1] * 10, task="similarity", epochs=1).threshold)
+pairs, start = [(f"the dog {n}", f"a dog {n}") for n in range(20)], Matcher.from_pretrained("rgcn")
+tuned = finetune(start, pairs, [0, 0.1] * 10, task="similarity", epochs=3, learning_rate=0.03)
+print("scores", [jax.device_count(), *(float(x.predict(pairs).mean()) for x in (start, tuned))])
 """
-    done = subprocess.run(
-        [sys.executable, "-c", code], cwd=FIXTURES, env=os.environ | THREE_DEVICES, capture_output=True, text=True
-    )
-    assert done.stdout == "0.5\n", done.stderr
+    monkeypatch.chdir(FIXTURES)
+    devices, before, after = scores_in(*together(["-c", code], **THREE_DEVICES))
+    assert devices == 3 and after < before - 0.02
 
 
 def test_two_hosts_with_two_devices_each_score_as_one_does(expected):
@@ -157,9 +158,14 @@ def test_a_gpu_agrees_with_the_cpu(flags, alone, expected, tmp_path):
     assert_same_run(tmp_path, alone)
 
 
+def multiplies_in_bfloat16(program):
+    products = [line for line in program.splitlines() if "stablehlo.dot_general" in line]
+    return any(line.count("xbf16>") == 2 for line in products) and not any("HIGHEST" in line for line in products)
+
+
 def lowers_for_cuda(function, *arguments):
     exported = jax.export.export(jax.jit(function), platforms=["cuda"])(*arguments)
-    return exported.platforms == ("cuda",) and "stablehlo.dot_general" in exported.mlir_module()
+    return multiplies_in_bfloat16(exported.mlir_module())
 
 
 def test_the_parser_lowers_for_cuda():
@@ -200,6 +206,4 @@ def test_the_predict_and_train_steps_lower_for_cuda(variant, count):
     steps = train_steps(graph, structure, fixed, objective, updater.update, 0, 0.9)
     members = np.zeros((count, 1) if count > 1 else 1, np.int32)
     program = jax.jit(lambda leaves, members: steps(leaves, (members, layout), 0, count))
-    text = jax.export.export(program, platforms=["cuda"])(leaves, members).mlir_module()
-    products = [line for line in text.splitlines() if "stablehlo.dot_general" in line]
-    assert any(line.count("xbf16>") == 2 for line in products) and not any("HIGHEST" in line for line in products)
+    assert lowers_for_cuda(program, leaves, members)

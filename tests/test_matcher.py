@@ -141,7 +141,8 @@ def test_a_long_text_is_read_to_its_end(fast):
 
 def test_a_text_at_the_limit_is_scored(fast):
     start = "The crew unloaded the ship. " * 499
-    assert 0.3 < fast.predict([(start + "Then they all went home.", start + "A storm sank the boat.")]) < 1
+    # Under a half on purpose: shared text gives at most 0.35, and the unrelated remainders decide the rest.
+    assert 0.4 < fast.predict([(start + "Then they all went home.", start + "A storm sank the boat.")]) < 0.5
 
 
 def test_a_text_past_the_limit_is_refused_or_cut_with_a_warning(fast, monkeypatch):
@@ -218,7 +219,7 @@ def changed(saved, folder, **fields):
 def test_the_stored_calibration_is_applied(saved, tmp_path):
     raw = changed(saved, tmp_path, calibration={}).predict(PAIRS, task="duplicate")
     scaled = changed(saved, tmp_path, calibration={"slope": 0.5, "shift": -1.0, "threshold": 0.7})
-    assert_allclose(scaled.predict(PAIRS, task="duplicate"), 0.999 * expit(0.5 * logit(raw / 0.999) - 1), atol=1e-4)
+    assert_allclose(scaled.predict(PAIRS, task="duplicate"), 0.999 * expit(0.5 * logit(raw / 0.999) - 1), atol=1e-5)
     assert scaled.threshold == 0.7
 
 
@@ -229,7 +230,7 @@ def test_a_model_that_cannot_be_opened_says_why(saved, tmp_path, fields, cause):
 
 
 def test_the_examples_in_the_docstrings(fast, monkeypatch):
-    """But for that of `finetune`, which trains, and so runs with the walk-through."""
+    """But for that of `finetune`, which trains, and so runs in test_docs.py."""
     monkeypatch.setattr(Matcher, "from_pretrained", lambda: fast)
     names = sorted(set(jaxgraph_sts.__all__) - {"finetune"})
     assert (

@@ -43,7 +43,7 @@ def close_to(expected):
 
 
 def unspaced(answer):
-    """The release wrote a space before each mark of an edited text."""
+    """The first release wrote a space before each mark of an edited text. Today's answer must have none."""
     return json.loads(re.sub(r" (?=[.,?!])", "", json.dumps(answer)))
 
 
@@ -75,8 +75,8 @@ def assert_same_matcher_answers(matcher, released):
         for text, first, earlier in zip(TEXTS, ours, theirs, strict=True):
             assert not differ(text, TEXTS[first]) and (first == earlier or earlier in parted)
     for question in released.keys() - {"predict", "deduplicate"}:
-        normalized = unspaced if question == "explain" else lambda answer: answer
-        assert normalized(found[question]) == close_to(normalized(released[question])), question
+        expected = unspaced(released[question]) if question == "explain" else released[question]
+        assert found[question] == close_to(expected), question
 
 
 def assert_same_index_answers(index, released):
