@@ -1,7 +1,7 @@
 """Deduplicating tables: several columns, the row that stays, and another file."""
 
 import csv
-from datetime import date
+from datetime import date, timedelta
 from pathlib import Path
 
 import numpy as np
@@ -149,3 +149,37 @@ def test_the_command(tmp_path, monkeypatch, capsys):
     ):
         assert main(["dedupe", "in.csv", "--column", "body", "--output", "out.csv", *flags.split()]) == 1
         assert cause in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["$1,200", "$900"],
+        ["01/2024", "12/2023"],
+        ["1:15 PM", "9:30 AM"],
+        ["2 days", "5 hours"],
+        ["2024-01-01 09:00 PST", "2024-01-01 10:00 EST"],
+    ],
+)
+def test_what_only_looks_like_a_name_is_not_ordered_as_one(cells):
+    with pytest.raises(ValueError, match="'c' has"):
+        ranks_of(cells, "c", str)
+
+
+def test_durations_and_times_of_day_are_ordered():
+    assert (
+        ranks_of([timedelta(days=2), timedelta(hours=5)], "c", str) == ranks_of(["13:15", "09:30"], "c", str) == [1, 0]
+    )
+
+
+def test_nan_and_an_absent_key_are_missing_values_in_a_file_too(tmp_path, capsys):
+    (path := tmp_path / "a.jsonl").write_text('{"text": NaN}\n' * 2 + '{"id": 1}\n' * 2)
+    assert main(["dedupe", str(path), "--unique"]) == 0 and "4 kept" in capsys.readouterr().err
+
+
+def test_the_other_file_has_its_own_encoding(tmp_path, capsys):
+    for encoding in ("utf-8", "cp1252"):
+        (tmp_path / f"{encoding}.csv").write_text("text\nIs the café open?\n", encoding)
+    command = ["dedupe", str(tmp_path / "utf-8.csv"), "--against", str(tmp_path / "cp1252.csv")]
+    assert main(command) == 1 and "--against-encoding" in capsys.readouterr().err
+    assert main([*command, "--against-encoding", "cp1252"]) == 0 and "1 already there" in capsys.readouterr().err

@@ -224,3 +224,26 @@ def test_precision_against_recall(fast, tmp_path, monkeypatch):
     for labels, name, cause in (([0.5] * 4, "a.png", "classes"), (["no"] * 4, "a.png", "one"), ([1] * 4, "a", ".png")):
         with pytest.raises(ValueError, match=cause):
             evaluate(fast, pairs, labels, plot=tmp_path / name)
+
+
+def test_rows_with_one_id_are_told_apart_by_their_other_cells(browser_page):
+    write("in.csv", rows := [["7", "Is it down?", "open"], ["7", "Is it down?", "solved"]])
+    Page(browser_page, "in.csv", "--id-column", "id", "--keep", "last").save()
+    write("in.csv", [new := ["7", "Is it down?", "reopened"], *rows[::-1]])
+    assert applied() == 0 and read("out.csv")[1:] == [new, rows[1]]
+
+
+def test_a_review_goes_on_after_a_row_is_added(browser_page):
+    write("in.csv", ROWS)
+    Page(browser_page, "in.csv").press("yn")
+    write("in.csv", [["T0", "A new one.", ""], *ROWS])
+    page = Page(browser_page, "in.csv")
+    assert page.shown("#summary") == ["2 rows of 8 will be removed. You have decided 2 pairs."]
+    assert [x.partition(": ")[2] for x in page.shown(".status")] == ["merged by you", "apart by you", "merged"]
+
+
+def test_against_a_file_one_verdict_holds_for_equal_rows(browser_page):
+    write("in.csv", [ROWS[3], ROWS[3]])
+    write("old.csv", ROWS[:1])
+    (page := Page(browser_page, "in.csv", "--against", "old.csv")).press("n")
+    assert page.shown("#summary")[0].startswith("0 rows of 2")

@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+import re
 import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -51,8 +52,8 @@ def _dedupe(options: argparse.Namespace) -> None:
         check_destination(options.output, apart_from=read)
     if options.html:
         check_destination(options.html, apart_from=[options.file, options.output, *read])
-    if not options.against and (options.against_column or options.against_sheet):
-        raise InputError("--against-column and --against-sheet need --against")
+    if not options.against and (options.against_column or options.against_sheet or options.against_encoding):
+        raise InputError("the flags that start with --against- need --against")
     (_apply if options.decisions else _find)(options, kind)
 
 
@@ -108,10 +109,14 @@ def _other(options: argparse.Namespace, compared: Sequence[ColumnSpec]) -> Sourc
     needs = [replace(x, flag="--against-column") for x in text_columns(options.against_column or options.column)]
     if len(needs) != len(compared):
         raise InputError("give --against-column once for each --column")
-    settings = replace(read_options(options), format=None, header_line=None, sheet=options.against_sheet)
-    table = read_table(options.against, needs, settings)
+    own = {"encoding": options.against_encoding or "utf-8", "sheet": options.against_sheet}
+    try:
+        table = read_table(options.against, needs, replace(read_options(options), format=None, header_line=None, **own))
+        rows = list(table.rows)
+    except InputError as error:
+        raise InputError(re.sub("--(?=encoding|sheet)", "--against-", str(error))) from None
     ids = chosen_column("--id-column", options.id_column).choices(table.names) if options.id_column else []
-    return _source(table, list(table.rows), len(needs), ids[0][0] if ids else None)
+    return _source(table, rows, len(needs), ids[0][0] if ids else None)
 
 
 def _texts(source: Source, truncate: bool) -> list[list[str]]:
@@ -172,5 +177,6 @@ def add_commands(commands: Commands) -> None:
     other.add_argument("--against", type=Path, metavar="FILE", help="find the rows that are already in this one")
     other.add_argument("--against-column", action="append", default=[], metavar="NAME", help="default: as --column")
     other.add_argument("--against-sheet", metavar="NAME", help="as --sheet, for that file")
+    other.add_argument("--against-encoding", metavar="NAME", help="as --encoding, for that file")
     add_output(dedupe)
     dedupe.set_defaults(command=_dedupe)

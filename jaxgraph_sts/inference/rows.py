@@ -13,7 +13,7 @@ from jaxtyping import Float
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.inference.inputs import checked_text
 from jaxgraph_sts.inference.matcher import Matcher
-from jaxgraph_sts.io.cells import Row, cell_text
+from jaxgraph_sts.io.cells import Row, cell_text, is_nan
 from jaxgraph_sts.io.labels import label_values, task_of
 from jaxgraph_sts.io.tables import Table
 from jaxgraph_sts.progress import progress_bar
@@ -30,7 +30,7 @@ def text_in(table: Table, row: Row, side: int = 0, *, truncate: bool | None = No
     cell = row.cells[table.places[side]]
     if isinstance(cell, list | dict | bytes):
         raise InputError(f"{table.where(row)}: {table.names[table.places[side]]!r} holds no text")
-    text = cell_text(cell)
+    text = "" if is_nan(cell) else cell_text(cell)
     if len(text) <= limit:
         return text
     try:

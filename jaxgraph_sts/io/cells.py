@@ -7,6 +7,7 @@ from decimal import Decimal
 from functools import cache
 from typing import Any, NamedTuple
 
+import numpy as np
 import simplejson
 
 _CURRENCY = "[$€£¥₹]"
@@ -68,6 +69,11 @@ def as_text(cell: str) -> str:
     """The cell, with an apostrophe in front if a spreadsheet would run it as a formula."""
     runs = cell.lstrip().startswith(("=", "+", "-", "@")) or cell.startswith(("\t", "\r"))
     return f"'{cell}" if runs and not _NO_FORMULA.fullmatch(cell.strip(" ")) else cell
+
+
+def is_nan(cell: Any) -> bool:
+    """Whether the cell is the NaN that data frames, and the files that they write, have for a missing value."""
+    return isinstance(cell, float | np.floating) and math.isnan(cell)
 
 
 def cell_text(cell: Any) -> str:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.io.cells import Row
@@ -33,6 +33,8 @@ class ColumnSpec:
     usual: tuple[tuple[tuple[str, ...], ...], ...]
     """Ranks of equally good choices of names. The first rank that the header has settles it."""
     chosen: tuple[str, ...] = ()
+    may_be_absent: bool = False
+    """Whether a JSON object without the key has an empty cell there, and is no error."""
 
     @property
     def count(self) -> int:
@@ -121,7 +123,7 @@ def named_columns(names: Sequence[str]) -> ColumnSpec:
 
 def text_columns(chosen: Sequence[str]) -> list[ColumnSpec]:
     """The chosen columns of texts, or else one with a usual name."""
-    return [*map(text_column, dict.fromkeys(chosen))] or [text_column()]
+    return [replace(text_column(name), may_be_absent=True) for name in dict.fromkeys(chosen) or [None]]
 
 
 def chosen_column(flag: str, name: str) -> ColumnSpec:

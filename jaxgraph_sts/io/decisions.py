@@ -29,6 +29,9 @@ class Decisions:
     columns: list[str]
     """Those that a flag chose, if any."""
     identified_by: list[str]
+    """All the columns that the table had."""
+    id_columns: list[str]
+    """The id column with the compared ones, if there is one."""
     rows: int
     kept: list[str]
     """The keys of the rows that others were merged into."""
@@ -40,43 +43,57 @@ class Decisions:
     def read(cls, path: Path) -> "Decisions":
         stored = read_description(path, FORMAT_VERSION)
         try:
-            if stored["format"] != FORMAT:
-                raise KeyError("format")
             return cls(
-                *(str(stored["task"]), _texts(stored["columns"]), _texts(stored["identified_by"]), int(stored["rows"])),
+                str(stored["task"]),
+                _texts(stored["columns"]),
+                _texts(stored["identified_by"]),
+                _texts(stored["id_columns"]),
+                int(stored["rows"]),
                 _texts([group["kept"] for group in stored["groups"] if group["kept"] is not None]),
                 _texts([key for group in stored["groups"] for key in group["removed"]]),
                 [(pair["a"], pair["b"]) for pair in stored["labels"]],
                 [pair["label"] for pair in stored["labels"]],
             )
-        except (KeyError, TypeError, ValueError) as error:
-            raise InputError(f"{path} is not a whole file of decisions from the review page: {error!r}") from None
+        except (KeyError, TypeError, ValueError):
+            raise InputError(f"{path} is not a whole file of decisions from the review page") from None
 
     def rows_that_stay(self, table: Table, rows: Sequence[Row]) -> list[Row]:
         """The rows, less those that were removed. Every row that a group names must be there, as it was."""
-        keys = row_keys(table, rows, self.identified_by)
-        if missing := {*self.kept, *self.removed} - {*keys}:
-            raise InputError(
-                f"the decisions do not fit {table.path}: {len(missing):,} of the "
-                f"{len(self.kept) + len(self.removed):,} rows that they name are missing or have changed"
-            )
-        removed = {*self.removed} - {*self.kept}
-        return [row for row, key in zip(rows, keys, strict=True) if key not in removed]
+        if absent := [name for name in self.id_columns or self.identified_by if name not in table.names]:
+            raise InputError(f"the decisions do not fit {table.path}: it has no column {absent[0]!r}")
+        keys = row_keys(table, rows, self.identified_by, self.id_columns)
+        numbers = {part: number for number, key in enumerate(keys) for part in key.split("/")}
+        named = {
+            key: next((numbers[x] for x in key.split("/") if x in numbers), None) for key in (*self.kept, *self.removed)
+        }
+        if missing := [*named.values()].count(None):
+            cause = f"{missing:,} of the {len(named):,} rows that they name are missing or have changed"
+            raise InputError(f"the decisions do not fit {table.path}: {cause}")
+        removed = {named[key] for key in self.removed} - {named[key] for key in self.kept}
+        return [row for number, row in enumerate(rows) if number not in removed]
 
 
-def row_keys(table: Table, rows: Sequence[Row], names: Sequence[str]) -> list[str]:
-    """Each row's hash of the columns `names`, with its number among the rows that have the same."""
-    seen, keys, places = Counter[str](), [], []
-    for name in names:  # A name may stand twice in a header.
-        free = [place for place, other in enumerate(table.names) if other == name and place not in places]
-        if not free:
-            raise InputError(f"the decisions do not fit {table.path}: it has no column {name!r}")
-        places.append(free[0])
-    for row in rows:
-        cells = [" ".join(cell_text(row.cells[place]).split()) for place in places]
-        seen[digest := hashlib.blake2b(json.dumps(cells).encode(), digest_size=8).hexdigest()] += 1
+def row_keys(table: Table, rows: Sequence[Row], names: Sequence[str], id_columns: Sequence[str]) -> list[str]:
+    """Each row's hash of the columns `names`, with its number among the rows that have the same.
+
+    If no other row has its `id_columns`, their hash follows a slash. That still finds it when its other cells change.
+    """
+    seen, keys = Counter[str](), []
+    for digest in _digests(table, rows, names):
+        seen[digest] += 1
         keys.append(f"{digest}.{seen[digest]}")
-    return keys
+    if not id_columns:
+        return keys
+    counts = Counter(ids := _digests(table, rows, id_columns))
+    return [f"{key}/{id}" if counts[id] == 1 else key for key, id in zip(keys, ids, strict=True)]
+
+
+def _digests(table: Table, rows: Sequence[Row], names: Sequence[str]) -> list[str]:
+    places: list[int] = []
+    for name in names:  # A name may stand twice in a header.
+        places += [place for place, other in enumerate(table.names) if other == name and place not in places][:1]
+    cells = ([" ".join(cell_text(row.cells[place]).split()) for place in places] for row in rows)
+    return [hashlib.blake2b(json.dumps(x).encode(), digest_size=8).hexdigest() for x in cells]
 
 
 def is_decisions(path: Path) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Int
 
 from jaxgraph_sts.errors import InputError
-from jaxgraph_sts.io.cells import cell_text
+from jaxgraph_sts.io.cells import cell_text, is_nan
 from jaxgraph_sts.io.columns import text_column
 from jaxgraph_sts.io.sequences import listed
 
@@ -29,7 +29,7 @@ def names_of(rows: Any) -> list[Any] | None:
 
 def chosen_names(rows: Any, chosen: str | Iterable[str] | None) -> list[Any]:
     """The columns to compare. Plain texts have none."""
-    names, wanted = names_of(rows), None if chosen is None else [chosen] if isinstance(chosen, str) else [*chosen]
+    names, wanted = names_of(rows), None if chosen is None else [chosen] if isinstance(chosen, str | int) else [*chosen]
     if wanted is not None and (not wanted or (names is None and np.size(rows) != 0)):
         raise InputError("columns must name some of a table's, and this is for a table alone")
     if wanted or names is None or len(names) == 1:
@@ -74,7 +74,7 @@ def take(rows: Any, places: Int[np.ndarray, " kept"], count: int) -> Any:
 
 def _filled(cells: Iterable[Any]) -> list[Any]:
     def is_missing(cell: Any) -> bool:
-        return type(cell).__name__ in ("NAType", "NaTType") or (isinstance(cell, float | np.floating) and cell != cell)
+        return type(cell).__name__ in ("NAType", "NaTType") or is_nan(cell)
 
     return [None if type(cell) is not str and is_missing(cell) else cell for cell in listed(cells)]
 

@@ -3,12 +3,12 @@
 import math
 import re
 from collections.abc import Callable, Sequence
-from datetime import UTC, date, datetime, time
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any
 
 from jaxgraph_sts.errors import InputError
-from jaxgraph_sts.io.cells import cell_text
+from jaxgraph_sts.io.cells import cell_text, is_nan
 
 _NUMBER = re.compile(r"[+-]?(?:\d+(?:[.,]\d*)?|\.\d+)(?:[eE][+-]?\d{1,3})?|[+-]?\d{1,3}(?:,\d{3})+(?:\.\d+)?")
 _THOUSANDS = re.compile(r"[+-]?\d{1,3}(?:,\d{3})+(?:\.\d+)?")
@@ -18,12 +18,14 @@ _DATE = re.compile(
     rf"|\d{{4}}([-/.])\d\d?\2\d|{_MONTH}\.? \d|\d\d?\w*[ /-]{_MONTH})"
 )
 _DAY_OR_MONTH = re.compile(r"(?:[A-Za-z]+,? )?(\d\d?)[-/.](\d\d?)[-/.]")
+_NAME = re.compile(r"(?!\d)[\w#]\D*\d*\D*")
+_LARGEST_FIRST = re.compile(r"\d{4}-\d\d|\d\d:\d\d(?::\d\d(?:\.\d{6})?)?")
 _DIGITS = re.compile(r"(\d{1,999})")
 
 
 def ranks_of(cells: Sequence[Any], name: str, where: Callable[[int], str]) -> list[float]:
     """Each cell's rank among the distinct values, or NaN for an empty one. `where` names a row for an error."""
-    texts = [cell.isoformat() if isinstance(cell, date | time) else cell_text(cell).strip() for cell in cells]
+    texts = [*map(_text, cells)]
     values = [*dict.fromkeys(filter(None, texts))]
     keys: list[Any]
     for kind, matches, read in (("number", _NUMBER.fullmatch, _numbers), ("date", _DATE.match, _dates)):
@@ -34,11 +36,22 @@ def ranks_of(cells: Sequence[Any], name: str, where: Callable[[int], str]) -> li
                 )
             keys = read(values, name)
             break
-    else:  # So "T-9" comes before "T-10".
+    else:
+        odd = next((text for text in values if not _NAME.fullmatch(text)), None)
+        if odd and not all(map(_LARGEST_FIRST.fullmatch, values)):
+            cause = "which is no plain number, whole date or name, so its order is unknown"
+            raise InputError(f"{where(texts.index(odd))}: {name!r} has {odd[:40]!r}, {cause}")
+        # So "T-9" comes before "T-10".
         keys = [tuple(int(x) if k % 2 else x for k, x in enumerate(_DIGITS.split(y.casefold()))) for y in values]
     places = {key: place for place, key in enumerate(sorted({*keys}))}
     ranks = {text: float(places[key]) for text, key in zip(values, keys, strict=True)}
     return [ranks.get(text, math.nan) for text in texts]
+
+
+def _text(cell: Any) -> str:
+    if isinstance(cell, timedelta):
+        return str(cell.total_seconds())
+    return cell.isoformat() if isinstance(cell, date | time) else "" if is_nan(cell) else cell_text(cell).strip()
 
 
 def _numbers(values: Sequence[str], _: str) -> list[Decimal]:
@@ -65,9 +78,15 @@ def _date(text: str, name: str, day_first: bool) -> datetime:
 
     try:
         found = datetime.fromisoformat(text) if text[4:5] == "-" == text[7:8] and len(text) == 10 else None
-        found = found or parse(
-            text, default=datetime(2000, 1, 1), dayfirst=day_first and bool(_DAY_OR_MONTH.match(text))
-        )
+        day_first = day_first and bool(_DAY_OR_MONTH.match(text))
+        found = found or parse(text, default=datetime(2000, 1, 1), dayfirst=day_first, tzinfos=_offset)
     except (ValueError, OverflowError):
-        raise InputError(f"{name!r} has {text[:40]!r}, which is no date") from None
+        raise InputError(f"{name!r} has {text[:40]!r}, which is no date, or has a zone that is no offset") from None
     return found if found.tzinfo else found.replace(tzinfo=UTC)
+
+
+def _offset(zone: str | None, seconds: int | None) -> int | None:
+    """Refuses a zone that has only a name, since "CST" or "IST" may be any of several."""
+    if zone and seconds is None:
+        raise ValueError(zone)
+    return seconds

@@ -138,8 +138,8 @@ def read_description(path: Path, newest_version: int) -> dict[str, Any]:
         version = int(description.pop("format_version"))
     except FileNotFoundError:
         raise InputError(f"{path} is missing") from None
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise InputError(f"{path} is damaged: {error!r}") from None
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise InputError(f"{path} is damaged, or another kind of file: it is no JSON with a format_version") from None
     if version > newest_version:
         raise InputError(
             f"{path} has format version {version}, and this release reads up to {newest_version}: upgrade jaxgraph-sts"

@@ -249,11 +249,12 @@ def _of_records(path: Path, records: Iterator[Row], needs: Sequence[ColumnSpec],
         raise InputError(f"{path} is empty")
     names = list(dict.fromkeys(key for row in opening for key in row.record or ()))
     places = _places(f"{path}, {unit} {opening[0].line}", names, needs)
+    required = [names[place] for need in needs if not need.may_be_absent for place in need.places(names)]
 
     def rows() -> Iterator[Row]:
         for row in chain(opening, records):
             record = row.record or {}
-            if missing := [names[place] for place in places if names[place] not in record]:
+            if missing := [name for name in required if name not in record]:
                 raise InputError(f"{path}, {unit} {row.line}: the key {missing[0]!r} is missing")
             yield row._replace(cells=[record.get(name) for name in names])
 

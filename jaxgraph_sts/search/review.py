@@ -1,6 +1,5 @@
 """The page on which a person decides the merges that `dedupe` has found."""
 
-import hashlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -32,15 +31,12 @@ def review_page(
     table, (parents, scores, lowest, merged, _) = own.table, forest.links
     linked, names = forest.order[parents[forest.order] != NONE], _all_names(own)
     fields = linked, parents[linked], scores[linked].astype(float).round(6), lowest[linked], merged[linked].astype(int)
-    places = range(len(table.names)) if own.id_place is None else dict.fromkeys([own.id_place, *own.compared])
-    keys = decisions.row_keys(table, own.rows, identified_by := [table.names[place] for place in places])
+    id_columns = [] if own.id_place is None else [table.names[x] for x in dict.fromkeys([own.id_place, *own.compared])]
+    keys = decisions.row_keys(table, own.rows, table.names, id_columns)
     shown, cells = {*linked.tolist(), *parents[linked].tolist()}, [_cells(row, names) for row in own.rows]
     data: dict[str, Any] = {
         "name": "the input" if table.path.name == "-" else table.path.name,
         "flags": flags,
-        "storage": hashlib.sha256(
-            repr((keys, policy.task.name, own.compared, other and other.rows)).encode()
-        ).hexdigest(),
         "threshold": policy.threshold,
         "sure": shifted(policy.threshold, MARGIN),
         "names": names,
@@ -58,7 +54,8 @@ def review_page(
             "format_version": decisions.FORMAT_VERSION,
             "task": policy.task.name,
             "columns": columns,
-            "identified_by": identified_by,
+            "identified_by": table.names,
+            "id_columns": id_columns,
             "rows": len(keys),
         },
     }

@@ -10,6 +10,10 @@ export const linkOf = new Map(links.map((link) => [link.row, link]));
 export const state = { threshold: data.threshold, actions: [], verdicts: new Map(), groups: new Map(), removed: 0 };
 const roots = new Int32Array(rowCount);
 
+// Against another file, equal rows each have a link, and one verdict holds for them all.
+const copies = data.other && Map.groupBy(linkOf.keys(), (row) => JSON.stringify(textsOf(row)));
+const copiesOf = (row) => copies?.get(JSON.stringify(textsOf(row))) ?? [row];
+
 export function isMerged(link) {
   const passes = state.threshold <= data.threshold || link.score >= state.threshold;
   return state.verdicts.get(link.row) ?? Boolean(link.merged && passes);
@@ -26,7 +30,7 @@ export function stays(row) {
 
 export function regroup() {
   const decided = state.actions.filter(([kind, row, parent]) => kind !== "keep" && linkOf.get(row)?.parent === parent);
-  state.verdicts = new Map(decided.map(([kind, row]) => [row, kind === "same"]));
+  state.verdicts = new Map(decided.flatMap(([kind, row]) => copiesOf(row).map((copy) => [copy, kind === "same"])));
   state.groups = new Map();
   state.removed = 0;
   for (let row = 0; row < rowCount; row++) roots[row] = row;

@@ -1,16 +1,25 @@
 // What leaves the page: the decisions in the browser's storage, and the two files.
 import { data, element } from "./elements.js";
-import { linkOf, rowCount, state, stays, textsOf } from "./groups.js";
+import { linkOf, links, rowCount, state, stays, textsOf } from "./groups.js";
 
-const STORED = `jaxgraph-sts ${data.storage}`;
+const STORED = `jaxgraph-sts ${JSON.stringify([data.name, data.other?.name, data.decisions.task, data.compared])}`;
 const stem = data.name.replace(/(\.\w+)?(\.gz)?$/, "");
 export const decisionsName = `${stem}-decisions.json`;
 
-/** Takes up what was done on this page, or on another of the same rows. */
+// Rows are stored by their content, so that a review goes on in the page of a file that has grown.
+const keyOf = (row) => data.keys[row] ?? textsOf(row).join("\n");
+const rowOf = new Map(links.flatMap(({ row, parent }) => [row, parent]).map((row) => [keyOf(row), row]));
+const isHere = ([, ...keys]) => keys.every((key) => rowOf.has(key));
+let elsewhere = [];
+
+/** Takes up what was done on this page, or on another of the same file. */
 export function restore() {
   try {
     const stored = JSON.parse(localStorage.getItem(STORED));
-    state.actions = stored.actions;
+    elsewhere = stored.actions.filter((action) => !isHere(action));
+    state.actions = stored.actions
+      .filter(isHere)
+      .map(([kind, ...keys]) => [kind, ...keys.map((key) => rowOf.get(key))]);
     state.threshold = stored.start === data.threshold ? stored.threshold : data.threshold;
   } catch {
     state.actions = [];
@@ -20,8 +29,8 @@ export function restore() {
 /** It returns whether the browser allowed it. */
 export function remember() {
   try {
-    const { actions, threshold } = state;
-    localStorage.setItem(STORED, JSON.stringify({ actions, threshold, start: data.threshold }));
+    const actions = [...elsewhere, ...state.actions.map(([kind, ...rows]) => [kind, ...rows.map(keyOf)])];
+    localStorage.setItem(STORED, JSON.stringify({ actions, threshold: state.threshold, start: data.threshold }));
     return true;
   } catch {
     return false;
