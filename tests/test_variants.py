@@ -16,8 +16,8 @@ from jaxgraph_sts import Matcher
 from jaxgraph_sts.cli.experiment import main
 from jaxgraph_sts.graphs.edges import PADDING
 from jaxgraph_sts.models import variants
-from jaxgraph_sts.models.variants import VARIANTS, _siamese
-from jaxgraph_sts.research import dependency_graphs, register_variant
+from jaxgraph_sts.models.variants import VARIANTS
+from jaxgraph_sts.research import dependency_graphs, register_variant, siamese_variant
 from jaxgraph_sts.tasks import ONE_TO_FIVE
 from jaxgraph_sts.training.settings import Settings
 from tests.builders import DOG, MAN, NOUN, batch_of
@@ -59,7 +59,8 @@ def test_the_released_recipe_for_a_reader_still_works():
         def __call__(self, x, edges, key):
             return jnp.where((edges.tags != PADDING)[..., None], x, -1).max(1)
 
-    VARIANTS["max"] = variant = _siamese(lambda config, rngs: MaxReader())
+    variant = siamese_variant(lambda config, rngs: MaxReader())
+    register_variant("max", variant)
     config = variant.config((ONE_TO_FIVE,), 10, **Settings.of({"variant": "max", "width": 10}).model)
     batch = batch_of((NOUN, DOG))
     found = nnx.jit(lambda model: model.encode(batch))(variant.build(config, rngs=nnx.Rngs(0)))[0, 0]

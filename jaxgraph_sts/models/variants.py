@@ -15,7 +15,6 @@ VARIANTS = hgat.VARIANTS | align.VARIANTS | siamese.VARIANTS
 TWO_STAGE = Variant(TwoStage, TwoStageConfig)
 """The bundled matchers' network, which `--variant` cannot name, since it has a recipe of its own."""
 ENTRY_POINTS = "jaxgraph_sts.variants"
-_siamese = siamese.siamese_variant  # Its name in the recipe that release 0.1.0 documents.
 
 
 def register_variant(name: str, variant: Variant) -> None:
