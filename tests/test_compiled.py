@@ -3,11 +3,13 @@ import os
 import subprocess
 import sys
 import time
+import zlib
 from functools import partial
 
 import numpy as np
 import pytest
 from flax import nnx
+from jax._src import compilation_cache
 from jax._src.compilation_cache import compress_executable
 from jaxtyping import TypeCheckError
 
@@ -42,7 +44,7 @@ jax.jit(jax.numpy.cumsum)(numpy.ones(3))
     environment = os.environ | {"JAXGRAPH_STS_CACHE": str(tmp_path)}
     run = partial(subprocess.run, [sys.executable, "-W", "error::UserWarning", "-c", code], env=environment, check=True)
     run()
-    (entry,) = (tmp_path / "compiled").glob("*-cache")
+    (entry,) = tmp_path.glob("compiled*/*-cache")
     prune(entry.parent)
     entry.write_bytes(entry.read_bytes()[:100])
     run()
@@ -56,6 +58,40 @@ def test_the_cache_keeps_the_most_recently_used_entries_under_its_cap(tmp_path):
         os.utime(tmp_path / f"{name}-cache", (used, 0))
     prune(tmp_path, 2 * len(entry))
     assert {path.name for path in tmp_path.glob("*-cache")} == {"new-cache", "middle-cache"}
+
+
+@pytest.mark.parametrize(
+    ("variable", "configured", "expected"), [(None, None, 0.3), ("1", None, 1), ("5", None, 5), (None, 0, 0)]
+)
+def test_the_users_least_compile_time_is_kept(tmp_path, variable, configured, expected):
+    name = "jax_persistent_cache_min_compile_time_secs"
+    code = f"""
+import jax
+from jaxgraph_sts.runtime.compilation_cache import keep_compilations
+if {configured is not None}:
+    jax.config.update("{name}", {configured})
+keep_compilations()
+print(jax.config.{name})
+"""
+    environment = {key: value for key, value in os.environ.items() if "CACHE" not in key}
+    environment |= {"JAXGRAPH_STS_CACHE": str(tmp_path)} | ({name.upper(): variable} if variable else {})
+    assert float(subprocess.check_output([sys.executable, "-c", code], env=environment)) == expected
+
+
+@pytest.mark.parametrize("order", [("zstd", "zlib"), ("zlib", "zstd")])
+def test_environments_that_compress_differently_remove_only_their_own_damaged_entries(tmp_path, monkeypatch, order):
+    zstandard = pytest.importorskip("zstandard")
+    monkeypatch.setattr(compilation_cache, "zstd", None, raising=False)
+    entries = {"zlib": zlib.compress(b"a program"), "zstd": zstandard.compress(b"a program")}
+    for name, entry in entries.items():
+        (tmp_path / f"{name}-cache").write_bytes(entry)
+        (tmp_path / f"cut-{name}-cache").write_bytes(entry[:-3])
+    (tmp_path / "empty-cache").touch()
+    time.sleep(0.05)  # File times are coarse, and the entries must be older than the first check.
+    for name, damaged_left in zip(order, ({f"cut-{order[1]}-cache"}, set()), strict=True):
+        monkeypatch.setattr(compilation_cache, "zstandard", zstandard if name == "zstd" else None)
+        prune(tmp_path)
+        assert {path.name for path in tmp_path.glob("*-cache")} == {"zlib-cache", "zstd-cache"} | damaged_left
 
 
 def test_a_terminal_shows_that_something_is_compiling(monkeypatch):
