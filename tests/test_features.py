@@ -1,4 +1,5 @@
 import shutil
+import sys
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from transformers import AutoTokenizer, BertModel
 
 from jaxgraph_sts.datasets.pairs import Pair, Sentence
 from jaxgraph_sts.errors import InputError
-from jaxgraph_sts.features.encoder import Encoder
+from jaxgraph_sts.features.encoder import Encoder, open_encoder
 from jaxgraph_sts.features.featurizer import Featurizer
 from jaxgraph_sts.features.projection import principal_projection
 from jaxgraph_sts.features.records import parse_of
@@ -140,6 +141,18 @@ def test_tag_vectors_come_from_tag_sequences_and_repeat():
     table = tag_vectors(parses, 8)
     assert np.array_equal(table, tag_vectors(parses, 8))
     assert {EDGE_TAGS[row] for row in np.flatnonzero(table.any(1))} == {tag for p in parses for tag in tag_sequence(p)}
+
+
+def test_without_gensim_each_use_says_what_to_do(tmp_path, monkeypatch):
+    for name in ("gensim", "gensim.models", "gensim.downloader"):
+        monkeypatch.setitem(sys.modules, name, None)
+    monkeypatch.setenv("JAXGRAPH_STS_CACHE", str(tmp_path))
+    (tmp_path / "vectors.txt").write_text("dog 1 2\n")
+    for model in ("glove-twitter-25", str(tmp_path / "vectors.txt")):
+        with pytest.raises(InputError, match="pip install gensim.*Python 3.13.*--features"):
+            open_encoder(EncoderSpec(model, kind="word2vec"))
+    with pytest.raises(InputError, match="pip install gensim.*Python 3.13.*--variant"):
+        tag_vectors([parse_of(records(DOG))], 8)
 
 
 def test_the_projection_keeps_the_directions_that_vary_most():

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 from jaxtyping import Float
 
+from jaxgraph_sts.features.word2vec import import_gensim
 from jaxgraph_sts.syntax.arrays import ParseArrays
 from jaxgraph_sts.syntax.labels import PENN_TAGS, PHRASE_LABELS
 
@@ -22,10 +23,9 @@ def tag_sequence(parse: ParseArrays) -> list[str]:
 
 def tag_vectors(parses: Iterable[ParseArrays], width: int) -> Float[np.ndarray, "tags width"]:
     """A row for each of `EDGE_TAGS`, of about unit size in each column. A tag that never occurs gets zeros."""
-    from gensim.models import Word2Vec
-
-    # One worker, or the result would change from run to run.
+    models = import_gensim("models", "train another --variant than ws, cp or npvp, whose tag vectors come from it")
     sequences = [tag_sequence(parse) for parse in parses]
-    vectors = Word2Vec(sequences, vector_size=width, window=3, min_count=1, sample=0, sg=1, workers=1, seed=0).wv
+    # One worker, or the result would change from run to run.
+    vectors = models.Word2Vec(sequences, vector_size=width, window=3, min_count=1, sample=0, sg=1, workers=1, seed=0).wv
     table = np.stack([vectors[tag] if tag in vectors else np.zeros(width, np.float32) for tag in EDGE_TAGS])
     return table / vectors.vectors.std()

@@ -5,8 +5,10 @@ import hashlib
 import json
 from collections.abc import Sequence
 from functools import cached_property
+from importlib import import_module
 from itertools import chain
 from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 from jaxtyping import Float
@@ -15,6 +17,19 @@ from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.features.spec import EncoderSpec
 from jaxgraph_sts.io.storage import atomic_write, cache_folder
 
+_WITHOUT_WORD2VEC = "choose other --features than word2vec"
+
+
+def import_gensim(module: str, alternative: str) -> ModuleType:
+    """A module of gensim. If that is not installed, the error names the `alternative` that does without it."""
+    try:
+        return import_module(f"gensim.{module}")
+    except ModuleNotFoundError:
+        raise InputError(
+            "word2vec needs gensim, which is not installed, and has no wheel for Python 3.14. "
+            f"Run `pip install gensim` under Python 3.13 or earlier, or {alternative}"
+        ) from None
+
 
 def vectors_file(name: str) -> Path:
     """The path of a file of word vectors. A name that gensim knows is downloaded first."""
@@ -22,10 +37,9 @@ def vectors_file(name: str) -> Path:
         return Path(name)
     if not name.startswith(("word2vec-", "glove-", "fasttext-", "conceptnet-")) or Path(name).suffix:
         raise InputError(f"{name} is missing: --encoder takes a word2vec or GloVe file, or a gensim model's name")
-    import gensim.downloader
-
+    downloader = import_gensim("downloader", _WITHOUT_WORD2VEC)
     try:
-        return Path(gensim.downloader.load(name, return_path=True))
+        return Path(downloader.load(name, return_path=True))
     except Exception as error:  # The downloader raises plain exceptions too.
         raise InputError(
             f"could not get {name} through gensim ({type(error).__name__}). Check the name and the connection, "
@@ -38,14 +52,13 @@ def read_vectors(path: Path) -> tuple[list[str], Float[np.ndarray, "words width"
 
     A first line of two numbers marks word2vec's formats, in which a text file has a word and numbers next.
     """
-    from gensim.models import KeyedVectors
-
+    models = import_gensim("models", _WITHOUT_WORD2VEC)
     try:
         with (gzip.open if path.suffix == ".gz" else open)(path, "rb") as file:
             header, row = file.readline(1000).split(), file.readline(100_000).split()
         has_header = len(header) == 2 and all(field.isdigit() for field in header)
         binary = has_header and not (len(row) == int(header[1]) + 1 and b"".join(row[1:]).isascii())
-        loaded = KeyedVectors.load_word2vec_format(str(path), binary=binary, no_header=not has_header)
+        loaded = models.KeyedVectors.load_word2vec_format(str(path), binary=binary, no_header=not has_header)
     except (ValueError, OSError, EOFError, TypeError, IndexError) as error:
         raise InputError(f"{path} is not a whole word2vec or GloVe file in UTF-8: {str(error)[:100]}") from None
     if not (loaded.vectors.size and np.abs(loaded.vectors).max() <= np.finfo(np.float16).max):
