@@ -15,7 +15,7 @@ from jaxgraph_sts.features.bert_weights import with_our_names
 from jaxgraph_sts.features.encoder import model_folder
 from jaxgraph_sts.io.weights import load_weights
 from jaxgraph_sts.nn.backend import Array, Params, namespace
-from jaxgraph_sts.nn.functional import MASKED_LOGIT, dense, feed_forward
+from jaxgraph_sts.nn.functional import MASKED_LOGIT, dense, feed_forward, split_heads
 from jaxgraph_sts.runtime.batching import Batch, pad_rows
 from jaxgraph_sts.runtime.runner import Runner
 from jaxgraph_sts.tasks import NLI_CLASSES
@@ -47,14 +47,11 @@ def disentangled_attention(
     params: Any, x: Float[Array, "batch pieces width"], bias: Float[Array, "batch 1 1 pieces"], config: DebertaConfig
 ) -> Float[Array, "batch pieces width"]:
     """Attention whose score for pieces i and j is (q_i k_j + q_i K[i - j] + Q[i - j] k_j) / sqrt(3 d)."""
-    length, rows = x.shape[1], _position_rows(x.shape[1], config)
-    query, key, value, position_query, position_key = (
-        y.reshape(*y.shape[:2], config.num_attention_heads, -1).swapaxes(1, 2)
-        for y in (
-            *(dense(layer, x) for layer in (params.query, params.key, params.value)),
-            *(table[rows][None] for table in (params.position_queries, params.position_keys)),
-        )
-    )
+    length, heads = x.shape[1], config.num_attention_heads
+    rows = _position_rows(length, config)
+    query, key, value = (split_heads(dense(layer, x), heads) for layer in (params.query, params.key, params.value))
+    position_query = split_heads(params.position_queries[rows][None], heads)
+    position_key = split_heads(params.position_keys[rows][None], heads)
     i, j = np.ogrid[:length, :length]
     scores = query @ key.swapaxes(2, 3) + (query @ position_key.swapaxes(2, 3))[:, :, i, i - j + length - 1]
     scores += (key @ position_query.swapaxes(2, 3))[:, :, j, i - j + length - 1]
@@ -106,12 +103,12 @@ class CrossEncoder:
         folder = model_folder(self.model)
         stored = json.loads((folder / "config.json").read_bytes())
         config = DebertaConfig(**{x.name: stored[x.name] for x in fields(DebertaConfig)})
-        hub = {
-            re.sub(r"^deberta\.|_proj", "", name): x for name, x in load_weights(folder / "model.safetensors").items()
-        }
+        hub = load_weights(folder / "model.safetensors")
+        hub = {re.sub(r"^deberta\.|_proj", "", name): x for name, x in hub.items()}
         positions, weights = hub.pop("encoder.rel_embeddings.weight"), with_our_names(hub)
+        params = Params(config, weights)
         # The positions' queries and keys are the same for every text.
-        positions = _layer_norm((params := Params(config, weights)).encoder.LayerNorm, positions[None], config)[0]
+        positions = _layer_norm(params.encoder.LayerNorm, positions[None], config)[0]
         for number, layer in enumerate(params.layers):
             weights[f"layers.{number}.attention.position_queries"] = dense(layer.attention.query, positions)
             weights[f"layers.{number}.attention.position_keys"] = dense(layer.attention.key, positions)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from itertools import chain, groupby
-from operator import attrgetter
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -27,7 +26,6 @@ _QUANTILES_BY_PAIRS = (
 # Training the encoder takes about this many times as long as training a graph network.
 _ENCODER_COST = 15
 _SPAN_PAIRS_AT_ONCE = 1_000_000
-_SHAPE = attrgetter("shape")
 RecordPairs = Sequence[tuple[Records, Records]]
 
 
@@ -151,8 +149,10 @@ class BucketedPairs:
 
         A run has `together` batches. Those that a shape has left over run singly, so that it needs only two programs.
         """
-        indices, runs = indices if rng is None else rng.permutation(indices), list[list[Batch]]()
-        for _, alike in groupby(batches_by_bucket(indices, self._needs[indices], self.slots, lambda *_: rows), _SHAPE):
+        indices = indices if rng is None else rng.permutation(indices)
+        by_bucket = batches_by_bucket(indices, self._needs[indices], self.slots, lambda *_: rows)
+        runs: list[list[Batch]] = []
+        for _, alike in groupby(by_bucket, lambda batch: batch.shape):
             batches = [*alike]
             whole = len(batches) // together * together
             runs += [batches[start : start + together] for start in range(0, whole, together)]

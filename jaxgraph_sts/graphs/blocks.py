@@ -30,10 +30,8 @@ class Blocks(NamedTuple):
         """Each graph's edges as matrices of shape [graphs, receivers, senders], with `PADDING` where there is none."""
         count, size = self.nodes.types.shape
         places = (jnp.arange(count)[:, None] * size + self.receivers) * size + self.senders
-        places, empty = (
-            jnp.where(self.edges.types == PADDING, count * size**2, places),
-            jnp.full(count * size**2, PADDING),
-        )
+        places = jnp.where(self.edges.types == PADDING, count * size**2, places)
+        empty = jnp.full(count * size**2, PADDING)
         return jax.tree.map(lambda x: empty.at[places].set(x, mode="drop").reshape(count, size, size), self.edges)
 
     def graphs_tuple(self) -> jraph.GraphsTuple:

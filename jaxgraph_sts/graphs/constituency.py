@@ -47,9 +47,8 @@ def _depths(parse: ParseArrays, rule: PhraseNodes) -> Int[Array | np.ndarray, "*
     """Each phrase's layer, or 0 for one that is no phrase node. Written to run in NumPy as well."""
     starts, ends, used = parse.span_starts[..., None], parse.span_ends[..., None], parse.span_labels > 0
     above = (starts.mT <= starts) & (ends <= ends.mT) & ((ends - starts).mT > ends - starts)
-    depths = (above * used.sum(-1)[..., None, :]).sum(-1)[..., None] + np.arange(CHAIN).reshape(
-        *[1] * (used.ndim - 1), -1
-    )
+    places_in_chain = np.array(range(CHAIN), ndmin=used.ndim)
+    depths = (above * used.sum(-1)[..., None, :]).sum(-1)[..., None] + places_in_chain
     is_main = (depths == 1) & ((parse.span_labels == _NP) | (parse.span_labels == _VP))
     return depths * (used & (depths <= rule.layers) & (is_main | (ends - starts > rule.pruned_up_to)))
 

@@ -9,10 +9,11 @@ from flax import nnx
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxgraph_sts.graphs.batches import PairBatch, by_pair, by_text
-from jaxgraph_sts.graphs.constituency import NO_PHRASES, PhraseNodes
+from jaxgraph_sts.graphs.constituency import NO_PHRASES
 from jaxgraph_sts.graphs.word_graph import Graphs, order_graphs, syntax_graphs
 from jaxgraph_sts.models.comparison import (
     FEATURES,
+    Comparison,
     Similarities,
     WordInputs,
     agreement_features,
@@ -21,7 +22,6 @@ from jaxgraph_sts.models.comparison import (
     cross_attention,
     equal,
     other_text,
-    overall_features,
     pooled_logits,
     products,
     word_norms,
@@ -56,11 +56,8 @@ class AlignConfig:
     layers_before: int = 1
     layers_after: int = 2
     head_width: int = 192
-
-    @property
-    def phrase_nodes(self) -> PhraseNodes:
-        """`NO_PHRASES`, since its phrase nodes need no slots of their own."""
-        return NO_PHRASES
+    phrase_nodes = NO_PHRASES
+    """Its phrase nodes need no slots of their own."""
 
     @property
     def sentence_width(self) -> int:
@@ -101,8 +98,10 @@ class Align(GraphComparison):
             features = agreement_features(links, similarities, nodes)
         with jax.named_scope("compare"):
             h = compared_states(self, x, links, features, graphs, rate, layer_keys)
-        overall = overall_features(sentences, similarities, importance, nodes, _LONGEST_TRAINED)
-        logits = pooled_logits(self.heads, self.config.tasks, h, importance, overall, nodes, rate, head_key)
+        compared = Comparison(words, similarities, links, features, x, h, sentences)
+        logits = pooled_logits(
+            self.heads, self.config.tasks, compared, importance, nodes, _LONGEST_TRAINED, rate, head_key
+        )
         return Outputs(logits, by_pair(sentences), alignment=by_pair(links))
 
     def encode(self, batch: PairBatch) -> Float[Array, "pairs 2 width"]:
@@ -132,18 +131,13 @@ def _similarities(batch: PairBatch, words: WordInputs) -> Similarities:
     return Similarities(meaning, jnp.where(identity > 0, 1, products(words.polarities)), identity)
 
 
-VARIANTS = {
-    "align": Variant(
-        Align,
-        AlignConfig,
-        {
-            "width": 128,
-            "optimizer": "muon",
-            "learning_rate": 2e-3,
-            "l2": 0.1,
-            "dropout": 0.1,
-            "contrastive_weight": 0.1,
-        },
-        options={"syntax": Option(True, "give align the parse, and not word order alone")},
-    )
+_SETTINGS = {
+    "width": 128,
+    "optimizer": "muon",
+    "learning_rate": 2e-3,
+    "l2": 0.1,
+    "dropout": 0.1,
+    "contrastive_weight": 0.1,
 }
+_OPTIONS = {"syntax": Option(True, "give align the parse, and not word order alone")}
+VARIANTS = {"align": Variant(Align, AlignConfig, _SETTINGS, _OPTIONS)}

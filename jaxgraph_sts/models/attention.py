@@ -30,9 +30,8 @@ class GraphAttention(nnx.Module):
         matrix, vector = nnx.initializers.lecun_normal(), nnx.initializers.normal(0.05)
         self.w_i = nnx.Param(matrix(rngs.params(), (width, width)))
         self.w_j = nnx.Param(matrix(rngs.params(), (width, width)))
-        self.w_q = Dense(
-            width, width, use_bias=False, kernel_init=nnx.initializers.normal(0.2 * width**-0.5), rngs=rngs
-        )
+        small = nnx.initializers.normal(0.2 * width**-0.5)
+        self.w_q = Dense(width, width, use_bias=False, kernel_init=small, rngs=rngs)
         # Each head's vector a, in the three parts that meet W_i h_i, W_j h_j and E_ij.
         self.a_i = nnx.Param(vector(rngs.params(), (heads, width // heads)))
         self.a_j = nnx.Param(vector(rngs.params(), (heads, width // heads)))

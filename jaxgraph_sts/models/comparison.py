@@ -61,7 +61,7 @@ class Similarities(NamedTuple):
 
 
 class Comparison(NamedTuple):
-    """What the check has worked out about each word, before any task's head."""
+    """What the network has worked out about each word, before any task's head."""
 
     words: WordInputs
     similarities: Similarities
@@ -72,7 +72,7 @@ class Comparison(NamedTuple):
     states: States
     """Its state after the comparison."""
     sums: Float[Array, "texts meaning_width"]
-    """The direction of the sum of each text's meanings."""
+    """The direction of the sum of each text's meanings, which `align` weights by their context."""
 
 
 def word_inputs(params: Any, words: WordInputs) -> Float[Array, "texts words _"]:
@@ -112,33 +112,19 @@ def compared_states(
     return rms_norm(params.output_norm, h)
 
 
-def overall_features(
-    vectors: Float[Array, "texts width"],
-    similarities: Similarities,
-    importance: Float[Array, "texts words"],
-    nodes: WordNodes,
-    longest: int,
-) -> Float[Array, "texts 4"]:
-    """The `OVERALL_FEATURES`. Past the `longest` texts of training, a text counts as no longer than they are."""
-    xp = namespace(vectors)
-    matches = xp.stack([best_match(similarities.meaning, nodes), best_match(similarities.identity, nodes)], axis=2)
-    length = xp.log1p(xp.minimum(nodes.is_word.sum(1, keepdims=True), longest).astype("float32")) / 3
-    cosines = xp.row_dot(vectors, other_text(vectors))[:, None]
-    return xp.concatenate([cosines, weighted_mean(matches, importance), length], axis=1)
-
-
 def pooled_logits(
     heads: Any,
     tasks: tuple[Task, ...],
-    h: States,
+    compared: Comparison,
     importance: Float[Array, "texts words"],
-    overall: Float[Array, "texts 4"],
     nodes: WordNodes,
+    longest: int,
     rate: float,
     key: Key,
 ) -> dict[str, Float[Array, "pairs _"]]:
     """Each task's logits. A head sees the order of the texts only for NLI, and starts from how close they are."""
-    xp = namespace(h)
+    xp, h = namespace(compared.states), compared.states
+    overall = _overall_features(compared, importance, nodes, longest)
     # The maximum lets one word's difference decide, however long the text is.
     worst = (h * nodes.is_word.astype(h.dtype)[..., None]).max(1, initial=0)
     pooled = xp.concatenate([_OVERALL_GAIN * (overall - COSINE_MIDDLE), weighted_mean(h, importance), worst - 1], 1)
@@ -181,10 +167,8 @@ def cross_attention(params: Any, x: States, similarities: Similarities, nodes: W
     """Attention from each word to the other text's words, or to nothing. Neighbours settle ties between repeats."""
     xp, (meaning, polarity, identity) = namespace(x), similarities
     real = (nodes.is_word[:, :, None] & other_text(nodes.is_word)[:, None, :]).astype(x.dtype)
-    likeness, place_weights = (
-        _ATTENTION_GAIN * params.likeness_weights[...],
-        _ATTENTION_GAIN * params.place_weights[...],
-    )
+    likeness = _ATTENTION_GAIN * params.likeness_weights[...]
+    place_weights = _ATTENTION_GAIN * params.place_weights[...]
     context = dense(params.context, x)
     scores = products(context) * (2 / context.shape[2]) - _ATTENTION_GAIN * params.nothing[...]
     for k, term in enumerate((meaning, identity, xp.abs(polarity), polarity)):
@@ -218,9 +202,8 @@ def agreement_features(
 
     partner = *similarities, same_role, equal(nodes.relations), equal(nodes.tags), both_marked - same_marker
     features = [xp.row_dot(links, quality) for quality in partner]
-    features += [
-        best_match(x, nodes) for x in (similarities.meaning, similarities.polarity, -similarities.polarity, inverted)
-    ]
+    best = similarities.meaning, similarities.polarity, -similarities.polarity, inverted
+    features += [best_match(quality, nodes) for quality in best]
     features += [xp.row_sum(links), xp.minimum(other_text(links.sum(1)), 2), _crossings(fixed), has_marker]
 
     # In the word's place there is its partner, a word with another partner, or a word without any.
@@ -258,6 +241,17 @@ def best_match(similarities: Matrix, nodes: WordNodes) -> Float[Array, "texts wo
     """Each word's highest similarity to a word of the other text, and at least 0."""
     xp = namespace(similarities)
     return xp.maximum(xp.row_max(similarities * other_text(nodes.is_word).astype("float32")[:, None, :]), 0)
+
+
+def _overall_features(
+    compared: Comparison, importance: Float[Array, "texts words"], nodes: WordNodes, longest: int
+) -> Float[Array, "texts 4"]:
+    """The `OVERALL_FEATURES`. Past the `longest` texts of training, a text counts as no longer than they are."""
+    xp, similarities = namespace(compared.sums), compared.similarities
+    matches = xp.stack([best_match(similarities.meaning, nodes), best_match(similarities.identity, nodes)], axis=2)
+    length = xp.log1p(xp.minimum(nodes.is_word.sum(1, keepdims=True), longest).astype("float32")) / 3
+    cosines = xp.row_dot(compared.sums, other_text(compared.sums))[:, None]
+    return xp.concatenate([cosines, weighted_mean(matches, importance), length], axis=1)
 
 
 def _at_columns(matrix: Matrix, places: Int[Array, "texts words"]) -> Matrix:

@@ -81,11 +81,9 @@ def alignment_layer(
     p_i is the word's partner, and t_i its `LINK_TERMS` with it. r and r' are what each text has without a partner.
     """
     xp, x = namespace(h), rms_norm(params.norm, h)
-    is_word, weights, context = (
-        nodes.is_word.astype(x.dtype),
-        _GAIN * params.term_weights[...],
-        dense(params.context, x),
-    )
+    is_word = nodes.is_word.astype(x.dtype)
+    weights = _GAIN * params.term_weights[...]
+    context = dense(params.context, x)
     scores = products(context) * (2 / context.shape[2]) - weights[-1]
     for k, term in enumerate(terms):
         scores += weights[k] * term

@@ -79,7 +79,7 @@ class MatchingHead(nnx.Module):
         return jnp.pad(logits, ((0, 0), (1, 0))) if logits.shape[1] == 1 else logits
 
 
-class Comparison(nnx.Module):
+class PhraseComparison(nnx.Module):
     """Equations 6 and 7 as a message: it tells a phrase how it differs from its counterpart, which a sum cannot."""
 
     def __init__(self, width: int, *, rngs: nnx.Rngs) -> None:

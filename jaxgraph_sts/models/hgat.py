@@ -21,7 +21,7 @@ from jaxgraph_sts.graphs.edges import PADDING, Edges
 from jaxgraph_sts.graphs.schema import CP, NPVP, WS, EdgeType, Layout, MetaPaths
 from jaxgraph_sts.io.weights import Weights
 from jaxgraph_sts.models.attention import PropagationStep
-from jaxgraph_sts.models.head import Comparison, PairHead, WordComparison
+from jaxgraph_sts.models.head import PairHead, PhraseComparison, WordComparison
 from jaxgraph_sts.models.outputs import Outputs, StepAttention
 from jaxgraph_sts.models.variant import Option, Variant
 from jaxgraph_sts.nn.functional import dropout, embed_ids, split_key
@@ -95,7 +95,7 @@ class Hgat(nnx.Module):
         self.edge_tags = nnx.Param(jax.random.normal(rngs.params(), (len(EDGE_TAGS), config.edge_width)))
         sizes = config.width, config.heads, config.edge_width, config.feed_forward_width, config.dropout
         self.steps = nnx.Dict({name: PropagationStep(*sizes, rngs=rngs) for name in STEPS})
-        self.comparison = Comparison(config.width, rngs=rngs) if config.compare_phrases else None
+        self.comparison = PhraseComparison(config.width, rngs=rngs) if config.compare_phrases else None
         (task,) = config.tasks
         self.head = PairHead(config.width, config.head_width, task, extended=config.extended_head, rngs=rngs)
         self.phrase_head = PairHead(config.width, config.head_width, NLI, extended=False, rngs=rngs)
@@ -140,14 +140,13 @@ class Hgat(nnx.Module):
             receives = jnp.ones(h_i.shape[:2], bool) if depth is None else depths[:, receivers] == depth
             with jax.named_scope(name):
                 if not self.dense:
-                    messages = self._edge_messages(name, blocks, receivers, h_i, senders, h_j, receives)
-                    return self.steps[name](h_i, *messages, next(keys))
+                    messages, has_edge = self._edge_messages(name, blocks, receivers, h_i, senders, h_j, receives)
+                    return self.steps[name](h_i, messages, has_edge, next(keys))
                 alpha, has_edge = self._block_weights(name, edges, receivers, h_i, senders, h_j, receives)
                 earlier = attention[name].weights if name in attention else 0
                 attention[name] = StepAttention(earlier + alpha, jnp.array([receivers.start, senders.start]))
-                return self.steps[name](
-                    h_i, self.steps[name].attention.dense_messages(alpha, h_j), has_edge, next(keys)
-                )
+                messages = self.steps[name].attention.dense_messages(alpha, h_j)
+                return self.steps[name](h_i, messages, has_edge, next(keys))
 
         phrases = step("word_to_phrase", layout.phrases, phrases, layout.words, words)
         for depth in range(self.config.phrase_layers - 1, 0, -1):

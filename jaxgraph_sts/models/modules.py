@@ -137,9 +137,8 @@ class Check(GraphComparison):
     """The parameters of `compare` and `head_logits`."""
 
     def __init__(self, config: CheckConfig, pieces: int, meaning_width: int, *, rngs: nnx.Rngs) -> None:
-        super().__init__(
-            config, TASKS, pieces, meaning_width, len(FEATURES + SUBSTITUTE_FEATURES), phrases=False, rngs=rngs
-        )
+        features = len(FEATURES + SUBSTITUTE_FEATURES)
+        super().__init__(config, TASKS, pieces, meaning_width, features, phrases=False, rngs=rngs)
         self.kinds = random_table(KINDS, config.width, rngs)
         self.importance = Dense(config.width, 1, kernel_init=_zeros, rngs=rngs)
 

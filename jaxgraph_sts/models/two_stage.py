@@ -30,7 +30,6 @@ from jaxgraph_sts.models.comparison import (
     cross_attention,
     equal,
     other_text,
-    overall_features,
     pooled_logits,
     products,
     word_norms,
@@ -213,9 +212,8 @@ def compare(params: Any, lexemes: Lexemes, graphs: Graphs, key: Key = None) -> C
         meaning, polarity = (xp.where(identity > 0, 1, products(x)) for x in (words.meanings, polarities))
         similarities = Similarities(meaning, polarity, identity)
         links = cross_attention(layers.across, x, similarities, nodes)
-        features = xp.concatenate(
-            [agreement_features(links, similarities, nodes), _substitutes(links, similarities, kinds, nodes)], axis=2
-        )
+        agreement = agreement_features(links, similarities, nodes)
+        features = xp.concatenate([agreement, _substitutes(links, similarities, kinds, nodes)], axis=2)
     with xp.named_scope("compare"):
         h = compared_states(layers, x, links, features, graphs, config.dropout, layer_keys)
     sums = l2_normalize((nodes.is_word.astype(x.dtype)[:, None, :] @ meanings)[:, 0])
@@ -227,8 +225,7 @@ def head_logits(params: Any, compared: Comparison, nodes: WordNodes, key: Key = 
     xp, layers, rate = namespace(compared.links), params.check, params.config.check.dropout
     importance = xp.sigmoid(dense(layers.importance, compared.read))[..., 0]
     importance = importance * nodes.is_word.astype(importance.dtype) * compared.words.norms
-    overall = overall_features(compared.sums, compared.similarities, importance, nodes, _LONGEST_TRAINED)
-    return pooled_logits(layers.heads, TASKS, compared.states, importance, overall, nodes, rate, key)
+    return pooled_logits(layers.heads, TASKS, compared, importance, nodes, _LONGEST_TRAINED, rate, key)
 
 
 def task_logits(params: Any, task: Task, cosines: Float[Array, " pairs"], checked: Logits) -> Float[Array, "pairs _"]:
@@ -291,9 +288,8 @@ def score(
         scores *= 1 - calibration.contradiction_veto * ((contradiction - doubtful) / (sure - doubtful)).clip(0, 1)
         # Unknown words that share pieces have close vectors, and nothing else could tell them apart.
         scores = xp.where(pair.gibberish, 0, scores)
-        scores = xp.where(
-            pair.other_values | pair.unlike, xp.minimum(scores, _CAP * calibration.threshold_of(task.name)), scores
-        )
+        capped = xp.minimum(scores, _CAP * calibration.threshold_of(task.name))
+        scores = xp.where(pair.other_values | pair.unlike, capped, scores)
     elif task == CONFLICT:
         scores = xp.where(pair.other_values, HIGHEST * params.config.gate(task, cosines), scores)
     scores = xp.where(pair.identical, task != CONFLICT, xp.where(pair.unreadable, 0, scores))

@@ -39,14 +39,15 @@ def feed_forward(
     return dense(params.contract, activation(dense(params.expand, x)))
 
 
+def split_heads(x: Float[Array, "batch length width"], heads: int) -> Float[Array, "batch heads length head_width"]:
+    return x.reshape(*x.shape[:2], heads, -1).swapaxes(1, 2)
+
+
 def self_attention(
     params: Any, x: Float[Array, "batch length width"], bias: Float[Array, "#batch #heads #length length"], heads: int
 ) -> Float[Array, "batch length width"]:
     """Scaled dot-product attention. Masks and position biases both arrive through `bias`."""
-    query, key, value = (
-        dense(layer, x).reshape(*x.shape[:2], heads, -1).swapaxes(1, 2)
-        for layer in (params.query, params.key, params.value)
-    )
+    query, key, value = (split_heads(dense(layer, x), heads) for layer in (params.query, params.key, params.value))
     scores = (query * query.shape[-1] ** -0.5) @ key.swapaxes(2, 3)
     scores += bias
     return dense(params.output, (namespace(scores).softmax(scores) @ value).swapaxes(1, 2).reshape(x.shape))

@@ -95,9 +95,8 @@ class Runner:
         words = {x: count for x, count in zip(every, counts, strict=True) if (function, x) not in self._rows}
         if not on_cpu():
             wanted = (length for length, count in words.items() if count >= CPU_WORDS // 2)
-            self._compile(
-                function, [(rows, x) for x in wanted for rows in {*batching.row_counts(x, texts_a_row)}], batch_of
-            )
+            shapes = [(rows, x) for x in wanted for rows in {*batching.row_counts(x, texts_a_row)}]
+            self._compile(function, shapes, batch_of)
             return
         self._words.update({(function, length): int(count) for length, count in words.items()})
         most, length = max(((self._words[function, length], length) for length in words), default=(0, 0))
