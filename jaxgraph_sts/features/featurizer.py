@@ -4,7 +4,7 @@ import hashlib
 import json
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import astuple
+from dataclasses import KW_ONLY, astuple, dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -34,6 +34,7 @@ CACHE_VERSION = 1
 _SHARD = 4096
 
 
+@dataclass(eq=False)
 class Featurizer:
     """Parses and encodes the sentences of labelled pairs, through a cache on disk.
 
@@ -41,22 +42,17 @@ class Featurizer:
     `dependencies` keeps the words, tags and dependencies there.
     """
 
-    def __init__(
-        self,
-        parser_folder: Path,
-        encoder: WordVectors | None,
-        *,
-        given_trees: bool = False,
-        spacy: SpacyParser | None = None,
-        dependencies: Mapping[str, Parse] | None = None,
-    ) -> None:
-        self.parser_folder = parser_folder
-        self.encoder = encoder
-        self.given_trees = given_trees
-        self.spacy = spacy
-        self.dependencies = dependencies or {}
-        fingerprints = f"{parser_fingerprint(parser_folder)} {encoder and (encoder.fingerprint, encoder.precision)}"
-        fingerprints += f" spaCy {spacy.version}" if spacy else ""
+    parser_folder: Path
+    encoder: WordVectors | None
+    _: KW_ONLY
+    given_trees: bool = False
+    spacy: SpacyParser | None = None
+    dependencies: Mapping[str, Parse] | None = None
+
+    def __post_init__(self) -> None:
+        encoder = self.encoder and (self.encoder.fingerprint, self.encoder.precision)
+        fingerprints = f"{parser_fingerprint(self.parser_folder)} {encoder}"
+        fingerprints += f" spaCy {self.spacy.version}" if self.spacy else ""
         models = hashlib.sha256(fingerprints.encode()).hexdigest()
         self.cache = SentenceCache(cache_folder() / "features" / f"v{CACHE_VERSION}-{models[:24]}")
 

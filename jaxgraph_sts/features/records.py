@@ -7,7 +7,7 @@ from jaxtyping import Int16, Shaped
 
 from jaxgraph_sts.nn.backend import Array
 from jaxgraph_sts.syntax.arrays import CHAIN, ParseArrays
-from jaxgraph_sts.text.lexemes import PIECES, Lexemes
+from jaxgraph_sts.text.lexemes import PIECES
 
 Records = Shaped[np.ndarray, "..."]
 WORD_FIELDS = ("tags", "penn_tags", "heads", "relations")
@@ -36,11 +36,6 @@ def parse_of(records: Any) -> ParseArrays:
     spans = {x: records[x].reshape(*batch, 2 * words, *records[x].shape[len(batch) + 2 :]) for x in SPAN_FIELDS}
     arrays = {name: records[name] for name in WORD_FIELDS} | spans
     return ParseArrays(np.full(batch, words, np.int32), **{name: x.astype(np.int32) for name, x in arrays.items()})
-
-
-def lexemes_in(records: Any) -> Lexemes:
-    """The piece ids and identities in records, or in their `fields_of`."""
-    return Lexemes(records["pieces"].astype(np.int32), records["identities"].astype(np.int32))
 
 
 def fields_of(raw: Int16[Array, "*items columns"], dtype: np.dtype) -> dict[str, Array]:

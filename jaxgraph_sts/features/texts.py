@@ -28,7 +28,11 @@ def featurize_texts(
 
     With `spacy`, the tags and dependencies are its own, and there are no phrases.
     """
-    sentences, text_edges, sentence_edges, offsets = _sentences(texts)
+    split = [split_sentences(words) for words in texts]
+    sentences = list(chain.from_iterable(split))
+    # Where each text and each sentence starts among all words, and where each sentence starts in its text.
+    text_edges, sentence_edges = (np.cumsum([0, *map(len, parts)]) for parts in (texts, sentences))
+    offsets = sentence_edges[:-1] - np.repeat(text_edges[:-1], [len(parts) for parts in split])
     records = empty_records(text_edges[-1], encoder.width if encoder else 0)
     words = list(chain.from_iterable(texts))
     pieces = pieces_by_word(parser.tokenizer, words)
@@ -49,15 +53,6 @@ def parse_texts(texts: Sequence[tuple[str, ...]], parser: Parser, spacy: SpacyPa
     """One `Parse` for each of a few texts, with a root for each of its sentences."""
     featurized = zip(texts, featurize_texts(texts, parser, None, spacy), strict=True)
     return [to_parses([words], parse_of(records[None]))[0] for words, records in featurized]
-
-
-def _sentences(texts: Sequence[tuple[str, ...]]) -> tuple[list[tuple[str, ...]], np.ndarray, np.ndarray, np.ndarray]:
-    """The sentences, the edges of the texts and of the sentences among all words, and each sentence's offset."""
-    split = [split_sentences(words) for words in texts]
-    sentences = list(chain.from_iterable(split))
-    text_edges, sentence_edges = (np.cumsum([0, *map(len, parts)]) for parts in (texts, sentences))
-    offsets = sentence_edges[:-1] - np.repeat(text_edges[:-1], [len(parts) for parts in split])
-    return sentences, text_edges, sentence_edges, offsets
 
 
 def _singly(parses: Sequence[Parse]) -> Iterator[tuple[Int[np.ndarray, " members"], ParseArrays]]:

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, Int16, Shaped
 
-from jaxgraph_sts.features.records import Records, empty_records, fields_of, lexemes_in, parse_of
+from jaxgraph_sts.features.records import Records, empty_records, fields_of, parse_of
 from jaxgraph_sts.graphs.constituency import NO_PHRASES, PhraseNodes, phrase_slots_needed
 from jaxgraph_sts.graphs.schema import Layout
 from jaxgraph_sts.nn import backend
@@ -67,7 +67,8 @@ class PaddedPairs(NamedTuple):
         """The `PairBatch` of words' records."""
         width = self.items.shape[-1] - empty_records(0, 0).itemsize // 2
         fields = fields_of(self.items, empty_records(0, width).dtype)
-        return PairBatch(parse_of(fields)._replace(length=self.lengths), lexemes_in(fields), fields["vectors"], layout)
+        lexemes = Lexemes(fields["pieces"].astype(np.int32), fields["identities"].astype(np.int32))
+        return PairBatch(parse_of(fields)._replace(length=self.lengths), lexemes, fields["vectors"], layout)
 
 
 class PackedPairs(NamedTuple):

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import jraph
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Int
 
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.graphs.edges import PADDING, Edges
@@ -70,11 +70,6 @@ def graph_of_each_node(graphs: jraph.GraphsTuple) -> Int[Array, " nodes"]:
         graphs: Any batch of graphs.
     """
     return _owners(graphs.n_node, len(jax.tree.leaves(graphs.nodes)[0]))
-
-
-def with_vectors(graphs: jraph.GraphsTuple, vectors: Float[Array, "nodes width"]) -> jraph.GraphsTuple:
-    """The same graphs with other node vectors."""
-    return graphs._replace(nodes=graphs.nodes._replace(vectors=vectors))
 
 
 def _is_on(edges: Edges, paths: MetaPaths) -> Bool[Array, "*edges"]:

@@ -91,7 +91,7 @@ class Align(GraphComparison):
         input_key, head_key, *layer_keys = split_key(key, 2 + len(self.after))
         with jax.named_scope("read"):
             graphs, words, x, importance, sentences = self._encoded(batch, input_key)
-        nodes, rate = graphs.nodes, self.config.dropout
+        nodes, tasks, rate = graphs.nodes, self.config.tasks, self.config.dropout
         with jax.named_scope("align"):
             similarities = _similarities(batch, words)
             links = cross_attention(self.across, x, similarities, nodes)
@@ -99,9 +99,7 @@ class Align(GraphComparison):
         with jax.named_scope("compare"):
             h = compared_states(self, x, links, features, graphs, rate, layer_keys)
         compared = Comparison(words, similarities, links, features, x, h, sentences)
-        logits = pooled_logits(
-            self.heads, self.config.tasks, compared, importance, nodes, _LONGEST_TRAINED, rate, head_key
-        )
+        logits = pooled_logits(self.heads, tasks, compared, importance, nodes, _LONGEST_TRAINED, rate, head_key)
         return Outputs(logits, by_pair(sentences), alignment=by_pair(links))
 
     def encode(self, batch: PairBatch) -> Float[Array, "pairs 2 width"]:

@@ -9,7 +9,7 @@ import jraph
 from flax import nnx
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from jaxgraph_sts.graphs.blocks import graph_of_each_node, with_vectors
+from jaxgraph_sts.graphs.blocks import graph_of_each_node
 from jaxgraph_sts.graphs.dependency import WordEdges
 from jaxgraph_sts.graphs.edges import PADDING
 from jaxgraph_sts.models.convolution import GraphConvolution, RelationalConvolution
@@ -85,5 +85,6 @@ class GraphReader(nnx.Module):
         h = first(graphs)
         for layer, layer_key in zip(rest, split_key(key, len(rest)), strict=True):
             masks = pair_dropout(jnp.ones((len(graphs.n_node) - 1, 1, h.shape[1])), self.dropout, layer_key)[:, 0]
-            h = layer(with_vectors(graphs, jax.nn.leaky_relu(h) * masks.at[owners].get(mode="clip")))
+            h = jax.nn.leaky_relu(h) * masks.at[owners].get(mode="clip")
+            h = layer(graphs._replace(nodes=graphs.nodes._replace(vectors=h)))
         return jraph.segment_mean(h, owners, len(graphs.n_node), indices_are_sorted=True)

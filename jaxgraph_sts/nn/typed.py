@@ -41,24 +41,6 @@ def _rows(x: Float[Array, "all width"], rows: Int[Array, "*chosen"]) -> Float[Ar
     return x.at[rows].get(mode="fill", fill_value=0)
 
 
-def all_tile_products(
-    tiled: Float[Array, "tiles size inputs"], kernels: Float[Array, "types inputs outputs"], tiles: Tiles
-) -> Float[Array, "tiles size outputs"]:
-    """Every tile times its type's matrix in one batched product, unused tiles included.
-
-    A CPU is quicker looping over the used ones, but a GPU would wait for the host at each.
-    """
-    chosen = kernels.at[tiles.types].get(mode="clip")
-    return jnp.einsum("tni,tio->tno", tiled, chosen, preferred_element_type=jnp.float32)
-
-
-def all_tile_gradients(
-    inputs: Float[Array, "tiles size inputs"], outputs: Float[Array, "tiles size outputs"], tiles: Tiles, types: int
-) -> Float[Array, "types inputs outputs"]:
-    """The gradient of each type's matrix, from every tile's inputs and output cotangents at once."""
-    return jnp.einsum("tk,tio->kio", jax.nn.one_hot(tiles.types, types), jnp.einsum("tni,tno->tio", inputs, outputs))
-
-
 @jax.custom_vjp
 def typed_product(
     x: Float[Array, "nodes inputs"], kernels: Float[Array, "types inputs outputs"], tiles: Tiles
@@ -69,9 +51,14 @@ def typed_product(
     def multiply(tile: Array, y: Array) -> Array:
         return y.at[tile].set(jnp.dot(tiled[tile], kernels[tiles.types[tile]], preferred_element_type=jnp.float32))
 
+    def multiply_all() -> Float[Array, "tiles size outputs"]:
+        chosen = kernels.at[tiles.types].get(mode="clip")
+        return jnp.einsum("tni,tio->tno", tiled, chosen, preferred_element_type=jnp.float32)
+
+    # A CPU is quicker looping over the used tiles, but a GPU would wait for the host at each.
     y = jax.lax.platform_dependent(
         cpu=lambda: jax.lax.fori_loop(0, tiles.used, multiply, jnp.zeros((*tiles.nodes.shape, kernels.shape[2]))),
-        default=lambda: all_tile_products(tiled, kernels, tiles),
+        default=multiply_all,
     )
     return _rows(y.reshape(-1, kernels.shape[2]), tiles.places)
 
@@ -89,9 +76,13 @@ def _backward(kept: tuple[Array, Array, Tiles], dy: Array) -> tuple[Array, Array
         kind = tiles.types[tile]
         return jax.lax.dynamic_update_index_in_dim(total, total[kind] + inputs[tile].T @ outputs[tile], kind, 0)
 
+    def accumulate_all() -> Float[Array, "types inputs outputs"]:
+        members = jax.nn.one_hot(tiles.types, len(kernels))
+        return jnp.einsum("tk,tio->kio", members, jnp.einsum("tni,tno->tio", inputs, outputs))
+
     d_kernels = jax.lax.platform_dependent(
         cpu=lambda: jax.lax.fori_loop(0, tiles.used, accumulate, jnp.zeros(kernels.shape)),
-        default=lambda: all_tile_gradients(inputs, outputs, tiles, len(kernels)),
+        default=accumulate_all,
     )
     return typed_product(dy, kernels.swapaxes(1, 2), tiles), d_kernels.astype(kernels.dtype), None
 
@@ -103,13 +94,11 @@ class TypedDense(nnx.Module):
     """A linear layer with a matrix for each type. They start alike, so a rare type starts in the others' space."""
 
     def __init__(self, types: int, inputs: int, outputs: int, *, rngs: nnx.Rngs) -> None:
-        self.kernel = nnx.Param(
-            jnp.tile(nnx.initializers.orthogonal()(rngs.params(), (inputs, outputs)), (types, 1, 1))
-        )
+        matrix = nnx.initializers.orthogonal()(rngs.params(), (inputs, outputs))
+        self.kernel = nnx.Param(jnp.tile(matrix, (types, 1, 1)))
 
-    def __call__(self, x: Float[Array, "*nodes inputs"], types: Int[Array, "*nodes"]) -> Float[Array, "*nodes outputs"]:
-        tiles = tiles_of(types.ravel(), self.kernel.shape[0])
-        return typed_product(x.reshape(-1, x.shape[-1]), self.kernel[...], tiles).reshape(*types.shape, -1)
+    def __call__(self, x: Float[Array, "nodes inputs"], types: Int[Array, " nodes"]) -> Float[Array, "nodes outputs"]:
+        return typed_product(x, self.kernel[...], tiles_of(types, self.kernel.shape[0]))
 
 
 class BasisDense(nnx.Module):
@@ -119,6 +108,6 @@ class BasisDense(nnx.Module):
         self.bases = Dense(inputs, bases * outputs, use_bias=False, rngs=rngs)
         self.shares = nnx.Param((1 + 0.1 * jax.random.normal(rngs.params(), (types, bases))) * bases**-0.5)
 
-    def __call__(self, x: Float[Array, "*nodes inputs"], types: Int[Array, "*nodes"]) -> Float[Array, "*nodes outputs"]:
+    def __call__(self, x: Float[Array, "nodes inputs"], types: Int[Array, " nodes"]) -> Float[Array, "nodes outputs"]:
         shares = embed_ids(self.shares, types)
         return (self.bases(x).reshape(*shares.shape, -1) * shares[..., None]).sum(-2)

@@ -19,12 +19,12 @@ def weights_of(module: nnx.Module, *prefix: str) -> Weights:
     return {_name(prefix + path): np.asarray(value[...]) for path, value in nnx.to_flat_state(nnx.state(module))}
 
 
-def with_weights(build: Callable[[], Module], weights: Mapping[str, np.ndarray], *prefix: str) -> Module:
+def with_weights(build: Callable[[], Module], weights: Mapping[str, np.ndarray]) -> Module:
     """The module that `build` makes, holding `weights`. No time goes on random initial values."""
     refuse_if_forked()
     weights, (graph, state) = dequantized(weights), nnx.split(nnx.eval_shape(build))
     for path, variable in nnx.to_flat_state(state):
-        name, expected = _name(prefix + path), variable.get_value()
+        name, expected = _name(path), variable.get_value()
         if name not in weights or weights[name].shape != expected.shape:
             raise InputError(f"the weights do not fit the model: it needs {name} of shape {expected.shape}")
         variable.set_value(jax.device_put(np.asarray(weights[name], expected.dtype)))
