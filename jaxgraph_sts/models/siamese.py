@@ -1,29 +1,40 @@
-"""The models that read each text alone and then compare two vectors: the baselines, GCN, R-GCN and GMN."""
+"""The models that read each text alone and then compare two vectors: the baselines, GCN, R-GCN and GMN.
+
+A reader turns one text's word vectors into one vector. A text's words are those whose tag is not `PADDING`.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
+import jax
 import jax.numpy as jnp
+import jraph
 from flax import nnx
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.graphs.batches import PairBatch, by_pair, by_text
-from jaxgraph_sts.graphs.constituency import NO_PHRASES, PhraseNodes
+from jaxgraph_sts.graphs.blocks import graph_of_each_node
+from jaxgraph_sts.graphs.constituency import NO_PHRASES
 from jaxgraph_sts.graphs.dependency import WordEdges, dependency_blocks, stop_word_identities
 from jaxgraph_sts.graphs.edges import PADDING
 from jaxgraph_sts.models.convolution import GraphConvolution, RelationalConvolution
 from jaxgraph_sts.models.head import CosineHead, MatchingHead, PairHead
 from jaxgraph_sts.models.outputs import Outputs
-from jaxgraph_sts.models.readers import GraphReader, LstmReader, MeanReader
 from jaxgraph_sts.models.variant import Option, Range, Variant
-from jaxgraph_sts.nn.functional import l2_normalize, pair_dropout, split_key
-from jaxgraph_sts.nn.layers import Projection
+from jaxgraph_sts.nn.functional import embed_ids, l2_normalize, pair_dropout, split_key, weighted_mean
+from jaxgraph_sts.nn.layers import Dense, Projection
+from jaxgraph_sts.syntax.labels import UNIVERSAL_TAGS
 from jaxgraph_sts.tasks import Task
 
 HEADS = ("auto", "cosine", "pair", "matching")
+WordStates = Float[Array, "texts words inputs"]
+TextVectors = Float[Array, "texts width"]
+# Adam moves every weight at about one pace, which would be too slow for so few.
+TAG_GAIN = 10.0
 
 
 @dataclass(frozen=True)
@@ -43,38 +54,87 @@ class SiameseConfig:
     first_hidden: int
     second_hidden: int
     head_width: int = 150
-
-    @property
-    def phrase_nodes(self) -> PhraseNodes:
-        return NO_PHRASES
+    phrase_nodes = NO_PHRASES
 
     @property
     def sentence_width(self) -> int:
         return self.width
 
-    @property
-    def graph_widths(self) -> tuple[int, ...]:
-        return self.width, self.first_hidden, self.second_hidden, self.width
-
 
 Reader = Callable[[SiameseConfig, nnx.Rngs], nnx.Module]
 
 
-def mean_reader(config: SiameseConfig, rngs: nnx.Rngs, *, weighted: bool = False) -> nnx.Module:
-    return MeanReader(weighted=weighted)
+class MeanReader(nnx.Module):
+    """The mean of a text's word vectors. With `weighted`, each part of speech has its own weight in it."""
+
+    def __init__(self, config: SiameseConfig, rngs: nnx.Rngs, *, weighted: bool = False) -> None:
+        self.log_weights = nnx.Param(jnp.zeros((len(UNIVERSAL_TAGS), 1))) if weighted else None
+
+    def __call__(self, x: WordStates, edges: WordEdges, key: PRNGKeyArray | None) -> TextVectors:
+        weights = ((edges.tags != PADDING) & x.any(2)).astype(x.dtype)
+        if self.log_weights is not None:
+            weights *= jnp.exp(TAG_GAIN * embed_ids(self.log_weights, edges.tags)[..., 0])
+        return weighted_mean(x, weights)
 
 
-def lstm_reader(config: SiameseConfig, rngs: nnx.Rngs, *, directions: int = 1) -> nnx.Module:
-    return LstmReader(config.width, directions=directions, rngs=rngs)
+class Lstm(nnx.Module):
+    """One direction of an LSTM, which passes over padding."""
+
+    def __init__(self, inputs: int, width: int, *, rngs: nnx.Rngs) -> None:
+        self.from_input = Dense(inputs, 4 * width, rngs=rngs)
+        self.from_state = Dense(width, 4 * width, use_bias=False, kernel_init=nnx.initializers.orthogonal(), rngs=rngs)
+
+    def __call__(self, x: WordStates, is_word: Bool[Array, "texts words"], *, reverse: bool) -> TextVectors:
+        """The state after the last word read."""
+
+        def step(state: tuple[Array, Array], word: tuple[Array, Array]) -> tuple[tuple[Array, Array], None]:
+            (h, c), (inputs, real) = state, word
+            i, f, g, o = jnp.split(inputs + self.from_state(h), 4, axis=1)
+            cell = jax.nn.sigmoid(f + 1) * c + jax.nn.sigmoid(i) * jnp.tanh(g)
+            return (jnp.where(real, jax.nn.sigmoid(o) * jnp.tanh(cell), h), jnp.where(real, cell, c)), None
+
+        zeros = jnp.zeros((len(x), self.from_state.in_features))
+        words = self.from_input(x.swapaxes(0, 1)), is_word.T[..., None]
+        return jax.lax.scan(step, (zeros, zeros), words, reverse=reverse)[0][0]
+
+
+class LstmReader(nnx.Module):
+    """The last states of an LSTM in one or two directions, side by side. The directions share the width."""
+
+    def __init__(self, config: SiameseConfig, rngs: nnx.Rngs, *, directions: int = 1) -> None:
+        width = config.width
+        self.directions = nnx.List([Lstm(width, width // directions, rngs=rngs) for _ in range(directions)])
+
+    def __call__(self, x: WordStates, edges: WordEdges, key: PRNGKeyArray | None) -> TextVectors:
+        states = [lstm(x, edges.tags != PADDING, reverse=number > 0) for number, lstm in enumerate(self.directions)]
+        return jnp.concatenate(states, axis=1)
+
+
+class GraphReader(nnx.Module):
+    """Graph layers with Leaky ReLU between them, then the mean of the words. It takes `dependency_graphs`."""
+
+    def __init__(self, config: SiameseConfig, layer: Callable[[int, int], nnx.Module]) -> None:
+        widths = config.width, config.first_hidden, config.second_hidden, config.width
+        self.layers = nnx.List([layer(*sizes) for sizes in pairwise(widths)])
+        self.dropout = config.dropout
+
+    def __call__(self, graphs: jraph.GraphsTuple, key: PRNGKeyArray | None) -> Float[Array, "graphs width"]:
+        owners, (first, *rest) = graph_of_each_node(graphs), self.layers
+        h = first(graphs)
+        for layer, layer_key in zip(rest, split_key(key, len(rest)), strict=True):
+            masks = pair_dropout(jnp.ones((len(graphs.n_node) - 1, 1, h.shape[1])), self.dropout, layer_key)[:, 0]
+            h = jax.nn.leaky_relu(h) * masks.at[owners].get(mode="clip")
+            h = layer(graphs._replace(nodes=graphs.nodes._replace(vectors=h)))
+        return jraph.segment_mean(h, owners, len(graphs.n_node), indices_are_sorted=True)
 
 
 def gcn_reader(config: SiameseConfig, rngs: nnx.Rngs) -> nnx.Module:
-    return GraphReader(config.graph_widths, partial(GraphConvolution, rngs=rngs), config.dropout)
+    return GraphReader(config, partial(GraphConvolution, rngs=rngs))
 
 
 def rgcn_reader(config: SiameseConfig, rngs: nnx.Rngs) -> nnx.Module:
     layer = partial(RelationalConvolution, bases=config.bases, temperature=config.temperature, rngs=rngs)
-    return GraphReader(config.graph_widths, layer, config.dropout)
+    return GraphReader(config, layer)
 
 
 def _head(config: SiameseConfig, rngs: nnx.Rngs) -> nnx.Module:
@@ -162,9 +222,9 @@ VARIANTS = {
     "gcn": replace(_graph_variant(gcn_reader), paper=_PAPER, search=_GCN_SEARCH),
     "rgcn": replace(_graph_variant(rgcn_reader), paper=_PAPER, search=_RGCN_SEARCH),
     "gmn": replace(_graph_variant(rgcn_reader, head="matching"), paper=_PAPER, search=_RGCN_SEARCH),
-    "mean": replace(siamese_variant(mean_reader), paper=_PAPER),
-    "weighted": replace(siamese_variant(partial(mean_reader, weighted=True)), paper=_PAPER),
-    "lstm": siamese_variant(lstm_reader),
-    "bilstm": replace(siamese_variant(partial(lstm_reader, directions=2)), check=_check_even_width),
-    "bert": siamese_variant(mean_reader, features="bert"),
+    "mean": replace(siamese_variant(MeanReader), paper=_PAPER),
+    "weighted": replace(siamese_variant(partial(MeanReader, weighted=True)), paper=_PAPER),
+    "lstm": siamese_variant(LstmReader),
+    "bilstm": replace(siamese_variant(partial(LstmReader, directions=2)), check=_check_even_width),
+    "bert": siamese_variant(MeanReader, features="bert"),
 }
