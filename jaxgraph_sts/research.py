@@ -8,17 +8,15 @@ from jaxgraph_sts.features.spec import encoder_spec
 from jaxgraph_sts.features.tags import EDGE_TAGS
 from jaxgraph_sts.features.texts import featurize_texts
 from jaxgraph_sts.graphs.batches import PairBatch, padded_batch, slots_needed
-from jaxgraph_sts.graphs.blocks import graph_of_each_node, keep_paths
+from jaxgraph_sts.graphs.blocks import Layout, graph_of_each_node, keep_paths
 from jaxgraph_sts.graphs.constituency import NO_PHRASES, PhraseNodes, constituency_graphs
 from jaxgraph_sts.graphs.dependency import dependency_graphs
-from jaxgraph_sts.graphs.edges import PADDING, Edges
-from jaxgraph_sts.graphs.schema import CP, NPVP, WS, EdgeType, Layout, Nodes, NodeType
+from jaxgraph_sts.graphs.schema import CP, NPVP, PADDING, WS, Edges, EdgeType, Nodes, NodeType
 from jaxgraph_sts.inference.inputs import checked_pairs
 from jaxgraph_sts.models.attention import GraphAttention
 from jaxgraph_sts.models.head import PairHead
-from jaxgraph_sts.models.outputs import Outputs
 from jaxgraph_sts.models.siamese import siamese_variant
-from jaxgraph_sts.models.variant import Option, Range, Variant
+from jaxgraph_sts.models.variant import Option, Outputs, Range, Variant
 from jaxgraph_sts.models.variants import register_variant
 from jaxgraph_sts.nn.layers import Projection
 from jaxgraph_sts.syntax.parser import bundled_parser

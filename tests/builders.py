@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 from jaxgraph_sts.features.records import empty_records, put_parse
 from jaxgraph_sts.graphs.batches import BucketedPairs, padded_batch
+from jaxgraph_sts.graphs.blocks import Layout
 from jaxgraph_sts.graphs.constituency import PhraseNodes
-from jaxgraph_sts.graphs.schema import Layout
 from jaxgraph_sts.models.align import AlignConfig
 from jaxgraph_sts.models.hgat import HgatConfig
 from jaxgraph_sts.models.variants import VARIANTS

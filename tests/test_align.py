@@ -13,8 +13,8 @@ from numpy.testing import assert_allclose
 from jaxgraph_sts.features.records import parse_of
 from jaxgraph_sts.features.texts import featurize_texts
 from jaxgraph_sts.graphs.batches import padded_batch
-from jaxgraph_sts.graphs.edges import PADDING
-from jaxgraph_sts.graphs.schema import Layout
+from jaxgraph_sts.graphs.blocks import Layout
+from jaxgraph_sts.graphs.schema import PADDING
 from jaxgraph_sts.graphs.word_graph import order_graphs, syntax_graphs
 from jaxgraph_sts.models.comparison import Similarities, agreement_features, cross_attention, relational_layer
 from jaxgraph_sts.models.modules import CrossAttention, RelationalLayer

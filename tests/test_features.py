@@ -12,10 +12,10 @@ from jaxgraph_sts.datasets.pairs import Pair, Sentence
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.features.encoder import Encoder, open_encoder
 from jaxgraph_sts.features.featurizer import Featurizer
-from jaxgraph_sts.features.projection import principal_projection
 from jaxgraph_sts.features.records import parse_of
 from jaxgraph_sts.features.spec import MINILM, EncoderSpec
 from jaxgraph_sts.features.tags import EDGE_TAGS, tag_sequence, tag_vectors
+from jaxgraph_sts.nn.layers import principal_projection
 from jaxgraph_sts.syntax.parser import BUNDLED
 from tests.builders import DOG, MAN, records
 

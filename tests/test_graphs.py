@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from jaxgraph_sts.features.records import parse_of
 from jaxgraph_sts.features.tags import EDGE_TAGS
 from jaxgraph_sts.graphs.batches import BucketedPairs, PairBatch
+from jaxgraph_sts.graphs.blocks import Layout
 from jaxgraph_sts.graphs.constituency import PhraseNodes, constituency_blocks, constituency_graphs, phrase_slots_needed
-from jaxgraph_sts.graphs.edges import PADDING
-from jaxgraph_sts.graphs.schema import EdgeType, Layout, NodeType
+from jaxgraph_sts.graphs.schema import PADDING, EdgeType, NodeType
 from jaxgraph_sts.nn.backend import Params
 from jaxgraph_sts.runtime.batching import pad_rows
 from jaxgraph_sts.syntax.network import parse_arrays

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from jaxgraph_sts.graphs.schema import Layout
+from jaxgraph_sts.graphs.blocks import Layout
 from jaxgraph_sts.research import (
     CP,
     PADDING,

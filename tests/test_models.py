@@ -8,9 +8,9 @@ from flax import nnx
 from hypothesis import assume, given
 from numpy.testing import assert_allclose
 
+from jaxgraph_sts.graphs.blocks import Layout
 from jaxgraph_sts.graphs.constituency import PhraseNodes, constituency_blocks
-from jaxgraph_sts.graphs.edges import PADDING
-from jaxgraph_sts.graphs.schema import EdgeType, Layout, NodeType
+from jaxgraph_sts.graphs.schema import PADDING, EdgeType, NodeType
 from jaxgraph_sts.models.attention import GraphAttention, PropagationStep
 from jaxgraph_sts.models.head import PairHead, WordComparison
 from jaxgraph_sts.runtime.weights import weights_of

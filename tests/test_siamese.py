@@ -13,9 +13,9 @@ from numpy.testing import assert_allclose
 
 from jaxgraph_sts.features.records import empty_records
 from jaxgraph_sts.graphs.batches import padded_batch
+from jaxgraph_sts.graphs.blocks import Layout
 from jaxgraph_sts.graphs.dependency import LOOP, dependency_blocks, stop_word_identities
-from jaxgraph_sts.graphs.edges import PADDING
-from jaxgraph_sts.graphs.schema import Layout
+from jaxgraph_sts.graphs.schema import PADDING
 from jaxgraph_sts.models.siamese import SiameseConfig
 from jaxgraph_sts.models.variants import VARIANTS
 from jaxgraph_sts.nn.typed import tiles_of, typed_product

@@ -14,7 +14,7 @@ from flax import nnx
 
 from jaxgraph_sts import Matcher
 from jaxgraph_sts.cli.experiment import main
-from jaxgraph_sts.graphs.edges import PADDING
+from jaxgraph_sts.graphs.schema import PADDING
 from jaxgraph_sts.models import variants
 from jaxgraph_sts.models.variants import VARIANTS
 from jaxgraph_sts.research import dependency_graphs, register_variant, siamese_variant

@@ -4,19 +4,20 @@ import hashlib
 import json
 import logging
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import KW_ONLY, astuple, dataclass
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
 from tqdm import tqdm
 
 from jaxgraph_sts.datasets.pairs import Pair, Sentence
 from jaxgraph_sts.errors import InputError, error_location
-from jaxgraph_sts.features.cache import SentenceCache
 from jaxgraph_sts.features.encoder import Encoder, WordVectors
 from jaxgraph_sts.features.records import SPAN_FIELDS, Records, put_parse
 from jaxgraph_sts.features.texts import featurize_texts
-from jaxgraph_sts.io.storage import cache_folder
+from jaxgraph_sts.io.storage import atomic_write, cache_folder
 from jaxgraph_sts.syntax.arrays import to_arrays
 from jaxgraph_sts.syntax.conllu import spacing_key
 from jaxgraph_sts.syntax.parse import Parse
@@ -32,6 +33,51 @@ logger = logging.getLogger(__name__)
 CACHE_VERSION = 1
 """The cache's version. It goes up when the same text and models would give other records, as with a new tokenizer."""
 _SHARD = 4096
+_DAMAGE = (FileNotFoundError, ValueError, EOFError)
+_INDEX = np.dtype([("key", "V16"), ("start", "<i8"), ("end", "<i8")])
+
+
+class SentenceCache:
+    """Sentences' records on disk, memory-mapped, by 16-byte key. Several processes may add to one folder at once.
+
+    A shard is two files: one record for each word of its sentences, and an index that is written last, so that a shard
+    which was cut short is never seen.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        self.folder = folder
+        self._places: dict[bytes, tuple[str, int, int]] = {}
+        self._shards: dict[str, Records] = {}
+        for index in sorted(folder.glob("[!.]*.index.npy")):
+            with suppress(*_DAMAGE):
+                self._read_index(index.name.partition(".")[0])
+
+    def __contains__(self, key: bytes) -> bool:
+        """Whether the key's records can be read. Those of a damaged shard cannot, and so are computed again."""
+        with suppress(KeyError, *_DAMAGE):
+            return self[key] is not None
+        return False
+
+    def __getitem__(self, key: bytes) -> Records:
+        name, start, end = self._places[key]
+        if name not in self._shards:
+            # Mapped on first use, since a map holds a file open. A plain view slices faster than np.memmap.
+            self._shards[name] = np.asarray(np.load(self.folder / f"{name}.words.npy", mmap_mode="r"))
+        return self._shards[name][start:end]
+
+    def add(self, keys: Sequence[bytes], sentences: Sequence[Records]) -> None:
+        name = hashlib.sha256(b"".join(keys)).hexdigest()[:24]
+        ends = np.cumsum([len(records) for records in sentences])
+        index = np.array(list(zip(keys, [0, *ends[:-1]], ends, strict=True)), _INDEX)
+        for part, content in (("words", np.concatenate(sentences)), ("index", index)):
+            with atomic_write(self.folder / f"{name}.{part}.npy") as partial:
+                np.save(partial, content)
+        self._read_index(name)
+
+    def _read_index(self, name: str) -> None:
+        for key, start, end in np.load(self.folder / f"{name}.index.npy").tolist():
+            self._places[key] = (name, start, end)
 
 
 @dataclass(eq=False)

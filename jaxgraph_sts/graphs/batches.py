@@ -9,8 +9,8 @@ import numpy as np
 from jaxtyping import Array, Float, Int, Int16, Shaped
 
 from jaxgraph_sts.features.records import Records, empty_records, fields_of, parse_of
+from jaxgraph_sts.graphs.blocks import Layout
 from jaxgraph_sts.graphs.constituency import NO_PHRASES, PhraseNodes, phrase_slots_needed
-from jaxgraph_sts.graphs.schema import Layout
 from jaxgraph_sts.nn import backend
 from jaxgraph_sts.runtime.batching import Batch, batches_by_bucket
 from jaxgraph_sts.syntax.arrays import ParseArrays

@@ -1,5 +1,6 @@
 """Batches of graphs in two forms: blocks of equal size, and `jraph.GraphsTuple`s padded as jraph pads them."""
 
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax
@@ -8,8 +9,43 @@ import jraph
 from jaxtyping import Array, Bool, Int
 
 from jaxgraph_sts.errors import InputError
-from jaxgraph_sts.graphs.edges import PADDING, Edges
-from jaxgraph_sts.graphs.schema import MetaPaths, Nodes
+from jaxgraph_sts.graphs.schema import PADDING, Edges, MetaPaths, Nodes
+
+
+@jax.tree_util.register_static
+@dataclass(frozen=True)
+class Layout:
+    """The slots that each sentence has in a batch.
+
+    A pair's nodes are its sentences, NPs, VPs, other phrases and words, in that order, with sentence A in the even
+    places and B in the odd ones. So every kind of node is one slice of its block.
+    """
+
+    word_slots: int
+    phrase_slots: int
+    """The slots for phrases other than the NP and the VP."""
+    piece_slots: int = 0
+    """The slots for word pieces, where the encoder is trained too."""
+
+    @property
+    def size(self) -> int:
+        return 2 * (3 + self.phrase_slots + self.word_slots)
+
+    @property
+    def sentences(self) -> slice:
+        return slice(0, 2)
+
+    @property
+    def np_and_vp(self) -> slice:
+        return slice(2, 6)
+
+    @property
+    def phrases(self) -> slice:
+        return slice(2, self.words.start)
+
+    @property
+    def words(self) -> slice:
+        return slice(self.size - 2 * self.word_slots, self.size)
 
 
 class Blocks(NamedTuple):

@@ -10,9 +10,8 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxgraph_sts.features.tags import FIRST_PENN_TAG
-from jaxgraph_sts.graphs.blocks import Blocks
-from jaxgraph_sts.graphs.edges import PADDING, Edges
-from jaxgraph_sts.graphs.schema import EdgeType, Layout, Nodes, NodeType
+from jaxgraph_sts.graphs.blocks import Blocks, Layout
+from jaxgraph_sts.graphs.schema import PADDING, Edges, EdgeType, Nodes, NodeType
 from jaxgraph_sts.syntax.arrays import CHAIN, ParseArrays
 from jaxgraph_sts.syntax.labels import PHRASE_LABELS
 

@@ -10,8 +10,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxgraph_sts.graphs.batches import by_text
 from jaxgraph_sts.graphs.blocks import Blocks
-from jaxgraph_sts.graphs.edges import PADDING, Edges
-from jaxgraph_sts.graphs.schema import Nodes
+from jaxgraph_sts.graphs.schema import PADDING, Edges, Nodes
 from jaxgraph_sts.syntax.arrays import ParseArrays
 from jaxgraph_sts.syntax.labels import RELATIONS
 from jaxgraph_sts.text.lexemes import identity_of

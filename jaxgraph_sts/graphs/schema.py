@@ -1,11 +1,14 @@
-"""What the nodes and edges of our graphs hold."""
+"""What the nodes and edges of our graphs hold. Nothing here needs JAX."""
 
-from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple
 
-import jax
-from jaxtyping import Array, Float, Int
+from jaxtyping import Float, Int
+
+from jaxgraph_sts.nn.backend import Array
+
+PADDING = -1
+"""The type of a node or an edge that is only padding."""
 
 
 class NodeType(IntEnum):
@@ -78,37 +81,13 @@ class Nodes(NamedTuple):
     tags: Int[Array, "*nodes"] | None = None
 
 
-@jax.tree_util.register_static
-@dataclass(frozen=True)
-class Layout:
-    """The slots that each sentence has in a batch.
+class Edges(NamedTuple):
+    """The `edges` of our `jraph.GraphsTuple`s. A padding edge has the type `PADDING`.
 
-    A pair's nodes are its sentences, NPs, VPs, other phrases and words, in that order, with sentence A in the even
-    places and B in the odd ones. So every kind of node is one slice of its block.
+    Attributes:
+        types: An `EdgeType` in a constituency graph, and a relation with its direction in a dependency graph.
+        tags: In a constituency graph, the sender's Penn tag or phrase label, as an index into `EDGE_TAGS`.
     """
 
-    word_slots: int
-    phrase_slots: int
-    """The slots for phrases other than the NP and the VP."""
-    piece_slots: int = 0
-    """The slots for word pieces, where the encoder is trained too."""
-
-    @property
-    def size(self) -> int:
-        return 2 * (3 + self.phrase_slots + self.word_slots)
-
-    @property
-    def sentences(self) -> slice:
-        return slice(0, 2)
-
-    @property
-    def np_and_vp(self) -> slice:
-        return slice(2, 6)
-
-    @property
-    def phrases(self) -> slice:
-        return slice(2, self.words.start)
-
-    @property
-    def words(self) -> slice:
-        return slice(self.size - 2 * self.word_slots, self.size)
+    types: Int[Array, "*edges"]
+    tags: Int[Array, "*edges"] | None = None

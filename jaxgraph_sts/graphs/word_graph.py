@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Bool, Int
 
-from jaxgraph_sts.graphs.edges import PADDING, Edges
+from jaxgraph_sts.graphs.schema import PADDING, Edges
 from jaxgraph_sts.nn.backend import Array, namespace
 from jaxgraph_sts.syntax.arrays import ParseArrays
 from jaxgraph_sts.syntax.labels import RELATIONS

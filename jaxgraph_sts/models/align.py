@@ -27,8 +27,7 @@ from jaxgraph_sts.models.comparison import (
     word_norms,
 )
 from jaxgraph_sts.models.modules import GraphComparison
-from jaxgraph_sts.models.outputs import Outputs
-from jaxgraph_sts.models.variant import Option, Variant
+from jaxgraph_sts.models.variant import Option, Outputs, Variant
 from jaxgraph_sts.nn.functional import l2_normalize, split_key, sum_of_pieces, weighted_mean
 from jaxgraph_sts.nn.layers import Dense, FixedTable, Projection
 from jaxgraph_sts.tasks import Task

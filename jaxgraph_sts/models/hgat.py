@@ -15,15 +15,13 @@ from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.features.records import Records, parse_of
 from jaxgraph_sts.features.tags import EDGE_TAGS, tag_vectors
 from jaxgraph_sts.graphs.batches import PairBatch
-from jaxgraph_sts.graphs.blocks import Blocks
+from jaxgraph_sts.graphs.blocks import Blocks, Layout
 from jaxgraph_sts.graphs.constituency import PhraseNodes, constituency_blocks
-from jaxgraph_sts.graphs.edges import PADDING, Edges
-from jaxgraph_sts.graphs.schema import CP, NPVP, WS, EdgeType, Layout, MetaPaths
+from jaxgraph_sts.graphs.schema import CP, NPVP, PADDING, WS, Edges, EdgeType, MetaPaths
 from jaxgraph_sts.io.weights import Weights
 from jaxgraph_sts.models.attention import PropagationStep
 from jaxgraph_sts.models.head import PairHead, PhraseComparison, WordComparison
-from jaxgraph_sts.models.outputs import Outputs, StepAttention
-from jaxgraph_sts.models.variant import Option, Variant
+from jaxgraph_sts.models.variant import Option, Outputs, StepAttention, Variant
 from jaxgraph_sts.nn.functional import dropout, embed_ids, split_key
 from jaxgraph_sts.nn.layers import Projection
 from jaxgraph_sts.tasks import NLI, Task

@@ -13,8 +13,8 @@ from jaxgraph_sts.graphs.word_graph import word_graphs
 from jaxgraph_sts.models import two_stage
 from jaxgraph_sts.models.comparison import FEATURES, OVERALL_FEATURES
 from jaxgraph_sts.models.coverage import COVERAGE_FEATURES, LINK_TERMS, CoverageConfig, pair_costs, word_costs
-from jaxgraph_sts.models.outputs import Outputs
 from jaxgraph_sts.models.two_stage import SUBSTITUTE_FEATURES, TASKS, CheckConfig, TextBatch, TwoStageConfig
+from jaxgraph_sts.models.variant import Outputs
 from jaxgraph_sts.nn.functional import NEIGHBOURS, split_key
 from jaxgraph_sts.nn.layers import Dense, FixedTable
 from jaxgraph_sts.syntax.labels import PENN_TAGS, PHRASE_LABELS, RELATIONS

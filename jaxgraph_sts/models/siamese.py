@@ -20,11 +20,10 @@ from jaxgraph_sts.graphs.batches import PairBatch, by_pair, by_text
 from jaxgraph_sts.graphs.blocks import graph_of_each_node
 from jaxgraph_sts.graphs.constituency import NO_PHRASES
 from jaxgraph_sts.graphs.dependency import WordEdges, dependency_blocks, stop_word_identities
-from jaxgraph_sts.graphs.edges import PADDING
+from jaxgraph_sts.graphs.schema import PADDING
 from jaxgraph_sts.models.convolution import GraphConvolution, RelationalConvolution
 from jaxgraph_sts.models.head import CosineHead, MatchingHead, PairHead
-from jaxgraph_sts.models.outputs import Outputs
-from jaxgraph_sts.models.variant import Option, Range, Variant
+from jaxgraph_sts.models.variant import Option, Outputs, Range, Variant
 from jaxgraph_sts.nn.functional import embed_ids, l2_normalize, pair_dropout, split_key, weighted_mean
 from jaxgraph_sts.nn.layers import Dense, Projection
 from jaxgraph_sts.syntax.labels import UNIVERSAL_TAGS

@@ -9,7 +9,7 @@ from jaxgraph_sts.features.bert import Bert
 from jaxgraph_sts.features.records import PIECE_RECORD, fields_of
 from jaxgraph_sts.graphs.batches import PaddedPairs, PairBatch, by_pair, by_text
 from jaxgraph_sts.io.weights import Weights
-from jaxgraph_sts.models.outputs import Outputs
+from jaxgraph_sts.models.variant import Outputs
 from jaxgraph_sts.models.variants import Model
 from jaxgraph_sts.runtime.weights import weights_of
 

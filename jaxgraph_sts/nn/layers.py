@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import jax.numpy as jnp
+import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float
 
@@ -23,6 +24,21 @@ class Projection(nnx.Module):
 
     def __call__(self, x: Float[Array, "*nodes inputs"]) -> Float[Array, "*nodes width"]:
         return ((x.reshape(-1, x.shape[-1]) - self.mean[...][None]) @ self.axes[...]).reshape(*x.shape[:-1], -1)
+
+
+def principal_projection(
+    vectors: Float[np.ndarray, "words inputs"], width: int
+) -> tuple[Float[np.ndarray, " inputs"], Float[np.ndarray, "inputs width"]]:
+    """A `Projection`'s mean and leading principal axes, scaled so that the output's mean variance is 1.
+
+    An encoder narrower than `width` leaves the last columns zero.
+    """
+    mean = vectors.mean(0, dtype=np.float64)
+    centred = vectors - mean
+    variances, axes = np.linalg.eigh(centred.T @ centred / len(vectors))
+    variances, axes = variances[::-1][:width], axes[:, ::-1][:, :width]
+    axes = np.pad(axes, ((0, 0), (0, width - axes.shape[1]))) / np.sqrt(max(variances.sum() / width, 1e-12))
+    return mean.astype(np.float32), axes.astype(np.float32)
 
 
 class FixedTable(nnx.Module):

@@ -19,8 +19,7 @@ from jaxgraph_sts.nn.backend import Params
 from jaxgraph_sts.parallel import pipelined
 from jaxgraph_sts.progress import wait_with_progress
 from jaxgraph_sts.runtime.compilation_cache import keep_compilations
-from jaxgraph_sts.runtime.forks import refuse_if_forked
-from jaxgraph_sts.runtime.hardware import Precision, on_cpu, resolve_precision
+from jaxgraph_sts.runtime.hardware import Precision, on_cpu, refuse_if_forked, resolve_precision
 from jaxgraph_sts.runtime.threads import IN_FLIGHT, thread_pool
 
 Inputs = TypeVar("Inputs")

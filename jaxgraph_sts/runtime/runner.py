@@ -12,8 +12,7 @@ from jaxtyping import Int
 from jaxgraph_sts.nn.backend import Params
 from jaxgraph_sts.runtime import batching
 from jaxgraph_sts.runtime.batching import CPU_WORDS, Batch, Lengths
-from jaxgraph_sts.runtime.forks import jax_can_run
-from jaxgraph_sts.runtime.hardware import Precision, checked_precision, on_cpu
+from jaxgraph_sts.runtime.hardware import Precision, checked_precision, jax_can_run, on_cpu
 from jaxgraph_sts.runtime.threads import map_in_numpy
 
 if TYPE_CHECKING:

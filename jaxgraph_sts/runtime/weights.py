@@ -9,7 +9,7 @@ from flax import nnx
 
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.io.weights import Weights, dequantized
-from jaxgraph_sts.runtime.forks import refuse_if_forked
+from jaxgraph_sts.runtime.hardware import refuse_if_forked
 
 Module = TypeVar("Module", bound=nnx.Module)
 
