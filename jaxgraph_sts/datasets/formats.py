@@ -1,7 +1,7 @@
 """One reader for each publisher's format. A reader yields None for a row that the publisher left unusable."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from jaxgraph_sts.datasets.pairs import Pair, Sentence
@@ -16,29 +16,22 @@ PairRows = Iterator[Pair | None]
 
 def read_sick(path: Path) -> PairRows:
     """SICK's pairs, each with its relatedness score and its entailment class."""
-    for line, (a, b, score, judgment) in read_rows(
-        path, ("sentence_A", "sentence_B", "relatedness_score", "entailment_judgment")
-    ):
-        where = _where(path, line)
-        yield _pair(a, b, _label(score, ONE_TO_FIVE, where), where, _class(judgment, NLI, where))
+    for where, fields in read_rows(path, ("sentence_A", "sentence_B", "relatedness_score", "entailment_judgment")):
+        yield _pair(where, ONE_TO_FIVE, *fields)
 
 
 def read_sample(path: Path, split: str) -> PairRows:
     """The pairs of one split of the bundled sample."""
-    for line, (part, a, b, score, judgment) in read_rows(
-        path, ("split", "sentence_a", "sentence_b", "score", "entailment")
-    ):
+    for where, (part, *fields) in read_rows(path, ("split", "sentence_a", "sentence_b", "score", "entailment")):
         if part == split:
-            where = _where(path, line)
-            yield _pair(a, b, _label(score, ONE_TO_FIVE, where), where, _class(judgment, NLI, where))
+            yield _pair(where, ONE_TO_FIVE, *fields)
 
 
 def read_stsb(path: Path, origin: str | None = None) -> PairRows:
     """STS Benchmark's pairs: all of them, or those that came from the corpus `origin`."""
-    for line, (_, corpus, _, _, score, a, b) in read_headerless_rows(path, (7, 9)):
+    for where, (_, corpus, _, _, score, a, b) in read_headerless_rows(path, (7, 9)):
         if origin is None or corpus.lower() == origin.lower():
-            where = _where(path, line)
-            yield _pair(a, b, _label(score, ZERO_TO_FIVE, where), where)
+            yield _pair(where, ZERO_TO_FIVE, a, b, score)
 
 
 def read_snli(path: Path) -> PairRows:
@@ -46,7 +39,7 @@ def read_snli(path: Path) -> PairRows:
     for line, text in read_lines(path):
         if not text.strip():
             continue
-        where = _where(path, line)
+        where = f"{path}, line {line}"
         try:
             row = json.loads(text)
         except (ValueError, RecursionError) as error:
@@ -55,57 +48,53 @@ def read_snli(path: Path) -> PairRows:
         if label == "-":  # The annotators did not agree.
             yield None
             continue
-        trees = [
-            _text_field(row, key, where) if row.get(key) else None for key in ("sentence1_parse", "sentence2_parse")
-        ]
-        entailment = _class(label, NLI, where)
-        yield _pair(a, b, entailment, where, entailment, *trees)
+        parses = "sentence1_parse", "sentence2_parse"
+        trees = [_text_field(row, key, where) if row.get(key) else None for key in parses]
+        yield _pair(where, NLI, a, b, label, label, trees=trees)
 
 
 def read_quora(path: Path) -> PairRows:
-    """The pairs of Quora's own file, which has a header."""
-    for line, (a, b, label) in read_rows(path, ("question1", "question2", "is_duplicate"), quoted=True):
-        where = _where(path, line)
-        duplicate = _class(label, DUPLICATE, where)
-        # Quora's own file has a few empty questions.
-        yield _pair(a, b, duplicate, where) if a and b else None
+    """The pairs of Quora's own file, which has a header and a few empty questions."""
+    for where, fields in read_rows(path, ("question1", "question2", "is_duplicate"), quoted=True):
+        yield _pair(where, DUPLICATE, *fields, skip_empty=True)
 
 
 def read_quora_split(path: Path) -> PairRows:
     """The pairs of a Quora dev or test file, which has three columns and no header."""
-    for line, (a, b, label) in read_headerless_rows(path, (3,)):
-        yield _pair(a, b, _class(label, DUPLICATE, _where(path, line)), _where(path, line))
+    for where, fields in read_headerless_rows(path, (3,)):
+        yield _pair(where, DUPLICATE, *fields)
 
 
 def read_paws(path: Path) -> PairRows:
-    return _read_paraphrases(path, ("sentence1", "sentence2", "label"))
+    for where, fields in read_rows(path, ("sentence1", "sentence2", "label")):
+        yield _pair(where, DUPLICATE, *fields)
 
 
 def read_mrpc(path: Path) -> PairRows:
-    return _read_paraphrases(path, ("#1 String", "#2 String", "Quality"))
-
-
-def _read_paraphrases(path: Path, columns: tuple[str, str, str]) -> PairRows:
-    for line, (a, b, label) in read_rows(path, columns):
-        yield _pair(a, b, _class(label, DUPLICATE, _where(path, line)), _where(path, line))
-
-
-def _where(path: Path, line: int) -> str:
-    return f"{path}, line {line}"
+    for where, fields in read_rows(path, ("#1 String", "#2 String", "Quality")):
+        yield _pair(where, DUPLICATE, *fields)
 
 
 def _pair(
+    where: str,
+    task: Task,
     a: str,
     b: str,
-    label: float,
-    where: str,
-    entailment: int | None = None,
-    tree_a: str | None = None,
-    tree_b: str | None = None,
-) -> Pair:
+    label: str,
+    judgment: str | None = None,
+    *,
+    trees: Sequence[str | None] = (None, None),
+    skip_empty: bool = False,
+) -> Pair | None:
+    """A row's pair. `label` is the task's, and `judgment` names an NLI class."""
+    with error_location(where):
+        value = label_value(label, task.name, (task.values[0], task.values[-1]))
+        entailment = None if judgment is None else int(label_value(judgment, NLI.name))
     if not (a and b):
+        if skip_empty:
+            return None
         raise InputError(f"{where}: the {'second' if a else 'first'} sentence is empty")
-    return Pair(Sentence(a, tree_a), Sentence(b, tree_b), label, where, entailment)
+    return Pair(Sentence(a, trees[0]), Sentence(b, trees[1]), value if task.graded else int(value), where, entailment)
 
 
 def _text_field(row: object, key: str, where: str) -> str:
@@ -113,12 +102,3 @@ def _text_field(row: object, key: str, where: str) -> str:
     if not isinstance(value, str):
         raise InputError(f"{where}: the field {key} is missing or is not text")
     return value.strip()
-
-
-def _label(text: str, task: Task, where: str) -> float:
-    with error_location(where):
-        return label_value(text, task.name, (task.values[0], task.values[-1]))
-
-
-def _class(text: str, task: Task, where: str) -> int:
-    return int(_label(text, task, where))
