@@ -6,16 +6,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 
 from jaxgraph_sts.errors import InputError
-from jaxgraph_sts.evaluation.intervals import Interval, class_intervals, score_intervals
+from jaxgraph_sts.evaluation.intervals import class_intervals, score_intervals
 from jaxgraph_sts.evaluation.metrics import Metrics, class_metrics, score_metrics
 from jaxgraph_sts.evaluation.plots import plot_precision_recall
 from jaxgraph_sts.inference.engine import Engine, chunk_slices, ranking_scores
 from jaxgraph_sts.inference.inputs import checked_labelled
 from jaxgraph_sts.inference.matcher import Matcher, checked_matcher
-from jaxgraph_sts.io.labels import BINARY_TASKS
 from jaxgraph_sts.io.output import check_destination
 from jaxgraph_sts.progress import progress_bar
 from jaxgraph_sts.tasks import MATCH_TASKS, NLI_CLASSES
@@ -65,29 +64,27 @@ def evaluate(
     if plot is not None:
         marked, title = (None, "entailment") if task == "nli" else (threshold, task)
         plot_precision_recall(Path(plot), ranking_scores(scores), positive, marked, title)
-    found = task_metrics(task, scores, gold, threshold)
-    intervals = {
-        name: x for name, x in _intervals(task, scores, gold, threshold).items() if found.get(name) is not None
-    }
-    if task == "nli":
-        errors = (1 - scores[np.arange(len(rows)), gold.astype(int)]) * (scores.argmax(1) != gold)
-        shown = [np.take(NLI_CLASSES, classes) for classes in (gold.astype(int), scores.argmax(1))]
-    elif task in BINARY_TASKS:
-        errors, shown = np.abs(scores - gold) * ((scores >= threshold) != gold), [gold.astype(int), scores]
-    else:
+    if task == "similarity":
+        intervals = score_intervals(scores.astype(np.float64), gold)
         placed = gold if _is_unit(gold) else (gold - gold.min()) / (np.ptp(gold) or 1)
-        errors, shown = np.abs(scores - placed), [gold * (scale[1] - scale[0]) + scale[0] if scale else gold, scores]
+        errors = np.abs(scores - placed)
+        shown_gold, shown_scores = gold * (scale[1] - scale[0]) + scale[0] if scale else gold, scores
+    else:
+        (probabilities, predicted), classes = classified(scores, threshold), gold.astype(int)
+        intervals = class_intervals(probabilities, predicted, classes)
+        if task == "nli":
+            errors = (1 - scores[np.arange(len(rows)), classes]) * (predicted != classes)
+            shown_gold, shown_scores = np.take(NLI_CLASSES, classes), np.take(NLI_CLASSES, predicted)
+        else:
+            errors = np.abs(scores - gold) * (predicted != classes)
+            shown_gold, shown_scores = classes, scores
+    found = task_metrics(task, scores, gold, threshold)
+    intervals = {name: x for name, x in intervals.items() if found.get(name) is not None}
     order = [row for row in np.argsort(-errors, kind="stable")[:worst].tolist() if errors[row]]
-    listed = [
-        {
-            "row": row,
-            "a": rows[row][0],
-            "b": rows[row][1],
-            "label": shown[0][row].item(),
-            "predicted": shown[1][row].item(),
-        }
-        for row in order
-    ]
+    listed = []
+    for row in order:
+        (a, b), label, score = rows[row], shown_gold[row].item(), shown_scores[row].item()
+        listed.append({"row": row, "a": a, "b": b, "label": label, "predicted": score})
     return {"task": task, "pairs": len(rows), **found, "intervals": intervals, "worst": listed}
 
 
@@ -105,26 +102,24 @@ def task_metrics(
     task: str, scores: Float[np.ndarray, "pairs ..."], gold: Float[np.ndarray, " pairs"], threshold: float
 ) -> Metrics:
     """The metrics of a task's scores against the labels. `threshold` is for the tasks with two classes."""
-    if task == "nli":
-        return class_metrics(scores, scores.argmax(1), gold.astype(int))
     if task == "similarity":
         found = score_metrics(scores.astype(np.float64), gold)
         return found if _is_unit(gold) else found | {"mse": None}
-    accepted = scores >= threshold
-    return class_metrics(np.stack([1 - scores, scores], axis=1), accepted.astype(int), gold.astype(int)) | {
-        "precision": float(gold[accepted].mean()) if accepted.any() else None,
-        "recall": float(accepted[gold == 1].mean()) if gold.any() else None,
-    }
+    probabilities, predicted = classified(scores, threshold)
+    found = class_metrics(probabilities, predicted, gold.astype(int))
+    if task != "nli":
+        found["precision"] = float(gold[predicted == 1].mean()) if predicted.any() else None
+        found["recall"] = float(predicted[gold == 1].mean()) if gold.any() else None
+    return found
 
 
-def _intervals(
-    task: str, scores: Float[np.ndarray, "pairs ..."], gold: Float[np.ndarray, " pairs"], threshold: float
-) -> dict[str, Interval]:
-    if task == "nli":
-        return class_intervals(scores, scores.argmax(1), gold.astype(int))
-    if task == "similarity":
-        return score_intervals(scores.astype(np.float64), gold)
-    return class_intervals(np.stack([1 - scores, scores], axis=1), (scores >= threshold).astype(int), gold.astype(int))
+def classified(
+    scores: Float[np.ndarray, "pairs ..."], threshold: float
+) -> tuple[Float[np.ndarray, "pairs classes"], Int[np.ndarray, " pairs"]]:
+    """Each class's probability, and the predicted class, from NLI's scores or those of a task with two classes."""
+    if scores.ndim == 2:
+        return scores, scores.argmax(1)
+    return np.stack([1 - scores, scores], axis=1), (scores >= threshold).astype(int)
 
 
 def _is_unit(gold: Float[np.ndarray, " pairs"]) -> bool:

@@ -13,10 +13,6 @@ def predictions(probabilities: Float[np.ndarray, "pairs values"], task: Task) ->
     return expected_score(probabilities, task) if task.graded else probabilities.argmax(1)
 
 
-def selection_metric(task: Task) -> str:
-    return "pearson" if task.graded else "accuracy"
-
-
 def metrics(probabilities: Float[np.ndarray, "pairs values"], gold: Real[np.ndarray, " pairs"], task: Task) -> Metrics:
     predicted = predictions(probabilities, task)
     if task.graded:

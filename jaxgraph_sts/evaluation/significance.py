@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from jaxtyping import Float
+from scipy import stats
 
 
 def compare_errors(errors: Mapping[str, Float[np.ndarray, " pairs"]]) -> dict[str, Any]:
@@ -13,8 +14,6 @@ def compare_errors(errors: Mapping[str, Float[np.ndarray, " pairs"]]) -> dict[st
 
     The effect sizes are Kendall's W, and the rank-biserial correlation, which is positive when the first errs less.
     """
-    from scipy import stats
-
     friedman, twos = stats.friedmanchisquare(*errors.values()), list(combinations(errors, 2))
     gaps = [errors[second] - errors[first] for first, second in twos]
     corrected = holm([*map(wilcoxon_p, gaps)])
@@ -30,9 +29,7 @@ def compare_errors(errors: Mapping[str, Float[np.ndarray, " pairs"]]) -> dict[st
 
 def wilcoxon_p(gaps: Float[np.ndarray, " pairs"]) -> float:
     """The p-value of Wilcoxon's signed-rank test of the differences between two models' errors."""
-    from scipy.stats import wilcoxon
-
-    return float(wilcoxon(gaps).pvalue) if gaps.any() else 1.0
+    return float(stats.wilcoxon(gaps).pvalue) if gaps.any() else 1.0
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
@@ -51,15 +48,11 @@ def mean_and_spread(values: Sequence[float | None]) -> dict[str, Any]:
 
 def welch_p(first: Sequence[float | None], second: Sequence[float | None]) -> float | None:
     """The p-value of Welch's test of a metric over two groups of seeds. It needs two of each, which differ."""
-    from scipy.stats import ttest_ind
-
     if not (mean_and_spread(first)["sd"] and mean_and_spread(second)["sd"]):
         return None
-    return float(ttest_ind(first, second, equal_var=False).pvalue)
+    return float(stats.ttest_ind(first, second, equal_var=False).pvalue)
 
 
 def _rank_biserial(gaps: Float[np.ndarray, " pairs"]) -> float:
-    from scipy.stats import rankdata
-
     unequal = gaps[gaps != 0]
-    return float(np.average(np.sign(unequal), weights=rankdata(np.abs(unequal)))) if len(unequal) else 0.0
+    return float(np.average(np.sign(unequal), weights=stats.rankdata(np.abs(unequal)))) if len(unequal) else 0.0

@@ -78,16 +78,10 @@ def full_plan(word2vec: str, bert: str) -> list[Run]:
             yield run("align", "MiniLM-L12", MINILM, encoder=MINILM_L12)
 
     first, *others = ([*graded("sick", seed), *graded("stsb", seed)] for seed in SEEDS)
-    capped_runs = [*snli.values(), *_duplicates(features)]
+    quora = [*_duplicates(features)]
     later_seeds = (run for runs in others for run in runs)
-    return [
-        *snli.values(),
-        *first,
-        *_duplicates(features),
-        *later_seeds,
-        *_on_all_pairs(capped_runs),
-        *_departures(snli["npvp", MINILM]),
-    ]
+    on_all_pairs = _on_all_pairs([*snli.values(), *quora])
+    return [*snli.values(), *first, *quora, *later_seeds, *on_all_pairs, *_departures(snli["npvp", MINILM])]
 
 
 def _on_all_pairs(capped: list[Run]) -> Iterator[Run]:

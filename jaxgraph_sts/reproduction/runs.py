@@ -20,7 +20,7 @@ from jaxgraph_sts.io.storage import read_description, write_json
 from jaxgraph_sts.reproduction.plan import Run
 from jaxgraph_sts.training.experiment import run_experiment
 from jaxgraph_sts.training.report import read_predictions
-from jaxgraph_sts.training.run import RunDescription
+from jaxgraph_sts.training.run import HISTORY, METRICS, RunDescription
 
 logger = logging.getLogger(__name__)
 
@@ -94,7 +94,7 @@ def _groups(dataset: str, data_dir: Path | None) -> dict[str, Bool[np.ndarray, "
 
 
 def _summary(run: Run, folder: Path, data_dir: Path | None) -> dict[str, Any]:
-    figures, history = (json.loads((folder / name).read_bytes()) for name in ("metrics.json", "history.json"))
+    figures, history = (json.loads((folder / name).read_bytes()) for name in (METRICS, HISTORY))
     summary = {
         "settings": _portable(run),
         "pairs": RunDescription.read(folder).pairs,

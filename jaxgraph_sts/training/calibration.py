@@ -20,7 +20,7 @@ from jaxgraph_sts.inference.inputs import checked_labelled
 from jaxgraph_sts.inference.matcher import Matcher, checked_matcher
 from jaxgraph_sts.io.decisions import labels_given
 from jaxgraph_sts.text.verbatim import normal_form
-from jaxgraph_sts.training.grouped import nearest_of_other_groups
+from jaxgraph_sts.training.grouped import nearest_pairs
 
 logger = logging.getLogger(__name__)
 
@@ -120,7 +120,8 @@ def _lookups(
         partners |= {a: b, b: a}
     groups, vectors = np.array([linked[place] for place in range(len(texts))]), matcher.encode(texts)
     asked = np.random.default_rng(0).permutation(len(texts))[:_MOST_LOOKUPS].tolist()
-    others = nearest_of_other_groups(vectors, groups, np.array(asked), _CANDIDATES)
+    nearest = nearest_pairs(vectors, groups, np.array(asked), np.arange(len(texts)), _CANDIDATES)
+    others = nearest[np.not_equal(*groups[nearest.T])]
     found = scores_with_progress(matcher.engine, task, [(texts[a], texts[b]) for a, b in others.tolist()])
     wrong = np.zeros(len(texts), np.float32)
     np.maximum.at(wrong, others[:, 0], found)

@@ -46,7 +46,7 @@ def epochs_begun(folder: Path) -> int:
     if not has_checkpoint(folder):
         return 0
     with _manager(folder) as manager:
-        progress = Progress(**_restored(manager, progress=ocp.args.JsonRestore())["progress"])
+        progress = Progress(**_restored(manager)["progress"])
     return len(progress.history) + bool(progress.epoch_loss)
 
 
@@ -80,9 +80,7 @@ class Checkpoints:
         self._manager.reload()
         if self._manager.latest_step() is None:
             return arrays, Progress()
-        restored = _restored(
-            self._manager, arrays=ocp.args.StandardRestore(_packed(arrays)), progress=ocp.args.JsonRestore()
-        )
+        restored = _restored(self._manager, arrays=ocp.args.StandardRestore(_packed(arrays)))
         paths = jax.tree.leaves_with_path(arrays)
         leaves = [restored["arrays"][_name(path)] for path, _ in paths]
         return jax.tree.unflatten(jax.tree.structure(arrays), leaves), Progress(**restored["progress"])
@@ -92,8 +90,10 @@ class Checkpoints:
 
 
 def _restored(manager: ocp.CheckpointManager, **items: Any) -> Any:
+    """The latest checkpoint's "progress", and its other `items`."""
+    wanted = ocp.args.Composite(**items, progress=ocp.args.JsonRestore())
     try:
-        return manager.restore(manager.latest_step(), args=ocp.args.Composite(**items))
+        return manager.restore(manager.latest_step(), args=wanted)
     except Exception as error:  # Orbax passes on whatever its storage layers raise.
         raise InputError(f"the checkpoint in {manager.directory} is damaged ({type(error).__name__})") from None
 

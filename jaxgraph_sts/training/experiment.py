@@ -4,7 +4,7 @@ import hashlib
 import json
 import logging
 import shlex
-from contextlib import ExitStack, closing, nullcontext
+from contextlib import ExitStack
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -35,10 +35,9 @@ from jaxgraph_sts.syntax.parser import BUNDLED, Parser
 from jaxgraph_sts.syntax.spacy_parser import SpacyParser
 from jaxgraph_sts.tasks import Calibration, Task
 from jaxgraph_sts.training import run
-from jaxgraph_sts.training.checkpoints import Checkpoints, Progress, epochs_begun, has_checkpoint
+from jaxgraph_sts.training.checkpoints import Progress, epochs_begun, has_checkpoint
 from jaxgraph_sts.training.examples import TrainingData
 from jaxgraph_sts.training.losses import targets_of
-from jaxgraph_sts.training.monitor import TENSORBOARD, Monitor
 from jaxgraph_sts.training.pairs import Evaluator, fit_pairs
 from jaxgraph_sts.training.report import report
 from jaxgraph_sts.training.settings import PATHS, Settings, as_setting
@@ -113,10 +112,10 @@ def _claim(held: ExitStack, chosen: dict[str, Any], out: Path | None, resume: bo
 def with_absolute_paths(flat: dict[str, Any]) -> dict[str, Any]:
     """The settings with each file named in full, so that a run can be continued from any folder."""
     flat = {name: as_setting(x) for name, x in flat.items()}
-    paths = {
-        name: x for name in PATHS if isinstance(x := flat.get(name), str) and not (name == "dataset" and x in SOURCES)
-    }
-    return flat | {name: absolute_if_local(x) for name, x in paths.items()}
+    for name in PATHS:
+        if isinstance(flat.get(name), str) and not (name == "dataset" and flat[name] in SOURCES):
+            flat[name] = absolute_if_local(flat[name])
+    return flat
 
 
 def _finished(folder: Path, settings: Settings) -> dict[str, Metrics] | None:
@@ -154,7 +153,7 @@ def _train(settings: Settings, folder: Path, data_dir: Path | None, profile: Pat
         # A checkpoint holds every weight, so from then on the run needs nothing from where it started.
         is_new = not has_checkpoint(folder / run.CHECKPOINTS)
         weights = inherited_weights(description) if is_new and settings.init_from else {}
-        data = _featurized(description, dataset, run.parser_for(folder), encoder)
+        data = _featurized(description, dataset, folder / PARSER if (folder / PARSER).exists() else BUNDLED, encoder)
     if is_new or earlier != description:
         (folder / run.METRICS).unlink(missing_ok=True)  # First, since it would mark the longer run as finished.
         description.write(folder)
@@ -163,15 +162,13 @@ def _train(settings: Settings, folder: Path, data_dir: Path | None, profile: Pat
         save_weights(folder / run.SEEN, {"hashes": seen_pairs(dataset, settings.init_from)})
         weights = weights or fitted_weights(description, data)
     model, progress = _fit(description, data, weights, folder, profile)
-    network = model.network if isinstance(model, WithEncoder) else model
+    trained = weights_of(model.network if isinstance(model, WithEncoder) else model)
     if isinstance(model, WithEncoder):
         encoder = open_encoder(encoder.spec, tuned=model.tuned_weights)
     spacy = SpacyParser() if settings.features.parser == "spacy" else None
     parser = Parser.load(folder / PARSER)
-    write_bundle(
-        Bundle(settings.variant, model.config, weights_of(network), parser, encoder, Calibration(), "float32", spacy),
-        folder,
-    )
+    bundle = Bundle(settings.variant, model.config, trained, parser, encoder, Calibration(), "float32", spacy)
+    write_bundle(bundle, folder)
     return report(folder, model, progress, data)
 
 
@@ -191,7 +188,11 @@ def _inputs(settings: Settings, data_dir: Path | None) -> tuple[Dataset, WordVec
     dataset = load_dataset(name, data_dir) if name in SOURCES else table_dataset(name, settings.table)
     if settings.data.split == "random":
         dataset = replace(dataset, splits=random_split(dataset.splits, settings.seed))
-    dataset = _limited(dataset, settings)
+    train = dataset.splits["train"]
+    if 0 < settings.data.limit < len(train):
+        logger.info("training on %d of the %d pairs", settings.data.limit, len(train))
+        drawn = np.sort(np.random.default_rng(settings.seed).permutation(len(train))[: settings.data.limit])
+        dataset = replace(dataset, splits=dataset.splits | {"train": [train[index] for index in drawn]})
     encoder = open_encoder(settings.features.encoder_spec, cast(Precision, settings.features.encoder_precision))
     return dataset, encoder, _describe(settings, dataset, encoder)
 
@@ -219,15 +220,12 @@ def _featurized(description: run.RunDescription, dataset: Dataset, parser: Path,
 def _fit(
     description: run.RunDescription, data: TrainingData, weights: Weights, folder: Path | None, profile: Path | None
 ) -> tuple[Model | WithEncoder, Progress]:
-    inputs = all_gather_json(
-        [description.data_fingerprint, description.encoder_fingerprint, data.buckets.slots.tolist()]
-    )
-    if any(other != inputs[0] for other in inputs):
+    inputs = [description.data_fingerprint, description.encoder_fingerprint, data.buckets.slots.tolist()]
+    if any(other != inputs for other in all_gather_json(inputs)):
         raise InputError("the hosts do not all have the same data, encoder and parser")
     (task,), settings = description.model.tasks, description.settings
     model = starting_model(description.model, settings, weights)
-    with closing(Checkpoints(folder / run.CHECKPOINTS)) if folder else nullcontext() as checkpoints:
-        monitor = Monitor(folder and folder / TENSORBOARD, profile)
+    with run.recording(folder, profile=profile) as (checkpoints, monitor):
         model, progress = fit_pairs(model, data, dev_evaluator(data, task), settings, checkpoints, monitor)
     logger.info("epoch %d did best on dev", progress.best_epoch)
     return model, progress
@@ -239,9 +237,8 @@ def training_data(
     """All of a data set's splits with their features and targets, and with `pieces` what a trained encoder reads."""
     pairs = [pair for split in dataset.splits.values() for pair in split]
     if featurizer.given_trees:
-        logger.info(
-            "%d of %d pairs come with trees", sum(bool(pair.a.tree and pair.b.tree) for pair in pairs), len(pairs)
-        )
+        with_trees = sum(bool(pair.a.tree and pair.b.tree) for pair in pairs)
+        logger.info("%d of %d pairs come with trees", with_trees, len(pairs))
     ends = np.cumsum([len(split) for split in dataset.splits.values()])
     splits = dict(zip(dataset.splits, np.split(np.arange(len(pairs)), ends[:-1]), strict=True))
     buckets = BucketedPairs(featurizer(pairs), phrases, featurizer.piece_records(pairs) if pieces else ())
@@ -252,7 +249,8 @@ def continued(settings: Settings, chosen: dict[str, Any], folder: Path) -> Setti
     """A stored run's settings, with the chosen number of epochs if it has begun no more. The rest must agree."""
     if isinstance(epochs := chosen.get("epochs"), int) and epochs != settings.optimizer.epochs:
         begun = settings.optimizer.epochs if (folder / run.METRICS).exists() else epochs_begun(folder / run.CHECKPOINTS)
-        settings = settings.with_epochs(epochs) if epochs >= max(begun, 1) else settings
+        if epochs >= max(begun, 1):
+            settings = replace(settings, optimizer=replace(settings.optimizer, epochs=epochs))
     for name, stored in with_absolute_paths(settings.flat()).items():
         if chosen.get(name, stored) != stored:
             raise InputError(
@@ -262,24 +260,12 @@ def continued(settings: Settings, chosen: dict[str, Any], folder: Path) -> Setti
     return settings
 
 
-def _limited(dataset: Dataset, settings: Settings) -> Dataset:
-    train = dataset.splits["train"]
-    if not 0 < settings.data.limit < len(train):
-        return dataset
-    logger.info("training on %d of the %d pairs", settings.data.limit, len(train))
-    drawn = np.sort(np.random.default_rng(settings.seed).permutation(len(train))[: settings.data.limit])
-    return replace(dataset, splits=dataset.splits | {"train": [train[index] for index in drawn]})
-
-
 def _describe(settings: Settings, dataset: Dataset, encoder: WordVectors) -> run.RunDescription:
     digest = hashlib.sha256(Path(settings.features.conllu).read_bytes() if settings.features.conllu else b"")
     for split, pairs in dataset.splits.items():
         for pair in pairs:
-            digest.update(
-                json.dumps(
-                    [split, pair.a.text, pair.b.text, pair.a.tree, pair.b.tree, pair.label, pair.entailment]
-                ).encode()
-            )
+            row = [split, pair.a.text, pair.b.text, pair.a.tree, pair.b.tree, pair.label, pair.entailment]
+            digest.update(json.dumps(row).encode())
     model = variant_named(settings.variant).config(tasks=(dataset.task,), encoder_width=encoder.width, **settings.model)
     counts = {split: len(pairs) for split, pairs in dataset.splits.items()}
     return run.RunDescription(settings, model, counts, digest.hexdigest(), encoder.fingerprint)

@@ -1,10 +1,13 @@
 """Adapts a matcher to a user's pairs, through the one training loop, or to their groups of texts."""
 
+import hashlib
 import logging
 import math
 import random
+import shutil
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -19,10 +22,11 @@ from jaxgraph_sts.datasets.pairs import Pair, Sentence
 from jaxgraph_sts.datasets.splits import hold_out_enough
 from jaxgraph_sts.datasets.written_groups import TRAINING_FILES, written_pairs
 from jaxgraph_sts.errors import InputError
-from jaxgraph_sts.evaluation.labelled import task_metrics
+from jaxgraph_sts.evaluation.labelled import classified, task_metrics
 from jaxgraph_sts.evaluation.metrics import Metrics
 from jaxgraph_sts.graphs.batches import BucketedPairs
 from jaxgraph_sts.graphs.constituency import NO_PHRASES
+from jaxgraph_sts.inference.bundle import check_empty
 from jaxgraph_sts.inference.engine import Engine
 from jaxgraph_sts.inference.inputs import checked_labelled, checked_texts, is_sequence
 from jaxgraph_sts.inference.matcher import Matcher, checked_matcher
@@ -30,17 +34,21 @@ from jaxgraph_sts.inference.scoring import Scorer
 from jaxgraph_sts.inference.two_stage import TwoStageEngine
 from jaxgraph_sts.io.decisions import labels_given
 from jaxgraph_sts.io.labels import BINARY_TASKS
+from jaxgraph_sts.io.locks import folder_lock
 from jaxgraph_sts.io.sequences import listed
+from jaxgraph_sts.io.storage import PARTIAL, publish
 from jaxgraph_sts.models.variants import VARIANTS
 from jaxgraph_sts.tasks import EQUIVALENT, MATCH_TASKS, Calibration, Task, task_scores
 from jaxgraph_sts.text.words import words_of
+from jaxgraph_sts.training.checkpoints import Progress
 from jaxgraph_sts.training.examples import TrainingData
-from jaxgraph_sts.training.finetuning_folder import finetuning_folder
 from jaxgraph_sts.training.group_tuning import ROW_LENGTH, with_adapted_encoder, with_fitted_duplicates
 from jaxgraph_sts.training.grouped import distinct_rows, group_numbers, held_out, nearest_pairs
 from jaxgraph_sts.training.losses import Targets, sparse_targets
 from jaxgraph_sts.training.output_layer import output_weights, with_output_weights
 from jaxgraph_sts.training.pairs import fit_pairs
+from jaxgraph_sts.training.report import write_history
+from jaxgraph_sts.training.run import CHECKPOINTS, recording
 from jaxgraph_sts.training.settings import Settings
 
 logger = logging.getLogger(__name__)
@@ -51,8 +59,7 @@ HELD_OUT = 0.2
 EPOCHS, LEARNING_RATE = 4, 7e-4
 _MOST_REHEARSED = 3000
 _MOST_EVALUATED = 2000
-# Those of the bundled "fast", for a model whose own have lapsed.
-_SEARCH_THRESHOLDS = {"duplicate": 0.982, "equivalent": 0.85}
+_UNFINISHED = f"{PARTIAL}training-"
 
 
 @dataclass(frozen=True)
@@ -119,9 +126,8 @@ def finetune(
             )
         texts = checked_texts(rows, "texts", truncate=False)
         return finetune_on_groups(matcher, texts, group_numbers(labels, texts), task, options, folder).matcher
-    return finetune_on_pairs(
-        matcher, *checked_labelled(rows, labels, task, scale, matcher.engine.match_task), options, folder
-    ).matcher
+    rows, gold, task = checked_labelled(rows, labels, task, scale, matcher.engine.match_task)
+    return finetune_on_pairs(matcher, rows, gold, task, options, folder).matcher
 
 
 def finetune_on_pairs(
@@ -140,24 +146,23 @@ def finetune_on_pairs(
         raise InputError(f"the labels run from {gold.min():g} to {gold.max():g}: state their scale, such as 0 to 5")
     train, dev = _split(rows, gold)
     data = _data(engine, task, train + _rehearsed(engine, len(train), settings.seed), dev)
-
-    def metrics_of(scores: np.ndarray, threshold: float) -> Metrics:
-        return task_metrics(name, scores, data.labels("dev"), threshold)
+    dev_pairs, dev_gold = [(pair.a.text, pair.b.text) for pair in dev], data.labels("dev")
 
     def evaluate(probabilities: dict[str, np.ndarray]) -> Metrics:
-        found = metrics_of(task_scores(probabilities[name], task), Calibration.threshold)
+        found = task_metrics(name, task_scores(probabilities[name], task), dev_gold, Calibration.threshold)
         if task.graded:  # A correlation would not show whether the user's scale has been learned.
             return {"closeness": 1 - (found["mse"] or 0)} | found
         # On so few pairs, the ranking is a steadier guide than accuracy.
         return ({"auc": found["auc"]} if found.get("auc") else {}) | found
 
-    with finetuning_folder(out, matcher, rows, gold.tolist(), name, settings) as folder:
-        with folder.stage() as kept:
+    with _work_folder(out, matcher, rows, gold.tolist(), name, settings) as work:
+        with recording(work) as kept:
             model, progress = fit_pairs(bundle.model, data, evaluate, settings, *kept)
         tuned = Matcher(replace(bundle.with_model(model), calibration=_calibration_after(engine, name)))
-        scores = {x: x.predict([(pair.a.text, pair.b.text) for pair in dev], task=name) for x in (matcher, tuned)}
-        before, after = (metrics_of(found, _threshold(judged, name)) for judged, found in scores.items())
-        folder.finish(tuned, progress, task, scores[tuned], data.labels("dev"))
+        before, _ = _scored(matcher, name, dev_pairs, dev_gold)
+        after, scores = _scored(tuned, name, dev_pairs, dev_gold)
+        if work:
+            _save(work, tuned, progress, task, scores, dev_gold)
     return Finetuned(tuned, name, len(train), len(dev), before, after)
 
 
@@ -185,34 +190,28 @@ def finetune_on_groups(
         return [(texts[a], texts[b]) for a, b in found.tolist()], np.equal(*groups[found.T]).astype(float)
 
     if not isinstance(engine, TwoStageEngine) or name == EQUIVALENT.name:
-        return finetune_on_pairs(
-            matcher, *pairs_by(matcher, np.arange(len(texts)), np.arange(len(texts))), name, options, out
-        )
+        every = np.arange(len(texts))
+        return finetune_on_pairs(matcher, *pairs_by(matcher, every, every), name, options, out)
     held = held_out(groups, min(HELD_OUT, _MOST_EVALUATED / len(texts)), settings.seed)
     dev, train, words = np.flatnonzero(held), np.flatnonzero(~held), [*map(engine.words, texts)]
     if cut := sum(len(text) > ROW_LENGTH for text in words):
-        message = (
-            f"{cut:,} of the texts have over {ROW_LENGTH} words, and tuning on groups learns only from their start"
-        )
-        warnings.warn(f"{message}: to learn from whole texts, give labelled pairs", stacklevel=3)
+        cause = f"{cut:,} of the texts have over {ROW_LENGTH} words, and tuning on groups learns only from their start"
+        warnings.warn(f"{cause}: to learn from whole texts, give labelled pairs", stacklevel=3)
     engine = TwoStageEngine(replace(engine.bundle, calibration=_calibration_after(engine, name)))
 
-    def metrics_of(judged: Matcher) -> tuple[Metrics, np.ndarray, np.ndarray]:
-        pairs, same = pairs_by(judged, dev, train)
-        scores = judged.predict(pairs, task=name)
-        return task_metrics(name, scores, same, _threshold(judged, name)), scores, same
-
-    with finetuning_folder(out, matcher, texts, groups.tolist(), name, settings) as folder:
-        with folder.stage("without-held-out") as kept:
+    with _work_folder(out, matcher, texts, groups.tolist(), name, settings) as work:
+        with recording(work, "without-held-out") as kept:
             first, _ = with_adapted_encoder(engine, [words[row] for row in train], groups[train], settings, *kept)
         pairs, same = pairs_by(Matcher(first), dev, train)
         read = [(engine.words(a), engine.words(b)) for a, b in pairs]
         first = with_fitted_duplicates(TwoStageEngine(first), read, same)
-        with folder.stage("all-texts") as kept:
+        with recording(work, "all-texts") as kept:
             last, progress = with_adapted_encoder(engine, words, groups, settings, *kept)
         tuned = Matcher(with_output_weights(last, output_weights(first)))
-        (before, *_), (after, scores, same) = metrics_of(matcher), metrics_of(Matcher(first))
-        folder.finish(tuned, progress, engine.task(name), scores, same)
+        before, _ = _scored(matcher, name, *pairs_by(matcher, dev, train))
+        after, scores = _scored(Matcher(first), name, pairs, same)
+        if work:
+            _save(work, tuned, progress, engine.task(name), scores, same)
     return Finetuned(tuned, name, len(train), len(dev), before, after, "texts")
 
 
@@ -235,7 +234,8 @@ def _calibration_after(engine: Engine, trained: str) -> Calibration:
         logger.warning("fine-tuning changes the scores, so the calibrated thresholds are dropped: calibrate again")
         searching = {}
     if isinstance(engine, TwoStageEngine):
-        searching = {task: x for task, x in _SEARCH_THRESHOLDS.items() if task in engine.tasks} | searching
+        bundled = Matcher.from_pretrained("fast").bundle.calibration.search_thresholds
+        searching = {task: x for task, x in bundled.items() if task in engine.tasks} | searching
     task = trained if trained in MATCH_TASKS else engine.match_task
     after = replace(before, threshold=Calibration.threshold, task=task, search_thresholds=searching)
     # What corrected the trained score would now overrule what the network has learned.
@@ -244,8 +244,11 @@ def _calibration_after(engine: Engine, trained: str) -> Calibration:
     return replace(after, cross_encoder="") if trained == "equivalent" else after
 
 
-def _threshold(matcher: Matcher, task: str) -> float:
-    return matcher.bundle.calibration.threshold_of(task)
+def _scored(
+    matcher: Matcher, task: str, pairs: Sequence[tuple[str, str]], gold: Float[np.ndarray, " pairs"]
+) -> tuple[Metrics, Float[np.ndarray, "pairs ..."]]:
+    scores = matcher.predict(pairs, task=task)
+    return task_metrics(task, scores, gold, matcher.bundle.calibration.threshold_of(task)), scores
 
 
 def _check_length(text: str, where: str) -> None:
@@ -280,18 +283,58 @@ def _data(engine: Engine, task: Task, train: list[Pair], dev: list[Pair]) -> Tra
     records = engine.training_records(task, [(engine.words(pair.a.text), engine.words(pair.b.text)) for pair in pairs])
     logits = Scorer(engine.bundle.model, engine.bundle.precision).logits(records)
     labels = np.array([pair.label for pair in pairs])
+    rehearsed = np.isnan(labels)[:, None]
     if task.name == "duplicate":  # The new model has no calibration apart from its weights.
         logits["duplicate"] = engine.bundle.calibration.applied(task, logits["duplicate"])
     targets = {name: softmax(task_logits, axis=1) for name, task_logits in logits.items()}
     if task.name in BINARY_TASKS:  # A conflict vetoes a duplicate, so neither may hold the other back.
-        targets = {name: x * (np.isnan(labels)[:, None] | (name not in BINARY_TASKS)) for name, x in targets.items()}
+        targets = {name: x * (rehearsed | (name not in BINARY_TASKS)) for name, x in targets.items()}
     if task.graded:
         labels = task.values[0] + labels * (task.values[-1] - task.values[0])
     # Rehearsed similarities would be on another scale than the user's.
-    targets[task.name] = sparse_targets(labels, task) + targets[task.name] * (
-        np.isnan(labels)[:, None] & (not task.graded)
-    )
+    targets[task.name] = sparse_targets(labels, task) + targets[task.name] * (rehearsed & (not task.graded))
     nothing = np.zeros((len(pairs), 2, 3), np.float32), np.zeros(len(pairs), np.float32)
     splits = {"train": np.arange(len(train)), "dev": np.arange(len(train), len(pairs))}
     buckets = BucketedPairs(records, getattr(engine.bundle.config, "phrase_nodes", NO_PHRASES))
     return TrainingData(pairs, Targets(targets, *nothing), buckets, splits)
+
+
+@contextmanager
+def _work_folder(out: Path | None, matcher: Matcher, *inputs: Any) -> Iterator[Path | None]:
+    """Holds `out`, and yields a hidden folder inside it, so that it counts as empty until the model is whole.
+
+    A stopped fine-tuning there goes on if it had the same matcher and inputs.
+    """
+    if out is None:
+        yield None
+        return
+    check_empty(out)
+    work = out / f"{_UNFINISHED}{hashlib.sha256(repr((matcher.bundle.fingerprint, inputs)).encode()).hexdigest()[:16]}"
+    with folder_lock(out, if_busy=f"another process is training in {out}"):
+        for other in {*out.glob(f"{_UNFINISHED}*")} - {work}:
+            if any(other.glob(f"{CHECKPOINTS}/**/[0-9]*")):
+                raise InputError(f"a stopped fine-tuning had other data or settings: repeat those, or remove {other}")
+            shutil.rmtree(other)
+        try:
+            yield work
+        except KeyboardInterrupt:
+            logger.warning("to continue, run the same command again")
+            raise
+        except InputError:
+            shutil.rmtree(work, ignore_errors=True)
+            raise
+
+
+def _save(
+    work: Path, tuned: Matcher, progress: Progress, task: Task, scores: Float[np.ndarray, "pairs ..."], gold: np.ndarray
+) -> None:
+    """Saves the model with its history, and plots the scores of the held-out pairs against their labels."""
+    if task.graded:
+        write_history(work, progress, scores, gold, Task(task.name, (0, 1)))
+    else:
+        _, classes = classified(scores, tuned.bundle.calibration.threshold_of(task.name))
+        write_history(work, progress, classes, gold, task)
+    tuned.save_pretrained(work.parent)
+    for path in [*work.iterdir()]:
+        publish(path, work.parent / path.name)
+    work.rmdir()

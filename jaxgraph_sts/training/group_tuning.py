@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 
 import jax.numpy as jnp
 import numpy as np
@@ -42,8 +43,8 @@ def with_adapted_encoder(
     texts: Sequence[Words],
     groups: Int[np.ndarray, " texts"],
     settings: Settings,
-    checkpoints: Checkpoints | None = None,
-    monitor: Monitor | None = None,
+    checkpoints: Checkpoints | None,
+    monitor: Monitor,
 ) -> tuple[Bundle, Progress]:
     """The bundle with its word table, text encoder and any adapter trained on groups, which count from 0.
 
@@ -54,13 +55,13 @@ def with_adapted_encoder(
     texts = [*texts, *(engine.words(others[row]) for row in rng.permutation(len(others))[:_MOST_REHEARSED])]
     texts = [words[:ROW_LENGTH] for words in texts]
     per_epoch = int(np.clip(_SHOWINGS * len(groups) / _GROUPED, _FEWEST_STEPS, _MOST_STEPS))
-    steps = settings.optimizer.epochs * per_epoch
-    batches = [batch for _, batch in zip(range(steps), _batches(groups, len(texts), rng), strict=False)]
+    epochs, peak = settings.optimizer.epochs, settings.optimizer.learning_rate
+    steps = epochs * per_epoch
+    batches = [*islice(_batches(groups, len(texts), rng), steps)]
     if model.adapter is not None:
-        given, rate = engine.stages.frozen_vectors(texts), warmup_linear_decay(steps, settings.optimizer.learning_rate)
-        model.adapter = trained_adapter(
-            model.adapter, ((given[x], labels) for x, labels in batches), steps, rate, _ANCHOR
-        )
+        frozen = engine.stages.frozen_vectors(texts)
+        given = ((frozen[members], labels) for members, labels in batches)
+        model.adapter = trained_adapter(model.adapter, given, steps, warmup_linear_decay(steps, peak), _ANCHOR)
 
     def loss(vectors: Array, present: Array, targets: tuple[Array, Array]) -> Array:
         labels, before = jnp.where(present[: len(targets[0])], targets[0], -1), targets[1]
@@ -69,10 +70,7 @@ def with_adapted_encoder(
     pieces, before = [engine.table.rows(words)[:, MEANING_PIECES] for words in texts], _encoder_vectors(engine, texts)
     rows = max(sum(len(pieces[row]) for row in members) for members, _ in batches) / ROW_LENGTH
     rows = max(math.ceil(1.2 * rows), len(batches[0][0]) // 10)
-    layers = muon(steps, settings.optimizer.learning_rate, 0.0)
-    updater = encoder_optimizer(
-        layers, warmup_linear_decay(steps, _TABLE_RATE_FACTOR * settings.optimizer.learning_rate)
-    )
+    updater = encoder_optimizer(muon(steps, peak, 0.0), warmup_linear_decay(steps, _TABLE_RATE_FACTOR * peak))
 
     def drawn(epoch: int, done: int) -> Iterator[Drawn]:
         for members, labels in batches[(epoch - 1) * per_epoch + done : epoch * per_epoch]:
@@ -80,9 +78,7 @@ def with_adapted_encoder(
 
     start = EncoderWithRows(model.encoder, table := np.asarray(model.meanings.embedding[...]), pieces)
     objective = start.objective(loss, pieces, drawn, per_epoch, (rows, ROW_LENGTH))
-    trained, progress = fit(
-        start, objective, updater, settings.optimizer.epochs, checkpoints=checkpoints, monitor=monitor
-    )
+    trained, progress = fit(start, objective, updater, epochs, checkpoints=checkpoints, monitor=monitor)
     model.encoder, model.meanings.embedding[...] = trained.encoder, jnp.asarray(trained.in_table(table))
     return engine.bundle.with_model(model), progress
 

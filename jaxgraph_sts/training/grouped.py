@@ -50,28 +50,18 @@ def nearest_pairs(
     groups: Int[np.ndarray, " texts"],
     asked: Int[np.ndarray, " asked"],
     stored: Int[np.ndarray, " stored"],
+    others: int = 1,
 ) -> Int[np.ndarray, "pairs 2"]:
-    """Each asked row with the nearest stored row of its own group, and with the nearest of another."""
+    """Each asked row with the nearest stored row of its own group, and with up to `others` nearest outside it."""
     pairs = []
     for rows in np.array_split(asked, len(asked) // _BLOCK + 1):
         cosines, same = vectors[rows] @ vectors[stored].T, groups[rows, None] == groups[None, stored]
-        for allowed in (same & (rows[:, None] != stored[None, :]), ~same):
-            best = stored[np.where(allowed, cosines, -np.inf).argmax(1)]
-            pairs.append(np.stack([rows, best], axis=1)[allowed.any(1)])
-    return np.concatenate(pairs)
-
-
-def nearest_of_other_groups(
-    vectors: Float[np.ndarray, "texts width"],
-    groups: Int[np.ndarray, " texts"],
-    asked: Int[np.ndarray, " asked"],
-    count: int,
-) -> Int[np.ndarray, "pairs 2"]:
-    """Each asked row with up to `count` of the nearest rows that are not of its group."""
-    pairs = []
-    for rows in np.array_split(asked, len(asked) // _BLOCK + 1):
-        cosines = np.where(groups[rows, None] == groups[None], -np.inf, vectors[rows] @ vectors.T)
-        best = np.argpartition(-cosines, min(count, len(groups) - 1), axis=1)[:, :count]
-        found = np.stack([np.broadcast_to(rows[:, None], best.shape), best], axis=2)
-        pairs.append(found[np.take_along_axis(cosines, best, 1) > -np.inf])
+        for allowed, count in ((same & (rows[:, None] != stored[None, :]), 1), (~same, others)):
+            masked = np.where(allowed, cosines, -np.inf)
+            if count == 1:  # Faster, and it takes the first of equals.
+                best = masked.argmax(1, keepdims=True)
+            else:
+                best = np.argpartition(-masked, min(count, len(stored) - 1), axis=1)[:, :count]
+            found = np.stack(np.broadcast_arrays(rows[:, None], stored[best]), axis=2)
+            pairs.append(found[np.take_along_axis(allowed, best, 1)])
     return np.concatenate(pairs)

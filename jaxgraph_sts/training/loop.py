@@ -202,9 +202,8 @@ def train_steps(
 def _deferred_interrupt(wanted: bool) -> Iterator[threading.Event]:
     """Turns the first Ctrl-C into an event. A second one interrupts as usual."""
     pressed, usual = threading.Event(), signal.default_int_handler
-    if not (
-        wanted and threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGINT) is usual
-    ):
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    if not (wanted and in_main_thread and signal.getsignal(signal.SIGINT) is usual):
         yield pressed
         return
 

@@ -63,9 +63,8 @@ class Monitor:
     def _write_steps(self, step: int) -> None:
         if self._losses:
             rate = self._examples / max(time.monotonic() - self._since, 1e-6)
-            self._write(
-                step, {"train/loss": sum(self._losses) / len(self._losses), f"train/{self._unit}_a_second": rate}
-            )
+            loss = sum(self._losses) / len(self._losses)
+            self._write(step, {"train/loss": loss, f"train/{self._unit}_a_second": rate})
         self._losses, self._examples, self._since = [], 0, time.monotonic()
 
     def _write(self, step: int, figures: dict[str, float | None]) -> None:

@@ -62,9 +62,8 @@ def _write_predictions(
     with atomic_write(path) as partial, partial.open("w", encoding="utf-8-sig", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(["sentence_a", "sentence_b", "gold", "predicted", *(f"p_{name}" for name in classes)])
-        for index, predicted, row in zip(
-            data.splits[split], predictions(probabilities, task), probabilities, strict=True
-        ):
+        rows = zip(data.splits[split], predictions(probabilities, task), probabilities, strict=True)
+        for index, predicted, row in rows:
             pair = data.pairs[index]
             cells = [classes[int(pair.label)], classes[predicted], *row] if classes else [pair.label, predicted]
             writer.writerow([as_text(pair.a.text), as_text(pair.b.text), *cells])

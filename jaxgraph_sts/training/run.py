@@ -3,16 +3,18 @@
 import re
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from jaxgraph_sts.errors import InputError, error_location
 from jaxgraph_sts.inference.bundle import PARSER
 from jaxgraph_sts.io.locks import contents, folder_lock
-from jaxgraph_sts.io.storage import publish, read_description, write_json
+from jaxgraph_sts.io.storage import PARTIAL, publish, read_description, write_json
 from jaxgraph_sts.models.variants import ModelConfig, variant_named
 from jaxgraph_sts.syntax.parser import BUNDLED
+from jaxgraph_sts.training.checkpoints import Checkpoints
+from jaxgraph_sts.training.monitor import TENSORBOARD, Monitor
 from jaxgraph_sts.training.settings import Settings
 
 FORMAT_VERSION = 1
@@ -41,9 +43,8 @@ class RunDescription:
         try:
             variant = variant_named(stored["settings"]["variant"])
             with error_location(f"{folder / DESCRIPTION} is damaged"):
-                return cls(
-                    Settings.from_flat(stored.pop("settings")), variant.stored_config(stored.pop("model")), **stored
-                )
+                settings = Settings.from_flat(stored.pop("settings"))
+                return cls(settings, variant.stored_config(stored.pop("model")), **stored)
         except (KeyError, TypeError, AttributeError) as error:
             raise InputError(f"{folder / DESCRIPTION} is damaged: {error!r}") from None
 
@@ -100,13 +101,18 @@ def claimed(folder: Path, settings: Settings, *, resume: bool) -> Iterator[None]
             raise
 
 
-def parser_for(folder: Path) -> Path:
-    return folder / PARSER if (folder / PARSER).exists() else BUNDLED
+@contextmanager
+def recording(
+    folder: Path | None, stage: str = "", profile: Path | None = None
+) -> Iterator[tuple[Checkpoints | None, Monitor]]:
+    """The last two arguments of one `fit`. Without a folder, they keep nothing."""
+    with closing(Checkpoints(folder / CHECKPOINTS / stage)) if folder else nullcontext() as checkpoints:
+        yield checkpoints, Monitor(folder and folder / TENSORBOARD / stage, profile)
 
 
 def keep_parser(folder: Path) -> None:
     """Copies the bundled parser into the run, so that the run does not change when that one does."""
     if not (folder / PARSER).exists():
-        partial = folder / f".partial-{PARSER}"
+        partial = folder / f"{PARTIAL}{PARSER}"
         shutil.copytree(BUNDLED, partial, dirs_exist_ok=True, copy_function=shutil.copyfile)
         publish(partial, folder / PARSER)

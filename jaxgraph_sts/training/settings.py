@@ -1,7 +1,7 @@
 """Everything that decides a run's result, in groups. Flags and stored runs name each setting without its group."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import asdict, dataclass, field, fields
 from math import inf
 from os import PathLike, fspath
 from typing import Any
@@ -100,9 +100,7 @@ class OptimizerSettings:
     tune_encoder: bool = _setting(False, "train the transformer that gives the word vectors too")
     encoder_learning_rate: float = _setting(1e-4, "its highest rate, which falls in a straight line to zero", 0)
     precision: str = _setting(
-        "float32",
-        "of the layers' products; on a GPU, bfloat16 is the default",
-        choices=("float32", "bfloat16"),
+        "float32", "of the layers' products; on a GPU, bfloat16 is the default", choices=("float32", "bfloat16")
     )
     steps_per_call: int = _setting(
         1, f"steps in one compiled call; on a GPU, {_STEPS_ON_ACCELERATOR} is the default", 1
@@ -183,9 +181,6 @@ class Settings:
             **{group: kind(**{name: values[name] for name in groups[group]}) for group, kind in _GROUPS.items()},
             model={entry.name: values[entry.name] for entry in fields(variant.config) if entry.name in values},
         )
-
-    def with_epochs(self, epochs: int) -> "Settings":
-        return replace(self, optimizer=replace(self.optimizer, epochs=epochs))
 
     def flat(self) -> dict[str, Any]:
         """Every setting by its name, as `run.json` holds them. Those of other variants have their defaults."""

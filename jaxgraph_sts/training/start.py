@@ -54,15 +54,9 @@ def seen_pairs(dataset: Dataset, init_from: str) -> UInt64[np.ndarray, " pairs"]
     inherited = load_weights(Path(init_from) / SEEN)["hashes"] if init_from else pair_hashes([])
     for split in ("dev", "test"):
         if leaked := np.isin(pair_hashes(dataset.splits[split]), inherited).sum():
-            logger.warning(
-                "warning: %s has trained on %d of these %s pairs, which flatters it", init_from, leaked, split
-            )
+            message = "warning: %s has trained on %d of these %s pairs, which flatters it"
+            logger.warning(message, init_from, leaked, split)
     return np.union1d(inherited, pair_hashes(dataset.splits["train"]))
-
-
-def first_weights(description: RunDescription, data: TrainingData) -> Weights:
-    """The weights that a run does not draw at random."""
-    return inherited_weights(description) if description.settings.init_from else fitted_weights(description, data)
 
 
 def fitted_weights(description: RunDescription, data: TrainingData) -> Weights:

@@ -1,7 +1,6 @@
 """Bayesian optimisation of a variant's settings. It never reads a test pair's features."""
 
 import logging
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +9,6 @@ from optuna.distributions import BaseDistribution, FloatDistribution, IntDistrib
 from optuna.trial import TrialState
 
 from jaxgraph_sts.errors import InputError
-from jaxgraph_sts.evaluation.metrics import selection_metric
 from jaxgraph_sts.io.locks import contents, folder_lock
 from jaxgraph_sts.io.storage import read_description, write_json
 from jaxgraph_sts.models.variant import Range
@@ -21,7 +19,7 @@ from jaxgraph_sts.training.loop import DivergedError
 from jaxgraph_sts.training.pairs import fit_pairs
 from jaxgraph_sts.training.run import RunDescription
 from jaxgraph_sts.training.settings import Settings
-from jaxgraph_sts.training.start import first_weights, starting_model
+from jaxgraph_sts.training.start import fitted_weights, inherited_weights, starting_model
 
 logger = logging.getLogger(__name__)
 
@@ -65,10 +63,9 @@ def _search(chosen: dict[str, Any], space: Space, out: Path, trials: int, data_d
         done = stored.pop("trials", [])
         if stored != identity:
             raise InputError(f"the search in {out} was started with other settings or data: give another --out")
-    score = partial(_dev_metric, chosen, description, data)
     while len(done) < trials:
         tried = _next(space, done, settings.seed) if done else {name: settings.flat()[name] for name in space}
-        done.append({"settings": tried, "dev": score(tried)})
+        done.append({"settings": tried, "dev": _dev_metric(chosen, description, data, tried)})
         write_json(out / _DESCRIPTION, {"format_version": FORMAT_VERSION, **identity, "trials": done})
         logger.info("trial %d of %d: %s", len(done), trials, done[-1])
     if not (finished := [trial for trial in done if trial["dev"] is not None]):
@@ -95,10 +92,11 @@ def _dev_metric(
     chosen: dict[str, Any], base: RunDescription, data: TrainingData, tried: dict[str, Any]
 ) -> float | None:
     description = base.with_settings(Settings.of(chosen | tried))
-    model = starting_model(description.model, description.settings, first_weights(description, data))
+    weights = inherited_weights(description) if description.settings.init_from else fitted_weights(description, data)
+    model = starting_model(description.model, description.settings, weights)
     (task,) = description.model.tasks
     try:
         _, progress = fit_pairs(model, data, dev_evaluator(data, task), description.settings)
     except DivergedError:
         return None
-    return progress.history[progress.best_epoch - 1]["dev"][selection_metric(task)]
+    return next(iter(progress.history[progress.best_epoch - 1]["dev"].values()))  # The one that chose the epoch.
