@@ -44,10 +44,10 @@ def test_evaluate_takes_the_task_from_the_labels(fast):
 
 @pytest.mark.parametrize("task", ["equivalent", "duplicate", "similarity"])
 def test_calibration_keeps_the_most_recall_at_the_precision(fast, task, tmp_path):
-    calibrate(fast, PAIRS, SAME, precision=0.6, task=task).save_pretrained(tmp_path)
+    calibrate(fast, PAIRS, SAME, precision=0.8, task=task).save_pretrained(tmp_path)
     found, scores = evaluate(Matcher.from_pretrained(tmp_path), PAIRS, SAME), fast.predict(PAIRS, task=task)
-    recalls = [(scores[SAME] >= cut).mean() for cut in scores if SAME[scores >= cut].mean() >= 0.6]
-    assert found["precision"] >= 0.6 and found["recall"] == max(recalls)
+    recalls = [(scores[SAME] >= cut).mean() for cut in scores if SAME[scores >= cut].mean() >= 0.8]
+    assert found["precision"] >= 0.8 and found["recall"] == max(recalls)
     assert fast.threshold == 0.5
 
 
