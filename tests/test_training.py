@@ -213,7 +213,7 @@ def test_resuming_adds_epochs_as_if_they_had_been_asked_for_at_once(small, finis
 
 
 def test_a_streamed_set_trains_as_one_that_is_on_the_device(small, finished, tmp_path, monkeypatch):
-    monkeypatch.setattr("jaxgraph_sts.training.examples._BYTES_ON_CPU", 0)
+    monkeypatch.setattr("jaxgraph_sts.training.pairs._BYTES_ON_CPU", 0)
     run_experiment(small, out=tmp_path, profile=tmp_path.with_name("trace"))
     assert_allclose(losses(tmp_path), losses(finished), rtol=1e-5)
     assert any(tmp_path.with_name("trace").rglob("*.xplane.pb"))

@@ -3,7 +3,7 @@
 from itertools import combinations
 from pathlib import Path
 
-from jaxgraph_sts.datasets.rows import read_rows
+from jaxgraph_sts.datasets.formats import read_rows
 
 TRAINING_FILES = sorted((Path(__file__).parents[1] / "assets" / "written").glob("*.tsv"))
 GROUP_COLUMNS = ("text", "same_near", "same_far", "other_near", "other_far")

@@ -9,8 +9,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from jaxgraph_sts.errors import InputError
-from jaxgraph_sts.evaluation.intervals import class_intervals, score_intervals
-from jaxgraph_sts.evaluation.metrics import Metrics, class_metrics, score_metrics
+from jaxgraph_sts.evaluation.metrics import Metrics, class_intervals, class_metrics, score_intervals, score_metrics
 from jaxgraph_sts.evaluation.plots import plot_precision_recall
 from jaxgraph_sts.inference.engine import Engine, chunk_slices, ranking_scores
 from jaxgraph_sts.inference.inputs import checked_labelled

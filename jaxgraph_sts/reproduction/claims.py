@@ -1,9 +1,11 @@
-"""The papers' claims, each as a difference between two figures."""
+"""Our figures over the seeds, and the papers' claims, each as a difference between two of them."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
-from jaxgraph_sts.reproduction.estimates import Estimate, ResultsTable
+import numpy as np
+
 from jaxgraph_sts.reproduction.plan import (
     BERT,
     FEEDBACK,
@@ -13,8 +15,10 @@ from jaxgraph_sts.reproduction.plan import (
     PAPER_GRAPHS,
     PROTOCOL,
     PRUNED,
+    Run,
     row_name,
 )
+from jaxgraph_sts.reproduction.runs import Results
 
 TITLES = {
     "sick": "SICK",
@@ -27,6 +31,40 @@ _ABOVE = {1: "holds", 0: "no difference", -1: "the reverse holds"}
 _LEVEL = {1: "holds, and it is better", 0: "holds", -1: "fails"}
 _BELOW = {1: "fails: it is better", 0: "fails: no difference", -1: "holds"}
 _CHANGE = {1: "a gain", 0: "no difference", -1: "a loss"}
+
+
+class Estimate(NamedTuple):
+    """A metric's mean over the seeds, and its spread."""
+
+    mean: float
+    spread: float
+    """The standard deviation over the seeds. For one seed's accuracy, two standard errors over the test pairs."""
+
+    def __sub__(self, other: "Estimate") -> "Estimate":
+        return Estimate(self.mean - other.mean, float(np.hypot(self.spread, other.spread)))
+
+
+class ResultsTable:
+    """The finished runs on one set, by row."""
+
+    def __init__(self, name: str, plan: Sequence[Run], results: Results) -> None:
+        self.name = name
+        self.rows: dict[str, list[dict[str, Any]]] = {}
+        for run in plan:
+            if run.table == name and run.name in results["runs"]:
+                self.rows.setdefault(run.row, []).append(results["runs"][run.name])
+
+    def estimate(self, row: str, metric: str) -> Estimate | None:
+        """A row's test metric over its seeds, times 100 but for the mean squared error. None if it was not measured."""
+        runs = self.rows.get(row, [])
+        values = [run["test"].get(metric) for run in runs]
+        if not values or None in values:
+            return None
+        scale, mean = 1 if metric == "mse" else 100, float(np.mean(values))
+        if len(values) > 1:
+            return Estimate(scale * mean, scale * float(np.std(values, ddof=1)))
+        spread = 2 * np.sqrt(mean * (1 - mean) / runs[0]["pairs"]["test"]) if metric == "accuracy" else np.nan
+        return Estimate(scale * mean, scale * float(spread))
 
 
 def _gap(table: ResultsTable, first: str, second: str, metric: str) -> Estimate | None:

@@ -5,15 +5,27 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
-from matplotlib.figure import Figure as Picture
+from matplotlib.figure import Figure
 
 from jaxgraph_sts.io.markdown import table
-from jaxgraph_sts.reproduction.claims import TITLES, claims
-from jaxgraph_sts.reproduction.estimates import QUOTED, ResultsTable
-from jaxgraph_sts.reproduction.plan import BERT, PROTOCOL, WORD2VEC, Run
+from jaxgraph_sts.reproduction.claims import TITLES, Estimate, ResultsTable, claims
+from jaxgraph_sts.reproduction.plan import BERT, PROTOCOL, SIZE_TABLES, WORD2VEC, Run
 from jaxgraph_sts.reproduction.runs import BINS, LONG, RESULTS, SHORT, Results
-from jaxgraph_sts.reproduction.sizes import size_section
 
+_ROWS = ("mean", "lstm", "bilstm", "ws", "cp", "npvp")
+_COLUMNS = {
+    ("sick", "pearson"): ("76.24", "84.32", "85.68", "86.31", "86.92", "87.73"),
+    ("sick", "spearman"): ("70.31", "78.27", "79.45", "79.51", "80.43", "82.34"),
+    ("sick", "mse"): ("0.4321", "0.2866", "0.2756", "0.2712", "0.2582", "0.2343"),
+    ("sick", "long"): ("62.75", "75.74", "77.38", "77.72", "79.53", "80.07"),
+    ("sick", "short"): ("82.37", "87.82", "87.96", "88.36", "89.33", "89.46"),
+    ("stsb", "pearson"): ("62.31", "72.36", "73.82", "79.31", "80.23", "81.35"),
+    ("stsb", "long"): ("48.26", "60.74", "62.13", "61.94", "64.87", "65.61"),
+    ("stsb", "short"): ("72.37", "85.47", "86.18", "86.81", "88.13", "88.62"),
+    ("snli", "accuracy"): ("", "", "", "86.3", "89.6", "90.5"),
+}
+_QUOTED = {key: dict(zip(_ROWS, column, strict=True)) for key, column in _COLUMNS.items()}
+"""Tables 2 to 5 of the HGAT-CP paper, by set and figure, then by variant. The second paper gives no such figures."""
 _METRICS = {
     "pearson": "Pearson",
     "spearman": "Spearman",
@@ -35,6 +47,9 @@ accuracy, two standard errors. **Figures in brackets are quoted** from the HGAT-
 Pearson's correlation on those pairs, whose count is in the heading. A short pair's sentences average under
 {SHORT} words, and a long one's over {LONG}.
 """
+Curves = dict[str, dict[int, Estimate]]
+"""For each model, its accuracy by the number of training pairs."""
+_PAPERS_SNLI_PAIRS = 550_000
 
 
 def write_page(plan: Sequence[Run], results: Results, out: Path) -> None:
@@ -54,7 +69,7 @@ def write_page(plan: Sequence[Run], results: Results, out: Path) -> None:
     if tables["qqp"].rows:
         _plot_distributions(tables["qqp"], out / "distributions.png")
         sections.append("![The scores of duplicates and of other pairs](distributions.png)\n")
-    sections += size_section(plan, results, out / "sizes.png")
+    sections += _size_section(plan, results, out / "sizes.png")
     if results["significance"]:
         sections += _significance(results["significance"])
     (out / "README.md").write_text("\n".join(sections), encoding="utf-8")
@@ -77,11 +92,11 @@ def _section(dataset: ResultsTable) -> Iterator[str]:
 
 
 def _cell(dataset: ResultsTable, row: str, metric: str) -> str:
-    if not (figure := dataset.estimate(row, metric)):
+    if not (estimate := dataset.estimate(row, metric)):
         return "undefined"
     digits = 4 if metric == "mse" else 2
-    text = f"{figure.mean:.{digits}f}" + ("" if math.isnan(figure.spread) else f" ± {figure.spread:.{digits}f}")
-    quoted = QUOTED.get((dataset.name, metric), {}).get(dataset.rows[row][0]["settings"]["variant"])
+    text = f"{estimate.mean:.{digits}f}" + ("" if math.isnan(estimate.spread) else f" ± {estimate.spread:.{digits}f}")
+    quoted = _QUOTED.get((dataset.name, metric), {}).get(dataset.rows[row][0]["settings"]["variant"])
     return f"{text} [{quoted}]" if quoted and row.endswith((f"({PROTOCOL})", f"({BERT})", f"({WORD2VEC})")) else text
 
 
@@ -102,26 +117,72 @@ def _significance(tests: Results) -> Iterator[str]:
 
 
 def _plot_figures(tables: Sequence[ResultsTable], path: Path) -> None:
-    picture = Picture(figsize=(12, 4.2 * -(-len(tables) // 2)), layout="constrained")
+    lines = math.ceil(len(tables) / 2)
+    figure = Figure(figsize=(12, 4.2 * lines), layout="constrained")
     for place, dataset in enumerate(tables, 1):
         metric = "accuracy" if dataset.name in ("snli", "qqp") else "pearson"
-        figures = {row.replace("`", ""): figure for row in dataset.rows if (figure := dataset.estimate(row, metric))}
-        axes = picture.add_subplot(-(-len(tables) // 2), 2, place, title=TITLES[dataset.name], xlabel=_METRICS[metric])
-        means, spreads = np.array(list(figures.values())).reshape(-1, 2).T
-        axes.errorbar(means, list(figures), xerr=np.nan_to_num(spreads), fmt="o", markersize=4)
+        estimates = {row.replace("`", ""): x for row in dataset.rows if (x := dataset.estimate(row, metric))}
+        axes = figure.add_subplot(lines, 2, place, title=TITLES[dataset.name], xlabel=_METRICS[metric])
+        means, spreads = np.array(list(estimates.values())).reshape(-1, 2).T
+        axes.errorbar(means, list(estimates), xerr=np.nan_to_num(spreads), fmt="o", markersize=4)
         axes.invert_yaxis()
         axes.grid(alpha=0.3)
-    picture.savefig(path, dpi=80)
+    figure.savefig(path, dpi=80)
 
 
 def _plot_distributions(dataset: ResultsTable, path: Path) -> None:
-    lines = -(-len(dataset.rows) // 3)
-    picture = Picture(figsize=(12, 2.3 * lines), layout="constrained")
+    lines = math.ceil(len(dataset.rows) / 3)
+    figure = Figure(figsize=(12, 2.3 * lines), layout="constrained")
     for place, (row, (run, *_)) in enumerate(dataset.rows.items(), 1):
-        axes = picture.add_subplot(lines, 3, place)
+        axes = figure.add_subplot(lines, 3, place)
         axes.set_title(row.replace("`", ""), fontsize=10)
         for label, counts in zip(("other pairs", "duplicates"), run["histograms"], strict=True):
             axes.stairs(counts, np.linspace(0, 1, BINS + 1), fill=True, alpha=0.5, label=label)
-    picture.axes[0].legend()
-    picture.supxlabel("probability of a duplicate")
-    picture.savefig(path, dpi=80)
+    figure.axes[0].legend()
+    figure.supxlabel("probability of a duplicate")
+    figure.savefig(path, dpi=80)
+
+
+def _size_section(plan: Sequence[Run], results: Results, plot: Path) -> Iterator[str]:
+    """The paragraphs on accuracy against training size, if any model has trained on all the pairs. It saves a plot."""
+    sets = {name: curves for name in SIZE_TABLES if (curves := _curves(name, plan, results))}
+    if not sets:
+        return
+    _plot_sizes(sets, plot)
+    yield "## Accuracy against training size\n"
+    yield "The largest size is all the training pairs that the data folder has, for three epochs.\n"
+    yield f"![Test accuracy against the number of training pairs]({plot.name})\n"
+    for name, curves in sets.items():
+        sizes = sorted({size for curve in curves.values() for size in curve})
+        rows = (
+            [row, *(f"{by_size[x].mean:.2f} ± {by_size[x].spread:.2f}" if x in by_size else "" for x in sizes)]
+            for row, by_size in curves.items()
+        )
+        yield table((TITLES[name], *(f"{size:,} pairs" for size in sizes)), rows)
+
+
+def _curves(name: str, plan: Sequence[Run], results: Results) -> Curves:
+    tables = [ResultsTable(table_name, plan, results) for table_name in SIZE_TABLES[name]]
+    return {
+        row: {sized.rows[row][0]["pairs"]["train"]: x for sized in tables if (x := sized.estimate(row, "accuracy"))}
+        for row in tables[-1].rows
+    }
+
+
+def _plot_sizes(sets: dict[str, Curves], path: Path) -> None:
+    figure = Figure(figsize=(6 * len(sets), 4.5), layout="constrained")
+    for place, (name, curves) in enumerate(sets.items(), 1):
+        axes = figure.add_subplot(1, len(sets), place, title=TITLES[name], xscale="log")
+        for row, curve in curves.items():
+            means, spreads = zip(*curve.values(), strict=True)
+            axes.errorbar([*curve], means, spreads, marker="o", markersize=4, label=row.replace("`", ""))
+        sizes = sorted({size for curve in curves.values() for size in curve})
+        if quoted := _QUOTED.get((name, "accuracy")):
+            axes.plot(_PAPERS_SNLI_PAIRS, float(quoted["npvp"]), "k*", label="npvp, quoted from the paper")
+            sizes.append(_PAPERS_SNLI_PAIRS)
+        axes.set_xticks(sizes, [f"{size:,}" for size in sizes])
+        axes.minorticks_off()
+        axes.set(xlabel="Training pairs", ylabel="Test accuracy")
+        axes.grid(alpha=0.3)
+        axes.legend(fontsize=8)
+    figure.savefig(path, dpi=80)

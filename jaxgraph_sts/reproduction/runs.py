@@ -19,8 +19,7 @@ from jaxgraph_sts.evaluation.significance import compare_errors
 from jaxgraph_sts.io.storage import read_description, write_json
 from jaxgraph_sts.reproduction.plan import Run
 from jaxgraph_sts.training.experiment import run_experiment
-from jaxgraph_sts.training.report import read_predictions
-from jaxgraph_sts.training.run import HISTORY, METRICS, RunDescription
+from jaxgraph_sts.training.run import HISTORY, METRICS, RunDescription, read_predictions
 
 logger = logging.getLogger(__name__)
 

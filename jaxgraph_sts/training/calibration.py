@@ -14,8 +14,8 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxgraph_sts.errors import InputError
-from jaxgraph_sts.evaluation.intervals import TAIL, proportion_interval
 from jaxgraph_sts.evaluation.labelled import scores_with_progress
+from jaxgraph_sts.evaluation.metrics import TAIL, proportion_interval
 from jaxgraph_sts.inference.inputs import checked_labelled
 from jaxgraph_sts.inference.matcher import Matcher, checked_matcher
 from jaxgraph_sts.io.decisions import labels_given

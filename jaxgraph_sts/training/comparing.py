@@ -13,8 +13,7 @@ from jaxtyping import Float
 
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.evaluation.significance import holm, mean_and_spread, welch_p, wilcoxon_p
-from jaxgraph_sts.training.report import read_predictions
-from jaxgraph_sts.training.run import METRICS, RunDescription, seed_folders
+from jaxgraph_sts.training.run import METRICS, RunDescription, read_predictions, seed_folders
 
 logger = logging.getLogger(__name__)
 

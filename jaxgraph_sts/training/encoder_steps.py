@@ -1,4 +1,4 @@
-"""Training of the text encoder and its table on texts, not pairs, in packed batches."""
+"""Training on texts, not pairs: of the text encoder and its table in packed batches, and of the adapter."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -9,13 +9,14 @@ import optax
 from flax import nnx
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from jaxgraph_sts.models.modules import TextEncoder
-from jaxgraph_sts.models.two_stage import text_encoder
+from jaxgraph_sts.models.modules import Adapter, TextEncoder
+from jaxgraph_sts.models.two_stage import adapter, text_encoder
 from jaxgraph_sts.nn.backend import Params
 from jaxgraph_sts.nn.functional import sum_of_pieces
 from jaxgraph_sts.parallel import prefetch
 from jaxgraph_sts.text.lexemes import PIECES
-from jaxgraph_sts.training.loop import Objective, Step
+from jaxgraph_sts.training.loop import Objective, Step, fit
+from jaxgraph_sts.training.losses import anchored_group_loss
 from jaxgraph_sts.training.optimizers import by_attribute, row_adagrad
 
 _TEXTS_A_ROW = 12
@@ -90,3 +91,19 @@ class EncoderWithRows(nnx.Module):
 def encoder_optimizer(layers: optax.GradientTransformation, table_rate: optax.Schedule) -> optax.GradientTransformation:
     """The optimiser of an `EncoderWithRows`."""
     return by_attribute(encoder=layers, rows=row_adagrad(table_rate))
+
+
+def trained_adapter(
+    start: Adapter,
+    batches: Iterable[tuple[Float[np.ndarray, "texts inputs"], Int[np.ndarray, " grouped"]]],
+    steps: int,
+    rate: optax.Schedule,
+    anchor: float,
+) -> Adapter:
+    """The adapter after training. A batch's first texts are in groups, and `anchor` holds all of them in place."""
+
+    def loss(trained: Adapter, batch: tuple[Array, Array], key: PRNGKeyArray) -> Float[Array, ""]:
+        inputs, groups = batch
+        return anchored_group_loss(adapter(trained, inputs), groups, adapter(start, inputs), anchor)
+
+    return fit(start, Objective(loss, lambda *_: map(Step, batches), steps), optax.adam(rate))[0]

@@ -1,4 +1,4 @@
-"""The whole line, from a data set to a finished run."""
+"""The whole line, from a data set to a finished run, for one seed or several."""
 
 import hashlib
 import json
@@ -17,11 +17,13 @@ from jaxgraph_sts.datasets.catalog import SOURCES, Dataset, load_dataset
 from jaxgraph_sts.datasets.splits import random_split
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.evaluation.metrics import Metrics, metrics
+from jaxgraph_sts.evaluation.significance import mean_and_spread
 from jaxgraph_sts.features.encoder import WordVectors, open_encoder
 from jaxgraph_sts.features.featurizer import Featurizer
 from jaxgraph_sts.graphs.batches import BucketedPairs
 from jaxgraph_sts.graphs.constituency import PhraseNodes
 from jaxgraph_sts.inference.bundle import PARSER, Bundle, write_bundle
+from jaxgraph_sts.io.locks import contents
 from jaxgraph_sts.io.storage import absolute_if_local, check_writable
 from jaxgraph_sts.io.weights import Weights, save_weights
 from jaxgraph_sts.models.tuned_encoder import WithEncoder
@@ -36,10 +38,8 @@ from jaxgraph_sts.syntax.spacy_parser import SpacyParser
 from jaxgraph_sts.tasks import Calibration, Task
 from jaxgraph_sts.training import run
 from jaxgraph_sts.training.checkpoints import Progress, epochs_begun, has_checkpoint
-from jaxgraph_sts.training.examples import TrainingData
 from jaxgraph_sts.training.losses import targets_of
-from jaxgraph_sts.training.pairs import Evaluator, fit_pairs
-from jaxgraph_sts.training.report import report
+from jaxgraph_sts.training.pairs import Evaluator, TrainingData, fit_pairs
 from jaxgraph_sts.training.settings import PATHS, Settings, as_setting
 from jaxgraph_sts.training.start import fitted_weights, inherited_weights, seen_pairs, starting_model
 from jaxgraph_sts.training.table_dataset import table_dataset
@@ -98,18 +98,49 @@ def run_experiment(
     return found
 
 
+def run_seeds(
+    chosen: dict[str, Any], count: int, *, out: Path | None, data_dir: Path | None, resume: bool, profile: Path | None
+) -> dict[str, Any]:
+    """Trains `count` seeds in subfolders of `out`. Returns each metric's mean, standard deviation and values."""
+    if count < 1:
+        raise InputError(f"--seeds must be at least 1, not {count}")
+    chosen, first_host = _with_absolute_paths(chosen), not jax.process_index()
+    folder = out or run.default_folder(Settings.of(chosen), resume=resume, seeds=True)
+    earlier = run.seed_folders(folder) if first_host else []
+    if first_host and len(contents(folder)) > len(earlier):
+        raise InputError(f"{folder} holds other files than the runs of --seeds: give --out a new or empty folder")
+    if earlier and not resume:
+        raise InputError(f"{folder} already holds runs: continue them with --resume, or give another --out")
+    if earlier and (stored := run.stored_settings(earlier[0])):  # The seeds that have not begun must be like it.
+        chosen = _continued(stored, chosen | {"seed": stored.seed}, earlier[0]).flat() | chosen
+    first, found = Settings.of(chosen).seed, list[dict[str, Any]]()
+    for seed in range(first, first + count):
+        logger.info("seed %d, number %d of %d", seed, len(found) + 1, count)
+        place = folder / f"{run.SEED_PREFIX}{seed}"
+        options = {"data_dir": data_dir, "profile": None if found else profile}
+        try:
+            found.append(run_experiment(chosen | {"seed": seed}, out=place, resume=place in earlier, **options))
+        except KeyboardInterrupt:
+            logger.warning("or, for all the seeds: --seeds %d --resume --out %s", count, shlex.quote(str(folder)))
+            raise
+    return {
+        split: {name: mean_and_spread([each[split][name] for each in found]) for name in names}
+        for split, names in found[0].items()
+    }
+
+
 def _claim(held: ExitStack, chosen: dict[str, Any], out: Path | None, resume: bool) -> tuple[Path, Settings]:
-    chosen = with_absolute_paths(chosen)
+    chosen = _with_absolute_paths(chosen)
     folder = out or run.default_folder(Settings.of(chosen), resume=resume)
     stored = run.stored_settings(folder) if resume else None
     if resume and not stored:
         logger.warning("there is no run to continue in %s, so a new one starts there", folder)
-    settings = continued(stored, chosen, folder) if stored else Settings.of(chosen)
+    settings = _continued(stored, chosen, folder) if stored else Settings.of(chosen)
     held.enter_context(run.claimed(folder, settings, resume=resume))
     return folder, settings
 
 
-def with_absolute_paths(flat: dict[str, Any]) -> dict[str, Any]:
+def _with_absolute_paths(flat: dict[str, Any]) -> dict[str, Any]:
     """The settings with each file named in full, so that a run can be continued from any folder."""
     flat = {name: as_setting(x) for name, x in flat.items()}
     for name in PATHS:
@@ -140,7 +171,7 @@ def _assist(data_dir: Path | None) -> dict[str, Metrics]:
     with failing_together():
         dataset, encoder, description = _inputs(settings, data_dir)
         data = _featurized(description, dataset, BUNDLED, encoder)
-    return report(None, *_fit(description, data, {}, None, None), data)
+    return run.report(None, *_fit(description, data, {}, None, None), data)
 
 
 def _train(settings: Settings, folder: Path, data_dir: Path | None, profile: Path | None) -> dict[str, Metrics]:
@@ -169,7 +200,7 @@ def _train(settings: Settings, folder: Path, data_dir: Path | None, profile: Pat
     parser = Parser.load(folder / PARSER)
     bundle = Bundle(settings.variant, model.config, trained, parser, encoder, Calibration(), "float32", spacy)
     write_bundle(bundle, folder)
-    return report(folder, model, progress, data)
+    return run.report(folder, model, progress, data)
 
 
 def without_test(settings: Settings, data_dir: Path | None) -> tuple[run.RunDescription, TrainingData]:
@@ -245,13 +276,13 @@ def training_data(
     return TrainingData(pairs, targets_of(pairs, dataset.task), buckets, splits)
 
 
-def continued(settings: Settings, chosen: dict[str, Any], folder: Path) -> Settings:
+def _continued(settings: Settings, chosen: dict[str, Any], folder: Path) -> Settings:
     """A stored run's settings, with the chosen number of epochs if it has begun no more. The rest must agree."""
     if isinstance(epochs := chosen.get("epochs"), int) and epochs != settings.optimizer.epochs:
         begun = settings.optimizer.epochs if (folder / run.METRICS).exists() else epochs_begun(folder / run.CHECKPOINTS)
         if epochs >= max(begun, 1):
             settings = replace(settings, optimizer=replace(settings.optimizer, epochs=epochs))
-    for name, stored in with_absolute_paths(settings.flat()).items():
+    for name, stored in _with_absolute_paths(settings.flat()).items():
         if chosen.get(name, stored) != stored:
             raise InputError(
                 f"the run in {folder} has {flag(name)} {stored!r}, not {chosen[name]!r}. "

@@ -41,14 +41,12 @@ from jaxgraph_sts.models.variants import VARIANTS
 from jaxgraph_sts.tasks import EQUIVALENT, MATCH_TASKS, Calibration, Task, task_scores
 from jaxgraph_sts.text.words import words_of
 from jaxgraph_sts.training.checkpoints import Progress
-from jaxgraph_sts.training.examples import TrainingData
 from jaxgraph_sts.training.group_tuning import ROW_LENGTH, with_adapted_encoder, with_fitted_duplicates
 from jaxgraph_sts.training.grouped import distinct_rows, group_numbers, held_out, nearest_pairs
 from jaxgraph_sts.training.losses import Targets, sparse_targets
 from jaxgraph_sts.training.output_layer import output_weights, with_output_weights
-from jaxgraph_sts.training.pairs import fit_pairs
-from jaxgraph_sts.training.report import write_history
-from jaxgraph_sts.training.run import CHECKPOINTS, recording
+from jaxgraph_sts.training.pairs import TrainingData, fit_pairs
+from jaxgraph_sts.training.run import CHECKPOINTS, recording, write_history
 from jaxgraph_sts.training.settings import Settings
 
 logger = logging.getLogger(__name__)

@@ -17,9 +17,8 @@ from jaxgraph_sts.inference.two_stage import TwoStageEngine
 from jaxgraph_sts.text.tokenized import tokenize_texts
 from jaxgraph_sts.text.tokenizer import Words
 from jaxgraph_sts.text.word_table import MEANING_PIECES
-from jaxgraph_sts.training.adapter_steps import trained_adapter
 from jaxgraph_sts.training.checkpoints import Checkpoints, Progress
-from jaxgraph_sts.training.encoder_steps import Drawn, EncoderWithRows, encoder_optimizer
+from jaxgraph_sts.training.encoder_steps import Drawn, EncoderWithRows, encoder_optimizer, trained_adapter
 from jaxgraph_sts.training.loop import fit
 from jaxgraph_sts.training.losses import anchored_group_loss
 from jaxgraph_sts.training.monitor import Monitor

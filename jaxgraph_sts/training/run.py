@@ -1,20 +1,30 @@
-"""A run's folder: claiming it and describing it. Once the run has finished, it is a saved bundle too."""
+"""A run's folder: claiming it, describing it, and its results. Once the run has finished, it is a saved bundle too."""
 
+import csv
 import re
 import shutil
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float, Real
 
 from jaxgraph_sts.errors import InputError, error_location
+from jaxgraph_sts.evaluation.metrics import Metrics, metrics, predictions
+from jaxgraph_sts.evaluation.plots import plot_run
 from jaxgraph_sts.inference.bundle import PARSER
+from jaxgraph_sts.io.cells import as_text
 from jaxgraph_sts.io.locks import contents, folder_lock
-from jaxgraph_sts.io.storage import PARTIAL, publish, read_description, write_json
+from jaxgraph_sts.io.storage import PARTIAL, atomic_write, publish, read_description, write_json
 from jaxgraph_sts.models.variants import ModelConfig, variant_named
 from jaxgraph_sts.syntax.parser import BUNDLED
-from jaxgraph_sts.training.checkpoints import Checkpoints
+from jaxgraph_sts.tasks import Task
+from jaxgraph_sts.training.checkpoints import Checkpoints, Progress
 from jaxgraph_sts.training.monitor import TENSORBOARD, Monitor
+from jaxgraph_sts.training.pairs import TrainingData, predict
 from jaxgraph_sts.training.settings import Settings
 
 FORMAT_VERSION = 1
@@ -116,3 +126,54 @@ def keep_parser(folder: Path) -> None:
         partial = folder / f"{PARTIAL}{PARSER}"
         shutil.copytree(BUNDLED, partial, dirs_exist_ok=True, copy_function=shutil.copyfile)
         publish(partial, folder / PARSER)
+
+
+def report(folder: Path | None, model: Any, progress: Progress, data: TrainingData) -> dict[str, Metrics]:
+    """The test and dev metrics. A host without a folder writes nothing."""
+    (task,) = model.config.tasks
+    probabilities = {split: predict(model, data, data.splits[split])[task.name] for split in ("test", "dev")}
+    gold = {split: data.labels(split) for split in probabilities}
+    found = {split: metrics(probabilities[split], gold[split], task) for split in probabilities}
+    if folder is None:
+        return found
+    for split in probabilities:
+        _write_predictions(folder / f"predictions-{split}.csv", data, task, split, probabilities[split])
+    predicted = predictions(probabilities["test"], task)
+    write_history(folder, progress, predicted, gold["test"], task, dev_coverage=data.coverage("dev"))
+    write_json(folder / METRICS, found)
+    return found
+
+
+def write_history(
+    folder: Path,
+    progress: Progress,
+    predicted: Real[np.ndarray, " pairs"],
+    gold: Real[np.ndarray, " pairs"],
+    task: Task,
+    **more: float,
+) -> None:
+    """Writes the learning curves as numbers, and as plots beside the predictions for pairs that were not trained on."""
+    write_json(folder / HISTORY, {"best_epoch": progress.best_epoch, "epochs": progress.history, **more})
+    with atomic_write(folder / PLOTS) as partial:
+        plot_run(partial, progress.history, progress.best_epoch, predicted, gold, task)
+
+
+def read_predictions(folder: Path, split: str) -> list[dict[str, str]]:
+    """The rows of a finished run's predictions for "dev" or "test"."""
+    with (folder / f"predictions-{split}.csv").open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def _write_predictions(
+    path: Path, data: TrainingData, task: Task, split: str, probabilities: Float[np.ndarray, "pairs values"]
+) -> None:
+    classes = task.classes
+    # The byte-order mark makes spreadsheets read the file as UTF-8.
+    with atomic_write(path) as partial, partial.open("w", encoding="utf-8-sig", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(["sentence_a", "sentence_b", "gold", "predicted", *(f"p_{name}" for name in classes)])
+        rows = zip(data.splits[split], predictions(probabilities, task), probabilities, strict=True)
+        for index, predicted, row in rows:
+            pair = data.pairs[index]
+            cells = [classes[int(pair.label)], classes[predicted], *row] if classes else [pair.label, predicted]
+            writer.writerow([as_text(pair.a.text), as_text(pair.b.text), *cells])

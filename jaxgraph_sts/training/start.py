@@ -18,7 +18,7 @@ from jaxgraph_sts.models.tuned_encoder import WithEncoder
 from jaxgraph_sts.models.variant import flag
 from jaxgraph_sts.models.variants import Model, ModelConfig, variant_named
 from jaxgraph_sts.runtime.weights import weights_of
-from jaxgraph_sts.training.examples import TrainingData
+from jaxgraph_sts.training.pairs import TrainingData
 from jaxgraph_sts.training.run import SEEN, RunDescription
 from jaxgraph_sts.training.settings import Settings
 

@@ -13,10 +13,9 @@ from jaxgraph_sts.io.locks import contents, folder_lock
 from jaxgraph_sts.io.storage import read_description, write_json
 from jaxgraph_sts.models.variant import Range
 from jaxgraph_sts.models.variants import variant_named
-from jaxgraph_sts.training.examples import TrainingData
 from jaxgraph_sts.training.experiment import dev_evaluator, without_test
 from jaxgraph_sts.training.loop import DivergedError
-from jaxgraph_sts.training.pairs import fit_pairs
+from jaxgraph_sts.training.pairs import TrainingData, fit_pairs
 from jaxgraph_sts.training.run import RunDescription
 from jaxgraph_sts.training.settings import Settings
 from jaxgraph_sts.training.start import fitted_weights, inherited_weights, starting_model
