@@ -199,9 +199,8 @@ class _AlignedPair:
         """Whether the words are of one class, or have traded their markers, as in "from X to Y"."""
         first, second = ("NOUN" if self.b.tags[x] in _NOMINALS else self.b.tags[x] for x in (j, k))
         role, other = (_place(self.b, x)[0] for x in (j, k))
-        return first == second or (
-            role != other and role.startswith("after") and other == _place(self.a, self.in_a[j])[0]
-        )
+        have_traded = role != other and role.startswith("after") and other == _place(self.a, self.in_a[j])[0]
+        return first == second or have_traded
 
     def _moved_with(self, j: int) -> list[int]:
         """The stretch of B around the word whose words hang from it in both texts, less its own marker."""

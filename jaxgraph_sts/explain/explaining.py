@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from itertools import starmap, takewhile
-from operator import eq
+from itertools import starmap
 
 import numpy as np
 from jaxtyping import Float
@@ -23,7 +22,7 @@ from jaxgraph_sts.explain.wording import as_typed, spellings_of
 from jaxgraph_sts.syntax.parse import Parse
 from jaxgraph_sts.text.detokenizer import detokenize
 from jaxgraph_sts.text.evidence import Evidence
-from jaxgraph_sts.text.tokenizer import Words
+from jaxgraph_sts.text.tokenizer import Words, common_prefix
 
 Scores = Callable[[Sequence[tuple[Words, Words]]], Float[np.ndarray, " pairs"]]
 # Scoring an edit costs the square of the texts' length. This is what a round of edits may cost, in pairs of words.
@@ -84,6 +83,6 @@ def with_uncovered(found: Explanation, score: float, *costs: Iterable[float]) ->
 
 def _surroundings(old: Words, new: Words) -> tuple[Words, Words]:
     """Both texts around the first word in which they differ."""
-    start = sum(takewhile(bool, map(eq, old, new)))
+    start = common_prefix(old, new)
     window = slice(max(0, start - _CONTEXT), start + 2 * _CONTEXT)
     return old[window], new[window]

@@ -44,13 +44,8 @@ def joint_edit(words: Words, first: Edit, second: Edit) -> Edit | None:
         result[start:end] = new
     first, second = sorted((first, second), key=lambda edit: edit.in_b)
     description = f"{first.description}; together with {second.description}"
-    return Edit(
-        description,
-        first.in_a + second.in_a,
-        first.in_b + second.in_b,
-        tuple(result),
-        first.reads_well and second.reads_well,
-    )
+    reads_well = first.reads_well and second.reads_well
+    return Edit(description, first.in_a + second.in_a, first.in_b + second.in_b, tuple(result), reads_well)
 
 
 def _changes(old: Words, new: Words) -> list[tuple[int, int, Words]]:

@@ -8,15 +8,7 @@ import numpy as np
 from jaxtyping import Int
 
 from jaxgraph_sts.nn.backend import Array
-from jaxgraph_sts.syntax.labels import (
-    PENN_TAGS,
-    PHRASE_LABELS,
-    RELATIONS,
-    UNIVERSAL_TAGS,
-    penn_tag_id,
-    phrase_label_id,
-    relation_id,
-)
+from jaxgraph_sts.syntax.labels import PENN_TAGS, PHRASE_LABELS, RELATIONS, UNIVERSAL_TAGS, relation_id
 from jaxgraph_sts.syntax.parse import Parse, Phrase
 
 CHAIN = 3
@@ -40,9 +32,13 @@ class ParseArrays(NamedTuple):
     span_labels: Int[Array, "*batch spans chain"]
 
 
+def _ids(labels: Iterable[str], known: tuple[str, ...], unknown: str) -> list[int]:
+    return [known.index(label if label in known else unknown) for label in labels]
+
+
 def chain_ids(labels: Iterable[str]) -> list[int]:
     """The ids of nested phrases' labels, padded to `CHAIN`. A longer chain keeps its outermost phrases."""
-    return ([phrase_label_id(label) for label in labels] + [0] * CHAIN)[:CHAIN]
+    return (_ids(labels, PHRASE_LABELS, "X") + [0] * CHAIN)[:CHAIN]
 
 
 def chains_of(phrases: tuple[Phrase, ...]) -> dict[tuple[int, int], list[int]]:
@@ -58,8 +54,8 @@ def to_arrays(parse: Parse) -> ParseArrays:
         spans[slot] = (*span, *labels)
     return ParseArrays(
         length=np.array(len(parse.words), np.int32),
-        tags=np.array([UNIVERSAL_TAGS.index(tag if tag in UNIVERSAL_TAGS else "X") for tag in parse.tags], np.int32),
-        penn_tags=np.array([penn_tag_id(tag) for tag in parse.penn_tags], np.int32),
+        tags=np.array(_ids(parse.tags, UNIVERSAL_TAGS, "X"), np.int32),
+        penn_tags=np.array(_ids(parse.penn_tags, PENN_TAGS, "XX"), np.int32),
         heads=np.array([head - 1 if head else word for word, head in enumerate(parse.heads)], np.int32),
         relations=np.array([relation_id(relation) for relation in parse.relations], np.int32),
         span_starts=spans[:, 0],
@@ -74,16 +70,14 @@ def to_parses(sentences: list[tuple[str, ...]], arrays: ParseArrays) -> list[Par
     for words, *row in zip(sentences, *(np.asarray(field).tolist() for field in arrays), strict=False):
         length, tags, penn_tags, heads, relations, starts, ends, labels = row
         spans = sorted((start, -end, chain) for start, end, chain in zip(starts, ends, labels, strict=True) if chain[0])
-        parses.append(
-            Parse(
-                words=words,
-                tags=tuple(UNIVERSAL_TAGS[tag] for tag in tags[:length]),
-                penn_tags=tuple(PENN_TAGS[tag] for tag in penn_tags[:length]),
-                heads=tuple(0 if head == word else head + 1 for word, head in enumerate(heads[:length])),
-                relations=tuple(RELATIONS[relation] for relation in relations[:length]),
-                phrases=tuple(
-                    Phrase(PHRASE_LABELS[label], start, -end) for start, end, chain in spans for label in chain if label
-                ),
-            )
+        phrases = (Phrase(PHRASE_LABELS[label], start, -end) for start, end, chain in spans for label in chain if label)
+        parse = Parse(
+            words=words,
+            tags=tuple(UNIVERSAL_TAGS[tag] for tag in tags[:length]),
+            penn_tags=tuple(PENN_TAGS[tag] for tag in penn_tags[:length]),
+            heads=tuple(0 if head == word else head + 1 for word, head in enumerate(heads[:length])),
+            relations=tuple(RELATIONS[relation] for relation in relations[:length]),
+            phrases=tuple(phrases),
         )
+        parses.append(parse)
     return parses

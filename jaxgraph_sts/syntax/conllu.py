@@ -39,9 +39,8 @@ def _parse_of(rows: list[list[str]]) -> Parse:
         ancestors = tuple(ancestors[ancestor] for ancestor in ancestors)
     if any(ancestors):
         raise InputError("its heads go round in a cycle")
-    return Parse(
-        words=words, tags=tags, penn_tags=() if "_" in penn_tags else penn_tags, heads=heads[1:], relations=relations
-    )
+    penn_tags = () if "_" in penn_tags else penn_tags
+    return Parse(words=words, tags=tags, penn_tags=penn_tags, heads=heads[1:], relations=relations)
 
 
 def spacing_key(text: str) -> str:

@@ -21,16 +21,6 @@ PHRASE_LABELS = (
 )
 
 
-def penn_tag_id(tag: str) -> int:
-    """The tag's index in `PENN_TAGS`. An unknown one counts as "XX"."""
-    return PENN_TAGS.index(tag if tag in PENN_TAGS else "XX")
-
-
-def phrase_label_id(label: str) -> int:
-    """The label's index in `PHRASE_LABELS`. An unknown one counts as "X"."""
-    return PHRASE_LABELS.index(label if label in PHRASE_LABELS else "X")
-
-
 def relation_id(relation: str) -> int:
     """The index in `RELATIONS`. An unlisted subtype counts as its universal relation, and anything else as "dep"."""
     return RELATIONS.index(next(name for name in (relation, relation.partition(":")[0], "dep") if name in RELATIONS))

@@ -105,11 +105,7 @@ def positions_of(sentence_ids: Int[Array, "batch words"]) -> Positions:
 
 
 def block(
-    params: Any,
-    x: Float[Array, "batch words width"],
-    positions: Positions,
-    rate: float = 0,
-    key: Key = None,
+    params: Any, x: Float[Array, "batch words width"], positions: Positions, rate: float = 0, key: Key = None
 ) -> Float[Array, "batch words width"]:
     """Attention with a relative-position bias, then a depthwise convolution into a feed-forward layer."""
     xp, keys = namespace(x), split_key(key, 2)

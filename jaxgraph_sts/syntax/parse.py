@@ -43,19 +43,11 @@ class Parse:
         """
         from nltk import Tree
 
-        root = Tree("ROOT", [])
-        open_nodes = [(root, len(self.words))]
-        waiting = list(reversed(self.phrases))
-        for position, (word, tag) in enumerate(zip(self.words, self.penn_tags, strict=True)):
-            while open_nodes[-1][1] <= position:
-                open_nodes.pop()
-            while waiting and waiting[-1].start == position:
-                phrase = waiting.pop()
-                node = Tree(phrase.label, [])
-                open_nodes[-1][0].append(node)
-                open_nodes.append((node, phrase.end))
-            open_nodes[-1][0].append(Tree(tag, [word]))
-        return root
+        # Each subtree stands under the place of its first word, until its parent takes it.
+        nodes = dict(enumerate(Tree(tag, [word]) for tag, word in zip(self.penn_tags, self.words, strict=True)))
+        for label, start, end in reversed(self.phrases):
+            nodes[start] = Tree(label, [nodes.pop(place) for place in range(start, end) if place in nodes])
+        return Tree("ROOT", [nodes[place] for place in sorted(nodes)])
 
     def dependency_tree(self) -> "Tree":
         """The dependency tree, in which each word is a node over its dependents.

@@ -23,9 +23,10 @@ from jaxgraph_sts.runtime.runner import Runner
 from jaxgraph_sts.syntax.arrays import ParseArrays, to_parses
 from jaxgraph_sts.syntax.network import ParserConfig, parse_arrays
 from jaxgraph_sts.syntax.parse import Parse
-from jaxgraph_sts.text.pieces import Pieces, load_tokenizer, pieces_by_word, rows_by_word, save_tokenizer
+from jaxgraph_sts.text.pieces import Pieces, load_tokenizer, pieces_by_word, save_tokenizer
 from jaxgraph_sts.text.spelling import plain_spelling, shape_of
 from jaxgraph_sts.text.tokenizer import tokenize
+from jaxgraph_sts.text.word_ids import numbered
 
 FORMAT_VERSION = 1
 BUNDLED = Path(__file__).parents[1] / "assets" / "parser"
@@ -35,8 +36,9 @@ _LINES_PER_CHUNK = 4096
 
 def word_inputs(pieces: Pieces, words: Iterable[str]) -> Int[np.ndarray, "words 4"]:
     """For each word, a row with the fields of `ParserInputs`."""
-    rows = {word: (ids[0], ids[-1], shape_of(plain_spelling(word)), 1) for word, ids in pieces.items()}
-    return rows_by_word(rows, words, 4)
+    distinct, places = numbered(words)
+    rows = [(pieces[word][0], pieces[word][-1], shape_of(plain_spelling(word)), 1) for word in distinct]
+    return np.array(rows, np.int32).reshape(-1, 4)[places]
 
 
 def sentence_inputs(tokenizer: Tokenizer, sentences: Sequence[Sequence[str]]) -> list[Int[np.ndarray, "_ 4"]]:

@@ -50,9 +50,8 @@ def from_penn(brackets: str) -> Parse:
 
 def to_penn(parse: Parse) -> str:
     """The constituency tree on one line."""
-    leaves = [
-        f"({tag} {word.translate(_ROUND_ESCAPES)})" for tag, word in zip(parse.penn_tags, parse.words, strict=True)
-    ]
+    words = (word.translate(_ROUND_ESCAPES) for word in parse.words)
+    leaves = [f"({tag} {word})" for tag, word in zip(parse.penn_tags, words, strict=True)]
     for label, start, end in reversed(parse.phrases):
         leaves[start] = f"({label} {leaves[start]}"
         leaves[end - 1] += ")"

@@ -1,10 +1,9 @@
 """The stretches in which two texts differ, found as `diff` finds them: sentence by sentence, and in order."""
 
-from itertools import accumulate, chain, takewhile
-from operator import eq
+from itertools import accumulate, chain
 
 from jaxgraph_sts.text.sentences import split_sentences
-from jaxgraph_sts.text.tokenizer import Words
+from jaxgraph_sts.text.tokenizer import Words, common_prefix
 from jaxgraph_sts.text.typos import as_typed
 
 Hunk = tuple[slice, slice]
@@ -60,7 +59,7 @@ def _trimmed(a: Words, b: Words, start_a: int, end_a: int, start_b: int, end_b: 
     if (shorter := min(end_a - start_a, end_b - start_b)) <= WHOLE_UP_TO:
         return slice(start_a, end_a), slice(start_b, end_b)
     a, b = a[start_a:end_a], b[start_b:end_b]
-    opening = sum(takewhile(bool, map(eq, a, b)))
-    closing = min(sum(takewhile(bool, map(eq, reversed(a), reversed(b)))), shorter - opening)
+    opening = common_prefix(a, b)
+    closing = min(common_prefix(reversed(a), reversed(b)), shorter - opening)
     opening, closing = max(opening - _CONTEXT, 0), max(closing - _CONTEXT, 0)
     return slice(start_a + opening, end_a - closing), slice(start_b + opening, end_b - closing)

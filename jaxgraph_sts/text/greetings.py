@@ -14,8 +14,8 @@ _SIGNATURE = LazyPattern(
 )
 MAY_BE_SIGNED = (
     r"(?i)^[\pZ\pC]*(hi|hello|hey|dear|good) |[.?!\n][\pZ\pC]*[-–—]|thank|thx|cheers|regards|best(,| wishes)"
+    "|sincerely|faithfully|yours truly"
 )
-MAY_BE_SIGNED += "|sincerely|faithfully|yours truly"
 """A pattern for RE2, which finds every text that `unsigned` changes."""
 _LONGEST_SIGNATURE = 100
 _FEWEST_WORDS = 3

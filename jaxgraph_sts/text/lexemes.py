@@ -7,12 +7,14 @@ import zlib
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
 from tokenizers import Tokenizer
 
 from jaxgraph_sts.text.lazy import LazyPattern
 from jaxgraph_sts.text.numerals import CARDINALS, ORDINALS
-from jaxgraph_sts.text.pieces import Pieces, pieces_by_word, rows_by_word
+from jaxgraph_sts.text.pieces import Pieces, pieces_by_word
 from jaxgraph_sts.text.spelling import plain_spelling
+from jaxgraph_sts.text.word_ids import numbered
 
 if TYPE_CHECKING:  # Importing it would slow the start.
     from jaxtyping import Int
@@ -53,10 +55,11 @@ def kept_pieces(word: str, ids: list[int], unknown: int | None) -> list[int]:
 
 def lexemes_of(tokenizer: Tokenizer, words: Sequence[str], known: Pieces | None = None) -> Lexemes:
     """The `Lexemes` of the words. Those in `known` are not tokenised again."""
-    distinct, unknown = set(words), tokenizer.token_to_id(tokenizer.model.unk_token)
-    pieces = (known or {}) | pieces_by_word(tokenizer, distinct.difference(known or ()))
-    rows = {word: (*kept_pieces(word, pieces[word], unknown), identity_of(word)) for word in distinct}
-    table = rows_by_word(rows, words, PIECES + 1)
+    distinct, places = numbered(words)
+    unknown = tokenizer.token_to_id(tokenizer.model.unk_token)
+    pieces = (known or {}) | pieces_by_word(tokenizer, set(distinct).difference(known or ()))
+    rows = [(*kept_pieces(word, pieces[word], unknown), identity_of(word)) for word in distinct]
+    table = np.array(rows, np.int32).reshape(-1, PIECES + 1)[places]
     return Lexemes(table[:, :PIECES], table[:, PIECES])
 
 

@@ -33,6 +33,7 @@ _BELOW_100 = rf"(?:{any_of(_TENS)}(?: (?:- )?{_DIGIT_WORD})?|{any_of(_SMALL)})(?
 _BELOW_1000 = rf"{_BELOW_100}(?: hundred(?: (?:and )?{_BELOW_100}(?! hundred))?)?"
 _LEADING = rf"(?:{_BELOW_1000}|an?(?= {any_of(_SCALES)} )(?: hundred(?: (?:and )?{_BELOW_100})?)?)"
 _CARDINAL = rf"{_LEADING}(?: (?:thousand|million|billion|trillion)(?: (?:and )?{_BELOW_1000})?){{0,4}}(?: dozen)?"
+_NOT_PRONOUN = rf"(?! '| {any_of(_AFTER_I)} )"
 _AMOUNT = r"\d{1,12}(?:,\d{3}){0,4}(?:\.\d{1,9})?"
 _GROUPED = LazyPattern(r"[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?")
 # As India groups them. Without a currency, "10,11,100" may be a list.
@@ -99,13 +100,8 @@ NUMBER_RULES = (
     Rule(r"(?:(\d{1,3}) )?([1357])/([248])", _fraction, "1/2 1/4 3/4 1/8 3/8 5/8 7/8".split(), digit=True),
     Rule(rf"({any_of(_NUMBERED)}) (?:- )?({any_of(_ROMAN)})", lambda m: f"{m[1]} {_ROMAN[m[2].lower()]}", _ROMAN),
     # In "the book I read", "I" is no numeral.
-    Rule(rf"({any_of(_GRADED)}) (?:- )?i(?! '| {any_of(_AFTER_I)} )", "{} 1", _GRADED, needs="i"),
+    Rule(rf"({any_of(_GRADED)}) (?:- )?i{_NOT_PRONOUN}", "{} 1", _GRADED, needs="i"),
     Rule(rf"({any_of(_NUMBERED)}) (?:- )?i(?! ['a-z])", "{} 1", _NUMBERED, needs="i"),
-    Rule(
-        rf"(?-i:({any_of(map(str.title, _NUMBERED))}) (?:- )?I)(?! '| {any_of(_AFTER_I)} )",
-        "{} 1",
-        _NUMBERED,
-        needs="i",
-    ),
+    Rule(rf"(?-i:({any_of(map(str.title, _NUMBERED))}) (?:- )?I){_NOT_PRONOUN}", "{} 1", _NUMBERED, needs="i"),
     Rule(r"(?:#|no \.|no\.|nr\.?|num\.?) (\d\w*)", "number {}", "# no no. nr num".split(), digit=True),
 )

@@ -16,7 +16,7 @@ from jaxgraph_sts.text import changes, shared
 from jaxgraph_sts.text.acronyms import NEVER_INITIAL, WORDS_WITHOUT_LETTER, acronym_letters
 from jaxgraph_sts.text.sentences import LONGEST_SENTENCE
 from jaxgraph_sts.text.typos import LONG_WORD
-from jaxgraph_sts.text.word_ids import WordIds
+from jaxgraph_sts.text.word_ids import WordIds, mapped
 from jaxgraph_sts.text.word_table import (
     COLON,
     FLAGS,
@@ -56,9 +56,12 @@ def in_one_order(texts: WordIds, places: Places) -> tuple[Places, Mask]:
 
 def _all_if_few(test: Callable[["PairFilters"], Mask]) -> Callable[["PairFilters"], Mask]:
     """The test, which a few pairs all pass."""
-    return wraps(test)(
-        lambda self: test(self) if len(self._lengths) >= FEWEST_IN_BULK else np.ones(len(self._lengths), bool)
-    )
+
+    @wraps(test)
+    def passed(self: "PairFilters") -> Mask:
+        return test(self) if len(self._lengths) >= FEWEST_IN_BULK else np.ones(len(self._lengths), bool)
+
+    return passed
 
 
 class PairFilters:
@@ -141,7 +144,7 @@ class PairFilters:
         texts, others, (asked, beside) = self._words, self._owners[words] ^ 1, self._beside(words)
         used = np.bincount(np.append(texts.ids[words], beside), minlength=len(texts.vocabulary)) > 0
         lower, places = [*map(str.lower, compress(texts.vocabulary, used.tolist()))], used.cumsum() - 1
-        mine, theirs, sizes = places[texts.ids[words]][asked], places[beside], np.fromiter(map(len, lower), int)
+        mine, theirs, sizes = places[texts.ids[words]][asked], places[beside], mapped(len, lower, int)
         most, spellings = 1 + (sizes[theirs] >= LONG_WORD), np.array(lower, object)
         near = np.flatnonzero(abs(sizes[mine] - sizes[theirs]) <= most)
         scorer: Any = distance.OSA.distance
@@ -150,10 +153,10 @@ class PairFilters:
         found &= (self._flags & (UNKNOWN | LETTERS) != LETTERS)[texts.ids[words]]
 
         letters = [*map(acronym_letters, map(texts.vocabulary.__getitem__, texts.ids[words].tolist()))]
-        is_acronym, initials = np.fromiter(map(bool, letters), bool, len(words)), spellings.astype("U1")
-        initials[np.fromiter(map(NEVER_INITIAL.__contains__, lower), bool, len(lower))] = " "
+        is_acronym, initials = mapped(bool, letters), spellings.astype("U1")
+        initials[mapped(NEVER_INITIAL.__contains__, lower)] = " "
         for skipped in WORDS_WITHOUT_LETTER:
-            kept = ~np.fromiter(map(skipped.__contains__, lower), bool, len(lower))[theirs]
+            kept = ~mapped(skipped.__contains__, lower)[theirs]
             edges = np.append(0, run_sums(kept, texts.lengths[others]).cumsum()).tolist()
             line = initials[theirs[kept]].tobytes().decode("utf-32-le")
             found |= is_acronym & (np.fromiter(map(line.find, letters, edges, edges[1:]), int, len(words)) >= 0)

@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
-import numpy as np
 from tokenizers import Tokenizer
 
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.text.spelling import plain_spelling
-
-if TYPE_CHECKING:  # Importing it would slow the start.
-    from jaxtyping import Int
 
 Pieces = dict[str, list[int]]
 
@@ -48,12 +44,3 @@ def pieces_by_word(tokenizer: Tokenizer, words: Iterable[str]) -> Pieces:
         pieces.setdefault(others[place], []).append(piece)
     unknown = cast(int, tokenizer.token_to_id(tokenizer.model.unk_token))
     return pieces | {word: [unknown] for word in others if word not in pieces}
-
-
-def rows_by_word(
-    rows: Mapping[str, tuple[int, ...]], words: Iterable[str], width: int
-) -> Int[np.ndarray, "words width"]:
-    """The words' rows as one array. No Python code runs for a repeated word."""
-    places = dict(zip(rows, range(len(rows)), strict=True))
-    table = np.array(list(rows.values()), np.int32).reshape(-1, width)
-    return table[np.fromiter(map(places.__getitem__, words), np.intp)]

@@ -8,7 +8,7 @@ from itertools import repeat
 import numpy as np
 
 from jaxgraph_sts.text.lazy import LazyPattern
-from jaxgraph_sts.text.word_ids import WordIds
+from jaxgraph_sts.text.word_ids import WordIds, mapped
 
 Match = re.Match[str]
 NUMBER = r"-?\d+(?:[.,/]\d+)*+"
@@ -90,14 +90,14 @@ class Rules:
         lower = [*map(str.lower, texts.vocabulary)]
         cues = np.fromiter(map(self._by_cue.get, lower, repeat(0)), np.uint64, len(lower))
         has_digit = np.zeros(len(lower), bool)
-        for place in np.flatnonzero(~texts.by_word(str.isalpha)).tolist():
+        for place in np.flatnonzero(~mapped(str.isalpha, texts.vocabulary)).tolist():
             if _DIGIT.search(word := lower[place]):
                 has_digit[place] = True
                 cues[place] |= np.uint64(self._matching(word) if _DIGIT_IN_WORD.search(word) else 0)
         due = np.bitwise_or.reduceat(cues[texts.ids], texts.starts)
         due[~texts.have(has_digit)] &= np.uint64(self._need_no_digit)
         for word, rules in self._needing.items():
-            due[~texts.have(np.fromiter(map(word.__eq__, lower), bool, len(lower)))] &= ~np.uint64(rules)
+            due[~texts.have(mapped(word.__eq__, lower))] &= ~np.uint64(rules)
         return due
 
     def _matching(self, word: str) -> int:

@@ -2,12 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import chain, pairwise, takewhile
-from operator import eq
+from itertools import chain, pairwise
 
 from jaxgraph_sts.text.lazy import LazyPattern
 from jaxgraph_sts.text.sentences import split_sentences
-from jaxgraph_sts.text.tokenizer import Words
+from jaxgraph_sts.text.tokenizer import Words, common_prefix
 
 # Less shared text than this is context, which the model should see.
 FEWEST_SHARED = 8
@@ -129,8 +128,8 @@ def _joined(parts: Sequence[Words]) -> Words:
 def _without_runs(a: Words, b: Words, shortest: int) -> tuple[Words, Words]:
     if min(len(a), len(b)) < shortest:
         return a, b
-    if (opening := sum(takewhile(bool, map(eq, a, b)))) >= shortest:
+    if (opening := common_prefix(a, b)) >= shortest:
         a, b = a[opening - _RUN_CONTEXT :], b[opening - _RUN_CONTEXT :]
-    if (closing := sum(takewhile(bool, map(eq, reversed(a), reversed(b))))) >= shortest:
+    if (closing := common_prefix(reversed(a), reversed(b))) >= shortest:
         a, b = a[: _RUN_CONTEXT - closing], b[: _RUN_CONTEXT - closing]
     return a, b

@@ -144,11 +144,8 @@ def tokenize_pairs(table: WordTable, texts: WordIds, pairs: Places) -> Tokenized
     read, places = _only_those_in(places, texts, [*numbers])
     tokenized, (encoded, checked) = tokenize_texts(table, read), np.hsplit(places, 2)
     # Cutting and respelling keep a value that only one text has, so no other pair can differ in its values.
-    valued = (
-        filters.may_differ_in_values()
-        & ~same
-        & (run_sums(tokenized.rows[:, FLAGS] & VALUE, read.lengths) > 0)[encoded].all(1)
-    )
+    has_value = run_sums(tokenized.rows[:, FLAGS] & VALUE, read.lengths) > 0
+    valued = filters.may_differ_in_values() & ~same & has_value[encoded].all(1)
     other_values[valued] = [only_values_tell(texts[a], texts[b]) for a, b in pairs[valued].tolist()]
     identical, unreadable = same & (texts.lengths[pairs[:, 0]] > 0), ~tokenized.readable[encoded].all(1)
     features = PairFeatures(identical, unreadable, shared, gibberish, other_values, unlike)

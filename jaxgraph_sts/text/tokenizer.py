@@ -1,11 +1,13 @@
 """Splits English text into words as the English Web Treebank does. Text that is already split stays as it is."""
 
 import re
+from collections.abc import Iterable
 from functools import partial
-from itertools import chain
+from itertools import chain, takewhile
+from operator import eq
 
 from jaxgraph_sts.errors import InputError
-from jaxgraph_sts.text.lazy import LazyPattern, forget, memoized
+from jaxgraph_sts.text.lazy import LazyPattern, memoized
 from jaxgraph_sts.text.rules import any_of
 
 Words = tuple[str, ...]
@@ -67,7 +69,6 @@ NOT_PLAIN = _FUSED_FORMS | {"nt", "Nt", "NT"}
 _PLAIN_CHUNK = LazyPattern(
     rf"""(?x)(["(])? ({_PLAIN_WORD}|[0-9]++) (?:(?<=[a-z]{{2}})(?:([-/])({_PLAIN_WORD})|(['’]s)))? ([")])? ([,?.:])?"""
 )
-forget_chunks = forget
 
 
 def tokenize(text: str, *, pretokenized: bool = False, limit: int = MAX_WORDS) -> tuple[str, ...]:
@@ -124,6 +125,11 @@ def _chunk_words(following: str, chunk: str) -> Words:
 
 
 _inner_chunk, _last_chunk = memoized(partial(_chunk_words, " x")), memoized(partial(_chunk_words, ""))
+
+
+def common_prefix(a: Iterable[str], b: Iterable[str]) -> int:
+    """How many words, or letters, are the same at the start of both."""
+    return sum(takewhile(bool, map(eq, a, b)))
 
 
 def check_unicode(text: str) -> None:

@@ -3,15 +3,13 @@
 from collections import defaultdict
 from collections.abc import Collection
 from functools import cache
-from itertools import groupby, takewhile
-from operator import eq
+from itertools import groupby
 from typing import Any
 
-from jaxgraph_sts.text.lazy import forget, memoized
+from jaxgraph_sts.text.lazy import memoized
 from jaxgraph_sts.text.lexicon import lexicon
-from jaxgraph_sts.text.tokenizer import Words
+from jaxgraph_sts.text.tokenizer import Words, common_prefix
 
-forget_words = forget
 _SHORTEST_TYPO, LONG_WORD, _LONGEST_WORD = 4, 8, 24
 # How unlikely each slip is, in the lexicon's levels (bits). Swapping or doubling a letter costs nothing.
 _OMISSION, _VOWEL, _INSERTION, _NEAR_LETTER, _OTHER_LETTER, _FIRST_LETTER = 1, 3, 4, 4, 7, 4
@@ -126,7 +124,7 @@ def _likelihood(typed: str, meant: str) -> int:
 
 def _cost(typed: str, meant: str) -> int:
     """How unlikely the one edit is that makes `typed` of `meant`."""
-    place, longer = sum(takewhile(bool, map(eq, typed, meant))), max(typed, meant, key=len)
+    place, longer = common_prefix(typed, meant), max(typed, meant, key=len)
     if len(typed) != len(meant):
         is_doubling = place and longer[place] == longer[place - 1]
         return 0 if is_doubling else _OMISSION if longer == meant else _INSERTION

@@ -89,9 +89,8 @@ def words_of_chunk(following: str, chunk: str) -> tuple[str, ...]:
     if is_changed or is_held or not chunk.isprintable() or _READS_NEIGHBOURS.search(chunk):
         return (IN_CONTEXT,)
     spaced = spell_operators(text := chunk + following)
-    words = tuple(spelt_out(matched_words(text) if spaced == text else split_words(spaced)))[
-        : -1 if following else None
-    ]
+    split = matched_words(text) if spaced == text else split_words(spaced)
+    words = tuple(spelt_out(split)[: -1 if following else None])
     # In mixed case, a cue counts only beside a digit or a sign.
     return words if all(word in _CUES or word.lower() not in _CUES for word in words) else (IN_CONTEXT,)
 

@@ -30,9 +30,8 @@ def normal_form(text: str) -> str:
     """
     form = " ".join(map(_ordinary_form, text.split()))
     if "\n" in form or "\n" in text or text.isupper():
-        is_shouted = (
-            text.isupper() and " " in text and any(len(x) > 3 and x.isalpha() and x.isupper() for x in text.split())
-        )
+        is_in_capitals = text.isupper() and " " in text
+        is_shouted = is_in_capitals and any(len(x) > 3 and x.isalpha() and x.isupper() for x in text.split())
         form = " ".join(filter(None, (_form_of(part, is_shouted) for part in parts_of(text))))
     if form[:1].isupper() and _SHORT_FIRST_WORD.match(form):  # Its capital only starts the sentence.
         form = lower_case(form[0]) + form[1:]

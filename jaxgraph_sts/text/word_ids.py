@@ -30,8 +30,7 @@ class WordIds(Sequence[tuple[str, ...]]):
         """The texts, numbered."""
         if isinstance(texts, WordIds):
             return texts
-        lengths = np.fromiter(map(len, texts), int, len(texts))
-        return cls(*numbered(chain.from_iterable(texts)), lengths)
+        return cls(*numbered(chain.from_iterable(texts)), mapped(len, texts, int))
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -60,14 +59,15 @@ class WordIds(Sequence[tuple[str, ...]]):
         used[ids] = True
         return WordIds([*compress(self.vocabulary, used.tolist())], (used.cumsum() - 1)[ids], self.lengths[texts])
 
-    def by_word(self, function: Callable[[str], Any], dtype: Any = bool) -> np.ndarray:
-        """The function's value for each word of the vocabulary."""
-        return np.fromiter(map(function, self.vocabulary), dtype, len(self.vocabulary))
-
     def have(self, marked: Bool[np.ndarray, " vocabulary"]) -> Bool[np.ndarray, " texts"]:
         """Whether each text has a word that is marked in the vocabulary."""
         # An empty text would get its successor's first word.
         return np.logical_or.reduceat(np.append(marked.take(self.ids), False), self.starts) & (self.lengths > 0)
+
+
+def mapped(function: Callable[[Any], Any], items: Sequence[Any], dtype: Any = bool) -> np.ndarray:
+    """The function's value for each item, as an array."""
+    return np.fromiter(map(function, items), dtype, len(items))
 
 
 def numbered(items: Iterable[Item]) -> tuple[list[Item], Int[np.ndarray, " items"]]:

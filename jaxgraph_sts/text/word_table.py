@@ -1,6 +1,6 @@
 """All that the parser and the two-stage network read of a word by itself, worked out once for each word."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from itertools import chain, compress, repeat
 from operator import attrgetter, itemgetter, not_
@@ -20,6 +20,7 @@ from jaxgraph_sts.text.reconciling import is_unusual, spelt_alike
 from jaxgraph_sts.text.spelling import plain_spelling, shape_of
 from jaxgraph_sts.text.tokenizer import split_words
 from jaxgraph_sts.text.typos import intended_word
+from jaxgraph_sts.text.word_ids import mapped
 
 KINDS = 16
 """How many kinds of word an identity has room for: `identity % KINDS` is the word's `Kind`."""
@@ -85,41 +86,35 @@ class WordTable(dict[str, bytes]):
         self.rows([*words, *("x" * length for length in range(4, 13))])  # An unknown word builds the index of typos.
         # The other steps keep something for each word too.
         text = split_words(" ".join(words))
-        spelt_alike(text, text), only_values_tell(text, ())
+        spelt_alike(text, text)
+        only_values_tell(text, ())
 
     def _new_rows(self, words: list[str]) -> Int[np.ndarray, "words fields"]:
         """Works out the rows a column at a time, which is quicker than a word at a time."""
-        rows, lower, spellings = (
-            np.ones((len(words), FIELDS), np.int32),
-            [*map(str.lower, words)],
-            np.array(words, object),
-        )
-        letters, known = _column(str.isalpha, words), _column(lexicon().knows, lower)
-        is_simple = letters & _column(str.isascii, words) & ~_column(LISTED_WORDS.__contains__, lower)
-        is_title = _column(str.istitle, words) & (_column(len, words, int) > 1)
-        is_simple &= is_title | _column(str.islower, words)
-        rows[:, _SHAPE], rows[:, IDENTITY] = is_title, _column(identity_of, words, int) // KINDS * KINDS
-        flags = LETTERS * letters | UNKNOWN * (letters & ~known) | UNUSUAL * _column(is_unusual, words)
+        rows = np.ones((len(words), FIELDS), np.int32)
+        lower, spellings = [*map(str.lower, words)], np.array(words, object)
+        letters, known = mapped(str.isalpha, words), mapped(lexicon().knows, lower)
+        is_simple = letters & mapped(str.isascii, words) & ~mapped(LISTED_WORDS.__contains__, lower)
+        is_title = mapped(str.istitle, words) & (mapped(len, words, int) > 1)
+        is_simple &= is_title | mapped(str.islower, words)
+        rows[:, _SHAPE], rows[:, IDENTITY] = is_title, mapped(identity_of, words, int) // KINDS * KINDS
+        flags = LETTERS * letters | UNKNOWN * (letters & ~known) | UNUSUAL * mapped(is_unusual, words)
 
         # A word of plain letters has no kind or gloss, and only an unknown one can be a typo or a code.
         others = [*compress(words, (~is_simple).tolist())]
         rows[~is_simple, _SHAPE] = [*map(shape_of, map(plain_spelling, others))]
-        rows[~is_simple, IDENTITY] += _column(kind_of, others, np.int32)
-        flags[~is_simple] |= _column(_mark_flags, others, int)
+        rows[~is_simple, IDENTITY] += mapped(kind_of, others, np.int32)
+        flags[~is_simple] |= mapped(_mark_flags, others, int)
         others = [*compress(words, (is_odd := ~(is_simple & known)).tolist())]
-        spellings[is_odd] = _column(spelling_of, others, object)
-        flags[is_odd] |= _column(_value_flags, others, int)
-        rows[:, FLAGS] = flags | PLAIN * (_column(is_plain, words) & (flags & VALUE == 0))
+        spellings[is_odd] = mapped(spelling_of, others, object)
+        flags[is_odd] |= mapped(_value_flags, others, int)
+        rows[:, FLAGS] = flags | PLAIN * (mapped(is_plain, words) & (flags & VALUE == 0))
 
         parsed = [*map(partial(_pieces, self._parser_tokenizer), words)]
-        rows[:, 0], rows[:, 1] = _column(itemgetter(0), parsed, int), _column(itemgetter(-1), parsed, int)
+        rows[:, 0], rows[:, 1] = mapped(itemgetter(0), parsed, int), mapped(itemgetter(-1), parsed, int)
         pieces = map(kept_pieces, spellings, map(partial(_pieces, self.tokenizer), spellings), repeat(self._unknown))
         rows[:, MEANING_PIECES] = np.fromiter(chain.from_iterable(pieces), int).reshape(-1, PIECES)
         return rows
-
-
-def _column(function: Callable[[Any], Any], items: Sequence[Any], dtype: Any = bool) -> np.ndarray:
-    return np.fromiter(map(function, items), dtype, len(items))
 
 
 def _value_flags(word: str) -> int:
