@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 from jaxgraph_sts import parse
-from jaxgraph_sts.explain.differences import Edit, Link, best_links, undoing_edits
-from jaxgraph_sts.explain.joint_edits import joint_edit
+from jaxgraph_sts.explain.differences import Edit, Link, best_links, joint_edit, undoing_edits
 from tools.matcher.faithfulness import score_changes
 
 LEASE = "The landlord owes the tenant money.", "The tenant owes the landlord money."

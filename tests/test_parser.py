@@ -12,9 +12,8 @@ import jaxgraph_sts
 from jaxgraph_sts import Parse, parse
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.syntax.arrays import ParseArrays, to_arrays, to_parses
-from jaxgraph_sts.syntax.conllu import read_conllu, to_conllu
 from jaxgraph_sts.syntax.parser import BUNDLED, Parser, bundled_parser
-from jaxgraph_sts.syntax.penn import from_penn, to_penn
+from jaxgraph_sts.syntax.treebanks import from_penn, read_conllu, to_conllu, to_penn
 from tests.builders import DOG, trees
 
 texts = st.lists(

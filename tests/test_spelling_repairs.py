@@ -91,8 +91,8 @@ def test_one_edit_leaves_a_half_of_the_word(word, place, letters):
 def test_a_plain_pair_loads_no_slow_library():
     script = """if True:
         import sys
-        from jaxgraph_sts.text import exact, lexemes, reconciling, words
-        a, b = map(words.canonical_words_of, ("How do I reset my password?", "Where is my order?"))
+        from jaxgraph_sts.text import exact, lexemes, reconciling, values
+        a, b = map(values.canonical_words_of, ("How do I reset my password?", "Where is my order?"))
         reconciling.reconciled(a, b), exact.values_in(a), lexemes.identity_of(a[0])
         assert not {"jax", "jaxtyping", "rapidfuzz", "regex", "scipy"} & set(sys.modules)"""
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -11,13 +11,12 @@ from hypothesis import strategies as st
 from jaxgraph_sts.datasets.written_groups import TRAINING_FILES, written_pairs
 from jaxgraph_sts.text import bulk_reading, pair_filters
 from jaxgraph_sts.text.greetings import unsigned
-from jaxgraph_sts.text.pieces import pieces_by_word
+from jaxgraph_sts.text.lexemes import pieces_by_word
 from jaxgraph_sts.text.reconciling import reconciled
-from jaxgraph_sts.text.sentences import split_sentences
 from jaxgraph_sts.text.spelling import shape_of
 from jaxgraph_sts.text.tokenized import numbered_pairs, tokenize_hunks, tokenize_pairs, tokenize_texts
-from jaxgraph_sts.text.tokenizer import matched_words, plain_chunk_words
-from jaxgraph_sts.text.words import canonical_words_of
+from jaxgraph_sts.text.tokenizer import matched_words, plain_chunk_words, split_sentences
+from jaxgraph_sts.text.values import canonical_words_of
 
 # Each line holds spellings that the other text can change, or text that two can share.
 PARTS = """colour|color|e-mail|email|e - mail|log in|login|log - in|adress|address|Adress|subscirptoin|subscription

@@ -3,9 +3,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jaxgraph_sts.errors import InputError
-from jaxgraph_sts.text.detokenizer import detokenize
 from jaxgraph_sts.text.spelling import plain_spelling, shape_of, spelt_out
-from jaxgraph_sts.text.tokenizer import matched_words, plain_words, split_words, tokenize
+from jaxgraph_sts.text.tokenizer import detokenize, matched_words, plain_words, split_words, tokenize
 
 SPLITS = [
     ("I can't, won't and didn't.", "I ca n't , wo n't and did n't ."),

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jaxgraph_sts.text.kinds import Kind, gloss_of, kind_of
+from jaxgraph_sts.text.lexemes import Kind, gloss_of, kind_of
 from jaxgraph_sts.text.spelling import spelt_out
 from jaxgraph_sts.text.tokenizer import split_words
 from jaxgraph_sts.text.values import canonical_words

@@ -4,7 +4,7 @@ import os
 from multiprocessing import get_context
 from pathlib import Path
 
-from jaxgraph_sts.text.pieces import load_tokenizer
+from jaxgraph_sts.text.lexemes import load_tokenizer
 from jaxgraph_sts.text.word_table import WordTable
 from jaxgraph_sts.text.workers import VARIABLE, Workers
 

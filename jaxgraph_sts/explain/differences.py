@@ -1,16 +1,20 @@
-"""From the model's alignment to the edits that would bring text B closer to text A."""
+"""From the model's alignment to the edits that would bring text B closer to text A.
 
-from collections.abc import Iterator, Sequence
+Two differences may hide each other: while either stays, the score stays low. So two edits are also tried as one.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby, pairwise
+from difflib import SequenceMatcher
+from itertools import combinations, groupby, islice, pairwise
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 
 from jaxgraph_sts.syntax.parse import Parse
-from jaxgraph_sts.text.detokenizer import detokenize
 from jaxgraph_sts.text.lexemes import identity_of
+from jaxgraph_sts.text.tokenizer import Words, detokenize
 
 # Scores themselves move this much with the batch's shape.
 _NOISE = 1e-5
@@ -30,6 +34,8 @@ _ROLE_NAMES = {
     "ccomp": "complement",
     "xcomp": "complement",
 }
+_MOST_JOINED = 10
+_LEAST_EFFECT = 0.1
 
 
 @dataclass(frozen=True)
@@ -94,6 +100,9 @@ class Edit(NamedTuple):
         return bool({*self.in_a} & {*other.in_a} or {*self.in_b} & {*other.in_b})
 
 
+Effects = Callable[[Sequence[Edit]], Float[np.ndarray, " edits"]]
+
+
 def best_links(attention: Float[np.ndarray, "a b"]) -> tuple[Link, ...]:
     """One-to-one links between the texts' words, chosen strongest first and returned in the order of A."""
     links, taken_a, taken_b = [], set(), set()
@@ -112,10 +121,10 @@ def undoing_edits(a: Parse, b: Parse, links: Sequence[Link]) -> list[Edit]:
     return list({edit.result: edit for edit in reversed(edits) if edit.result != b.words}.values())[::-1]
 
 
-def strongest_edits(tried: Sequence[tuple[Edit, float]]) -> list[tuple[Edit, float]]:
-    """The edits that have an effect, strongest first, less any that overlaps a stronger one."""
+def strongest_edits(words: Words, edits: Sequence[Edit], effects_of: Effects, most: int) -> list[tuple[Edit, float]]:
+    """The single or joint edits that have an effect, strongest first, less any that overlaps a stronger one."""
     chosen: list[tuple[Edit, float]] = []
-    for edit, effect in sorted(tried, key=lambda item: -item[1]):
+    for edit, effect in sorted(_with_joint_edits(words, edits, effects_of, most), key=lambda item: -item[1]):
         if effect > _NOISE and not any(edit.overlaps(other) for other, _ in chosen):
             chosen.append((edit, effect))
     return chosen
@@ -239,3 +248,41 @@ class _AlignedPair:
         """A move or an insertion, which reads well if all the neighbours that it makes are neighbours in A."""
         a, b, result = ({*pairwise(["", *map(str.lower, x), ""])} for x in (self.a.words, self.b.words, edit.result))
         return edit._replace(reads_well=result - b <= a)
+
+
+def _with_joint_edits(words: Words, edits: Sequence[Edit], effects_of: Effects, most: int) -> list[tuple[Edit, float]]:
+    """Each edit of `words` with its effect, and any two whose effect together is over twice the sum of their own.
+
+    At most `most` pairs of edits are tried, those of the strongest first.
+    """
+    singles = list(zip(edits, effects_of(edits).tolist(), strict=True))
+    strongest = sorted(singles, key=lambda single: -single[1])[:_MOST_JOINED]
+    joined = (
+        (edit, max(2 * (max(first_effect, 0) + max(second_effect, 0)), _LEAST_EFFECT))
+        for (first, first_effect), (second, second_effect) in combinations(strongest, 2)
+        if (edit := joint_edit(words, first, second))
+    )
+    least = dict(islice(joined, most))
+    found = zip(least, effects_of([*least]).tolist(), strict=True)
+    return singles + [(edit, effect) for edit, effect in found if effect > least[edit]]
+
+
+def joint_edit(words: Words, first: Edit, second: Edit) -> Edit | None:
+    """Both edits of `words` as one, or None if they touch the same words."""
+    if first.overlaps(second):
+        return None
+    changes = sorted(_changes(words, first.result) + _changes(words, second.result))
+    if any(end > start for (_, end, _), (start, _, _) in pairwise(changes)):
+        return None
+    result = list(words)
+    for start, end, new in reversed(changes):
+        result[start:end] = new
+    first, second = sorted((first, second), key=lambda edit: edit.in_b)
+    description = f"{first.description}; together with {second.description}"
+    reads_well = first.reads_well and second.reads_well
+    return Edit(description, first.in_a + second.in_a, first.in_b + second.in_b, tuple(result), reads_well)
+
+
+def _changes(old: Words, new: Words) -> list[tuple[int, int, Words]]:
+    steps = SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
+    return [(start, end, new[first:last]) for kind, start, end, first, last in steps if kind != "equal"]

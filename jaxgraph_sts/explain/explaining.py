@@ -2,28 +2,20 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from difflib import SequenceMatcher
 from itertools import starmap
 
 import numpy as np
 from jaxtyping import Float
 
 from jaxgraph_sts.explain.attention import Attention
-from jaxgraph_sts.explain.differences import (
-    Difference,
-    Edit,
-    UncoveredWord,
-    best_links,
-    strongest_edits,
-    undoing_edits,
-)
+from jaxgraph_sts.explain.differences import Difference, Edit, UncoveredWord, best_links, strongest_edits, undoing_edits
 from jaxgraph_sts.explain.explanation import Explanation
-from jaxgraph_sts.explain.joint_edits import with_joint_edits
-from jaxgraph_sts.explain.wording import as_typed, spellings_of
 from jaxgraph_sts.syntax.parse import Parse
-from jaxgraph_sts.text.detokenizer import detokenize
 from jaxgraph_sts.text.evidence import Evidence
-from jaxgraph_sts.text.tokenizer import Words, common_prefix
+from jaxgraph_sts.text.tokenizer import Words, common_prefix, detokenize
 
+Spellings = dict[Words, str]
 Scores = Callable[[Sequence[tuple[Words, Words]]], Float[np.ndarray, " pairs"]]
 # Scoring an edit costs the square of the texts' length. This is what a round of edits may cost, in pairs of words.
 _BUDGET, _FEWEST_EDITS = 2_000_000, 12
@@ -54,13 +46,13 @@ def explain(
         # Only those are tried on the whole text that change their own surroundings most.
         kept = np.argsort(sign * scores([_surroundings(b.words, edit.result) for edit in edits]), kind="stable")[:most]
         edits = [edits[place] for place in sorted(kept)]
-    spellings = spellings_of(typed, (a, b))
+    spellings = _spellings_of(typed, (a, b))
 
     def difference(edit: Edit, effect: float) -> Difference:
-        rewritten = as_typed(edit.result, b, spellings) if edit.reads_well and b.words else ""
+        rewritten = _in_own_spelling(edit.result, b, spellings) if edit.reads_well and b.words else ""
         return Difference(edit.description, sign * effect, edit.in_a, edit.in_b, detokenize(edit.result), rewritten)
 
-    differences = tuple(starmap(difference, strongest_edits(with_joint_edits(b.words, edits, effects, most))))
+    differences = tuple(starmap(difference, strongest_edits(b.words, edits, effects, most)))
     return Explanation(
         task, float(score), a, b, links, differences, evidence, (), attention.aligned_by, attention.edges
     )
@@ -86,3 +78,29 @@ def _surroundings(old: Words, new: Words) -> tuple[Words, Words]:
     start = common_prefix(old, new)
     window = slice(max(0, start - _CONTEXT), start + 2 * _CONTEXT)
     return old[window], new[window]
+
+
+def _spellings_of(texts: Sequence[str], parses: Sequence[Parse]) -> Spellings:
+    """What was typed for each run that is read otherwise, as "two" is read as "2". A later text's spelling wins."""
+    found: Spellings = {}
+    for text, parse in zip(texts, parses, strict=True):
+        read, typed = detokenize(parse.words).split(), text.split()
+        for kind, start, end, first, last in SequenceMatcher(None, read, typed, autojunk=False).get_opcodes():
+            if kind == "replace":
+                found[tuple(read[start:end])] = " ".join(typed[first:last])
+    return found
+
+
+def _in_own_spelling(edited: Words, original: Parse, spellings: Spellings) -> str:
+    """The edited words as a text. If its first word has moved, the capital stays in front."""
+    words, first = [*edited], original.words[0]
+    if words and words[0] != first and first.istitle():
+        if first in words and first != "I" and original.tags[0] != "PROPN":
+            words[words.index(first)] = first.lower()
+        words[0] = words[0].capitalize() if words[0].islower() else words[0]
+    chunks, typed = detokenize(words).split(), []
+    while chunks:
+        run = max((x for x in spellings if tuple(chunks[: len(x)]) == x), key=len, default=(chunks[0],))
+        typed.append(spellings.get(run, run[0]))
+        del chunks[: len(run)]
+    return " ".join(typed)

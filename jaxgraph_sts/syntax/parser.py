@@ -23,7 +23,7 @@ from jaxgraph_sts.runtime.runner import Runner
 from jaxgraph_sts.syntax.arrays import ParseArrays, to_parses
 from jaxgraph_sts.syntax.network import ParserConfig, parse_arrays
 from jaxgraph_sts.syntax.parse import Parse
-from jaxgraph_sts.text.pieces import Pieces, load_tokenizer, pieces_by_word, save_tokenizer
+from jaxgraph_sts.text.lexemes import Pieces, load_tokenizer, pieces_by_word, save_tokenizer
 from jaxgraph_sts.text.spelling import plain_spelling, shape_of
 from jaxgraph_sts.text.tokenizer import tokenize
 from jaxgraph_sts.text.word_ids import numbered

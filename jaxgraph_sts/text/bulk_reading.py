@@ -14,10 +14,9 @@ import numpy as np
 from jaxgraph_sts.ragged import run_sums, runs
 from jaxgraph_sts.text.greetings import MAY_BE_SIGNED, unsigned
 from jaxgraph_sts.text.lazy import memoized
-from jaxgraph_sts.text.tokenizer import NOT_PLAIN, Words
-from jaxgraph_sts.text.values import IN_CONTEXT, REWRITING, words_of_chunk
+from jaxgraph_sts.text.tokenizer import MAX_TEXT_WORDS, NOT_PLAIN, Words
+from jaxgraph_sts.text.values import IN_CONTEXT, REWRITING, canonical_words_of, words_of_chunk
 from jaxgraph_sts.text.word_ids import WordIds
-from jaxgraph_sts.text.words import MAX_TEXT_WORDS, canonical_words_of
 
 FEWEST_IN_BULK = 2000
 """Fewer texts would not repay importing Arrow."""

@@ -2,8 +2,7 @@
 
 from itertools import accumulate, chain
 
-from jaxgraph_sts.text.sentences import split_sentences
-from jaxgraph_sts.text.tokenizer import Words, common_prefix
+from jaxgraph_sts.text.tokenizer import Words, common_prefix, split_sentences
 from jaxgraph_sts.text.typos import as_typed
 
 Hunk = tuple[slice, slice]

@@ -8,8 +8,7 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxgraph_sts.tasks import NLI_CLASSES
-from jaxgraph_sts.text.sentences import split_sentences
-from jaxgraph_sts.text.tokenizer import Words
+from jaxgraph_sts.text.tokenizer import Words, split_sentences
 
 Cosines = Callable[[Sequence[Words], Sequence[Words]], Float[np.ndarray, "claims sentences"]]
 # A premise this short is its sentence evidence.

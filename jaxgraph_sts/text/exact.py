@@ -7,14 +7,14 @@ from collections import Counter
 from functools import lru_cache
 from typing import NamedTuple
 
-from jaxgraph_sts.text.kinds import Kind, kind_of
 from jaxgraph_sts.text.lazy import LazyPattern, memoized
+from jaxgraph_sts.text.lexemes import Kind, kind_of
 from jaxgraph_sts.text.lexicon import lexicon
 from jaxgraph_sts.text.numerals import ORDINALS
 from jaxgraph_sts.text.tokenizer import Words
 from jaxgraph_sts.text.typos import intended_word
 from jaxgraph_sts.text.units import UNIT_PHRASE, WORDS_OF_UNITS
-from jaxgraph_sts.text.words import canonical_words_of
+from jaxgraph_sts.text.values import canonical_words_of
 
 Value = tuple[str, str]
 """A class, such as "number" or "unit", and the value's spelling. Only values of one class can conflict."""

@@ -13,8 +13,8 @@ from jaxtyping import Bool, Int, UInt64
 
 from jaxgraph_sts.ragged import run_sums, runs
 from jaxgraph_sts.text import changes, shared
-from jaxgraph_sts.text.acronyms import NEVER_INITIAL, WORDS_WITHOUT_LETTER, acronym_letters
-from jaxgraph_sts.text.sentences import LONGEST_SENTENCE
+from jaxgraph_sts.text.reconciling import NEVER_INITIAL, WORDS_WITHOUT_LETTER, acronym_letters
+from jaxgraph_sts.text.tokenizer import LONGEST_SENTENCE
 from jaxgraph_sts.text.typos import LONG_WORD
 from jaxgraph_sts.text.word_ids import WordIds, mapped
 from jaxgraph_sts.text.word_table import (

@@ -5,8 +5,7 @@ from collections.abc import Iterable, Sequence
 from itertools import chain, pairwise
 
 from jaxgraph_sts.text.lazy import LazyPattern
-from jaxgraph_sts.text.sentences import split_sentences
-from jaxgraph_sts.text.tokenizer import Words, common_prefix
+from jaxgraph_sts.text.tokenizer import Words, common_prefix, split_sentences
 
 # Less shared text than this is context, which the model should see.
 FEWEST_SHARED = 8

@@ -1,10 +1,10 @@
 """Cuts a raw text into prose, which may be reworded, and spans, which may not: code, links, versions and JSON."""
 
+import json
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from jaxgraph_sts.text.canonical_json import json_at, whole_json
 from jaxgraph_sts.text.languages import STOP_WORDS
 from jaxgraph_sts.text.lazy import LazyPattern, memoized
 from jaxgraph_sts.text.lexicon import lexicon
@@ -103,13 +103,13 @@ def parts_of(text: str) -> tuple[Part, ...]:
     if is_ordinary(text):
         return (Part("prose", text),)
     text = "\n".join(line.rstrip() for line in text.split("\n")).strip("\n")
-    if whole := whole_json(text) or (_is_form(text) and text):
+    if whole := _whole_json(text) or (_is_form(text) and text):
         return (Part("block", whole),)
     *fenced, last = _FENCE.split(text)
     parts: list[Part] = []
     for before, language, code in zip(fenced[::3], fenced[1::3], fenced[2::3], strict=True):
         parts += [*_around_json(before), Part("prose", f"{language or ''}\n")]
-        parts += [Part("block", whole_json(code) or code.strip("\n"))]
+        parts += [Part("block", _whole_json(code) or code.strip("\n"))]
     return (*parts, *_around_json(last))
 
 
@@ -133,7 +133,7 @@ def _around_json(text: str) -> Iterator[Part]:
         before = text[done:start]
         line = before.rpartition("\n")[2].rstrip()
         is_in_code = before.rstrip().endswith((*"=([{", '":')) or line.startswith(("  ", "\t")) or _is_code(f"{line} 0")
-        if is_in_code or not (found := json_at(text, start)):
+        if is_in_code or not (found := _json_at(text, start)):
             failures += 1
             continue
         yield from (*_lines(before), Part("block", found[0]))
@@ -254,3 +254,37 @@ def _is_code_word(word: str) -> bool:
 def is_ordinary_chunk(chunk: str) -> bool:
     """Whether what stands between two spaces is a word with its marks, and no cue for code."""
     return bool(_ORDINARY.fullmatch(chunk)) and chunk not in _CUES
+
+
+# JSON in one spelling, in which the order of keys and the spacing are gone, and nothing else is.
+class _Canonical(str):
+    """A JSON value that is already written out. A number stays as it was typed, since 1 and 1.0 may differ."""
+
+
+def _written(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{','.join(map(_written, value))}]"
+    return value if isinstance(value, _Canonical) else json.dumps(value)
+
+
+def _written_object(members: list[tuple[str, Any]]) -> _Canonical:
+    members = sorted(members, key=lambda member: member[0])  # Repeated keys keep their order.
+    return _Canonical("{" + ",".join(f"{json.dumps(key)}:{_written(value)}" for key, value in members) + "}")
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_written_object, parse_int=_Canonical, parse_float=_Canonical)
+
+
+def _json_at(text: str, start: int) -> tuple[str, int] | None:
+    """The canonical form of the JSON that starts here, and where it ends."""
+    try:
+        value, end = _DECODER.raw_decode(text, start)
+        return _written(value), end
+    except (ValueError, RecursionError):
+        return None
+
+
+def _whole_json(text: str) -> str | None:
+    """The canonical form of a text that is all JSON, or None."""
+    found = _json_at(text, 0) if (text := text.strip()).startswith(("{", "[")) else None
+    return found[0] if found and found[1] == len(text) else None

@@ -12,12 +12,11 @@ from jaxgraph_sts.text.bulk_reading import read_texts
 from jaxgraph_sts.text.changes import changed_words
 from jaxgraph_sts.text.evidence import excerpts, long_and_unlike
 from jaxgraph_sts.text.exact import only_values_tell
-from jaxgraph_sts.text.kinds import Kind
+from jaxgraph_sts.text.lexemes import Kind
 from jaxgraph_sts.text.pair_filters import PairFilters, Places, in_one_order
 from jaxgraph_sts.text.reconciling import spelt_alike
-from jaxgraph_sts.text.sentences import LONGEST_SENTENCE, split_sentences
 from jaxgraph_sts.text.shared import differing_parts
-from jaxgraph_sts.text.tokenizer import Words
+from jaxgraph_sts.text.tokenizer import LONGEST_SENTENCE, Words, split_sentences
 from jaxgraph_sts.text.typos import as_typed, has_no_known_word
 from jaxgraph_sts.text.word_ids import WordIds, numbered
 from jaxgraph_sts.text.word_table import FLAGS, IDENTITY, KINDS, MEANING_PIECES, STOP, VALUE, WordTable

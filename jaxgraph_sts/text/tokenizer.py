@@ -1,18 +1,25 @@
-"""Splits English text into words as the English Web Treebank does. Text that is already split stays as it is."""
+"""Splits English text into words as the English Web Treebank does, cuts those into sentences, and joins them again.
+
+Text that is already split stays as it is.
+"""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial
-from itertools import chain, takewhile
+from itertools import chain, pairwise, takewhile
 from operator import eq
 
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.text.lazy import LazyPattern, memoized
 from jaxgraph_sts.text.rules import any_of
+from jaxgraph_sts.text.spelling import plain_spelling
 
 Words = tuple[str, ...]
 """A text as its tokens."""
 MAX_WORDS = 512
+MAX_TEXT_WORDS = 3000
+"""The most words that a text may have. Punctuation marks count as words."""
+LONGEST_SENTENCE = 128
 CHARACTERS_A_WORD = 40
 
 _TITLES = "mr mrs ms dr prof sr jr st mt ft gen gov sen rep rev lt col sgt capt pres messrs".split()
@@ -62,6 +69,7 @@ _SEPARATORS = LazyPattern(r"[\p{Cc}\u200b\ufeff\s]+")
 _DECORATIONS = LazyPattern(r"[\u00ad\u200e\u200f\u202a-\u202e\u2060]")
 SURROGATES = LazyPattern(r"[\ud800-\udfff]")
 _STOP_BEFORE_DIGIT = LazyPattern(r"(?i)(?:no|mar|jun|jul)\. \d")
+_STOP = LazyPattern("[.!?]")
 _PLAIN_WORD = "(?:[A-Z]?[a-z]++|[A-Z]++)"
 _PLAIN_TEXT = LazyPattern(rf"(?:{_PLAIN_WORD},? )*+{_PLAIN_WORD}[.?]?")
 _FUSED_FORMS = frozenset(form for word in _FUSED_WORDS for form in (word, word.title(), word.upper()))
@@ -70,8 +78,14 @@ _PLAIN_CHUNK = LazyPattern(
     rf"""(?x)(["(])? ({_PLAIN_WORD}|[0-9]++) (?:(?<=[a-z]{{2}})(?:([-/])({_PLAIN_WORD})|(['’]s)))? ([")])? ([,?.:])?"""
 )
 
+_ATTACHES_LEFT = LazyPattern(r"(?i)[.!?]+|[,;:%)\]}”…]|n['’]t|['’](?:s|m|d|re|ve|ll)")
+_ATTACHES_RIGHT = frozenset("([{“$£€#")
+_JOINS = frozenset("-/")
+# How many words on either side the tokenizer's rules could join or split differently.
+_JOINING_REACH = 3
 
-def tokenize(text: str, *, pretokenized: bool = False, limit: int = MAX_WORDS) -> tuple[str, ...]:
+
+def tokenize(text: str, *, pretokenized: bool = False, limit: int = MAX_WORDS) -> Words:
     """The text's words. It refuses more than `limit`, and before any work, more characters than they could need."""
     if len(text) > CHARACTERS_A_WORD * limit:
         raise InputError(f"the text has {len(text):,} characters, and the limit is {CHARACTERS_A_WORD * limit:,}")
@@ -80,7 +94,7 @@ def tokenize(text: str, *, pretokenized: bool = False, limit: int = MAX_WORDS) -
     return words
 
 
-def split_words(text: str, *, pretokenized: bool = False) -> tuple[str, ...]:
+def split_words(text: str, *, pretokenized: bool = False) -> Words:
     """The text's words, however many there are. A `pretokenized` text is split at white space alone."""
     if not (text.isascii() and text.isprintable()) or "  " in text:
         check_unicode(text)
@@ -94,7 +108,7 @@ def split_words(text: str, *, pretokenized: bool = False) -> tuple[str, ...]:
     return (*chain.from_iterable(map(_inner_chunk, chunks)), *last)
 
 
-def plain_words(text: str) -> tuple[str, ...] | None:
+def plain_words(text: str) -> Words | None:
     """The words of a text that needs no rule: only letters, commas and a last mark. Most texts are such."""
     if not _PLAIN_TEXT.fullmatch(text):
         return None
@@ -102,7 +116,7 @@ def plain_words(text: str) -> tuple[str, ...] | None:
     return tuple(words) if _FUSED_FORMS.isdisjoint(words) else None
 
 
-def matched_words(text: str) -> tuple[str, ...]:
+def matched_words(text: str) -> Words:
     """The words of a text with single spaces, by the tokenizer's pattern alone, with no cache or shortcut."""
     # Letting go of the interpreter's lock for each match would take longer than the match.
     return tuple(_TOKEN.findall(text, concurrent=False))
@@ -138,7 +152,66 @@ def check_unicode(text: str) -> None:
         raise InputError("the text holds a lone surrogate, so it is not valid Unicode")
 
 
-def check_length(words: tuple[str, ...], limit: int = MAX_WORDS) -> None:
+def check_length(words: Words, limit: int = MAX_WORDS) -> None:
     """Raises `InputError` if there are more than `limit` words."""
     if len(words) > limit:
         raise InputError(f"the text has {len(words):,} words, and the limit is {limit:,}")
+
+
+def words_of(text: str) -> Words:
+    """The text's words, cut at `MAX_TEXT_WORDS`. A checked text is longer only if its user asked for the cut."""
+    return split_words(text[: CHARACTERS_A_WORD * MAX_TEXT_WORDS])[:MAX_TEXT_WORDS]
+
+
+def is_cut(text: str) -> bool:
+    """Whether `words_of` leaves some of the text out."""
+    if len(text) <= MAX_TEXT_WORDS:
+        return False
+    return len(text) > CHARACTERS_A_WORD * MAX_TEXT_WORDS or len(split_words(text)) > MAX_TEXT_WORDS
+
+
+def split_sentences(words: Words) -> list[Words]:
+    """The sentences of a text. Each ends at ".", "?" or "!", with any closing quote or bracket.
+
+    Only the words decide, so text that arrives tokenised is cut as raw text is. A sentence of more than
+    `LONGEST_SENTENCE` words is cut into equal parts.
+    """
+    if 0 < len(words) <= LONGEST_SENTENCE and not _STOP.search("".join(words[:-1])):
+        return [words]
+    cuts = [0]
+    for place in (place for place, word in enumerate(words) if word[0] in ".!?"):
+        if words[place].strip(".!?") or words[place].startswith(".."):
+            continue
+        end = place + 1
+        while end < len(words) and _closes(words, end):
+            end += 1
+        if cuts[-1] < end < len(words):
+            cuts.append(end)
+    sentences = []
+    for start, end in pairwise([*cuts, len(words)]):
+        parts = -((start - end) // LONGEST_SENTENCE)
+        edges = [start + (end - start) * part // parts for part in range(parts)]
+        sentences += [words[first:last] for first, last in pairwise([*edges, end])]
+    return sentences
+
+
+def _closes(words: Words, place: int) -> bool:
+    mark = plain_spelling(words[place])
+    if mark in ('"', "'"):
+        return sum(plain_spelling(word) == mark for word in words[max(0, place - LONGEST_SENTENCE) : place]) % 2 == 1
+    return mark in (")", "]", ",", ".", "?", "!")
+
+
+def detokenize(words: Sequence[str]) -> str:
+    """The words with no space before a mark or a clitic, unless they would then be read as other words."""
+    pieces, is_quoting, attaches = list[str](), False, True
+    for place, word in enumerate(words):
+        closes = word == '"' and is_quoting
+        if place and (attaches or closes or word in _JOINS or _ATTACHES_LEFT.fullmatch(word)):
+            first, following = max(0, place - _JOINING_REACH), words[place + 1 : place + _JOINING_REACH]
+            joined = " ".join(["".join(pieces[first:]) + word, *following])
+            attaches = split_words(joined) == (*words[first : place + 1], *following)
+        pieces.append(word if attaches else f" {word}")
+        is_quoting ^= word == '"'
+        attaches = word in _ATTACHES_RIGHT or word in _JOINS or (word == '"' and is_quoting)
+    return "".join(pieces)

@@ -8,7 +8,15 @@ from jaxgraph_sts.text.numerals import NUMBER_RULES
 from jaxgraph_sts.text.operators import OPERATOR_RULES, spell_operators
 from jaxgraph_sts.text.rules import Match, Rule, Rules
 from jaxgraph_sts.text.spelling import spelt_out
-from jaxgraph_sts.text.tokenizer import matched_words, plain_chunk_words, plain_words, split_words
+from jaxgraph_sts.text.tokenizer import (
+    CHARACTERS_A_WORD,
+    MAX_TEXT_WORDS,
+    matched_words,
+    plain_chunk_words,
+    plain_words,
+    split_words,
+    words_of,
+)
 from jaxgraph_sts.text.units import MONEY_RULE, UNIT_RULES, split_unit
 
 # Each rule reads what those before it wrote.
@@ -76,6 +84,14 @@ def canonical_words(text: str) -> tuple[str, ...]:
     words = REWRITING.rewrite(spelt_out(split_words(spell_operators(text))))
     waiting = iter(held)
     return tuple([next(waiting) if word == _HELD else word for word in words] if held else words)
+
+
+def canonical_words_of(text: str) -> tuple[str, ...]:
+    """As `words_of`, with each value in one spelling. A text that this would carry past the limit stays as typed."""
+    if len(text) > MAX_TEXT_WORDS and len(typed := words_of(text)) == MAX_TEXT_WORDS:
+        return typed
+    words = canonical_words(text[: CHARACTERS_A_WORD * MAX_TEXT_WORDS])
+    return words if len(words) <= MAX_TEXT_WORDS else words_of(text)
 
 
 def words_of_chunk(following: str, chunk: str) -> tuple[str, ...]:

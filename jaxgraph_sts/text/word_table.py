@@ -11,11 +11,9 @@ from jaxtyping import Int
 from tokenizers import Tokenizer
 
 from jaxgraph_sts.text.exact import is_id, is_plain, only_values_tell, value_of
-from jaxgraph_sts.text.kinds import LISTED_WORDS, gloss_of, kind_of
 from jaxgraph_sts.text.lazy import LazyPattern
-from jaxgraph_sts.text.lexemes import PIECES, identity_of, kept_pieces
+from jaxgraph_sts.text.lexemes import LISTED_WORDS, PIECES, gloss_of, identity_of, kept_pieces, kind_of, pieces_by_word
 from jaxgraph_sts.text.lexicon import lexicon
-from jaxgraph_sts.text.pieces import pieces_by_word
 from jaxgraph_sts.text.reconciling import is_unusual, spelt_alike
 from jaxgraph_sts.text.spelling import plain_spelling, shape_of
 from jaxgraph_sts.text.tokenizer import split_words
