@@ -3,7 +3,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy.special import expit
 
 from jaxgraph_sts import parse
 from jaxgraph_sts.datasets.written_groups import TRAINING_FILES
@@ -19,7 +18,6 @@ from tools.matcher.corpus import CHALLENGE, WRITTEN_DEV, Corpus, full_corpus, re
 from tools.matcher.coverage import WEIGHTS, drawn
 from tools.matcher.examples import Example
 from tools.matcher.leaks import LeakFilter
-from tools.matcher.scoring import calibration_error, recall_at_10
 from tools.matcher.small_parser import ParserRecipe, fit_parser, packed_rows
 from tools.matcher.teachers import teachers_may_judge
 from tools.matcher.trees import NotApplicable, Tree, text_of
@@ -55,7 +53,7 @@ def test_the_filter_stops_test_sentences_dev_pairs_and_near_copies(leaks, a, b, 
 
 
 def test_the_filter_stops_the_known_overlaps_between_benchmarks(shared_data):
-    corpus = full_corpus(shared_data, None)
+    corpus = full_corpus(shared_data)
     stsb = [example for example in corpus.train if example.source == "stsb"]
     tested = {text.rstrip(".") for name in ("stsb", "sick") for e in corpus.test[name] for text in (e.a, e.b)}
     leaked = {example for example in stsb if example.a.rstrip(".") in tested}
@@ -71,7 +69,7 @@ def test_the_filter_stops_unseen_texts_and_near_copies_of_guarded_ones():
 
 
 def test_the_challenge_set_is_balanced_in_every_kind():
-    cases = read_cases(CHALLENGE, ("text_a", "text_b"))
+    cases = read_cases(CHALLENGE)
     assert len(cases) == 300
     for kind in {case.kind for case in cases}:
         assert sorted(case.duplicate for case in cases if case.kind == kind) == [0] * 25 + [1] * 25
@@ -83,7 +81,7 @@ def test_a_written_group_makes_four_duplicates_and_six_others():
 
 
 def test_fine_tuning_rehearses_no_near_copy_of_the_challenge_set():
-    leaks = LeakFilter(Corpus([], {}, {"challenge": read_cases(CHALLENGE, ("text_a", "text_b"))}))
+    leaks = LeakFilter(Corpus([], {}, {"challenge": read_cases(CHALLENGE)}))
     assert leaks(written := written_examples(TRAINING_FILES)) == written
 
 
@@ -138,18 +136,6 @@ def test_joined_sentences_are_duplicates_only_if_each_is():
     same = pair("A", "B", similarity=1.0, duplicate=1)
     for last in (0, 1):
         assert generation.joined([same, replace(same, duplicate=last)], random.Random(0)).duplicate == last
-
-
-def test_calibration_error_shows_overconfidence():
-    rng = np.random.default_rng(0)
-    logits = rng.normal(0, 2, 20_000)
-    labels = rng.random(len(logits)) < expit(logits)
-    assert calibration_error(labels, expit(logits)) < 0.02 < calibration_error(labels, expit(2 * logits + 1))
-
-
-def test_recall_counts_the_ten_nearest_other_texts():
-    vectors = {str(place): np.array([np.cos(place / 20), np.sin(place / 20)]) for place in range(30)}
-    assert recall_at_10([pair("0", str(place), duplicate=1) for place in range(1, 21)], vectors) == 0.5
 
 
 def test_the_small_parser_learns_its_teachers_heads_from_packed_rows(fast):

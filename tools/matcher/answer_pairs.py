@@ -51,7 +51,7 @@ class AnswerPair(NamedTuple):
 
 def mixture(data: Path, keep_out: Sequence[Path], encode: Encode, work: Path) -> list[AnswerPair]:
     """All the pairs that pass the leak filter. Some are retyped, whatever their label."""
-    rng, corpus = random.Random(0), full_corpus(data, None)
+    rng, corpus = random.Random(0), full_corpus(data)
     leaks = leak_filter(data, keep_out, corpus)
     pools = question_pools(data, leaks)
     near = [(a, b) for a, b, _ in near_pairs(pools, encode)[:_TAUGHT]]
@@ -138,7 +138,7 @@ def edited_pairs(pools: dict[str, list[str]], real: Sequence[AnswerPair], rng: r
 
 def long_pairs(data: Path, keep_out: Sequence[Path]) -> list[AnswerPair]:
     """Long sentences with one edit, and written pairs that follow a long clause which both texts share."""
-    rng, leaks = random.Random(0), leak_filter(data, keep_out, full_corpus(data, None))
+    rng, leaks = random.Random(0), leak_filter(data, keep_out, full_corpus(data))
     texts = [row[column] for name, column in _STATEMENTS.items() for row in rows_of(data, name)]
     texts += [x for row in answer_rows(data, "prompts_*") for x in re.split(r"\n|(?<=[.?!]) ", row["text"])]
     texts = rng.sample(

@@ -15,7 +15,6 @@ from tools.matcher.examples import CONTRADICTION, ENTAILMENT, LOOK_ALIKE, NEUTRA
 
 CHALLENGE = Path(__file__).parent / "challenge.tsv"
 WRITTEN_DEV = sorted((Path(__file__).parent / "dev").glob("*.tsv"))
-CASE_SETS = ("challenge", "cases")
 # The other parts of STS Benchmark are for non-commercial use, or state no terms.
 _OPEN_STSB = ("images", "headlines", "answers-forums")
 _BROAD_NLI = (
@@ -58,12 +57,12 @@ def written_examples(paths: Iterable[Path]) -> list[Example]:
     return [judged(a, b, "written", "labelled", same) for path in paths for a, b, same in written_pairs(path)]
 
 
-def read_cases(path: Path, columns: tuple[str, str] = ("sentence1", "sentence2")) -> list[Example]:
+def read_cases(path: Path, columns: tuple[str, str] = ("text_a", "text_b")) -> list[Example]:
     rows = read_rows(path, ("kind", "duplicate", *columns))
     return [Example(a, b, path.stem, kind, duplicate=int(label)) for _, (kind, label, a, b) in rows]
 
 
-def public_corpus(data: Path) -> Corpus:
+def full_corpus(data: Path) -> Corpus:
     """Quora, SICK and MRPC only test. PAWS's dev file is the test split, and its dev split is held out of train."""
     splits = {}
     for name in ("stsb", "snli", "qqp", "paws", "sick", "mrpc"):
@@ -85,14 +84,6 @@ def public_corpus(data: Path) -> Corpus:
         for name in _BROAD_NLI
         for row in rows_of(data, name)
     ]
-    return Corpus(
-        train, {name: splits[name]["dev"] for name in trained}, {name: splits[name]["test"] for name in splits}
-    )
-
-
-def full_corpus(data: Path, cases: Path | None) -> Corpus:
-    """With the model-labelled dev and test pairs, and the user's own `cases` as one more test."""
-    public = public_corpus(data)
-    dev = {"written": written_examples(WRITTEN_DEV)}
-    test = {"challenge": read_cases(CHALLENGE, ("text_a", "text_b"))} | ({"cases": read_cases(cases)} if cases else {})
-    return Corpus(public.train, public.dev | dev, public.test | test)
+    dev = {name: splits[name]["dev"] for name in trained} | {"written": written_examples(WRITTEN_DEV)}
+    test = {name: splits[name]["test"] for name in splits} | {"challenge": read_cases(CHALLENGE)}
+    return Corpus(train, dev, test)

@@ -10,7 +10,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 
 from jaxgraph_sts.datasets.splits import sentence_key
 from tools.matcher.broad import answer_rows, unseen_texts
-from tools.matcher.corpus import CASE_SETS, Corpus
+from tools.matcher.corpus import Corpus
 from tools.matcher.examples import Example
 
 NEAR_COPY = 0.7
@@ -42,7 +42,7 @@ class LeakFilter:
         self._sentences = {sentence_key(text) for of_set in (*texts.values(), unseen, guarded) for text in of_set}
         self._pairs = {_pair_key(pair) for pairs in corpus.dev.values() for pair in pairs}
         # These are stock phrases, which other writers come close to by chance.
-        self._guarded = [text for name in CASE_SETS for text in texts.get(name, [])] + list(guarded)
+        self._guarded = [*texts.get("challenge", []), *guarded]
 
     def allows(self, texts: Sequence[str]) -> np.ndarray:
         allowed = np.array([sentence_key(text) not in self._sentences for text in texts], bool)

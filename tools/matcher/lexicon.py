@@ -151,9 +151,8 @@ def lexicon_text(data: Path) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data-dir", type=Path, required=True)
-    parser.add_argument("--output", type=Path, default=LEXICON_PATH)
     arguments = parser.parse_args()
-    arguments.output.write_bytes(gzip.compress(lexicon_text(arguments.data_dir).encode(), mtime=0))
+    LEXICON_PATH.write_bytes(gzip.compress(lexicon_text(arguments.data_dir).encode(), mtime=0))
 
 
 if __name__ == "__main__":

@@ -3,7 +3,6 @@
 import argparse
 import random
 from collections import defaultdict
-from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -87,13 +86,13 @@ def _shown(count: float, total: int) -> str:
     return f"{100 * count / total:.1f} ({count} of {total}; {100 * low:.0f} to {100 * high:.0f})"
 
 
-def main(argv: Sequence[str] | None = None) -> None:
+def main() -> None:
     arguments = argparse.ArgumentParser(description=__doc__)
     arguments.add_argument("--data-dir", type=Path, required=True)
     arguments.add_argument("--model", default="fast", help="a matcher's name or folder")
     arguments.add_argument("--half", choices=HALVES, default="tune", help="choose settings on tune alone")
     arguments.add_argument("--deberta", type=Path, metavar="WORK", help="measure it too, and keep its scores here")
-    options = arguments.parse_args(argv)
+    options = arguments.parse_args()
     matcher, half, shares = Matcher.from_pretrained(options.model), HALVES.index(options.half), defaultdict(list)
     for name in STREAMS:
         for system, figures in systems(matcher, stream(options.data_dir, name, half), options.deberta).items():

@@ -31,7 +31,7 @@ class Sources:
 
 def read_sources(data: Path, keep_out: list[Path]) -> Sources:
     """`keep_out` names tab-separated files of further test cases, of which no cell or near copy is trained on."""
-    corpus = full_corpus(data, None)
+    corpus = full_corpus(data)
     leaks = leak_filter(data, keep_out, corpus)
     labelled = leaks(corpus.train)
     texts = dict(broad_texts(data))

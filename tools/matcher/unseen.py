@@ -1,8 +1,6 @@
 """Measures a system on domains that it never trained on: python -m tools.matcher.unseen --data-dir DATA"""
 
 import argparse
-import json
-from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +10,10 @@ from jaxgraph_sts import Index, Matcher, deduplicate, finetune
 from jaxgraph_sts.datasets.catalog import load_dataset
 from tools.matcher.corpus import CHALLENGE, read_cases
 from tools.matcher.domains import HALVES, Domains, Faq, Labelled, Requests
+from tools.matcher.evaluate import Figures, show
 from tools.matcher.examples import ENTAILMENT, NEUTRAL
 from tools.peers import Int8MiniLm, NliCrossEncoder
 
-Figures = Iterator[tuple[str, float]]
 FAQS = ("banking77", "clinc150")
 _TUNED_ON = 10
 # The cross-encoder is too slow for whole sets, so every system is also measured on this many pairs of each.
@@ -23,7 +21,8 @@ _FEW = 500
 
 
 def _searched(matcher: Matcher, faq: Faq) -> tuple[Index, float]:
-    (index := Index(matcher)).add(faq.stored.texts)
+    index = Index(matcher)
+    index.add(faq.stored.texts)
     hits = [index.search(query, top_k=1, task="duplicate")[0] for query in faq.asked.texts]
     return index, faq.area(np.array([hit.id for hit in hits]), np.array([hit.score for hit in hits]))
 
@@ -59,9 +58,8 @@ def of_matcher(matcher: Matcher, domains: Domains, pair_sets: dict[str, Labelled
     for name in FAQS:
         index, area = _searched(matcher, faq := domains.faq(name))
         yield f"{name} FAQ area", area
-        answers = np.array(
-            [hit.id if (hit := index.lookup(query, task="duplicate")) else -1 for query in faq.asked.texts]
-        )
+        hits = [index.lookup(query, task="duplicate") for query in faq.asked.texts]
+        answers = np.array([hit.id if hit else -1 for hit in hits])
         cosines, pairs = _nearest(minilm, faq)
         best, given = cosines.argmax(1), answers >= 0
         yield f"{name} lookup, answered", given.mean()
@@ -81,13 +79,9 @@ def of_matcher(matcher: Matcher, domains: Domains, pair_sets: dict[str, Labelled
     pairs, gold = pair_sets["PAWS"]
     checked = minilm.predict(pairs) * (1 - matcher.predict(pairs, task="conflict"))
     yield "PAWS AUC of MiniLM, checked", roc_auc_score(gold, checked)
-    yield from _entailment(matcher, domains)
-
-
-def _entailment(system: Matcher | NliCrossEncoder, domains: Domains) -> Figures:
     pairs, gold = domains.summaries()
-    yield "QAGS AUC", roc_auc_score(gold, system.predict(pairs, task="nli")[:, ENTAILMENT])
-    yield "unrelated, neutral", (system.predict(domains.unrelated(), task="nli").argmax(1) == NEUTRAL).mean()
+    yield "QAGS AUC", roc_auc_score(gold, matcher.predict(pairs, task="nli")[:, ENTAILMENT])
+    yield "unrelated, neutral", (matcher.predict(domains.unrelated(), task="nli").argmax(1) == NEUTRAL).mean()
 
 
 def of_minilm(domains: Domains, pair_sets: dict[str, Labelled]) -> Figures:
@@ -107,7 +101,6 @@ def of_cross_encoder(domains: Domains, pair_sets: dict[str, Labelled]) -> Figure
         yield f"{name} FAQ area", faq.area(cosines.argmax(1), peer.predict(pairs, task="duplicate"))
     for name, (pairs, gold) in pair_sets.items():
         yield from _aucs(name, gold, peer.predict(pairs[:_FEW], task="duplicate"))
-    yield from _entailment(peer, domains)
 
 
 def after_tuning(matcher: Matcher, domains: Domains) -> Figures:
@@ -115,39 +108,28 @@ def after_tuning(matcher: Matcher, domains: Domains) -> Figures:
         examples = Requests.of(domains.examples(name, _TUNED_ON))
         tuned = finetune(matcher, examples.texts, examples.intents.tolist(), task="duplicate")
         yield f"{name} FAQ area, tuned", _searched(tuned, domains.faq(name))[1]
-        yield f"{name} tuned, challenge accuracy", _challenge_accuracy(tuned)
 
 
-def _challenge() -> Labelled:
-    cases = read_cases(CHALLENGE, ("text_a", "text_b"))
-    return [(x.a, x.b) for x in cases], np.array([x.duplicate for x in cases])
-
-
-def _challenge_accuracy(matcher: Matcher) -> float:
-    pairs, gold = _challenge()
-    return np.mean((matcher.predict(pairs, task="duplicate") >= matcher.threshold) == gold)
-
-
-def main(argv: Sequence[str] | None = None) -> None:
+def main() -> None:
     arguments = argparse.ArgumentParser(description=__doc__)
     arguments.add_argument("--data-dir", type=Path, required=True)
     arguments.add_argument("--model", default="fast", help="a matcher's name or folder, minilm, or cross-encoder")
     arguments.add_argument("--half", choices=HALVES, default="tune", help="choose settings on tune alone")
     arguments.add_argument("--tuned", action="store_true", help="fine-tune on ten examples of each intent first")
-    options = arguments.parse_args(argv)
+    options = arguments.parse_args()
     domains, peers = Domains(options.data_dir, options.half), {"minilm": of_minilm, "cross-encoder": of_cross_encoder}
     paws = load_dataset("paws", options.data_dir).splits["test" if options.half == "report" else "dev"]
     pair_sets = {"tweets": domains.tweets()}
     pair_sets["PAWS"] = [(x.a.text, x.b.text) for x in paws], np.array([x.label for x in paws])
-    pair_sets |= {"challenge": _challenge()} if options.half == "report" else {}
+    if options.half == "report":
+        cases = read_cases(CHALLENGE)
+        pair_sets["challenge"] = [(x.a, x.b) for x in cases], np.array([x.duplicate for x in cases])
     if options.model in peers:
-        figures = peers[options.model](domains, pair_sets)
+        show(peers[options.model](domains, pair_sets))
     elif options.tuned:
-        figures = after_tuning(Matcher.from_pretrained(options.model), domains)
+        show(after_tuning(Matcher.from_pretrained(options.model), domains))
     else:
-        figures = of_matcher(Matcher.from_pretrained(options.model), domains, pair_sets)
-    for name, value in figures:
-        print(json.dumps({name: round(100 * float(value), 2)}), flush=True)
+        show(of_matcher(Matcher.from_pretrained(options.model), domains, pair_sets))
 
 
 if __name__ == "__main__":

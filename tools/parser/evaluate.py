@@ -1,9 +1,7 @@
-"""Measures a parser: python -m tools.parser.evaluate --data-dir DATA"""
+"""Measures the bundled parser: python -m tools.parser.evaluate --data-dir DATA"""
 
 import argparse
 import json
-import statistics
-import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -34,15 +32,10 @@ def _as_typed(parse: Parse) -> Parse:
 def main() -> None:
     arguments = argparse.ArgumentParser(description=__doc__)
     arguments.add_argument("--data-dir", type=Path, required=True)
-    arguments.add_argument("--parser", type=Path, default=BUNDLED)
-    options = arguments.parse_args()
-    data, parser = options.data_dir, Parser.load(options.parser)
+    data, parser = arguments.parse_args().data_dir, Parser.load(BUNDLED)
 
     def show(name: str, figures: dict[str, float]) -> None:
         print(json.dumps({"set": name} | figures), flush=True)
-
-    def from_text(texts: list[str]) -> list[Parse]:
-        return parser.parse_words([tokenize(text) for text in texts])
 
     ewt = treebanks.dependencies(data, "ewt", "test")
     for name, part in {"EWT test": ewt, "EWT test questions": [row for row in ewt if "?" in row[1].words[-1]]}.items():
@@ -50,7 +43,7 @@ def main() -> None:
         typed = [_as_typed(parse) for parse in gold]
         for form, expected, found in (
             ("gold tokens", gold, parser.parse_words([parse.words for parse in gold])),
-            ("raw text", gold, from_text([text for text, _ in part])),
+            ("raw text", gold, parser.parse_words([tokenize(text) for text, _ in part])),
             ("gold tokens, lower case, no final mark", typed, parser.parse_words([parse.words for parse in typed])),
         ):
             show(f"{name}, {form}", {"sentences": len(gold)} | attachment_scores(expected, found))
@@ -60,17 +53,9 @@ def main() -> None:
         "CRAFT test": treebanks.brackets(data, "craft", "test"),
         "MASC, held out": treebanks.masc(data, held_out=True),
     }.items():
-        show(
-            name, {"sentences": len(trees), "f1": bracket_f1(trees, parser.parse_words([tree.words for tree in trees]))}
-        )
-
-    rates = []
-    for _ in range(5):
-        start = time.perf_counter()
-        words = sum(len(parse.words) for parse in from_text([text for text, _ in ewt]))
-        rates.append(words / (time.perf_counter() - start))
-    cost = {"words/s": round(statistics.median(rates)), "multiply-adds a word": multiply_adds_per_word(parser.params)}
-    show("EWT test, from text to Parse, compiled", cost)
+        found = parser.parse_words([tree.words for tree in trees])
+        show(name, {"sentences": len(trees), "f1": bracket_f1(trees, found)})
+    show("a sentence of 20 words", {"multiply-adds a word": multiply_adds_per_word(parser.params)})
 
 
 if __name__ == "__main__":

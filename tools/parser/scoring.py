@@ -15,7 +15,7 @@ def _f1(gold: Counter, predicted: Counter) -> float:
 
 def _word_facts(parses: Sequence[Parse]) -> dict[str, Counter]:
     """A word is known by its characters' offsets, so that two tokenisations of one text compare."""
-    facts: dict[str, Counter] = {name: Counter() for name in ("words", "upos", "xpos", "uas", "las")}
+    facts: dict[str, Counter] = {name: Counter() for name in ("words", "upos", "uas", "las")}
     for number, parse in enumerate(parses):
         ends = list(accumulate(len("".join(word.split())) for word in parse.words))
         spans = [None, *((number, start, end) for start, end in zip([0, *ends], ends, strict=False))]
@@ -23,7 +23,6 @@ def _word_facts(parses: Sequence[Parse]) -> dict[str, Counter]:
             head = spans[parse.heads[index]]
             facts["words"][span] += 1
             facts["upos"][span, parse.tags[index]] += 1
-            facts["xpos"][span, parse.penn_tags[index : index + 1]] += 1
             facts["uas"][span, head] += 1
             facts["las"][span, head, parse.relations[index].partition(":")[0]] += 1
     return facts

@@ -24,6 +24,7 @@ from tools.parser.fitting import Learner, fit_learner, words_of
 from tools.parser.scoring import attachment_scores
 
 CONFIG = ParserConfig(chains=("X",), pieces=1, width=192, hidden=384, layers=3, link_width=128, dropout=0.2)
+STEPS = 1200
 
 
 class Teacher(Learner):
@@ -54,7 +55,7 @@ def label(teacher: Teacher, parses: Sequence[Parse], tokenizer: Tokenizer, work:
     return [replace(labelled[index], phrases=parse.phrases) for index, parse in enumerate(parses)]
 
 
-def train_teacher(gold: Sequence[Parse], dev: Sequence[Parse], tokenizer: Tokenizer, work: Path, steps: int) -> Teacher:
+def train_teacher(gold: Sequence[Parse], dev: Sequence[Parse], tokenizer: Tokenizer, work: Path) -> Teacher:
     examples = to_examples([replace(parse, phrases=()) for parse in gold], tokenizer, CONFIG.chains)
     examples = [e._replace(vectors=vectors) for e, vectors in zip(examples, bert_vectors(gold, work), strict=True)]
     teacher = Teacher(examples[0].vectors.shape[1], rngs=nnx.Rngs(0))
@@ -63,4 +64,4 @@ def train_teacher(gold: Sequence[Parse], dev: Sequence[Parse], tokenizer: Tokeni
         scores = attachment_scores(dev, label(network, dev, tokenizer, work))
         return {"las": scores["las"]} | scores
 
-    return fit_learner(teacher, examples, steps=steps, peak=4e-3, checkpoints=work / "teacher", evaluate=evaluate)
+    return fit_learner(teacher, examples, steps=STEPS, peak=4e-3, checkpoints=work / "teacher", evaluate=evaluate)

@@ -21,15 +21,13 @@ from tools.parser.student import Student
 from tools.parser.teacher import label, train_teacher
 
 GOLD_REPEATS = 2
+STEPS = 9000
 
 
 def main() -> None:
     arguments = argparse.ArgumentParser(description=__doc__)
     arguments.add_argument("--data-dir", type=Path, required=True)
     arguments.add_argument("--work", type=Path, required=True, help="a folder for BERT's vectors and the checkpoints")
-    arguments.add_argument("--out", type=Path, default=BUNDLED)
-    arguments.add_argument("--teacher-steps", type=int, default=1200)
-    arguments.add_argument("--steps", type=int, default=9000)
     options = arguments.parse_args()
     data, work = options.data_dir, options.work
     work.mkdir(parents=True, exist_ok=True)
@@ -37,7 +35,7 @@ def main() -> None:
     tokenizer = Encoder(TEACHER_ENCODER).tokenizer
     gold = fitting_a_row(treebanks.gold_training(data))
     ewt_dev = fitting_a_row(parse for _, parse in treebanks.dependencies(data, "ewt", "dev"))
-    teacher = train_teacher(gold, ewt_dev, tokenizer, work, options.teacher_steps)
+    teacher = train_teacher(gold, ewt_dev, tokenizer, work)
     unlabelled, brackets_only = extra_training(data)
     parses = gold * GOLD_REPEATS + label(teacher, unlabelled, tokenizer, work) + brackets_only
     print(f"{len(parses):,} sentences and {sum(len(parse.words) for parse in parses):,} words an epoch", flush=True)
@@ -54,10 +52,8 @@ def main() -> None:
         scores = attachment_scores(ewt_dev, arcs)
         return {"las": scores["las"]} | scores | {"brackets": bracket_f1(mnli_dev, trees)}
 
-    student = fit_learner(
-        student, examples, steps=options.steps, peak=4e-3, checkpoints=work / "student", evaluate=evaluate
-    )
-    Parser(student.finished(), tokenizer).save(options.out)
+    student = fit_learner(student, examples, steps=STEPS, peak=4e-3, checkpoints=work / "student", evaluate=evaluate)
+    Parser(student.finished(), tokenizer).save(BUNDLED)
 
 
 if __name__ == "__main__":
