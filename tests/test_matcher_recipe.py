@@ -7,8 +7,7 @@ import pytest
 from jaxgraph_sts import parse
 from jaxgraph_sts.datasets.written_groups import TRAINING_FILES
 from jaxgraph_sts.nn.backend import Params
-from jaxgraph_sts.runtime.weights import weights_of
-from jaxgraph_sts.syntax.network import parse_dependencies
+from jaxgraph_sts.syntax.network import ParserConfig, parse_dependencies
 from jaxgraph_sts.syntax.parser import bundled_parser
 from jaxgraph_sts.text.tokenized import tokenize_texts
 from jaxgraph_sts.text.values import canonical_words
@@ -18,7 +17,7 @@ from tools.matcher.corpus import CHALLENGE, WRITTEN_DEV, Corpus, full_corpus, re
 from tools.matcher.coverage import WEIGHTS, drawn
 from tools.matcher.examples import Example
 from tools.matcher.leaks import LeakFilter
-from tools.matcher.small_parser import ParserRecipe, fit_parser, packed_rows
+from tools.matcher.small_parser import fit_parser, packed_rows
 from tools.matcher.teachers import teachers_may_judge
 from tools.matcher.trees import NotApplicable, Tree, text_of
 from tools.matcher.wordnet import Lexicon
@@ -143,8 +142,9 @@ def test_the_small_parser_learns_its_teachers_heads_from_packed_rows(fast):
     rows = packed_rows(tokenize_texts(fast.engine.table, [*map(canonical_words, texts)]))
     assert (rows[..., 3] > 0).sum() == 8 * 14 and len(np.unique(rows[0, :, 3])) > 7
     sizes = {"width": 16, "hidden": 16, "layers": 1, "heads": 2, "link_width": 16}
-    student = fit_parser(teacher, rows, ParserRecipe(steps=80, rows=2, peak=0.02), sizes)
-    theirs, ours = (parse_dependencies(x, rows)[..., 1] for x in (teacher, Params(student.config, weights_of(student))))
+    weights = fit_parser(teacher, rows, sizes, steps=80, batch_rows=2, peak=0.02)
+    student = Params(ParserConfig(chains=(), pieces=teacher.config.pieces, **sizes), weights)
+    theirs, ours = (parse_dependencies(x, rows)[..., 1] for x in (teacher, student))
     assert (theirs == ours)[rows[..., 3] > 0].mean() > 0.9
 
 

@@ -15,9 +15,9 @@ from jaxgraph_sts.datasets.rows import read_rows
 from jaxgraph_sts.datasets.written_groups import GROUP_COLUMNS, TRAINING_FILES
 from jaxgraph_sts.syntax.parse import Parse
 from jaxgraph_sts.text.lexicon import lexicon as word_list
-from tools.matcher.broad import answer_rows, rows_of
+from tools.matcher.broad import answer_rows, rows_of, some
 from tools.matcher.corpus import full_corpus
-from tools.matcher.generation import edited
+from tools.matcher.generation import edited, edited_if_possible
 from tools.matcher.groups import written_intents
 from tools.matcher.leaks import leak_filter, overlap
 from tools.matcher.questions import Encode, near_pairs, question_pools
@@ -54,10 +54,9 @@ def mixture(data: Path, keep_out: Sequence[Path], encode: Encode, work: Path) ->
     rng, corpus = random.Random(0), full_corpus(data)
     leaks = leak_filter(data, keep_out, corpus)
     pools = question_pools(data, leaks)
-    near = [(a, b) for a, b, _ in near_pairs(pools, encode)[:_TAUGHT]]
-    taught = [
-        AnswerPair(a, b, x, "teacher") for (a, b), x in zip(near, mutual_entailment(near, work).tolist(), strict=True)
-    ]
+    near = near_pairs(pools, encode)[:_TAUGHT]
+    labels = mutual_entailment(near, work).tolist()
+    taught = [AnswerPair(a, b, same, "teacher") for (a, b), same in zip(near, labels, strict=True)]
     paws = [AnswerPair(x.a, x.b, x.duplicate, "paws") for x in corpus.train if x.source == "paws"]
     real = leaks(family_pairs() + paws + public_pairs(data, encode, rng))
     pairs = real + taught + edited_pairs(pools, real, rng)
@@ -101,8 +100,8 @@ def _from_groups(data: Path, name: str, encode: Encode, rng: random.Random) -> I
     for row in rows:
         groups[row["group"]].append(row["text"])
     for texts in groups.values():
-        every = [*combinations(rng.sample(texts, min(len(texts), 30)), 2)]
-        yield from (AnswerPair(a, b, 0.95, name) for a, b in rng.sample(every, min(most, len(every))))
+        every = [*combinations(some(texts, 30, rng), 2)]
+        yield from (AnswerPair(a, b, 0.95, name) for a, b in some(every, most, rng))
     texts, numbers = [row["text"] for row in rows], np.array([row["group"] for row in rows], int)
     vectors = encode(texts) if neighbours else np.zeros((0, 0))
     for row, vector in enumerate(vectors):
@@ -118,16 +117,13 @@ def edited_pairs(pools: dict[str, list[str]], real: Sequence[AnswerPair], rng: r
     def is_plain(text: str) -> bool:
         return 4 <= len(text.split()) <= 30 and not re.search(r"\n|[.?!] \w", text)
 
-    def some(items: list, count: int) -> list:
-        return rng.sample(items, min(count, len(items)))
-
-    texts = [x for name, count in _TO_EDIT.items() for x in some([*filter(is_plain, pools[name])], count)]
+    texts = [x for name, count in _TO_EDIT.items() for x in some([*filter(is_plain, pools[name])], count, rng)]
     same = [x for x in real if x.same > 0.9 and x.source != "paws" and is_plain(x.a)]
-    starts = [(text, None) for text in texts] + [(x.a, x.b) for x in some(same, _PARAPHRASES_TO_EDIT)]
+    starts = [(text, None) for text in texts] + [(x.a, x.b) for x in some(same, _PARAPHRASES_TO_EDIT, rng)]
     parses = dict(zip(distinct := [*dict.fromkeys(text for text, _ in starts)], parse(distinct), strict=True))
     pairs = [*_edited(starts, parses, OTHER_ANSWER, "edited", rng)]
     rare = sorted(word for word, level in word_list().levels.items() if not level and 4 < len(word) < 11)
-    for text in some(texts, _LOOK_ALIKES):
+    for text in some(texts, _LOOK_ALIKES, rng):
         if nouns := [word for word, tag in zip(parses[text].words, parses[text].penn_tags, strict=True) if "NN" in tag]:
             noun, names = rng.choice(nouns), look_alike_names(rng, rare)
             a, b = (text.replace(noun, name, 1) for name in names)
@@ -141,9 +137,8 @@ def long_pairs(data: Path, keep_out: Sequence[Path]) -> list[AnswerPair]:
     rng, leaks = random.Random(0), leak_filter(data, keep_out, full_corpus(data))
     texts = [row[column] for name, column in _STATEMENTS.items() for row in rows_of(data, name)]
     texts += [x for row in answer_rows(data, "prompts_*") for x in re.split(r"\n|(?<=[.?!]) ", row["text"])]
-    texts = rng.sample(
-        sorted({x for x in texts if 10 <= len(x.split()) <= 32 and not re.search(r"[.?!] \w", x)}), _LONG
-    )
+    sentences = {x for x in texts if 10 <= len(x.split()) <= 32 and not re.search(r"[.?!] \w", x)}
+    texts = rng.sample(sorted(sentences), _LONG)
     parses = dict(zip(texts, parse(texts), strict=True))
     pairs = [*_edited([(text, None) for text in 2 * texts], parses, OTHER_STATEMENT, "long", rng)]
     close = [x for x in leaks(family_pairs()) if overlap(x.a, x.b) >= 0.5 and len(x.a.split()) <= 14]
@@ -165,7 +160,7 @@ def _edited(
     for text, rewording in starts:
         if len((tree := Tree(parses[text], lexicon, rng)).words) < 3 or not (changed := edited(tree, changes)):
             continue
-        reworded, other = (edited(tree, SAME_ANSWER) or (tree,))[0].typed(), changed[0].typed()
+        reworded, other = edited_if_possible(tree, SAME_ANSWER).typed(), changed[0].typed()
         yield AnswerPair(rewording or (reworded if rng.random() < 0.4 else tree.typed()), other, 0, source)
         if (choice := rng.random()) < 0.5:
             yield AnswerPair(rewording or retyped(tree.typed(), rng), reworded, 1, source)

@@ -3,7 +3,7 @@
 import gzip
 import random
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 Row = dict[str, str]
@@ -40,27 +40,32 @@ LONGEST_TEXT = 200
 """In characters."""
 
 
-def read_table(path: Path) -> list[Row]:
-    header, *lines = gzip.decompress(path.read_bytes()).decode().removesuffix("\n").split("\n")
-    return [dict(zip(header.split("\t"), line.split("\t"), strict=True)) for line in lines]
+def _read_tables(folder: Path, pattern: str) -> Iterator[Row]:
+    if not (paths := sorted(folder.glob(f"{pattern}.tsv.gz"))):
+        raise FileNotFoundError(folder / f"{pattern}.tsv.gz")
+    for path in paths:
+        header, *lines = gzip.decompress(path.read_bytes()).decode().removesuffix("\n").split("\n")
+        yield from (dict(zip(header.split("\t"), line.split("\t"), strict=True)) for line in lines)
 
 
 def rows_of(data: Path, pattern: str, split: str = "train") -> list[Row]:
-    if not (paths := sorted((data / "broad" / split).glob(f"{pattern}.tsv.gz"))):
-        raise FileNotFoundError(data / "broad" / split / f"{pattern}.tsv.gz")
-    return [row for path in paths for row in read_table(path)]
+    return list(_read_tables(data / "broad" / split, pattern))
 
 
 def answer_rows(data: Path, pattern: str, split: str = "train") -> list[Row]:
     """The rows of sets of questions whose answer is known."""
-    if not (paths := sorted((data / "answers" / split).glob(f"{pattern}.tsv.gz"))):
-        raise FileNotFoundError(data / "answers" / split / f"{pattern}.tsv.gz")
-    return [{name: x.replace("\\n", "\n") for name, x in row.items()} for path in paths for row in read_table(path)]
+    rows = _read_tables(data / "answers" / split, pattern)
+    return [{name: x.replace("\\n", "\n") for name, x in row.items()} for row in rows]
+
+
+def some(items: Sequence, count: int, rng: random.Random) -> list:
+    """A sample of up to `count`."""
+    return rng.sample(items, min(count, len(items)))
 
 
 def sampled(texts: list[str], count: int) -> list[str]:
     distinct = [text for text in dict.fromkeys(texts) if text.strip() and len(text) <= LONGEST_TEXT]
-    return random.Random(0).sample(distinct, min(count, len(distinct)))
+    return some(distinct, count, random.Random(0))
 
 
 def glosses(data: Path) -> list[str]:

@@ -1,5 +1,6 @@
 """Edits that change what a sentence means."""
 
+import random
 from collections.abc import Callable
 from itertools import combinations, pairwise
 
@@ -61,9 +62,8 @@ def swap_direction(tree: Tree) -> None:
     goal = tree.pick(w for w in tree.words if w.is_nominal and tree.marker(w) in ("to", "into", "than", "from", "over"))
     sources = [word for word in tree.words if word.is_nominal and word is not goal]
     marked = [word for word in sources if {tree.marker(word), tree.marker(goal)} == {"from", "to"}]
-    source = tree.pick(
-        marked or (w for w in sources if w is goal.head or (w.head is goal.head and w.relation == "obj"))
-    )
+    attached = [w for w in sources if w is goal.head or (w.head is goal.head and w.relation == "obj")]
+    source = tree.pick(marked or attached)
     require(not may_be_symmetric(tree, source, goal))
     if source is goal.head or goal is source.head:
         _swap_cores(tree, source, goal)
@@ -245,17 +245,15 @@ def change_noun(tree: Tree) -> None:
     _replace_with_any(tree, ("NN", "NNS"))
 
 
-def made_up_word(tree: Tree) -> str:
-    letters = tree.rng.choice(
-        ("aeioubcdfghklmnprstvwxyz",) * 3 + ("abcdefxz0123456789", "абвгдеклмнопрст", "水火山人日本")
-    )
-    return "".join(tree.rng.choices(letters, k=tree.rng.randint(3, 9)))
+def made_up_word(rng: random.Random) -> str:
+    alphabets = ("aeioubcdfghklmnprstvwxyz",) * 3 + ("abcdefxz0123456789", "абвгдеклмнопрст", "水火山人日本")
+    return "".join(rng.choices(rng.choice(alphabets), k=rng.randint(3, 9)))
 
 
 def use_unknown_word(tree: Tree) -> None:
     """Done to both sides, this teaches that two unknown words differ unless they are spelt alike."""
     nouns = [word for word in tree.words if word.tag.startswith("NN")]
-    tree.pick(nouns[-1:]).text = made_up_word(tree)
+    tree.pick(nouns[-1:]).text = made_up_word(tree.rng)
 
 
 # Each with how often it is tried first. Rare constructions get more tries, as most sentences lack them.

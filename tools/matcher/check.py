@@ -24,11 +24,12 @@ from jaxgraph_sts.training.examples import TrainingData
 from jaxgraph_sts.training.losses import Targets, sparse_targets
 from jaxgraph_sts.training.pairs import fit_pairs
 from jaxgraph_sts.training.settings import Settings
+from tools.matcher.broad import some
 from tools.matcher.examples import Example
 from tools.matcher.scoring import figure, task_of
 
 SETTINGS = {"variant": "align", "batch_size": 128, "l2": 0.05, "averaging": 0.0, "contrastive_weight": 0.0}
-LEARNING_RATE = 3e-3
+LEARNING_RATE, EPOCHS = 3e-3, 4
 LONGEST = 56
 _DEV_PAIRS = 2500
 _SHARD = 20_000
@@ -71,19 +72,17 @@ def training_data(train: Sequence[Example], dev: Sequence[Example], engine: TwoS
 
 
 def dev_sets(dev: dict[str, list[Example]]) -> dict[str, list[Example]]:
-    return {name: random.Random(0).sample(pairs, min(_DEV_PAIRS, len(pairs))) for name, pairs in dev.items()}
+    return {name: some(pairs, _DEV_PAIRS, random.Random(0)) for name, pairs in dev.items()}
 
 
-def fit_check(model: TwoStage, data: TrainingData, dev: dict[str, list[Example]], epochs: int, folder: Path) -> None:
+def fit_check(model: TwoStage, data: TrainingData, dev: dict[str, list[Example]], folder: Path) -> None:
     places = dict(zip(dev, pairwise(accumulate(map(len, dev.values()), initial=0)), strict=True))
 
     def evaluate(probabilities: dict[str, np.ndarray]) -> dict[str, float | None]:
         scores = {task.name: task_scores(probabilities[task.name], task) for task in TASKS}
-        figures = {
-            name: figure(dev_set, scores[task_of(dev_set)][slice(*places[name])]) for name, dev_set in dev.items()
-        }
+        figures = {name: figure(pairs, scores[task_of(pairs)][slice(*places[name])]) for name, pairs in dev.items()}
         return {"mean": float(np.mean(list(figures.values()))), **figures}
 
-    settings = Settings.of(SETTINGS | {"learning_rate": LEARNING_RATE, "epochs": epochs})
+    settings = Settings.of(SETTINGS | {"learning_rate": LEARNING_RATE, "epochs": EPOCHS})
     with closing(Checkpoints(folder)) as checkpoints:
         model.check = fit_pairs(CheckAlone(model), data, evaluate, settings, checkpoints)[0].check

@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from jaxgraph_sts.syntax.parse import Parse
 from tools.matcher.changes import CHANGES, change_noun, use_look_alike, use_unknown_word
 from tools.matcher.examples import CONTRADICTION, ENTAILMENT, NEUTRAL, Example
-from tools.matcher.generation import copied, edited
-from tools.matcher.rewordings import REWORDINGS
+from tools.matcher.generation import _reworded, copied, edited, edited_if_possible
 from tools.matcher.trees import NotApplicable, Tree, require
 from tools.matcher.wordnet import Lexicon
 
@@ -58,7 +57,7 @@ def _has_cycle(tree: Tree) -> bool:
 
 def _pruned(tree: Tree) -> Tree:
     for _ in range(tree.rng.randint(1, 4)):
-        tree = (edited(tree, {drop_detail: 1, keep_clause: 2}) or (tree,))[0]
+        tree = edited_if_possible(tree, {drop_detail: 1, keep_clause: 2})
     return tree
 
 
@@ -68,8 +67,7 @@ def claims_of(parse: Parse, source: str, lexicon: Lexicon, rng: random.Random) -
     premise, claim = whole.typed(), _pruned(whole)
     if len(claim.words) == len(whole.words):
         return
-    reworded = edited(claim, REWORDINGS) if rng.random() < 0.3 else None
-    yield Example(premise, (reworded[0] if reworded else claim).typed(), source, "claim", entailment=ENTAILMENT)
+    yield Example(premise, _reworded(claim, 0.3).typed(), source, "claim", entailment=ENTAILMENT)
     if (draw := rng.random()) < 0.2:
         yield Example(claim.typed(), premise, source, "claim", entailment=NEUTRAL)
     elif draw < 0.45:

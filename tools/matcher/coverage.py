@@ -4,7 +4,6 @@ All other weights stay as they are. Each stage is kept in the work folder, so th
 """
 
 import argparse
-import logging
 import random
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -21,6 +20,7 @@ from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
 from jaxgraph_sts.cli.process import keep_freed_memory
+from jaxgraph_sts.cli.reporting import run_command
 from jaxgraph_sts.inference.bundle import BUNDLED_MATCHERS, Bundle, load_bundle, save_bundle
 from jaxgraph_sts.inference.stages import ParsedWords, comparison
 from jaxgraph_sts.inference.two_stage import TwoStageEngine
@@ -89,10 +89,8 @@ def parsed_pairs(pairs: Sequence[AnswerPair], engine: TwoStageEngine) -> ParsedP
             places.append([numbers.setdefault(text, len(numbers)) for text in (a, b)])
             kept.append(pair)
     texts = tokenize_texts(engine.table, [*numbers])
-    parsed, same = (
-        engine.stages.parsed(texts, np.arange(len(numbers)))[:-1],
-        np.array([x.same for x in kept], np.float32),
-    )
+    parsed = engine.stages.parsed(texts, np.arange(len(numbers)))[:-1]
+    same = np.array([x.same for x in kept], np.float32)
     return ParsedPairs(parsed, texts.starts[places], texts.lengths[places], same, np.array([x.source for x in kept]))
 
 
@@ -185,8 +183,6 @@ def main() -> None:
     arguments.add_argument("--work", type=Path, default=Path("runs/matcher"))
     arguments.add_argument("--cases", type=Path, nargs="+", default=[], help="test cases to keep out of training")
     options = arguments.parse_args()
-    logging.basicConfig(format="%(message)s")
-    logging.getLogger("jaxgraph_sts").setLevel(logging.INFO)
     options.work.mkdir(parents=True, exist_ok=True)
     weights = trained_coverage(load_bundle("fast", "float32"), options.data_dir, options.work, options.cases)
     for name, folder in BUNDLED_MATCHERS.items():
@@ -194,4 +190,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    raise SystemExit(run_command(main))

@@ -48,9 +48,13 @@ def edited(tree: Tree, edits: dict[Edit, float]) -> tuple[Tree, str] | None:
     return None
 
 
-def _reworded(tree: Tree, chance: float) -> Tree:
-    result = edited(tree, REWORDINGS) if tree.rng.random() < chance else None
+def edited_if_possible(tree: Tree, edits: dict[Edit, float]) -> Tree:
+    result = edited(tree, edits)
     return result[0] if result else tree
+
+
+def _reworded(tree: Tree, chance: float) -> Tree:
+    return edited_if_possible(tree, REWORDINGS) if tree.rng.random() < chance else tree
 
 
 def from_sentence(parse: Parse, source: str, lexicon: Lexicon, rng: random.Random) -> Iterator[Example]:
@@ -78,10 +82,9 @@ def from_paraphrase(pair: Example, parse: Parse, lexicon: Lexicon, rng: random.R
         yield replace(made, similarity=None, entailment=None)
 
 
-def nonsense(parse: Parse, lexicon: Lexicon, rng: random.Random) -> Example:
+def nonsense(rng: random.Random) -> Example:
     """Two texts of made-up words, which may be spelt almost alike."""
-    tree = Tree(parse, lexicon, rng)
-    a, b = ([made_up_word(tree) for _ in range(rng.randint(1, 4))] for _ in range(2))
+    a, b = ([made_up_word(rng) for _ in range(rng.randint(1, 4))] for _ in range(2))
     if rng.random() < 0.4:
         b = [_one_sign_apart(word, rng) for word in a]
     return Example(" ".join(a), " ".join(b), "made up", "nonsense", 0.05, 0, NEUTRAL)

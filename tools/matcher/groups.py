@@ -10,7 +10,7 @@ from jaxtyping import Int
 
 from jaxgraph_sts.datasets.rows import read_rows
 from jaxgraph_sts.datasets.written_groups import GROUP_COLUMNS, TRAINING_FILES
-from tools.matcher.broad import intents, rows_of
+from tools.matcher.broad import intents, rows_of, some
 from tools.matcher.examples import ENTAILMENT, Example
 
 WRITTEN_INTENTS = sorted((Path(__file__).parent / "intents").glob("*.tsv"))
@@ -29,7 +29,7 @@ QUOTAS = {
 
 
 def written_intents() -> list[Topic]:
-    """Model-written, model-labelled requests. Every twelfth topic is held out, to judge the output layer on."""
+    """Model-written, model-labelled requests. Every twelfth topic is held out."""
     topics = defaultdict(list)
     for path in WRITTEN_INTENTS:
         for _, (topic, texts) in read_rows(path, ("topic", "texts")):
@@ -69,7 +69,7 @@ def group_batches(
     while True:
         groups: list[list[str]] = []
         for source, (wanted, each) in QUOTAS.items():
-            drawn = rng.sample(topics[source], min(len(topics[source]), wanted))
-            groups += [group for topic in drawn for group in rng.sample(topic, min(each, len(topic)))][:wanted]
+            drawn = some(topics[source], wanted, rng)
+            groups += [group for topic in drawn for group in some(topic, each, rng)][:wanted]
         rows = [places[text] for group in groups for text in rng.sample(group, 2)]
         yield np.array(rows), np.arange(len(rows)) // 2

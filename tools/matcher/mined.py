@@ -7,6 +7,7 @@ from itertools import combinations
 
 import numpy as np
 
+from tools.matcher.broad import some
 from tools.matcher.examples import NEUTRAL, Example
 from tools.matcher.groups import Topic
 from tools.matcher.leaks import overlap
@@ -21,7 +22,7 @@ def neighbours(
     texts: Sequence[str], count: int, ranks: Sequence[int], minilm: MiniLmVectors, rng: random.Random
 ) -> Iterator[tuple[int, int]]:
     """For `count` of the texts, its place and that of its neighbour of one of the `ranks`, where 1 is the nearest."""
-    vectors, chosen = minilm(texts).astype(np.float32), rng.sample(range(len(texts)), min(count, len(texts)))
+    vectors, chosen = minilm(texts).astype(np.float32), some(range(len(texts)), count, rng)
     for start in range(0, len(chosen), 1024):
         rows = chosen[start : start + 1024]
         for row, cosines in zip(rows, vectors[rows] @ vectors.T, strict=True):
@@ -57,10 +58,7 @@ def by_intent(
 
 def within_groups(topics: Sequence[Topic], source: str, count: int, rng: random.Random) -> list[Example]:
     pairs = [pair for topic in topics for group in topic for pair in combinations(group, 2)]
-    return [
-        Example(a, b, source, "same intent", duplicate=1, conflict=0)
-        for a, b in rng.sample(pairs, min(count, len(pairs)))
-    ]
+    return [Example(a, b, source, "same intent", duplicate=1, conflict=0) for a, b in some(pairs, count, rng)]
 
 
 def unrelated(sets: Sequence[Sequence[str]], count: int, minilm: MiniLmVectors, rng: random.Random) -> list[Example]:

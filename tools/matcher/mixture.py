@@ -11,6 +11,7 @@ import numpy as np
 from jaxgraph_sts import parse
 from jaxgraph_sts.datasets.written_groups import TRAINING_FILES
 from tools.matcher import generation, mined
+from tools.matcher.broad import some
 from tools.matcher.claims import claims_of
 from tools.matcher.corpus import judged, written_examples
 from tools.matcher.examples import CONTRADICTION, ENTAILMENT, LOOK_ALIKE, NEUTRAL, SAME, Example
@@ -64,10 +65,6 @@ def _is_other_scene(pair: Example) -> bool:
     return pair.source == "snli" and pair.entailment == CONTRADICTION and not shared
 
 
-def _some(items: Sequence, count: int, rng: random.Random) -> list:
-    return rng.sample(items, min(count, len(items)))
-
-
 def _is_short(text: str, longest: int = 28) -> bool:
     return 3 <= len(text.split()) <= longest
 
@@ -92,15 +89,15 @@ def graded(sources: Sources, minilm: MiniLmVectors, work: Path) -> list[Example]
 def generated(real: Sequence[Example], sources: Sources, rng: random.Random) -> list[Example]:
     pools = {name: _texts(real, name) or sources.texts[name] for name in TO_EDIT}
     sentences = [
-        (x, name) for name, count in TO_EDIT.items() for x in _some([*filter(_is_short, pools[name])], count, rng)
+        (x, name) for name, count in TO_EDIT.items() for x in some([*filter(_is_short, pools[name])], count, rng)
     ]
     paraphrases = [
         pair
         for name, count in PARAPHRASES_TO_EDIT.items()
-        for pair in _some([x for x in real if x.source == name and x.duplicate and _is_short(x.a)], count, rng)
+        for pair in some([x for x in real if x.source == name and x.duplicate and _is_short(x.a)], count, rng)
     ]
     prose = (x for x in real if x.source in ("mnli_more", "mnli", "nli_new_protocols", "paws", "fever_dev_binary"))
-    premises = _some([*{x.a: x for x in prose if 12 <= len(x.a.split()) <= 36}.values()], CLAIMS, rng)
+    premises = some([*{x.a: x for x in prose if 12 <= len(x.a.split()) <= 36}.values()], CLAIMS, rng)
     texts = list(dict.fromkeys([text for text, _ in sentences] + [pair.a for pair in paraphrases + premises]))
     parses = dict(zip(texts, parse(texts), strict=True))
     lexicon = Lexicon(parses.values())
@@ -113,7 +110,7 @@ def generated(real: Sequence[Example], sources: Sources, rng: random.Random) -> 
     pairs += [generation.with_aside(pair, rng) for pair in rng.sample(brief, ASIDES)]
     pairs += [made for pair in paraphrases for made in generation.from_paraphrase(pair, parses[pair.a], lexicon, rng)]
     pairs += [made for pair in premises for made in claims_of(parses[pair.a], pair.source, lexicon, rng)]
-    pairs += [generation.nonsense(parses[texts[0]], lexicon, rng) for _ in range(NONSENSE)]
+    pairs += [generation.nonsense(rng) for _ in range(NONSENSE)]
     carriers = [text for text, _ in sentences if _is_short(text, 12)]
     return pairs + [judged(a, b, "values", kind, same) for a, b, same, kind in value_pairs(carriers, VALUES, rng)]
 
@@ -135,7 +132,7 @@ def mixture(sources: Sources, minilm: MiniLmVectors, work: Path) -> list[Example
     labelled = [
         pair
         for source in dict.fromkeys(x.source for x in short)
-        for pair in _some([x for x in short if x.source == source], MOST_LABELLED.get(source, len(short)), rng)
+        for pair in some([x for x in short if x.source == source], MOST_LABELLED.get(source, len(short)), rng)
     ]
     real = labelled + written_examples(TRAINING_FILES) + from_groups(sources, minilm, rng)
     pairs = [pair for pair in real for _ in range(REPEATS.get(pair.source, 1))] + graded(sources, minilm, work)

@@ -70,9 +70,8 @@ def with_output_layer(parts: Bundle, chosen: Chosen, dev: dict[str, list[Example
     weights = np.array([[_GRADED[pair.source] / len(dev[pair.source])] for pair in pairs], np.float32)
     targets = {"similarity": targets_of(pairs).pair["similarity"] * weights}
     fitted = with_fitted_output(parts, ("similarity", "similarity_check"), *stages, targets)
-    return replace(
-        with_output_weights(fitted, chosen.weights), config=replace(parts.config, odds_bound=chosen.odds_bound)
-    )
+    config = replace(parts.config, odds_bound=chosen.odds_bound)
+    return replace(with_output_weights(fitted, chosen.weights), config=config)
 
 
 def with_coverage(bundle: Bundle, coverage: Weights, chosen: Chosen) -> Bundle:

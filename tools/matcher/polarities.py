@@ -19,7 +19,7 @@ from jaxgraph_sts.text.lexemes import lexemes_of
 from jaxgraph_sts.training.optimizers import warmup_linear_decay
 from tools.matcher.wordnet import database
 
-_ROWS = 8192
+_STEPS, _ROWS = 800, 8192
 _SENSES = 4
 
 
@@ -28,10 +28,8 @@ def _relations(lemma: str) -> Iterator[tuple[str, float, float]]:
     for part in "nvar":
         for rank, sense in enumerate(database().lemmas(lemma, part)[:_SENSES]):
             weight, synset = (1 + min(sense.count(), 10) / 5) / (1 + rank), sense.synset()
-            yield from ((other.name(), 1, weight) for other in synset.lemmas())
-            yield from (
-                (other.name(), 1, weight) for other in sense.derivationally_related_forms() + sense.pertainyms()
-            )
+            same = synset.lemmas() + sense.derivationally_related_forms() + sense.pertainyms()
+            yield from ((other.name(), 1, weight) for other in same)
             heads = synset.similar_tos() if synset.pos() == "s" else []
             near = heads + synset.also_sees() + synset.verb_groups()
             yield from ((other.lemmas()[0].name(), 0.8, weight) for other in near)
@@ -52,14 +50,13 @@ def word_relations(words: set[str]) -> dict[tuple[str, str], tuple[float, float]
     return {pair: max(votes, key=lambda vote: vote[1]) for pair, votes in found.items()}
 
 
-def fit_polarities(words: set[str], tokenizer: Tokenizer, width: int, steps: int) -> Float[np.ndarray, "pieces width"]:
+def fit_polarities(words: set[str], tokenizer: Tokenizer, width: int) -> Float[np.ndarray, "pieces width"]:
     """Fits the tokenizer's own words too."""
-    relations = word_relations(
-        {word for word in words | set(tokenizer.get_vocab()) if word.isalpha() and len(word) > 1}
-    )
+    words = words | set(tokenizer.get_vocab())
+    relations = word_relations({word for word in words if word.isalpha() and len(word) > 1})
     pieces = lexemes_of(tokenizer, [word for pair in relations for word in pair]).pieces.reshape(len(relations), 2, -1)
     cosines, weights = np.array(list(relations.values()), np.float32).T
-    adam = optax.adam(warmup_linear_decay(steps, 0.04), eps=1e-7)
+    adam = optax.adam(warmup_linear_decay(_STEPS, 0.04), eps=1e-7)
 
     def loss(table: Array, batch: Array, wanted: Array) -> Array:
         a, b = l2_normalize(sum_of_pieces(Params(None, {"embedding": table}), batch)).swapaxes(0, 1)
@@ -75,7 +72,7 @@ def fit_polarities(words: set[str], tokenizer: Tokenizer, width: int, steps: int
     rng = np.random.default_rng(0)
     table = jnp.asarray(rng.normal(0, 0.2, (tokenizer.get_vocab_size(), width)), jnp.float32)
     state, chances = (table, adam.init(table)), weights / weights.sum()
-    for _ in range(steps):
+    for _ in range(_STEPS):
         chosen = rng.choice(len(pieces), _ROWS, p=chances)
         state = jax.block_until_ready(step(state, pieces[chosen], cosines[chosen]))
     return np.asarray(state[0])

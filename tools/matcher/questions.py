@@ -40,8 +40,8 @@ def question_pools(data: Path, leaks: LeakFilter) -> dict[str, list[str]]:
     return pools
 
 
-def near_pairs(pools: dict[str, list[str]], encode: Encode) -> list[tuple[str, str, str]]:
-    """Short texts with their nearest neighbour and their pool's name, in a random order."""
+def near_pairs(pools: dict[str, list[str]], encode: Encode) -> list[tuple[str, str]]:
+    """Short texts with their nearest neighbour, in a random order."""
     rng, found = random.Random(0), []
     for name, pool in pools.items():
         texts = [text for text in pool if 3 <= len(text.split()) <= _LONGEST_MINED]
@@ -50,10 +50,9 @@ def near_pairs(pools: dict[str, list[str]], encode: Encode) -> list[tuple[str, s
             cosines = vectors[start : start + 1000] @ vectors.T
             np.fill_diagonal(cosines[:, start:], 0)
             near = np.flatnonzero(cosines.max(1) >= _LEAST_COSINE)
-            pairs |= {
-                (min(x), max(x)) for x in zip((start + near).tolist(), cosines.argmax(1)[near].tolist(), strict=True)
-            }
+            nearest = zip((start + near).tolist(), cosines.argmax(1)[near].tolist(), strict=True)
+            pairs |= {(min(pair), max(pair)) for pair in nearest}
         # The closest are the likeliest to be rewordings, of which there are too few.
         closest = sorted(sorted(pairs), key=lambda x: -float(vectors[x[0]] @ vectors[x[1]]) + 0.15 * rng.random())
-        found += [(texts[a], texts[b], name) for a, b in closest[: POOLS[name][2]]]
+        found += [(texts[a], texts[b]) for a, b in closest[: POOLS[name][2]]]
     return rng.sample(found, len(found))

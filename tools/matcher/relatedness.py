@@ -1,7 +1,6 @@
 """The first stage's recipe: MiniLM is adapted on groups of one meaning, and then distilled into the text encoder."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import islice
 
 import jax
@@ -24,28 +23,14 @@ Groups = Iterator[tuple[Int[np.ndarray, " texts"], Int[np.ndarray, " texts"]]]
 LONGEST = 48
 _TEXTS, _ROWS, _ROW_LENGTH = 512, 104, 64
 _CLUSTERS, _FROM_A_CLUSTER = 3000, 4
+_ADAPTER_STEPS, _ADAPTER_RATE = 1200, 1e-3
+# The weight of staying where MiniLM has a text, beside the loss on the groups.
+_ANCHOR_WEIGHT = 10.0
+_ENCODER_STEPS, _ENCODER_RATE, _TABLE_RATE = 9000, 2e-3, 0.3
+_RANKING_WEIGHT, _GROUPING_WEIGHT = 0.3, 0.1
 
 
-@dataclass(frozen=True)
-class AdapterRecipe:
-    steps: int = 1200
-    learning_rate: float = 1e-3
-    anchor: float = 10.0
-    """The weight of staying where MiniLM has a text, beside the loss on the groups."""
-
-
-@dataclass(frozen=True)
-class EncoderRecipe:
-    steps: int = 9000
-    learning_rate: float = 2e-3
-    table_rate: float = 0.3
-    ranking: float = 0.3
-    grouping: float = 0.1
-
-
-def fit_adapter(
-    teacher: Float[np.ndarray, "texts inputs"], groups: Groups, width: int, recipe: AdapterRecipe
-) -> Adapter:
+def fit_adapter(teacher: Float[np.ndarray, "texts inputs"], groups: Groups, width: int) -> Adapter:
     """It starts as the projection on the teacher's leading axes."""
     sample = teacher[::5].astype(np.float32)
     axes = jnp.asarray(np.linalg.eigh(sample.T @ sample)[1][:, ::-1][:, :width])
@@ -55,11 +40,10 @@ def fit_adapter(
     rng = np.random.default_rng(0)
     batches = (
         (teacher[np.append(rows, rng.integers(len(teacher), size=len(rows) // 2))].astype(np.float32), labels)
-        for rows, labels in islice(groups, recipe.steps)
+        for rows, labels in islice(groups, _ADAPTER_STEPS)
     )
-    return trained_adapter(
-        adapter, batches, recipe.steps, warmup_linear_decay(recipe.steps, recipe.learning_rate), recipe.anchor
-    )
+    rate = warmup_linear_decay(_ADAPTER_STEPS, _ADAPTER_RATE)
+    return trained_adapter(adapter, batches, _ADAPTER_STEPS, rate, _ANCHOR_WEIGHT)
 
 
 def adapted(adapter: Adapter, teacher: Float[np.ndarray, "texts inputs"]) -> Float[np.ndarray, "texts width"]:
@@ -94,26 +78,20 @@ def fit_encoder(
     texts: Sequence[Int[np.ndarray, "_ pieces"]],
     targets: Float[np.ndarray, "texts width"],
     groups: Groups,
-    recipe: EncoderRecipe,
 ) -> tuple[TextEncoder, Float[np.ndarray, "pieces width"]]:
     def loss(vectors: Array, present: Array, wanted: tuple[Array, Array]) -> Array:
         (distance, ranking), labels = distillation_loss(vectors, wanted[0], present), wanted[1]
         grouping = group_loss(vectors[: len(labels)], jnp.where(present[: len(labels)], labels, -1), GROUP_TEMPERATURE)
-        return distance + recipe.ranking * ranking + recipe.grouping * grouping
+        return distance + _RANKING_WEIGHT * ranking + _GROUPING_WEIGHT * grouping
 
     def drawn(*_: int) -> Iterator[Drawn]:
-        for (grouped, labels), others in islice(zip(groups, neighbourhoods, strict=True), recipe.steps):
+        for (grouped, labels), others in islice(zip(groups, neighbourhoods, strict=True), _ENCODER_STEPS):
             rows = np.concatenate([grouped, others])
             yield rows, (targets[rows], labels)
 
-    model, neighbourhoods = (
-        EncoderWithRows(encoder, table, texts),
-        _neighbourhoods(targets, _TEXTS - len(next(groups)[0])),
-    )
-    layers, table_rate = (
-        muon(recipe.steps, recipe.learning_rate, 0.02),
-        warmup_linear_decay(recipe.steps, recipe.table_rate),
-    )
-    objective = model.objective(loss, texts, drawn, recipe.steps, (_ROWS, _ROW_LENGTH))
+    model = EncoderWithRows(encoder, table, texts)
+    neighbourhoods = _neighbourhoods(targets, _TEXTS - len(next(groups)[0]))
+    layers, table_rate = muon(_ENCODER_STEPS, _ENCODER_RATE, 0.02), warmup_linear_decay(_ENCODER_STEPS, _TABLE_RATE)
+    objective = model.objective(loss, texts, drawn, _ENCODER_STEPS, (_ROWS, _ROW_LENGTH))
     model, _ = fit(model, objective, encoder_optimizer(layers, table_rate))
     return model.encoder, model.in_table(table)

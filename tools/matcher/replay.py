@@ -12,7 +12,7 @@ from sklearn.metrics import average_precision_score
 
 from jaxgraph_sts import Index, Matcher
 from jaxgraph_sts.evaluation.intervals import proportion_interval
-from tools.matcher.broad import answer_rows
+from tools.matcher.broad import answer_rows, some
 from tools.matcher.domains import HALVES
 from tools.matcher.teachers import mutual_entailment
 from tools.peers import Int8MiniLm
@@ -31,10 +31,8 @@ class Stream(NamedTuple):
 
     def figures(self, best: Int[np.ndarray, " asked"], scores: Float[np.ndarray, " asked"], given: int) -> dict:
         """The area, and the counts among the `given` surest answers. A query without a candidate scores -1."""
-        right, surest = (
-            self.right[np.arange(len(best)), best] & (scores > -1),
-            np.argsort(-scores, kind="stable")[:given],
-        )
+        right = self.right[np.arange(len(best)), best] & (scores > -1)
+        surest = np.argsort(-scores, kind="stable")[:given]
         # Another group's text may have the right answer by chance, which counts neither way.
         judged, answerable = self.answerable | ~right, int(self.answerable.sum())
         return {
@@ -102,7 +100,7 @@ def main() -> None:
         print("mean", system, *(f"{100 * x:.1f}" for x in np.mean(rows, 0)), sep=" | ")
     for name in TRAPS:
         rows = answer_rows(options.data_dir, f"traps/{name}", "dev")
-        pairs = [(x["a"], x["b"]) for x in random.Random(0).sample(rows, min(_MOST_TRAPS, len(rows)))[half::2]]
+        pairs = [(x["a"], x["b"]) for x in some(rows, _MOST_TRAPS, random.Random(0))[half::2]]
         trapped = matcher.predict(pairs, task=matcher.default_task) >= matcher.search_threshold
         print(name, f"trapped {_shown(int(trapped.sum()), len(pairs))}", sep=" | ")
 

@@ -68,10 +68,9 @@ def _narrowing(tree: Tree) -> list[Word]:
 def drop_modifier(tree: Tree) -> None:
     """A condition, a limit or one of several things goes."""
     words = tree.under(tree.pick(_narrowing(tree)))
-    require(
-        len(words) <= len(tree.words) - 3 and not any(word.tag[0] == "W" for word in words[:1] if word is tree.words[0])
-    )
-    require(not any(word.text in _LIGHT and word.tag[:2] == "NN" for word in (words[0].head,) if word))
+    first, head = words[0], words[0].head
+    require(len(words) <= len(tree.words) - 3 and not (first is tree.words[0] and first.tag[0] == "W"))
+    require(not (head and head.text in _LIGHT and head.tag[:2] == "NN"))
     tree.remove(words)
 
 

@@ -92,18 +92,23 @@ def reorder_prepositions(tree: Tree) -> None:
     tree.exchange(tree.under(first), tree.under(second))
 
 
+def _stretch(tree: Tree, head: Word, parts: list[Word]) -> list[Word]:
+    """The word with these of its children and all that is under them, which has to be one stretch."""
+    members = {head, *(word for part in parts for word in tree.under(part))}
+    words = [word for word in tree.words if word in members]
+    require(tree.words.index(words[-1]) - tree.words.index(words[0]) == len(words) - 1)
+    return words
+
+
 def reorder_conjuncts(tree: Tree) -> None:
     second = tree.pick(word for word in tree.words if word.relation == "conj" and word.tag[:2] in ("NN", "JJ", "CD"))
     first = second.head
     require(first.tag[:2] == second.tag[:2] and not tree.children(second, "case", "cop", "nsubj"))
     require(all(word.text in ("and", "or") for word in tree.children(second, "cc")))
-    parts = ["compound", "flat", "amod", "nummod"] + ["det", "nmod:poss"] * bool(
-        tree.children(second, "det", "nmod:poss")
-    )
-    members = {first, *(word for part in tree.children(first, *parts) for word in tree.under(part))}
-    stretch = [word for word in tree.words if word in members]
-    require(tree.words.index(stretch[-1]) - tree.words.index(stretch[0]) == len(stretch) - 1)
-    tree.exchange(stretch, tree.unmarked(second))
+    relations = ["compound", "flat", "amod", "nummod"]
+    if tree.children(second, "det", "nmod:poss"):
+        relations += ["det", "nmod:poss"]
+    tree.exchange(_stretch(tree, first, tree.children(first, *relations)), tree.unmarked(second))
 
 
 def _require_plain(words: list[Word]) -> None:
@@ -118,10 +123,7 @@ def _bare_phrase(tree: Tree, noun: Word) -> list[Word]:
     """The noun with its determiners and modifiers, without the clause or the list that it heads."""
     parts = tree.children(noun, "compound", "flat", "amod", "nummod", "det", "nmod:poss")
     parts += [word for word in tree.children(noun, "nmod") if tree.marker(word) == "of"]
-    members = {noun, *(word for part in parts for word in tree.under(part))}
-    words = [word for word in tree.words if word in members]
-    require(tree.words.index(words[-1]) - tree.words.index(words[0]) == len(words) - 1)
-    return words
+    return _stretch(tree, noun, parts)
 
 
 def swap_symmetric(tree: Tree) -> None:

@@ -1,6 +1,6 @@
 """The graph check's parser: a small network that learns the bundled parser's tags and arcs on the check's own texts."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import jax
 import jax.numpy as jnp
@@ -9,10 +9,11 @@ import optax
 from flax import nnx
 from jaxtyping import Array, Float, Int
 
+from jaxgraph_sts.io.weights import Weights
 from jaxgraph_sts.nn.backend import Params
 from jaxgraph_sts.nn.functional import MASKED_LOGIT, dense, embed_pieces
 from jaxgraph_sts.nn.layers import Dense, FeedForward
-from jaxgraph_sts.runtime.weights import weights_of, with_weights
+from jaxgraph_sts.runtime.weights import weights_of
 from jaxgraph_sts.syntax.modules import ParserNetwork
 from jaxgraph_sts.syntax.network import (
     ParserConfig,
@@ -31,14 +32,7 @@ from jaxgraph_sts.training.optimizers import muon
 
 ROW = 64
 SIZES = {"width": 64, "hidden": 128, "layers": 4, "heads": 2, "link_width": 48, "dropout": 0.0}
-
-
-@dataclass(frozen=True)
-class ParserRecipe:
-    steps: int = 10_000
-    rows: int = 32
-    peak: float = 5e-3
-    decay: float = 0.03
+_DECAY = 0.03
 
 
 class _Student(nnx.Module):
@@ -83,15 +77,20 @@ def packed_rows(texts: TokenizedTexts) -> Int[np.ndarray, "rows words 4"]:
 
 
 def fit_parser(
-    teacher: Params, rows: Int[np.ndarray, "rows words 4"], recipe: ParserRecipe, sizes: dict = SIZES
-) -> ParserNetwork:
-    """Each of `rows` packs several sentences."""
+    teacher: Params,
+    rows: Int[np.ndarray, "rows words 4"],
+    sizes: dict = SIZES,
+    *,
+    steps: int = 10_000,
+    batch_rows: int = 32,
+    peak: float = 5e-3,
+) -> Weights:
+    """The small parser's weights. Each of `rows` packs several sentences."""
     teacher = Params(teacher.config, jax.device_put(teacher.arrays))
     config = ParserConfig(chains=(), pieces=teacher.config.pieces, **sizes)
     student, rng = _Student(config, teacher.config.width, rngs=nnx.Rngs(0)), np.random.default_rng(0)
-    steps = (Step(rows[rng.integers(len(rows), size=recipe.rows)]) for _ in range(recipe.steps))
-    objective = Objective(lambda model, inputs, key: _loss(model, teacher, inputs), lambda *_: steps, recipe.steps)
-    student, _ = fit(student, objective, muon(recipe.steps, recipe.peak, recipe.decay))
+    batches = (Step(rows[rng.integers(len(rows), size=batch_rows)]) for _ in range(steps))
+    objective = Objective(lambda model, inputs, key: _loss(model, teacher, inputs), lambda *_: batches, steps)
+    student, _ = fit(student, objective, muon(steps, peak, _DECAY))
     table = np.asarray(student.embed(embed_pieces(teacher.pieces, jnp.arange(config.pieces))))
-    weights = weights_of(student.network) | {"pieces.embedding": table}
-    return with_weights(lambda: ParserNetwork(config, rngs=nnx.Rngs(0)), weights)
+    return weights_of(student.network) | {"pieces.embedding": table}

@@ -5,11 +5,10 @@ Each stage keeps its result in the work folder, so the same command continues af
 
 import argparse
 import json
-import logging
 import random
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import astuple, replace
+from dataclasses import astuple, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -19,6 +18,7 @@ from jaxtyping import Int
 from tokenizers import Tokenizer
 
 from jaxgraph_sts.cli.process import keep_freed_memory
+from jaxgraph_sts.cli.reporting import run_command
 from jaxgraph_sts.features.encoder import Encoder
 from jaxgraph_sts.features.spec import ENCODERS
 from jaxgraph_sts.inference.bundle import BUNDLED_MATCHERS, Bundle, check_empty, save_bundle
@@ -42,14 +42,12 @@ from tools.matcher.groups import group_batches
 from tools.matcher.mixture import mixture
 from tools.matcher.output_layer import CHOSEN, with_coverage, with_output_layer
 from tools.matcher.polarities import fit_polarities
-from tools.matcher.small_parser import SIZES, ParserRecipe, fit_parser, packed_rows
+from tools.matcher.small_parser import SIZES, fit_parser, packed_rows
 from tools.matcher.sources import Sources, read_sources
 from tools.matcher.teachers import MiniLmVectors
 from tools.matcher.vocabulary import first_table, piece_spellings, with_whole_words
 
 TEACHER_WIDTH = 384
-POLARITY_STEPS = 800
-EPOCHS = 4
 ENCODER_SHARE = 0.8
 
 
@@ -59,11 +57,24 @@ def _model(config: TwoStageConfig, weights: Weights) -> TwoStage:
     return with_weights(lambda: TwoStage(config, rngs=nnx.Rngs(0)), weights_of(model) | weights)
 
 
+def _stage(train: Callable[["Recipe"], Weights]) -> cached_property[Weights]:
+    """A property whose weights are kept in the work folder, under its name."""
+
+    def kept(recipe: "Recipe") -> Weights:
+        if not (path := recipe.work / f"{train.__name__}.safetensors").exists():
+            save_weights(path, train(recipe))
+        return load_weights(path)
+
+    return cached_property(kept)
+
+
+@dataclass
 class Recipe:
     """Each stage is a property, worked out once and kept in `work`."""
 
-    def __init__(self, data: Path, work: Path, keep_out: list[Path]) -> None:
-        self.data, self.work, self.keep_out = data, work, keep_out
+    data: Path
+    work: Path
+    keep_out: list[Path]
 
     @cached_property
     def sources(self) -> Sources:
@@ -100,36 +111,25 @@ class Recipe:
     def groups(self) -> relatedness.Groups:
         return group_batches(self.sources.topics, {x: place for place, x in enumerate(self.words)}, random.Random(0))
 
-    @cached_property
-    def adapter(self) -> Adapter:
-        width = self.config.sentence_width
+    @_stage
+    def adapter(self) -> Weights:
+        adapter = relatedness.fit_adapter(self.minilm([*self.words]), self.groups(), self.config.sentence_width)
+        return weights_of(adapter, "adapter")
 
-        def fitted() -> Weights:
-            teacher = self.minilm([*self.words])
-            return weights_of(relatedness.fit_adapter(teacher, self.groups(), width, relatedness.AdapterRecipe()))
-
-        return with_weights(lambda: Adapter(TEACHER_WIDTH, width, rngs=nnx.Rngs(0)), self._kept("adapter", fitted))
-
-    @cached_property
+    @_stage
     def encoder(self) -> Weights:
-        def fitted() -> Weights:
-            config, targets = self.config, relatedness.adapted(self.adapter, self.minilm([*self.words]))
-            table = first_table(self.tokenizer, self.minilm(piece_spellings(self.tokenizer)), self.pieces, targets)
-            encoder = TextEncoder(config.sentence_width, config.context_width, config.context_layers, rngs=nnx.Rngs(0))
-            recipe = relatedness.EncoderRecipe()
-            encoder, table = relatedness.fit_encoder(encoder, table, self.pieces, targets, self.groups(), recipe)
-            return weights_of(encoder, "encoder") | {"meanings.embedding": table}
+        config, width = self.config, self.config.sentence_width
+        adapter = with_weights(lambda: Adapter(TEACHER_WIDTH, width, rngs=nnx.Rngs(0)), self.adapter, "adapter")
+        targets = relatedness.adapted(adapter, self.minilm([*self.words]))
+        table = first_table(self.tokenizer, self.minilm(piece_spellings(self.tokenizer)), self.pieces, targets)
+        encoder = TextEncoder(width, config.context_width, config.context_layers, rngs=nnx.Rngs(0))
+        encoder, table = relatedness.fit_encoder(encoder, table, self.pieces, targets, self.groups())
+        return weights_of(encoder, "encoder") | {"meanings.embedding": table}
 
-        return self._kept("encoder", fitted)
-
-    @cached_property
+    @_stage
     def polarities(self) -> Weights:
-        def fitted() -> Weights:
-            words = {word.lower() for text in self.words.values() for word in text}
-            table = fit_polarities(words, self.tokenizer, self.config.check.polarity_width, POLARITY_STEPS)
-            return {"check.polarities.embedding": table}
-
-        return self._kept("polarities", fitted)
+        words = {word.lower() for text in self.words.values() for word in text}
+        return {"check.polarities.embedding": fit_polarities(words, self.tokenizer, self.config.check.polarity_width)}
 
     @cached_property
     def pairs(self) -> list[Example]:
@@ -138,36 +138,24 @@ class Recipe:
                 partial.write_text(json.dumps([*map(astuple, mixture(self.sources, self.minilm, self.work))]))
         return [Example(*row) for row in json.loads(path.read_text())]
 
-    @cached_property
-    def check_parser(self) -> Params:
-        teacher = bundled_parser("float32").params
+    @_stage
+    def check_parser(self) -> Weights:
+        texts = sorted({text for pair in trainable(read_pairs(self.pairs)).values() for text in pair})
+        return fit_parser(bundled_parser("float32").params, packed_rows(tokenize_texts(self.word_table, texts)))
 
-        def fitted() -> Weights:
-            texts = sorted({text for pair in trainable(read_pairs(self.pairs)).values() for text in pair})
-            return weights_of(fit_parser(teacher, packed_rows(tokenize_texts(self.word_table, texts)), ParserRecipe()))
-
-        config = ParserConfig(chains=(), pieces=teacher.config.pieces, **SIZES)
-        return Params(config, self._kept("check-parser", fitted))
-
-    @cached_property
+    @_stage
     def check(self) -> Weights:
         """It trains on the full parser's trees."""
+        print(f"{len(self.pairs):,} pairs an epoch: {dict(Counter(x.source for x in self.pairs))}", flush=True)
+        dev, model = dev_sets(self.sources.corpus.dev), _model(self.config, self.encoder | self.polarities)
+        bundle = Bundle(NAME, self.config, weights_of(model), bundled_parser("float32"), word_table=self.word_table)
+        data = training_data(self.pairs, [pair for pairs in dev.values() for pair in pairs], TwoStageEngine(bundle))
+        fit_check(model, data, dev, self.work / "check-checkpoints")
+        return weights_of(model.check, "check")
 
-        def fitted() -> Weights:
-            print(f"{len(self.pairs):,} pairs an epoch: {dict(Counter(x.source for x in self.pairs))}", flush=True)
-            dev, model = dev_sets(self.sources.corpus.dev), _model(self.config, self.encoder | self.polarities)
-            bundle = Bundle(NAME, self.config, weights_of(model), bundled_parser("float32"), word_table=self.word_table)
-            data = training_data(self.pairs, [pair for pairs in dev.values() for pair in pairs], TwoStageEngine(bundle))
-            fit_check(model, data, dev, EPOCHS, self.work / "check-checkpoints")
-            return weights_of(model.check, "check")
-
-        return self._kept("check", fitted)
-
-    @cached_property
+    @_stage
     def coverage(self) -> Weights:
-        return self._kept(
-            "coverage", lambda: trained_coverage(self._checked("fast"), self.data, self.work, self.keep_out)
-        )
+        return trained_coverage(self._checked("fast"), self.data, self.work, self.keep_out)
 
     def bundle(self, name: str) -> Bundle:
         """Of "fast" or "accurate", which differ in the transformers and in the output layer."""
@@ -177,15 +165,11 @@ class Recipe:
         config, weights, encoder = self.config, self.encoder | self.check, None
         if name == "accurate":
             config = replace(config, encoder_width=TEACHER_WIDTH, encoder_share=ENCODER_SHARE)
-            weights, encoder = weights | weights_of(self.adapter, "adapter"), Encoder(ENCODERS["minilm"], "auto")
+            weights, encoder = weights | self.adapter, Encoder(ENCODERS["minilm"], "auto")
         bundle = Bundle(NAME, config, weights_of(_model(config, weights)), bundled_parser(), encoder)
-        bundle = replace(bundle, word_table=self.word_table, check_parser=self.check_parser)
+        small = ParserConfig(chains=(), pieces=bundle.parser.params.config.pieces, **SIZES)
+        bundle = replace(bundle, word_table=self.word_table, check_parser=Params(small, self.check_parser))
         return with_output_layer(bundle, CHOSEN[name], dev_sets(self.sources.corpus.dev))
-
-    def _kept(self, name: str, compute: Callable[[], Weights]) -> Weights:
-        if not (path := self.work / f"{name}.safetensors").exists():
-            save_weights(path, compute())
-        return load_weights(path)
 
 
 def main() -> None:
@@ -197,8 +181,6 @@ def main() -> None:
     arguments.add_argument("--cases", type=Path, nargs="+", default=[], help="test cases to keep out of training")
     arguments.add_argument("--out", type=Path, help="a new folder for --model, in place of the package")
     options = arguments.parse_args()
-    logging.basicConfig(format="%(message)s")
-    logging.getLogger("jaxgraph_sts").setLevel(logging.INFO)
     if options.out:
         check_empty(options.out)
     options.work.mkdir(parents=True, exist_ok=True)
@@ -208,4 +190,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    raise SystemExit(run_command(main))

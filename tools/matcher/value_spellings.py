@@ -2,14 +2,14 @@
 
 import random
 import string
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from jaxgraph_sts.text.dates import MONTHS, WEEKDAYS
 from jaxgraph_sts.text.numerals import CARDINALS, ORDINALS
 
 Spellings = list[str]
-Contrast = tuple[Spellings, Spellings]
+Contrast = Sequence[Spellings]
 """The spellings of a value, and those of another that could be taken for it."""
 
 # Lines are sets of alternatives. In a line, ";" parts values and "|" parts the spellings of one.
@@ -64,8 +64,8 @@ _ROMAN = "I II III IV V VI VII VIII IX X".split()
 
 
 def _alternatives(name: str, rng: random.Random) -> Contrast:
-    first, second = rng.sample(rng.choice(_ALTERNATIVES[name].splitlines()).split(";"), 2)
-    return first.strip().split("|"), second.strip().split("|")
+    values = rng.choice(_ALTERNATIVES[name].splitlines()).split(";")
+    return [value.strip().split("|") for value in rng.sample(values, 2)]
 
 
 def near_number(number: int, rng: random.Random) -> int:
@@ -95,8 +95,7 @@ def _number(rng: random.Random) -> Contrast:
         return _count(rng)
     digits, scale = rng.randint(1, 499), rng.choice([10, 100])
     other = rng.choice([digits * 10, digits / 10, near_number(digits, rng)])
-    first, second = ([f"{value / scale:g}", f"{value / scale:.3f}".removesuffix("0")] for value in (digits, other))
-    return first, second
+    return [[f"{value / scale:g}", f"{value / scale:.3f}".removesuffix("0")] for value in (digits, other)]
 
 
 def _sign(rng: random.Random) -> Contrast:
@@ -128,8 +127,7 @@ def _money(rng: random.Random) -> Contrast:
 
 
 def _percent(rng: random.Random) -> Contrast:
-    first, second = ([f"{n[0]}%", f"{n[1]}%", f"{n[-1]} percent", f"{n[0]} per cent"] for n in _number(rng))
-    return first, second
+    return [[f"{n[0]}%", f"{n[1]}%", f"{n[-1]} percent", f"{n[0]} per cent"] for n in _number(rng)]
 
 
 def _time(rng: random.Random) -> Contrast:
@@ -146,8 +144,7 @@ def _time(rng: random.Random) -> Contrast:
 
 
 def _names(names: list[str], rng: random.Random) -> Contrast:
-    first, second = ([name, name, name.lower(), name[:3]] for name in rng.sample(names, 2))
-    return first, second
+    return [[name, name, name.lower(), name[:3]] for name in rng.sample(names, 2)]
 
 
 def _nth(number: int) -> str:
@@ -172,14 +169,12 @@ def _year(rng: random.Random) -> Contrast:
 
 
 def _ordinal(rng: random.Random) -> Contrast:
-    first, second = ([_nth(n), _ORDINAL_WORDS.get(n, _nth(n))] for n in rng.sample(range(1, rng.choice([5, 32])), 2))
-    return first, second
+    return [[_nth(n), _ORDINAL_WORDS.get(n, _nth(n))] for n in rng.sample(range(1, rng.choice([5, 32])), 2)]
 
 
 def _roman(rng: random.Random) -> Contrast:
     numbers = rng.sample(range(1, rng.choice([5, 11])), 2)
-    first, second = ([_ROMAN[number - 1], str(number), _WORDS[number]] for number in numbers)
-    return first, second
+    return [[_ROMAN[number - 1], str(number), _WORDS[number]] for number in numbers]
 
 
 def _one_apart(code: str, rng: random.Random) -> str:
@@ -196,8 +191,7 @@ def _code(rng: random.Random) -> Contrast:
     letters, digits = _capitals(rng.randint(1, 3), rng), str(rng.randint(1, 10 ** rng.randint(1, 4)))
     misses = [(_one_apart(letters, rng), digits), (letters, _one_apart(digits, rng)), (letters, f"{digits}0")]
     misses.append((letters, digits + rng.choice("s e i X T Ti b".split())))
-    first, second = ([a + b, f"{a}-{b}", (a + b).lower()] for a, b in ((letters, digits), rng.choice(misses)))
-    return first, second
+    return [[a + b, f"{a}-{b}", (a + b).lower()] for a, b in ((letters, digits), rng.choice(misses))]
 
 
 def _acronym(rng: random.Random) -> Contrast:
@@ -209,16 +203,14 @@ def _acronym(rng: random.Random) -> Contrast:
 
 def _serial(rng: random.Random) -> Contrast:
     digits = "".join(rng.choices(string.digits, k=rng.randint(3, 8)))
-    first, second = ([f"#{d}", d, f"no. {d}", f"number {d}"] for d in (digits, _one_apart(digits, rng)))
-    return first, second
+    return [[f"#{d}", d, f"no. {d}", f"number {d}"] for d in (digits, _one_apart(digits, rng))]
 
 
 def _version(rng: random.Random) -> Contrast:
     parts = [rng.randint(1, 14) for _ in range(rng.randint(2, 3))]
     place = rng.randrange(len(parts))
     other = [*parts[:place], near_number(parts[place], rng), *parts[place + 1 :]]
-    first, second = ([f"{lead}{'.'.join(map(str, p))}" for lead in ("v", "version ", "")] for p in (parts, other))
-    return first, second
+    return [[f"{lead}{'.'.join(map(str, p))}" for lead in ("v", "version ", "")] for p in (parts, other)]
 
 
 def _action(rng: random.Random) -> list[list[str]]:
@@ -232,34 +224,29 @@ def _url(rng: random.Random) -> Contrast:
     paths = [f"{host}/{first}/{second}{mark}{verb}" for verb, first, second in _action(rng)]
     if rng.random() < 0.3:
         paths = [f"{paths[0]}/{number[0]}" for number in _count(rng)]
-    first, second = ([f"https://{path}", f"https://{path}/", f"http://www.{path}", path] for path in paths)
-    return first, second
+    return [[f"https://{path}", f"https://{path}/", f"http://www.{path}", path] for path in paths]
 
 
 def _path(rng: random.Random) -> Contrast:
     form = rng.choice(["/var/{1}/{2}/{0}.log", "~/{1}/{0}_{2}.sh", "{0}_{1}_{2}.py", "{1}.{0}@{2}.com"])
-    first, second = ([form.format(*words)] for words in _action(rng))
-    return first, second
+    return [[form.format(*words)] for words in _action(rng)]
 
 
 def _identifier(rng: random.Random) -> Contrast:
     is_snake = rng.random() < 0.6
     names = ("_".join(words) if is_snake else words[0] + "".join(map(str.title, words[1:])) for words in _action(rng))
-    first, second = ([name, f"{name}()"] for name in names)
-    return first, second
+    return [[name, f"{name}()"] for name in names]
 
 
 def _stars(rng: random.Random) -> Contrast:
     counts = rng.sample(range(1, 6), 2)
-    first, second = (["⭐" * n, "⭐️" * n, "★" * n + "☆" * (5 - n), f"{n} star{'s' * (n > 1)}"] for n in counts)
-    return first, second
+    return [["⭐" * n, "⭐️" * n, "★" * n + "☆" * (5 - n), f"{n} star{'s' * (n > 1)}"] for n in counts]
 
 
 def _dimensions(rng: random.Random) -> Contrast:
     width, height = rng.randint(2, 200), rng.randint(2, 200)
     sizes = (height, near_number(height, rng))
-    first, second = ([f"{width}{by}{size}" for by in ("x", " x ", "×", " by ")] for size in sizes)
-    return first, second
+    return [[f"{width}{by}{size}" for by in ("x", " x ", "×", " by ")] for size in sizes]
 
 
 _MEASURES = "mass dose length volume duration data speed power temperature".split()

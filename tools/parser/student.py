@@ -41,9 +41,8 @@ class Student(Learner):
 
     def __init__(self, chains: tuple[str, ...], examples: Sequence[Example], *, rngs: nnx.Rngs) -> None:
         source = source_table()
-        counts = np.bincount(
-            np.concatenate([example.inputs[:, :2].ravel() for example in examples]), minlength=len(source)
-        )
+        pieces = np.concatenate([example.inputs[:, :2].ravel() for example in examples])
+        counts = np.bincount(pieces, minlength=len(source))
         self.source = nnx.Variable(jnp.asarray(source))
         self.ranks = nnx.Variable(jnp.asarray(np.argsort(np.argsort(-counts, kind="stable"))))
         self.network = ParserNetwork(ParserConfig(chains=chains, pieces=1, dropout=0.05), rngs=rngs)
@@ -63,6 +62,5 @@ class Student(Learner):
     def finished(self) -> Params:
         """The network's weights, with the whole table worked out."""
         table = np.asarray(self.embed(jnp.arange(len(self.source[...]))))
-        return Params(
-            replace(self.network.config, pieces=len(table)), weights_of(self.network) | {"pieces.embedding": table}
-        )
+        weights = weights_of(self.network) | {"pieces.embedding": table}
+        return Params(replace(self.network.config, pieces=len(table)), weights)

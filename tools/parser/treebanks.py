@@ -26,10 +26,9 @@ def brackets(data: Path, name: str, split: str) -> list[Parse]:
 
 def gold_training(data: Path) -> list[Parse]:
     """EWT, and GUM with its brackets."""
+    ewt = [parse for _, parse in dependencies(data, "ewt", "train")]
     gum = zip(dependencies(data, "gum", "train"), brackets(data, "gum", "train"), strict=True)
-    return [parse for _, parse in dependencies(data, "ewt", "train")] + [
-        replace(parse, phrases=tree.phrases) for (_, parse), tree in gum
-    ]
+    return ewt + [replace(parse, phrases=tree.phrases) for (_, parse), tree in gum]
 
 
 def masc(data: Path, *, held_out: bool) -> list[Parse]:
