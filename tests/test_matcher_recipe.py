@@ -13,9 +13,8 @@ from jaxgraph_sts.text.tokenized import tokenize_texts
 from jaxgraph_sts.text.values import canonical_words
 from tools.matcher import changes, generation, request_edits, rewordings
 from tools.matcher.answer_pairs import HELD_OUT, family_pairs
-from tools.matcher.corpus import CHALLENGE, WRITTEN_DEV, Corpus, full_corpus, read_cases, written_examples
+from tools.matcher.corpus import CHALLENGE, WRITTEN_DEV, Corpus, Example, full_corpus, read_cases, written_examples
 from tools.matcher.coverage import WEIGHTS, drawn
-from tools.matcher.examples import Example
 from tools.matcher.leaks import LeakFilter
 from tools.matcher.small_parser import fit_parser, packed_rows
 from tools.matcher.teachers import teachers_may_judge

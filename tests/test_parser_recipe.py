@@ -16,9 +16,8 @@ from tests.builders import randomized
 from tests.reference import softmax
 from tools.parser import treebanks
 from tools.parser.batches import pack, to_examples
-from tools.parser.evaluate import multiply_adds_per_word
+from tools.parser.evaluate import attachment_scores, bracket_f1, multiply_adds_per_word
 from tools.parser.fitting import Learner, fit_learner, loss, words_of
-from tools.parser.scoring import attachment_scores, bracket_f1
 
 SMALL = ParserConfig(chains=("NP",), pieces=1, width=8, hidden=6, heads=2, link_width=4)
 

@@ -3,25 +3,26 @@
 import random
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from itertools import combinations
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, combinations, compress
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Float
 
 from jaxgraph_sts import parse
 from jaxgraph_sts.datasets.rows import read_rows
+from jaxgraph_sts.datasets.splits import sentence_key
 from jaxgraph_sts.datasets.written_groups import GROUP_COLUMNS, TRAINING_FILES
 from jaxgraph_sts.syntax.parse import Parse
 from jaxgraph_sts.text.lexicon import lexicon as word_list
 from tools.matcher.broad import answer_rows, rows_of, some
 from tools.matcher.corpus import full_corpus
 from tools.matcher.generation import edited, edited_if_possible
-from tools.matcher.groups import written_intents
-from tools.matcher.leaks import leak_filter, overlap
-from tools.matcher.questions import Encode, near_pairs, question_pools
+from tools.matcher.leaks import LeakFilter, leak_filter, overlap
 from tools.matcher.request_edits import OTHER_ANSWER, OTHER_STATEMENT, SAME_ANSWER, look_alike_names, retyped
+from tools.matcher.sources import written_intents
 from tools.matcher.teachers import mutual_entailment
 from tools.matcher.trees import Edit, Tree
 from tools.matcher.value_pairs import value_pairs
@@ -39,6 +40,20 @@ _PARAPHRASES_TO_EDIT, _LOOK_ALIKES, _VALUES = 60_000, 4_000, 10_000
 _STATEMENTS = {"wikisplit/test": "source", "wikisplit/validation": "source", "mnli_more/*": "premise"}
 _STATEMENTS |= {"nli_new_protocols/*": "premise", "argkp/*": "argument"}
 _LONG, _AFTER_CLAUSES = 30_000, 25_000
+Encode = Callable[[Sequence[str]], Float[np.ndarray, "texts width"]]
+# For each pool: its sets under `answers/` and under `broad/`, and how many of its pairs the teacher labels.
+POOLS = {
+    "search": (("nq_open",), ("unlabelled/nq_queries", "unlabelled/paralex_questions"), 5000),
+    "squad": ((), ("unlabelled/squad_questions",), 2500),
+    "forum": ((), ("unlabelled/stackexchange_titles",), 1500),
+    "prompts": (("prompts_dolly", "prompts_oasst", "prompts_prism"), (), 3500),
+    "commands": (("nl2bash",), (), 1000),
+    "assistant": ((), ("hwu64/*", "snips/*"), 2500),
+    "support": ((), ("nlupp/banking", "nlupp/hotels", "dstc11_intents/*"), 1500),
+    "intents": ((), (), 2500),
+}
+_LONGEST_MINED = 20
+_LEAST_COSINE = 0.75
 
 
 class AnswerPair(NamedTuple):
@@ -166,3 +181,32 @@ def _edited(
             yield AnswerPair(rewording or retyped(tree.typed(), rng), reworded, 1, source)
         elif choice < 0.65:  # So that odd sentences are among the equivalent ones too.
             yield AnswerPair(other, retyped(other, rng), 1, source)
+
+
+def question_pools(data: Path, leaks: LeakFilter) -> dict[str, list[str]]:
+    """The distinct texts of each of the `POOLS`: real questions and prompts, without labels."""
+    pools = {}
+    for name, (answers, broad, _) in POOLS.items():
+        rows = chain(*(answer_rows(data, x) for x in answers), *(rows_of(data, x) for x in broad))
+        texts = [row["text"] for row in rows] or [x for topic in written_intents() for group in topic for x in group]
+        texts = [*{sentence_key(text): text for text in texts if len(text) < 2000}.values()]
+        pools[name] = [*compress(texts, leaks.allows(texts))]
+    return pools
+
+
+def near_pairs(pools: dict[str, list[str]], encode: Encode) -> list[tuple[str, str]]:
+    """Short texts with their nearest neighbour, in a random order."""
+    rng, found = random.Random(0), []
+    for name, pool in pools.items():
+        texts = [text for text in pool if 3 <= len(text.split()) <= _LONGEST_MINED]
+        vectors, pairs = encode(texts), set()
+        for start in range(0, min(len(texts), 30_000), 1000):
+            cosines = vectors[start : start + 1000] @ vectors.T
+            np.fill_diagonal(cosines[:, start:], 0)
+            near = np.flatnonzero(cosines.max(1) >= _LEAST_COSINE)
+            nearest = zip((start + near).tolist(), cosines.argmax(1)[near].tolist(), strict=True)
+            pairs |= {(min(pair), max(pair)) for pair in nearest}
+        # The closest are the likeliest to be rewordings, of which there are too few.
+        closest = sorted(sorted(pairs), key=lambda x: -float(vectors[x[0]] @ vectors[x[1]]) + 0.15 * rng.random())
+        found += [(texts[a], texts[b]) for a, b in closest[: POOLS[name][2]]]
+    return rng.sample(found, len(found))

@@ -34,6 +34,8 @@ DISTILLED = {
     "nli_new_protocols/*": (("hypothesis",), 12_000),
     "scitail_devtest/*": (("hypothesis", "premise"), 3_000),
 }
+HALVES = ("tune", "report")
+"""Of each set that no model trains on. One is for choosing settings, the other for reports."""
 _GLOSSES = 60_000
 _LONGEST_GLOSS = 14
 LONGEST_TEXT = 200

@@ -25,8 +25,7 @@ from jaxgraph_sts.training.losses import Targets, sparse_targets
 from jaxgraph_sts.training.pairs import fit_pairs
 from jaxgraph_sts.training.settings import Settings
 from tools.matcher.broad import some
-from tools.matcher.examples import Example
-from tools.matcher.scoring import figure, task_of
+from tools.matcher.corpus import Example, figure, task_of
 
 SETTINGS = {"variant": "align", "batch_size": 128, "l2": 0.05, "averaging": 0.0, "contrastive_weight": 0.0}
 LEARNING_RATE, EPOCHS = 3e-3, 4

@@ -1,18 +1,23 @@
-"""The labelled pairs that the matchers train on, are chosen on, and are tested on."""
+"""The labelled pairs that the matchers train on, are chosen on and are tested on, and the figure of a set of them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+
+import numpy as np
+from scipy.stats import spearmanr
 
 from jaxgraph_sts.datasets import formats
 from jaxgraph_sts.datasets.catalog import load_dataset
 from jaxgraph_sts.datasets.pairs import Pair
 from jaxgraph_sts.datasets.rows import read_rows
 from jaxgraph_sts.datasets.written_groups import written_pairs
-from jaxgraph_sts.tasks import NLI, Task
+from jaxgraph_sts.tasks import NLI, NLI_CLASSES, Task
 from tools.matcher.broad import rows_of
-from tools.matcher.examples import CONTRADICTION, ENTAILMENT, LOOK_ALIKE, NEUTRAL, SAME, Example
 
+CONTRADICTION, ENTAILMENT, NEUTRAL = range(len(NLI_CLASSES))
+# The similarity of a pair that says the same, and of one that looks the same and does not: 3 on STS's scale of 5.
+SAME, LOOK_ALIKE = 0.96, 0.56
 CHALLENGE = Path(__file__).parent / "challenge.tsv"
 WRITTEN_DEV = sorted((Path(__file__).parent / "dev").glob("*.tsv"))
 # The other parts of STS Benchmark are for non-commercial use, or state no terms.
@@ -29,6 +34,21 @@ _BROAD_NLI = (
 # FEVER's binary set holds only supported and refuted claims.
 _NLI_LABELS = dict.fromkeys(("contradiction", "refutes", "not_entailment"), CONTRADICTION) | {"neutral": NEUTRAL}
 _NLI_LABELS |= dict.fromkeys(("entailment", "supports"), ENTAILMENT)
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    a: str
+    b: str
+    source: str
+    """The set that the texts come from, whose terms they keep."""
+    kind: str = "labelled"
+    """How the pair was made."""
+    similarity: float | None = None
+    """From 0 to 1."""
+    duplicate: int | None = None
+    entailment: int | None = None
+    conflict: int | None = None
 
 
 @dataclass(frozen=True)
@@ -87,3 +107,18 @@ def full_corpus(data: Path) -> Corpus:
     dev = {name: splits[name]["dev"] for name in trained} | {"written": written_examples(WRITTEN_DEV)}
     test = {name: splits[name]["test"] for name in splits} | {"challenge": read_cases(CHALLENGE)}
     return Corpus(train, dev, test)
+
+
+def task_of(pairs: Sequence[Example]) -> str:
+    first = pairs[0]
+    return "duplicate" if first.duplicate is not None else "similarity" if first.similarity is not None else "nli"
+
+
+def figure(pairs: Sequence[Example], scores: np.ndarray, threshold: float = 0.5) -> float:
+    """Spearman's correlation for similarity, and else accuracy."""
+    task = task_of(pairs)
+    if task == "similarity":
+        return float(spearmanr(scores, [pair.similarity for pair in pairs]).statistic)
+    if task == "duplicate":
+        return float(np.mean((scores >= threshold) == [pair.duplicate for pair in pairs]))
+    return float(np.mean(scores.argmax(1) == [pair.entailment for pair in pairs]))

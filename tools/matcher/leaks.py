@@ -10,8 +10,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 
 from jaxgraph_sts.datasets.splits import sentence_key
 from tools.matcher.broad import answer_rows, unseen_texts
-from tools.matcher.corpus import Corpus
-from tools.matcher.examples import Example
+from tools.matcher.corpus import Corpus, Example
 
 NEAR_COPY = 0.7
 

@@ -1,26 +1,31 @@
-"""All the pairs that the check trains on: labelled, model-written, distilled, mined and generated."""
+"""All the pairs that the check trains on: labelled, model-written, distilled, mined and generated.
+
+The mined pairs are related texts from many domains, which teach the check when to leave a score alone.
+"""
 
 import random
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, combinations
 from pathlib import Path
 
 import numpy as np
 
 from jaxgraph_sts import parse
 from jaxgraph_sts.datasets.written_groups import TRAINING_FILES
-from tools.matcher import generation, mined
+from tools.matcher import generation
 from tools.matcher.broad import some
-from tools.matcher.claims import claims_of
-from tools.matcher.corpus import judged, written_examples
-from tools.matcher.examples import CONTRADICTION, ENTAILMENT, LOOK_ALIKE, NEUTRAL, SAME, Example
+from tools.matcher.corpus import CONTRADICTION, ENTAILMENT, LOOK_ALIKE, NEUTRAL, SAME, Example, judged, written_examples
 from tools.matcher.leaks import overlap, word_set
-from tools.matcher.sources import Sources
+from tools.matcher.sources import Sources, Topic
 from tools.matcher.teachers import MiniLmVectors, similarities, teachers_may_judge
 from tools.matcher.value_pairs import value_pairs
 from tools.matcher.wordnet import Lexicon
 
+# With more words in common than this, two unlabelled texts may well differ in one value.
+_LOOSE = 0.4
+_NUMBERS = re.compile(r"\d+")
 LONGEST = 48
 REPEATS = {"stsb": 3, "paws": 2}
 MOST_LABELLED = {"snli": 50_000, "nli_new_protocols": 22_000, "mnli_more": 18_000, "fever_dev_binary": 7_000}
@@ -42,6 +47,61 @@ TO_GRADE = {"snli": 4_000, "stsb": 4_500, "coco_val2017/*": 1_000, "mnli_more/*"
 SNLI_TO_GRADE = 2_500
 CLAIMS, VALUES, ASIDES, JOINED, NONSENSE = 13_000, 26_000, 3_000, 3_000, 1_000
 UNRELATED, RELATED_A_SET, BY_INTENT, WITHIN_INTENTS, REWRITES = 18_000, 1_100, 14_000, 14_000, 9_000
+
+
+def neighbours(
+    texts: Sequence[str], count: int, ranks: Sequence[int], minilm: MiniLmVectors, rng: random.Random
+) -> Iterator[tuple[int, int]]:
+    """For `count` of the texts, its place and that of its neighbour of one of the `ranks`, where 1 is the nearest."""
+    vectors, chosen = minilm(texts).astype(np.float32), some(range(len(texts)), count, rng)
+    for start in range(0, len(chosen), 1024):
+        rows = chosen[start : start + 1024]
+        for row, cosines in zip(rows, vectors[rows] @ vectors.T, strict=True):
+            rank = min(rng.choice(ranks), len(texts) - 1)
+            yield row, int(np.argpartition(-cosines, rank)[rank])
+
+
+def _loosely_related(a: str, b: str) -> bool:
+    numbers = [set(_NUMBERS.findall(text)) for text in (a, b)]
+    return overlap(a, b) < _LOOSE and not (numbers[0] - numbers[1] and numbers[1] - numbers[0])
+
+
+def related(texts: Sequence[str], source: str, count: int, minilm: MiniLmVectors, rng: random.Random) -> list[Example]:
+    pairs = ((texts[a], texts[b]) for a, b in neighbours(texts, count, (1, 2, 4, 10), minilm, rng))
+    return [Example(a, b, source, "related", conflict=0) for a, b in pairs if _loosely_related(a, b)]
+
+
+def by_intent(
+    topics: Sequence[Topic], source: str, count: int, minilm: MiniLmVectors, rng: random.Random, *, exact: bool
+) -> list[Example]:
+    """Texts with their near neighbours. Only in an `exact` set do all the texts of an intent ask for the same."""
+    groups = [group for topic in topics for group in topic]
+    texts, labels = [text for group in groups for text in group], np.repeat(range(len(groups)), [*map(len, groups)])
+    found = []
+    for row, other in neighbours(texts, count, (1, 1, 2, 3, 5, 9), minilm, rng):
+        a, b, same = texts[row], texts[other], bool(labels[row] == labels[other])
+        if same and (exact or _loosely_related(a, b)):
+            found.append(Example(a, b, source, "same intent", duplicate=1, conflict=0))
+        elif not same:
+            found.append(Example(a, b, source, "other intent", duplicate=0))
+    return found
+
+
+def within_groups(topics: Sequence[Topic], source: str, count: int, rng: random.Random) -> list[Example]:
+    pairs = [pair for topic in topics for group in topic for pair in combinations(group, 2)]
+    return [Example(a, b, source, "same intent", duplicate=1, conflict=0) for a, b in some(pairs, count, rng)]
+
+
+def unrelated(sets: Sequence[Sequence[str]], count: int, minilm: MiniLmVectors, rng: random.Random) -> list[Example]:
+    """Half from one set, and half from two."""
+    drawn = ((rng.choice(sets),) * 2 if rng.random() < 0.5 else rng.sample(sets, 2) for _ in range(count))
+    pairs = [(rng.choice(first), rng.choice(second)) for first, second in drawn]
+    cosines = np.einsum("pw,pw->p", *(minilm(side) for side in zip(*pairs, strict=True)), dtype=np.float32)
+    return [
+        Example(a, b, "mixed", "unrelated", 0.03, 0, NEUTRAL, 0)
+        for (a, b), cosine in zip(pairs, cosines, strict=True)
+        if cosine < 0.3
+    ]
 
 
 def with_implied_labels(pair: Example) -> Example:
@@ -79,7 +139,7 @@ def graded(sources: Sources, minilm: MiniLmVectors, work: Path) -> list[Example]
     pairs = [x for x in sources.labelled if x.source == "snli" and {x.a, x.b} <= known][:SNLI_TO_GRADE]
     for name, count in TO_GRADE.items():
         texts = [text for text in sources.texts[name] if _is_short(text, 16)]
-        found = mined.neighbours(texts, count, (1, 1, 1, 1, 2, 2, 3, 5, 10, 39), minilm, rng)
+        found = neighbours(texts, count, (1, 1, 1, 1, 2, 2, 3, 5, 10, 39), minilm, rng)
         pairs += [Example(texts[a], texts[b], name, "graded") for a, b in found]
     pairs = list(filter(teachers_may_judge, pairs))
     scores = similarities(pairs, minilm, work).tolist()
@@ -109,7 +169,7 @@ def generated(real: Sequence[Example], sources: Sources, rng: random.Random) -> 
         pairs.append(generation.joined(rng.sample(parts, len(parts)), rng))
     pairs += [generation.with_aside(pair, rng) for pair in rng.sample(brief, ASIDES)]
     pairs += [made for pair in paraphrases for made in generation.from_paraphrase(pair, parses[pair.a], lexicon, rng)]
-    pairs += [made for pair in premises for made in claims_of(parses[pair.a], pair.source, lexicon, rng)]
+    pairs += [made for x in premises for made in generation.claims_of(parses[x.a], x.source, lexicon, rng)]
     pairs += [generation.nonsense(rng) for _ in range(NONSENSE)]
     carriers = [text for text, _ in sentences if _is_short(text, 12)]
     return pairs + [judged(a, b, "values", kind, same) for a, b, same, kind in value_pairs(carriers, VALUES, rng)]
@@ -117,12 +177,12 @@ def generated(real: Sequence[Example], sources: Sources, rng: random.Random) -> 
 
 def from_groups(sources: Sources, minilm: MiniLmVectors, rng: random.Random) -> list[Example]:
     written, public = sources.topics["written intents"], sources.topics["public intents"]
-    pairs = mined.by_intent(written, "intents", BY_INTENT, minilm, rng, exact=True)
-    pairs += mined.within_groups(written, "intents", WITHIN_INTENTS, rng)
-    pairs += mined.within_groups(sources.topics["rewrites"], "rewrites", REWRITES, rng)
+    pairs = by_intent(written, "intents", BY_INTENT, minilm, rng, exact=True)
+    pairs += within_groups(written, "intents", WITHIN_INTENTS, rng)
+    pairs += within_groups(sources.topics["rewrites"], "rewrites", REWRITES, rng)
     sizes = np.sqrt([sum(map(len, topic)) for topic in public])
     for topic, share in zip(public, sizes / sizes.sum(), strict=True):
-        pairs += mined.by_intent([topic], "public intents", int(share * BY_INTENT), minilm, rng, exact=False)
+        pairs += by_intent([topic], "public intents", int(share * BY_INTENT), minilm, rng, exact=False)
     return pairs
 
 
@@ -137,8 +197,8 @@ def mixture(sources: Sources, minilm: MiniLmVectors, work: Path) -> list[Example
     real = labelled + written_examples(TRAINING_FILES) + from_groups(sources, minilm, rng)
     pairs = [pair for pair in real for _ in range(REPEATS.get(pair.source, 1))] + graded(sources, minilm, work)
     sets = {name: texts for name, texts in sources.texts.items() if name not in ("wordnet", "paws")}
-    pairs += chain.from_iterable(mined.related(pool, name, RELATED_A_SET, minilm, rng) for name, pool in sets.items())
-    pairs += mined.unrelated([*sets.values(), sources.texts["paws"]], UNRELATED, minilm, rng)
+    pairs += chain.from_iterable(related(pool, name, RELATED_A_SET, minilm, rng) for name, pool in sets.items())
+    pairs += unrelated([*sets.values(), sources.texts["paws"]], UNRELATED, minilm, rng)
     pairs = sources.leaks([*map(with_implied_labels, pairs + generated(real, sources, rng))])
     # A question about another thing is no contradiction.
     pairs = [

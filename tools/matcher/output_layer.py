@@ -12,7 +12,7 @@ from jaxgraph_sts.models.coverage import CoverageConfig
 from jaxgraph_sts.tasks import Calibration
 from jaxgraph_sts.training.output_layer import with_fitted_output, with_output_weights
 from tools.matcher.check import targets_of
-from tools.matcher.examples import Example
+from tools.matcher.corpus import Example
 
 
 @dataclass(frozen=True)

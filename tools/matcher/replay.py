@@ -12,8 +12,7 @@ from sklearn.metrics import average_precision_score
 
 from jaxgraph_sts import Index, Matcher
 from jaxgraph_sts.evaluation.intervals import proportion_interval
-from tools.matcher.broad import answer_rows, some
-from tools.matcher.domains import HALVES
+from tools.matcher.broad import HALVES, answer_rows, some
 from tools.matcher.teachers import mutual_entailment
 from tools.peers import Int8MiniLm
 

@@ -15,7 +15,7 @@ from tqdm import trange
 from jaxgraph_sts.features.deberta import CrossEncoder as NliModel
 from jaxgraph_sts.features.spec import DEBERTA
 from jaxgraph_sts.io.storage import atomic_write
-from tools.matcher.examples import ENTAILMENT, Example
+from tools.matcher.corpus import ENTAILMENT, Example
 from tools.matcher.leaks import overlap
 from tools.peers import Int8MiniLm
 from tools.revisions import revision_of

@@ -36,16 +36,14 @@ from jaxgraph_sts.text.values import canonical_words
 from jaxgraph_sts.text.word_table import MEANING_PIECES, WordTable
 from tools.matcher import relatedness
 from tools.matcher.check import dev_sets, fit_check, read_pairs, trainable, training_data
+from tools.matcher.corpus import Example
 from tools.matcher.coverage import trained_coverage
-from tools.matcher.examples import Example
-from tools.matcher.groups import group_batches
 from tools.matcher.mixture import mixture
 from tools.matcher.output_layer import CHOSEN, with_coverage, with_output_layer
 from tools.matcher.polarities import fit_polarities
 from tools.matcher.small_parser import SIZES, fit_parser, packed_rows
-from tools.matcher.sources import Sources, read_sources
+from tools.matcher.sources import Sources, group_batches, read_sources
 from tools.matcher.teachers import MiniLmVectors
-from tools.matcher.vocabulary import first_table, piece_spellings, with_whole_words
 
 TEACHER_WIDTH = 384
 ENCODER_SHARE = 0.8
@@ -92,8 +90,9 @@ class Recipe:
     @cached_property
     def tokenizer(self) -> Tokenizer:
         if not (path := self.work / "tokenizer.json").exists():
+            tokenizer = relatedness.with_whole_words(bundled_parser().tokenizer, self.words.values())
             with atomic_write(path) as partial:
-                with_whole_words(bundled_parser().tokenizer, self.words.values()).save(str(partial), pretty=False)
+                tokenizer.save(str(partial), pretty=False)
         return Tokenizer.from_file(str(path))
 
     @cached_property
@@ -121,7 +120,8 @@ class Recipe:
         config, width = self.config, self.config.sentence_width
         adapter = with_weights(lambda: Adapter(TEACHER_WIDTH, width, rngs=nnx.Rngs(0)), self.adapter, "adapter")
         targets = relatedness.adapted(adapter, self.minilm([*self.words]))
-        table = first_table(self.tokenizer, self.minilm(piece_spellings(self.tokenizer)), self.pieces, targets)
+        alone = self.minilm(relatedness.piece_spellings(self.tokenizer))
+        table = relatedness.first_table(self.tokenizer, alone, self.pieces, targets)
         encoder = TextEncoder(width, config.context_width, config.context_layers, rngs=nnx.Rngs(0))
         encoder, table = relatedness.fit_encoder(encoder, table, self.pieces, targets, self.groups())
         return weights_of(encoder, "encoder") | {"meanings.embedding": table}

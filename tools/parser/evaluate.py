@@ -2,7 +2,10 @@
 
 import argparse
 import json
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import accumulate
 from pathlib import Path
 
 from jaxgraph_sts.nn.backend import Params
@@ -10,7 +13,46 @@ from jaxgraph_sts.syntax.parse import Parse
 from jaxgraph_sts.syntax.parser import BUNDLED, Parser
 from jaxgraph_sts.text.tokenizer import tokenize
 from tools.parser import treebanks
-from tools.parser.scoring import attachment_scores, bracket_f1
+
+_EVALB_PUNCTUATION = {",", ":", "``", "''", "."}
+
+
+def _f1(gold: Counter, predicted: Counter) -> float:
+    return 200 * (gold & predicted).total() / (gold.total() + predicted.total())
+
+
+def _word_facts(parses: Sequence[Parse]) -> dict[str, Counter]:
+    """A word is known by its characters' offsets, so that two tokenisations of one text compare."""
+    facts: dict[str, Counter] = {name: Counter() for name in ("words", "upos", "uas", "las")}
+    for number, parse in enumerate(parses):
+        ends = list(accumulate(len("".join(word.split())) for word in parse.words))
+        spans = [None, *((number, start, end) for start, end in zip([0, *ends], ends, strict=False))]
+        for index, span in enumerate(spans[1:]):
+            head = spans[parse.heads[index]]
+            facts["words"][span] += 1
+            facts["upos"][span, parse.tags[index]] += 1
+            facts["uas"][span, head] += 1
+            facts["las"][span, head, parse.relations[index].partition(":")[0]] += 1
+    return facts
+
+
+def attachment_scores(gold: Sequence[Parse], predicted: Sequence[Parse]) -> dict[str, float]:
+    """As in CoNLL 2018: F1 over words, or accuracy on gold tokens. Punctuation counts, and relation subtypes do not."""
+    expected, found = _word_facts(gold), _word_facts(predicted)
+    return {name: round(_f1(expected[name], found[name]), 2) for name in expected}
+
+
+def bracket_f1(gold: Sequence[Parse], predicted: Sequence[Parse]) -> float:
+    """As in evalb: labelled brackets, with no ROOT, no tags and no gold punctuation, and with PRT equal to ADVP."""
+    expected: Counter = Counter()
+    found: Counter = Counter()
+    for number, (truth, guess) in enumerate(zip(gold, predicted, strict=True)):
+        kept_before = [0, *accumulate(tag not in _EVALB_PUNCTUATION for tag in truth.penn_tags)]
+        for brackets, parse in ((expected, truth), (found, guess)):
+            for label, start, end in parse.phrases:
+                if kept_before[start] < kept_before[end]:
+                    brackets[number, "ADVP" if label == "PRT" else label, kept_before[start], kept_before[end]] += 1
+    return round(_f1(expected, found), 2)
 
 
 def multiply_adds_per_word(network: Params, sentence_length: int = 20) -> int:

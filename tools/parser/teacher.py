@@ -1,5 +1,6 @@
 """A parser over frozen BERT. It gives tags and dependencies to the sentences that come with brackets alone."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +10,11 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float, PRNGKeyArray
 from tokenizers import Tokenizer
+from tqdm import tqdm
 
+from jaxgraph_sts.features.encoder import Encoder
+from jaxgraph_sts.features.spec import BERT_BASE, EncoderSpec
+from jaxgraph_sts.io.storage import atomic_write
 from jaxgraph_sts.nn.functional import dropout, split_key
 from jaxgraph_sts.nn.layers import Dense
 from jaxgraph_sts.runtime.batching import fixed_batches, pad_rows
@@ -19,12 +24,31 @@ from jaxgraph_sts.syntax.network import ParserConfig, decode, in_context
 from jaxgraph_sts.syntax.parse import Parse
 from jaxgraph_sts.syntax.parser import sentence_inputs
 from tools.parser.batches import ROW, Batch, to_examples
-from tools.parser.bert_vectors import bert_vectors
+from tools.parser.evaluate import attachment_scores
 from tools.parser.fitting import Learner, fit_learner, words_of
-from tools.parser.scoring import attachment_scores
 
+# BERT's middle layers hold most of its syntax, at half its cost.
+TEACHER_ENCODER = EncoderSpec(BERT_BASE, layers=6)
+PART = 3000
 CONFIG = ParserConfig(chains=("X",), pieces=1, width=192, hidden=384, layers=3, link_width=128, dropout=0.2)
 STEPS = 1200
+
+
+def bert_vectors(parses: Sequence[Parse], work: Path) -> list[Float[np.ndarray, "_ width"]]:
+    """They are kept on disk in parts, so that a stopped run continues."""
+    encoder = Encoder(TEACHER_ENCODER)
+    order = sorted(range(len(parses)), key=lambda index: len(parses[index].words))
+    vectors = {}
+    for start in tqdm(range(0, len(order), PART), desc="BERT", mininterval=10):
+        members = order[start : start + PART]
+        sentences = [parses[index].words for index in members]
+        path = work / f"bert-{hashlib.sha256(repr(sentences).encode()).hexdigest()[:16]}.npy"
+        if not path.exists():
+            with atomic_write(path) as partial:
+                np.save(partial, np.concatenate(encoder.word_vectors(sentences), dtype=np.float16))
+        ends = np.cumsum([len(words) for words in sentences])
+        vectors.update(zip(members, np.split(np.load(path), ends[:-1]), strict=True))
+    return [vectors[index] for index in range(len(parses))]
 
 
 class Teacher(Learner):

@@ -13,12 +13,10 @@ from jaxgraph_sts.features.encoder import Encoder
 from jaxgraph_sts.syntax.parser import BUNDLED, Parser
 from tools.parser import treebanks
 from tools.parser.batches import common_chains, to_examples
-from tools.parser.bert_vectors import TEACHER_ENCODER
-from tools.parser.corpus import extra_training, fitting_a_row
+from tools.parser.evaluate import attachment_scores, bracket_f1
 from tools.parser.fitting import fit_learner
-from tools.parser.scoring import attachment_scores, bracket_f1
 from tools.parser.student import Student
-from tools.parser.teacher import label, train_teacher
+from tools.parser.teacher import TEACHER_ENCODER, label, train_teacher
 
 GOLD_REPEATS = 2
 STEPS = 9000
@@ -33,10 +31,10 @@ def main() -> None:
     work.mkdir(parents=True, exist_ok=True)
 
     tokenizer = Encoder(TEACHER_ENCODER).tokenizer
-    gold = fitting_a_row(treebanks.gold_training(data))
-    ewt_dev = fitting_a_row(parse for _, parse in treebanks.dependencies(data, "ewt", "dev"))
+    gold = treebanks.fitting_a_row(treebanks.gold_training(data))
+    ewt_dev = treebanks.fitting_a_row(parse for _, parse in treebanks.dependencies(data, "ewt", "dev"))
     teacher = train_teacher(gold, ewt_dev, tokenizer, work)
-    unlabelled, brackets_only = extra_training(data)
+    unlabelled, brackets_only = treebanks.extra_training(data)
     parses = gold * GOLD_REPEATS + label(teacher, unlabelled, tokenizer, work) + brackets_only
     print(f"{len(parses):,} sentences and {sum(len(parse.words) for parse in parses):,} words an epoch", flush=True)
 
@@ -44,7 +42,7 @@ def main() -> None:
     examples = to_examples(parses, tokenizer, chains)
     student = Student(chains, examples, rngs=nnx.Rngs(0))
     # SNLI dev is where bracket F1 is reported, so progress is watched on MultiNLI's.
-    mnli_dev = fitting_a_row(treebanks.nli_trees(data, "mnli/*_dev_matched*"))
+    mnli_dev = treebanks.fitting_a_row(treebanks.nli_trees(data, "mnli/*_dev_matched*"))
 
     def evaluate(network: Student) -> dict[str, float]:
         parser = Parser(network.finished(), tokenizer)
