@@ -20,7 +20,7 @@ from jaxgraph_sts.models.variant import Option, Outputs, Range, Variant
 from jaxgraph_sts.models.variants import register_variant
 from jaxgraph_sts.nn.layers import Projection
 from jaxgraph_sts.syntax.parser import bundled_parser
-from jaxgraph_sts.text.words import words_of
+from jaxgraph_sts.text.tokenizer import words_of
 from jaxgraph_sts.training.experiment import run_experiment
 
 __all__ = [

@@ -18,7 +18,7 @@ from jaxgraph_sts.models.align import AlignConfig
 from jaxgraph_sts.models.hgat import HgatConfig
 from jaxgraph_sts.models.variants import VARIANTS
 from jaxgraph_sts.syntax.arrays import to_arrays
-from jaxgraph_sts.syntax.penn import from_penn
+from jaxgraph_sts.syntax.treebanks import from_penn
 from jaxgraph_sts.tasks import DUPLICATE, NLI, ONE_TO_FIVE, ZERO_TO_FIVE
 
 DOG = "(ROOT (S (NP (DT the) (NN dog)) (VP (VBD chased) (NP (DT a) (NN cat))) (. .)))"

@@ -32,16 +32,15 @@ from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.io.columns import text_column
 from jaxgraph_sts.io.output import records_of, write_table
 from jaxgraph_sts.io.tables import ReadOptions, read_table
-from jaxgraph_sts.syntax.conllu import read_conllu
-from jaxgraph_sts.syntax.penn import from_penn
+from jaxgraph_sts.syntax.treebanks import from_penn, read_conllu
 from jaxgraph_sts.text.exact import ids_in, values_in
-from jaxgraph_sts.text.kinds import kind_of
 from jaxgraph_sts.text.lazy import LazyPattern
+from jaxgraph_sts.text.lexemes import kind_of
 from jaxgraph_sts.text.reconciling import reconciled
 from jaxgraph_sts.text.rules import Rule
-from jaxgraph_sts.text.tokenizer import tokenize
+from jaxgraph_sts.text.tokenizer import MAX_TEXT_WORDS, tokenize
+from jaxgraph_sts.text.values import canonical_words_of
 from jaxgraph_sts.text.word_table import spelling_of
-from jaxgraph_sts.text.words import MAX_TEXT_WORDS, canonical_words_of
 
 CHARACTERS, MOST_SECONDS, MOST_BYTES = 119_000, 3, 2 << 30
 _TEXT = [

@@ -13,9 +13,9 @@ from jaxgraph_sts.syntax.parser import sentence_inputs
 from jaxgraph_sts.text.exact import only_values_tell
 from jaxgraph_sts.text.lexemes import Lexemes
 from jaxgraph_sts.text.reconciling import spelt_alike
-from jaxgraph_sts.text.sentences import split_sentences
 from jaxgraph_sts.text.shared import differing_parts
 from jaxgraph_sts.text.tokenized import PairFeatures
+from jaxgraph_sts.text.tokenizer import split_sentences
 from jaxgraph_sts.text.values import canonical_words
 from jaxgraph_sts.text.word_table import IDENTITY, MEANING_PIECES
 

@@ -7,7 +7,7 @@ import numpy as np
 from jaxgraph_sts.features.tags import EDGE_TAGS
 from jaxgraph_sts.graphs.schema import EdgeType
 from jaxgraph_sts.runtime.weights import weights_of
-from jaxgraph_sts.syntax.penn import from_penn
+from jaxgraph_sts.syntax.treebanks import from_penn
 from tests.builders import records
 
 

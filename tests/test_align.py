@@ -23,8 +23,7 @@ from jaxgraph_sts.runtime.weights import weights_of
 from jaxgraph_sts.syntax.labels import PHRASE_LABELS, RELATIONS
 from jaxgraph_sts.syntax.parser import bundled_parser
 from jaxgraph_sts.text.lexemes import identity_of
-from jaxgraph_sts.text.sentences import LONGEST_SENTENCE, split_sentences
-from jaxgraph_sts.text.tokenizer import tokenize
+from jaxgraph_sts.text.tokenizer import LONGEST_SENTENCE, split_sentences, tokenize
 from tests.builders import randomized, small_align
 from tests.reference import softmax
 

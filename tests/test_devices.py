@@ -20,7 +20,7 @@ from jaxgraph_sts.cli.experiment import main
 from jaxgraph_sts.datasets.catalog import load_dataset
 from jaxgraph_sts.datasets.pairs import Pair, Sentence
 from jaxgraph_sts.graphs.batches import PackedPairs
-from jaxgraph_sts.graphs.schema import Layout
+from jaxgraph_sts.graphs.blocks import Layout
 from jaxgraph_sts.inference.scoring import pair_logits
 from jaxgraph_sts.inference.stages import check_logits
 from jaxgraph_sts.runtime.compiled import Compiled
@@ -28,10 +28,10 @@ from jaxgraph_sts.syntax.network import parse_arrays, parse_dependencies
 from jaxgraph_sts.syntax.parser import bundled_parser
 from jaxgraph_sts.text.word_table import FIELDS
 from jaxgraph_sts.training.checkpoints import TrainState
-from jaxgraph_sts.training.examples import PackedExamples
 from jaxgraph_sts.training.loop import Objective, train_steps
 from jaxgraph_sts.training.losses import batch_loss, targets_of
 from jaxgraph_sts.training.optimizers import optimizer
+from jaxgraph_sts.training.pairs import PackedExamples
 from jaxgraph_sts.training.settings import Settings
 from tests.builders import DOG, MAN, model_of, records, small_align
 from tests.test_released_formats import FIXTURES

@@ -5,7 +5,7 @@ import pytest
 
 from jaxgraph_sts import parse
 from jaxgraph_sts.explain.differences import Edit, Link, best_links, joint_edit, undoing_edits
-from tools.matcher.faithfulness import score_changes
+from tools.matcher.evaluate import score_changes
 
 LEASE = "The landlord owes the tenant money.", "The tenant owes the landlord money."
 MARKUP = "<script>alert(1)</script> & <b>the dog</b> ran", 'The "dog" ran </svg><img src=x>'

@@ -15,7 +15,7 @@ from jaxgraph_sts.nn.backend import Params
 from jaxgraph_sts.runtime.batching import pad_rows
 from jaxgraph_sts.syntax.network import parse_arrays
 from jaxgraph_sts.syntax.parser import bundled_parser, sentence_inputs
-from jaxgraph_sts.syntax.penn import to_penn
+from jaxgraph_sts.syntax.treebanks import to_penn
 from tests.builders import DOG, MAN, NOUN, ORDER, batch_of, model_of, records, trees
 
 build = jax.jit(lambda batch: constituency_graphs(batch.parses, batch.vectors, batch.layout, PhraseNodes(2)))

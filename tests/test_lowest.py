@@ -15,7 +15,7 @@ from jaxgraph_sts.cli.main import main
 from jaxgraph_sts.features.encoder import Encoder
 from jaxgraph_sts.features.spec import EncoderSpec
 from jaxgraph_sts.search import neighbours
-from jaxgraph_sts.syntax.penn import from_penn
+from jaxgraph_sts.syntax.treebanks import from_penn
 from jaxgraph_sts.text.verbatim import spans_differ
 from tests.test_released_formats import FIXTURES
 

@@ -13,7 +13,7 @@ from scipy.special import expit, logit
 import jaxgraph_sts
 from jaxgraph_sts import Matcher
 from jaxgraph_sts.inference import engine, inputs
-from jaxgraph_sts.text.kinds import gloss_of
+from jaxgraph_sts.text.lexemes import gloss_of
 from jaxgraph_sts.text.typos import intended_word
 from jaxgraph_sts.text.values import canonical_words
 from tests.builders import run_examples

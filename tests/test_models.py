@@ -15,7 +15,7 @@ from jaxgraph_sts.models.attention import GraphAttention, PropagationStep
 from jaxgraph_sts.models.head import PairHead, WordComparison
 from jaxgraph_sts.runtime.weights import weights_of
 from jaxgraph_sts.syntax.arrays import CHAIN
-from jaxgraph_sts.syntax.penn import from_penn
+from jaxgraph_sts.syntax.treebanks import from_penn
 from jaxgraph_sts.tasks import NLI, ONE_TO_FIVE, ZERO_TO_FIVE, expected_score
 from tests import reference
 from tests.builders import DOG, MAN, NOUN, ORDER, batch_of, model_of, randomized, trees

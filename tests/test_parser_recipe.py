@@ -11,7 +11,7 @@ from jaxgraph_sts.syntax.modules import Block, Links, ParserNetwork
 from jaxgraph_sts.syntax.network import ParserConfig
 from jaxgraph_sts.syntax.parse import Parse
 from jaxgraph_sts.syntax.parser import bundled_parser, parse
-from jaxgraph_sts.syntax.penn import from_penn
+from jaxgraph_sts.syntax.treebanks import from_penn
 from tests.builders import randomized
 from tests.reference import softmax
 from tools.parser import treebanks

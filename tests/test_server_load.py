@@ -12,7 +12,7 @@ import pytest
 from jaxgraph_sts.serving import guard
 from jaxgraph_sts.serving.limits import Limits
 from jaxgraph_sts.serving.service import Service
-from jaxgraph_sts.text.words import MAX_TEXT_WORDS
+from jaxgraph_sts.text.tokenizer import MAX_TEXT_WORDS
 from tests.servers import serving, wait_until
 
 LARGE = [["x" * 2000, "1"]] * 2

@@ -13,10 +13,10 @@ from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.features.encoder import open_encoder
 from jaxgraph_sts.features.featurizer import Featurizer
 from jaxgraph_sts.features.spec import EncoderSpec
-from jaxgraph_sts.syntax.conllu import read_conllu_file
 from jaxgraph_sts.syntax.labels import RELATIONS
 from jaxgraph_sts.syntax.parser import BUNDLED
 from jaxgraph_sts.syntax.spacy_parser import SpacyParser
+from jaxgraph_sts.syntax.treebanks import read_conllu_file
 
 GLOVE = b"dog 1 2 3\nParis 4 5 6\n"
 CONLLU = "# text = Dogs bark\n1\tDogs\t_\tNOUN\t_\t_\t0\troot\t_\t_\n2\tbark\t_\tNOUN\t_\t_\t1\tappos\t_\t_\n"

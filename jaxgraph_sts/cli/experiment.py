@@ -16,8 +16,7 @@ _DATA_DIR = "a folder with a subfolder for each set (default: download)"
 def _train(argv: Sequence[str] | None, prog: str | None) -> None:
     keep_freed_memory()
     from jaxgraph_sts.cli.settings import add_setting_arguments, chosen_settings
-    from jaxgraph_sts.training.experiment import run_experiment
-    from jaxgraph_sts.training.seeds import run_seeds
+    from jaxgraph_sts.training.experiment import run_experiment, run_seeds
 
     arguments = Parser(
         prog=prog,

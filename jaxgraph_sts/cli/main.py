@@ -12,9 +12,8 @@ from jaxgraph_sts.cli.reporting import run_command
 from jaxgraph_sts.inference.inputs import checked_text
 from jaxgraph_sts.inference.matcher import Matcher
 from jaxgraph_sts.io.output import write_text
-from jaxgraph_sts.syntax.conllu import to_conllu
 from jaxgraph_sts.syntax.parser import parse_file
-from jaxgraph_sts.syntax.penn import to_penn
+from jaxgraph_sts.syntax.treebanks import to_conllu, to_penn
 from jaxgraph_sts.tasks import NLI_CLASSES
 
 

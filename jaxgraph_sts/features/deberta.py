@@ -19,7 +19,7 @@ from jaxgraph_sts.nn.functional import MASKED_LOGIT, dense, feed_forward, split_
 from jaxgraph_sts.runtime.batching import Batch, pad_rows
 from jaxgraph_sts.runtime.runner import Runner
 from jaxgraph_sts.tasks import NLI_CLASSES
-from jaxgraph_sts.text.pieces import load_tokenizer
+from jaxgraph_sts.text.lexemes import load_tokenizer
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ from jaxgraph_sts.io.weights import Weights, load_params, load_weights
 from jaxgraph_sts.nn.backend import Array
 from jaxgraph_sts.runtime.batching import fixed_batches, fixed_shapes, pad_rows
 from jaxgraph_sts.runtime.hardware import Precision, on_cpu, resolve_precision
-from jaxgraph_sts.text.pieces import Pieces, load_tokenizer, pieces_by_word
+from jaxgraph_sts.text.lexemes import Pieces, load_tokenizer, pieces_by_word
 
 if TYPE_CHECKING:  # The 8-bit transformer needs no JAX.
     from jaxgraph_sts.features.bert import Bert

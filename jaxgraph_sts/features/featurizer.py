@@ -19,14 +19,12 @@ from jaxgraph_sts.features.records import SPAN_FIELDS, Records, put_parse
 from jaxgraph_sts.features.texts import featurize_texts
 from jaxgraph_sts.io.storage import atomic_write, cache_folder
 from jaxgraph_sts.syntax.arrays import to_arrays
-from jaxgraph_sts.syntax.conllu import spacing_key
 from jaxgraph_sts.syntax.parse import Parse
 from jaxgraph_sts.syntax.parser import Parser, parser_fingerprint
-from jaxgraph_sts.syntax.penn import from_penn
 from jaxgraph_sts.syntax.spacy_parser import SpacyParser
-from jaxgraph_sts.text.sentences import split_sentences
+from jaxgraph_sts.syntax.treebanks import from_penn, spacing_key
 from jaxgraph_sts.text.spelling import spelt_out
-from jaxgraph_sts.text.tokenizer import check_length, tokenize
+from jaxgraph_sts.text.tokenizer import check_length, split_sentences, tokenize
 
 logger = logging.getLogger(__name__)
 

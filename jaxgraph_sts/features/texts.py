@@ -12,10 +12,9 @@ from jaxgraph_sts.syntax.arrays import ParseArrays, to_arrays, to_parses
 from jaxgraph_sts.syntax.parse import Parse
 from jaxgraph_sts.syntax.parser import Parser, word_inputs
 from jaxgraph_sts.syntax.spacy_parser import SpacyParser
-from jaxgraph_sts.text.lexemes import lexemes_of
-from jaxgraph_sts.text.pieces import pieces_by_word
-from jaxgraph_sts.text.sentences import split_sentences
+from jaxgraph_sts.text.lexemes import lexemes_of, pieces_by_word
 from jaxgraph_sts.text.spelling import spelt_out
+from jaxgraph_sts.text.tokenizer import split_sentences
 
 
 def featurize_texts(

@@ -33,7 +33,7 @@ from jaxgraph_sts.syntax.network import ParserConfig
 from jaxgraph_sts.syntax.parser import FILES, Parser, bundled_parser
 from jaxgraph_sts.syntax.spacy_parser import SpacyParser
 from jaxgraph_sts.tasks import Calibration
-from jaxgraph_sts.text.pieces import load_tokenizer, save_tokenizer
+from jaxgraph_sts.text.lexemes import load_tokenizer, save_tokenizer
 from jaxgraph_sts.text.word_table import WordTable
 
 FORMAT_VERSION = 4

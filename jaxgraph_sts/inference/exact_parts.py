@@ -6,8 +6,8 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxgraph_sts.text.exact import values_differ, values_of
+from jaxgraph_sts.text.tokenizer import is_cut
 from jaxgraph_sts.text.verbatim import have_one_form, spans_differ
-from jaxgraph_sts.text.words import is_cut
 
 REFUSED = 0.01
 """The highest score of two texts that differ in a value, or in something that the model cannot read."""

@@ -12,8 +12,14 @@ from jaxtyping import Float
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.io.labels import label_values, task_of
 from jaxgraph_sts.io.sequences import listed
-from jaxgraph_sts.text.tokenizer import CHARACTERS_A_WORD, SURROGATES, check_unicode, split_words, tokenize
-from jaxgraph_sts.text.words import MAX_TEXT_WORDS
+from jaxgraph_sts.text.tokenizer import (
+    CHARACTERS_A_WORD,
+    MAX_TEXT_WORDS,
+    SURROGATES,
+    check_unicode,
+    split_words,
+    tokenize,
+)
 
 _CALLER = 4
 """How far up the stack the user's own line is."""

@@ -13,8 +13,7 @@ from jaxtyping import Float
 from numpy.typing import ArrayLike
 
 from jaxgraph_sts.errors import InputError
-from jaxgraph_sts.explain.explanation import MAX_EXPLAINED_WORDS, Explanation
-from jaxgraph_sts.explain.verdicts import verdict_of
+from jaxgraph_sts.explain.explanation import MAX_EXPLAINED_WORDS, Explanation, verdict_of
 from jaxgraph_sts.inference.bundle import BUNDLED_MATCHERS, Bundle, load_bundle, save_bundle
 from jaxgraph_sts.inference.conventions import (
     ModelCardData,
@@ -29,7 +28,7 @@ from jaxgraph_sts.inference.inputs import checked_pairs, checked_text, checked_t
 from jaxgraph_sts.inference.pickling import BundledName, Portable, restored, saved_files
 from jaxgraph_sts.inference.two_stage import TwoStageEngine
 from jaxgraph_sts.runtime.hardware import Precision, resolve_precision
-from jaxgraph_sts.text.words import MAX_TEXT_WORDS
+from jaxgraph_sts.text.tokenizer import MAX_TEXT_WORDS
 
 
 class Ranked(TypedDict):

@@ -22,10 +22,8 @@ from jaxgraph_sts.syntax.parser import Parser
 from jaxgraph_sts.tasks import HIGHEST, Task, task_scores
 from jaxgraph_sts.text.lexemes import is_readable
 from jaxgraph_sts.text.reconciling import in_one_order
-from jaxgraph_sts.text.sentences import LONGEST_SENTENCE
 from jaxgraph_sts.text.spelling import spelt_out
-from jaxgraph_sts.text.tokenizer import Words
-from jaxgraph_sts.text.words import words_of
+from jaxgraph_sts.text.tokenizer import LONGEST_SENTENCE, Words, words_of
 
 _KINDS = {NodeType.SENTENCE: "sentence", NodeType.WORD: "word"}
 

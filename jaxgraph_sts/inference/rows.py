@@ -17,8 +17,7 @@ from jaxgraph_sts.io.cells import Row, cell_text, is_nan
 from jaxgraph_sts.io.labels import label_values, task_of
 from jaxgraph_sts.io.tables import Table
 from jaxgraph_sts.progress import progress_bar
-from jaxgraph_sts.text.tokenizer import CHARACTERS_A_WORD, split_words
-from jaxgraph_sts.text.words import MAX_TEXT_WORDS
+from jaxgraph_sts.text.tokenizer import CHARACTERS_A_WORD, MAX_TEXT_WORDS, split_words
 
 logger = logging.getLogger(__name__)
 

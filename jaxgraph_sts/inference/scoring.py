@@ -8,10 +8,11 @@ from jaxtyping import Array, Float, Int
 
 from jaxgraph_sts.features.records import Records, empty_records
 from jaxgraph_sts.graphs.batches import PackedPairs, PaddedPairs, RecordPairs, slots_needed, with_padding_rows
+from jaxgraph_sts.graphs.blocks import Layout
 from jaxgraph_sts.graphs.constituency import NO_PHRASES
-from jaxgraph_sts.graphs.schema import Layout, Nodes
+from jaxgraph_sts.graphs.schema import Nodes
 from jaxgraph_sts.models.hgat import Hgat
-from jaxgraph_sts.models.outputs import Outputs
+from jaxgraph_sts.models.variant import Outputs
 from jaxgraph_sts.models.variants import Model
 from jaxgraph_sts.nn.functional import l2_normalize
 from jaxgraph_sts.runtime.batching import LENGTHS, Batch, fixed_batches, fixed_shapes

@@ -7,8 +7,7 @@ from jaxtyping import Float
 
 from jaxgraph_sts.features.deberta import CrossEncoder
 from jaxgraph_sts.tasks import NLI_CLASSES
-from jaxgraph_sts.text.detokenizer import detokenize
-from jaxgraph_sts.text.tokenizer import Words
+from jaxgraph_sts.text.tokenizer import Words, detokenize
 
 # Between these log-odds, the network is unsure.
 _UNSURE = -5.0, 4.0

@@ -18,9 +18,8 @@ from jaxgraph_sts.runtime.batching import Batch, padded_places
 from jaxgraph_sts.runtime.runner import Runner
 from jaxgraph_sts.syntax.network import parse_dependencies
 from jaxgraph_sts.text.lexemes import Lexemes
-from jaxgraph_sts.text.sentences import LONGEST_SENTENCE
 from jaxgraph_sts.text.tokenized import TokenizedTexts
-from jaxgraph_sts.text.tokenizer import Words
+from jaxgraph_sts.text.tokenizer import LONGEST_SENTENCE, Words
 from jaxgraph_sts.text.word_table import FIELDS, IDENTITY, IS_WORD, MEANING_PIECES, PARSER_INPUTS, spelling_of
 
 Chosen = Int[np.ndarray, " chosen"]

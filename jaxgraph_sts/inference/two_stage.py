@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from jaxgraph_sts.explain.attention import Attention
+from jaxgraph_sts.explain.attention import Attention, typed_attention
 from jaxgraph_sts.explain.explaining import with_uncovered
 from jaxgraph_sts.explain.explanation import Explanation
 from jaxgraph_sts.features.deberta import cross_encoder
@@ -34,10 +34,8 @@ from jaxgraph_sts.runtime.hardware import on_cpu
 from jaxgraph_sts.tasks import CONFLICT, COSINE_GAIN, DUPLICATE, EQUIVALENT, HIGHEST, NLI, Task
 from jaxgraph_sts.text.bulk_reading import read_texts
 from jaxgraph_sts.text.changes import changed_words, hunks, joined_changes
-from jaxgraph_sts.text.detokenizer import detokenize
 from jaxgraph_sts.text.evidence import Evidence, discounted_verdict, evidence_for, overall_verdict
 from jaxgraph_sts.text.greetings import unsigned
-from jaxgraph_sts.text.places import typed_attention
 from jaxgraph_sts.text.reconciling import reconciled, spelt_alike
 from jaxgraph_sts.text.tokenized import (
     TokenizedHunks,
@@ -50,9 +48,9 @@ from jaxgraph_sts.text.tokenized import (
     tokenize_strings,
     tokenize_texts,
 )
-from jaxgraph_sts.text.tokenizer import Words
+from jaxgraph_sts.text.tokenizer import Words, detokenize
+from jaxgraph_sts.text.values import canonical_words_of
 from jaxgraph_sts.text.word_table import FIELDS, IDENTITY, MEANING_PIECES
-from jaxgraph_sts.text.words import canonical_words_of
 from jaxgraph_sts.text.workers import Workers
 
 Known = Mapping[Words, Float[np.ndarray, " width"]]

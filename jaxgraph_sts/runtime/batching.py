@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Int, Shaped
 
 from jaxgraph_sts.runtime.hardware import device_count, on_cpu
-from jaxgraph_sts.text.words import MAX_TEXT_WORDS
+from jaxgraph_sts.text.tokenizer import MAX_TEXT_WORDS
 
 LENGTHS = (8, 12, 16, 20, 24, 32, 48, 64, 128, 256, 512, 1024, 1536, 2304, MAX_TEXT_WORDS)
 """The lengths to which a compiled program's rows are padded."""

@@ -7,7 +7,7 @@ from typing import Any
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.inference.inputs import checked_text
 from jaxgraph_sts.search.ranking import Query
-from jaxgraph_sts.text.words import MAX_TEXT_WORDS
+from jaxgraph_sts.text.tokenizer import MAX_TEXT_WORDS
 
 PROXY = "chat:"
 """How the namespaces of the server's proxy start."""

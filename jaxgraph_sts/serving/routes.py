@@ -11,7 +11,7 @@ from fastapi.responses import HTMLResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import BaseModel, Field
 
-from jaxgraph_sts.explain.verdicts import verdicts
+from jaxgraph_sts.explain.explanation import verdicts
 from jaxgraph_sts.io.pages import filled_page
 from jaxgraph_sts.serving.responses import json_response
 from jaxgraph_sts.serving.service import Service

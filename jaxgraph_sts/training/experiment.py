@@ -32,9 +32,9 @@ from jaxgraph_sts.models.variants import Model, variant_named
 from jaxgraph_sts.runtime.hardware import Precision
 from jaxgraph_sts.runtime.hosts import all_gather_json, failing_together
 from jaxgraph_sts.runtime.weights import weights_of
-from jaxgraph_sts.syntax.conllu import read_conllu_file
 from jaxgraph_sts.syntax.parser import BUNDLED, Parser
 from jaxgraph_sts.syntax.spacy_parser import SpacyParser
+from jaxgraph_sts.syntax.treebanks import read_conllu_file
 from jaxgraph_sts.tasks import Calibration, Task
 from jaxgraph_sts.training import run
 from jaxgraph_sts.training.checkpoints import Progress, epochs_begun, has_checkpoint

@@ -39,7 +39,7 @@ from jaxgraph_sts.io.sequences import listed
 from jaxgraph_sts.io.storage import PARTIAL, publish
 from jaxgraph_sts.models.variants import VARIANTS
 from jaxgraph_sts.tasks import EQUIVALENT, MATCH_TASKS, Calibration, Task, task_scores
-from jaxgraph_sts.text.words import words_of
+from jaxgraph_sts.text.tokenizer import words_of
 from jaxgraph_sts.training.checkpoints import Progress
 from jaxgraph_sts.training.group_tuning import ROW_LENGTH, with_adapted_encoder, with_fitted_duplicates
 from jaxgraph_sts.training.grouped import distinct_rows, group_numbers, held_out, nearest_pairs

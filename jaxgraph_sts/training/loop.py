@@ -24,7 +24,7 @@ from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.evaluation.metrics import Metrics
 from jaxgraph_sts.runtime.compilation_cache import keep_compilations
 from jaxgraph_sts.runtime.compiled import in_precision, shardings
-from jaxgraph_sts.runtime.forks import refuse_if_forked
+from jaxgraph_sts.runtime.hardware import refuse_if_forked
 from jaxgraph_sts.runtime.hosts import all_gather_json, broadcast_from_first, compile_alike, shard
 from jaxgraph_sts.training.checkpoints import Checkpoints, Progress, TrainState
 from jaxgraph_sts.training.monitor import Monitor

@@ -10,7 +10,7 @@ import optax
 from jaxtyping import Array, Bool, Float, Int, Real
 
 from jaxgraph_sts.datasets.pairs import Pair
-from jaxgraph_sts.models.outputs import Outputs
+from jaxgraph_sts.models.variant import Outputs
 from jaxgraph_sts.nn.functional import MASKED_LOGIT, l2_normalize
 from jaxgraph_sts.tasks import NLI_CLASSES, Task
 from jaxgraph_sts.training.settings import LossSettings

@@ -20,7 +20,7 @@ from jaxgraph_sts.datasets.pairs import Pair
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.evaluation.metrics import Metrics
 from jaxgraph_sts.graphs.batches import BucketedPairs, PackedPairs, PaddedPairs, PairBatch, with_padding_rows
-from jaxgraph_sts.graphs.schema import Layout
+from jaxgraph_sts.graphs.blocks import Layout
 from jaxgraph_sts.parallel import prefetch
 from jaxgraph_sts.runtime.batching import Batch
 from jaxgraph_sts.runtime.compiled import shardings

@@ -11,12 +11,12 @@ from jaxgraph_sts.datasets.catalog import Dataset
 from jaxgraph_sts.datasets.splits import pair_hashes
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.features.encoder import Encoder
-from jaxgraph_sts.features.projection import principal_projection
 from jaxgraph_sts.inference.bundle import load_network, load_tuned_encoder
 from jaxgraph_sts.io.weights import Weights, load_weights
 from jaxgraph_sts.models.tuned_encoder import WithEncoder
 from jaxgraph_sts.models.variant import flag
 from jaxgraph_sts.models.variants import Model, ModelConfig, variant_named
+from jaxgraph_sts.nn.layers import principal_projection
 from jaxgraph_sts.runtime.weights import weights_of
 from jaxgraph_sts.training.pairs import TrainingData
 from jaxgraph_sts.training.run import SEEN, RunDescription

@@ -12,7 +12,7 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxgraph_sts import parse
-from jaxgraph_sts.datasets.rows import read_rows
+from jaxgraph_sts.datasets.formats import read_rows
 from jaxgraph_sts.datasets.splits import sentence_key
 from jaxgraph_sts.datasets.written_groups import GROUP_COLUMNS, TRAINING_FILES
 from jaxgraph_sts.syntax.parse import Parse

@@ -20,9 +20,8 @@ from jaxgraph_sts.text.reconciling import reconciled
 from jaxgraph_sts.text.tokenizer import Words
 from jaxgraph_sts.text.values import canonical_words
 from jaxgraph_sts.training.checkpoints import Checkpoints
-from jaxgraph_sts.training.examples import TrainingData
 from jaxgraph_sts.training.losses import Targets, sparse_targets
-from jaxgraph_sts.training.pairs import fit_pairs
+from jaxgraph_sts.training.pairs import TrainingData, fit_pairs
 from jaxgraph_sts.training.settings import Settings
 from tools.matcher.broad import some
 from tools.matcher.corpus import Example, figure, task_of

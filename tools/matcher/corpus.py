@@ -9,8 +9,8 @@ from scipy.stats import spearmanr
 
 from jaxgraph_sts.datasets import formats
 from jaxgraph_sts.datasets.catalog import load_dataset
+from jaxgraph_sts.datasets.formats import read_rows
 from jaxgraph_sts.datasets.pairs import Pair
-from jaxgraph_sts.datasets.rows import read_rows
 from jaxgraph_sts.datasets.written_groups import written_pairs
 from jaxgraph_sts.tasks import NLI, NLI_CLASSES, Task
 from tools.matcher.broad import rows_of

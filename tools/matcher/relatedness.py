@@ -20,8 +20,7 @@ from jaxgraph_sts.models import two_stage
 from jaxgraph_sts.models.modules import Adapter, TextEncoder
 from jaxgraph_sts.nn.functional import MASKED_LOGIT
 from jaxgraph_sts.text.lexicon import lexicon
-from jaxgraph_sts.training.adapter_steps import trained_adapter
-from jaxgraph_sts.training.encoder_steps import Drawn, EncoderWithRows, encoder_optimizer
+from jaxgraph_sts.training.encoder_steps import Drawn, EncoderWithRows, encoder_optimizer, trained_adapter
 from jaxgraph_sts.training.loop import fit
 from jaxgraph_sts.training.losses import GROUP_TEMPERATURE, group_loss
 from jaxgraph_sts.training.optimizers import muon, warmup_linear_decay

@@ -11,7 +11,7 @@ from jaxtyping import Bool, Float, Int
 from sklearn.metrics import average_precision_score
 
 from jaxgraph_sts import Index, Matcher
-from jaxgraph_sts.evaluation.intervals import proportion_interval
+from jaxgraph_sts.evaluation.metrics import proportion_interval
 from tools.matcher.broad import HALVES, answer_rows, some
 from tools.matcher.teachers import mutual_entailment
 from tools.peers import Int8MiniLm

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Int
 
-from jaxgraph_sts.datasets.rows import read_rows
+from jaxgraph_sts.datasets.formats import read_rows
 from jaxgraph_sts.datasets.written_groups import GROUP_COLUMNS, TRAINING_FILES
 from tools.matcher.broad import broad_texts, intents, rows_of, sampled, some
 from tools.matcher.corpus import ENTAILMENT, Corpus, Example, full_corpus

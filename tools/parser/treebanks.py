@@ -9,9 +9,8 @@ from pathlib import Path
 from jaxgraph_sts.datasets.catalog import SOURCES, load_dataset
 from jaxgraph_sts.datasets.splits import sentence_key
 from jaxgraph_sts.io.files import read_lines
-from jaxgraph_sts.syntax.conllu import read_conllu
 from jaxgraph_sts.syntax.parse import Parse, Phrase
-from jaxgraph_sts.syntax.penn import from_penn
+from jaxgraph_sts.syntax.treebanks import from_penn, read_conllu
 from jaxgraph_sts.text.tokenizer import tokenize
 from tools.parser.batches import ROW
 
