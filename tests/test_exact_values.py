@@ -8,7 +8,19 @@ from hypothesis import strategies as st
 from jaxgraph_sts import Index, Matcher, calibrate, deduplicate
 from jaxgraph_sts.text.exact import values_differ, values_of
 from tests.test_released_formats import FIXTURES
-from tools.benchmark.exactness import TEMPLATES
+
+TEMPLATES = (
+    "Refund invoice {} please",
+    "Where is my order #{}?",
+    "Transfer {} dollars to Bob",
+    "Ticket INC-{} is still open",
+    "My tracking number is 1Z{}US",
+    "Call me back on {} tomorrow",
+    "Reset the password of user_{}",
+    "Why did job {} fail last night?",
+    "Open https://example.com/orders/{}",
+    "Hello. I was charged twice for booking {}. Could you look into it?",
+)
 
 DIFFERENT = """Refund invoice 260281 please | Refund invoice 260282 please
 Transfer 260281 dollars to Bob | transfer $260,561 to Bob
