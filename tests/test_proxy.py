@@ -19,11 +19,10 @@ from starlette.routing import Route
 
 from jaxgraph_sts import Index
 from jaxgraph_sts.cli.main import main
-from jaxgraph_sts.serving import chat_replies
+from jaxgraph_sts.serving.chat import as_events, completion_to_store
 from jaxgraph_sts.serving.limits import Limits
-from jaxgraph_sts.serving.proxy import Proxy
+from jaxgraph_sts.serving.proxy import Proxy, Upstream
 from jaxgraph_sts.serving.service import Service
-from jaxgraph_sts.serving.upstream import Upstream
 from tests.servers import running, serving, wait_until
 from tests.test_durable import command
 
@@ -206,16 +205,13 @@ def test_a_stream_is_put_together_with_its_logprobs_and_reasoning():
     chunks = [{"choices": [{"index": 0, "delta": x, "logprobs": {"content": [n]}}]} for n, x in enumerate(deltas)]
     chunks.append({"choices": [{"index": 0, "finish_reason": "stop"}]})
     body = b": ping\r\n\r\n" + b"".join(b"data:%s\r\n\r\n" % json.dumps(x).encode() for x in chunks)
-    assert chat_replies.completion_to_store(body, is_stream=True, choices=1) is None
-    reply = chat_replies.completion_to_store(body + b"data: [DONE]\n\n", is_stream=True, choices=1)
+    assert completion_to_store(body, is_stream=True, choices=1) is None
+    reply = completion_to_store(body + b"data: [DONE]\n\n", is_stream=True, choices=1)
     message = {"role": "assistant", "reasoning": "hm", "content": "ab"}
     assert reply["choices"] == [
         {"index": 0, "message": message, "logprobs": {"content": [0, 1, 2]}, "finish_reason": "stop"}
     ]
-    assert (
-        chat_replies.completion_to_store(chat_replies.as_events(reply, with_usage=False), is_stream=True, choices=1)
-        == reply
-    )
+    assert completion_to_store(as_events(reply, with_usage=False), is_stream=True, choices=1) == reply
 
 
 def test_a_miss_streams_as_it_arrives_and_a_caller_that_leaves_hands_over(x):

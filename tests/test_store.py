@@ -31,8 +31,7 @@ def place(request, tmp_path):
 @pytest.fixture
 def clock(monkeypatch):
     clock = SimpleNamespace(now=1e9)
-    for module in ("store", "usage"):
-        monkeypatch.setattr(f"jaxgraph_sts.search.{module}.time", SimpleNamespace(time=lambda: clock.now))
+    monkeypatch.setattr("jaxgraph_sts.search.store.time", SimpleNamespace(time=lambda: clock.now))
     return clock
 
 

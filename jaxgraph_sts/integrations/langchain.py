@@ -66,9 +66,8 @@ class MatcherReranker(BaseDocumentCompressor):
         texts, kept = [document.page_content for document in documents], []
         for found in self.matcher.rank(query, texts, top_k=self.top_n, task=self.task, truncate=self.truncate):
             document = documents[found["corpus_id"]]
-            kept.append(
-                document.model_copy(update={"metadata": document.metadata | {"relevance_score": found["score"]}})
-            )
+            metadata = document.metadata | {"relevance_score": found["score"]}
+            kept.append(document.model_copy(update={"metadata": metadata}))
         return kept
 
 

@@ -77,8 +77,7 @@ class MatcherRerank(BaseNodePostprocessor):
     ) -> list[NodeWithScore]:
         if query_bundle is None:
             raise InputError("reranking needs a query: give query_str or query_bundle")
+        query = query_bundle.query_str
         texts = [node.node.get_content(MetadataMode.NONE) for node in nodes]
-        ranked = self.matcher.rank(
-            query_bundle.query_str, texts, top_k=self.top_n, task=self.task, truncate=self.truncate
-        )
+        ranked = self.matcher.rank(query, texts, top_k=self.top_n, task=self.task, truncate=self.truncate)
         return [NodeWithScore(node=nodes[found["corpus_id"]].node, score=found["score"]) for found in ranked]

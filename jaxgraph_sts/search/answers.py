@@ -43,10 +43,8 @@ def split_content(content: Any) -> tuple[Any, str | None]:
         return None, "\n".join(map(str, texts))
     if not str(texts[place := places[-1]]).strip():
         return content, None
-    last = blocks[place]
-    return [*blocks[:place], None if isinstance(last, str) else last | {"text": None}, *blocks[place + 1 :]], texts[
-        place
-    ]
+    without_text = None if isinstance(blocks[place], str) else blocks[place] | {"text": None}
+    return [*blocks[:place], without_text, *blocks[place + 1 :]], texts[place]
 
 
 def namespace_named_by(id: str) -> str:

@@ -67,7 +67,8 @@ class Database:
         if location is None:
             self._pool = peewee.SqliteDatabase(":memory:", thread_safe=False, check_same_thread=False)
             weakref.finalize(self, self._pool.close).atexit = False
-        elif isinstance(location, Path):
+            return
+        if isinstance(location, Path):
             self._pool = _sqlite_pool(location, mode)
         elif find_spec("psycopg"):
             import psycopg
@@ -77,8 +78,7 @@ class Database:
             self._errors += (psycopg.Error,)
         else:
             raise InputError('PostgreSQL needs the extra "postgres": pip install ".[postgres]"')
-        if location is not None:
-            _pooled.add(self)
+        _pooled.add(self)
         if isinstance(location, Path) and mode == "alone":
             with closing(self):
                 self._leave_log()
@@ -86,17 +86,28 @@ class Database:
     @property
     def name(self) -> str:
         """The location for a message, without a URL's password."""
-        return (
-            re.sub(r"(?<=://).*@", "", _QUERY.sub("", self.location))
-            if isinstance(self.location, str)
-            else str(self.location)
-        )
+        if isinstance(self.location, str):
+            return re.sub(r"(?<=://).*@", "", _QUERY.sub("", self.location))
+        return str(self.location)
 
     @contextmanager
     def transaction(self, *, write: bool = False) -> Iterator[Sql]:
         """Readers see one moment's state, and writers take turns. A write is on the disk once the block has ended."""
-        with self._connection(write), self._begun(write) as sql:
-            yield sql
+        with self._connection(write):
+            sql = Sql(self._pool)
+            self._pool.connect(reuse_if_open=True)
+            try:
+                if sql.is_postgres:
+                    self._begin_in_postgres(sql, write)
+                else:
+                    sql("BEGIN IMMEDIATE" if write else "BEGIN")
+                yield sql
+                sql("COMMIT")
+            except BaseException:
+                if not self._pool.is_closed():
+                    with suppress(*self._errors):
+                        sql("ROLLBACK")
+                raise
 
     def erase_log(self) -> bool:
         """Empties SQLite's write-ahead log, which still has deleted rows. It gives False if a long reader needs it."""
@@ -125,34 +136,19 @@ class Database:
                 if self.location is not None:
                     self._pool.close()
 
-    @contextmanager
-    def _begun(self, write: bool) -> Iterator[Sql]:
-        sql = Sql(self._pool)
-        begin = ("BEGIN", "BEGIN IMMEDIATE")[write]
-        if sql.is_postgres:
-            begin = f"BEGIN ISOLATION LEVEL {('REPEATABLE READ', 'READ COMMITTED')[write]}"
-        self._pool.connect(reuse_if_open=True)
+    def _begin_in_postgres(self, sql: Sql, write: bool) -> None:
+        begin = f"BEGIN ISOLATION LEVEL {'READ COMMITTED' if write else 'REPEATABLE READ'}"
         try:
-            try:
-                sql(begin)
-            except self._errors:
-                if not sql.is_postgres:
-                    raise
-                self._pool.manual_close()  # The server has restarted since the pool's connections were made.
-                self._pool.close_idle()
-                sql(begin)
-            if sql.is_postgres and write:
-                # A server that vanishes in the middle of a write must not keep the others out for good.
-                limits = "lock_timeout", "idle_in_transaction_session_timeout"
-                sql("; ".join(f"SET LOCAL {name} = '{_BUSY_SECONDS}s'" for name in limits))
-                sql("SELECT pg_advisory_xact_lock(hashtext('jaxgraph_sts'), hashtext(current_schema()))")
-            yield sql
-            sql("COMMIT")
-        except BaseException:
-            if not self._pool.is_closed():
-                with suppress(*self._errors):
-                    sql("ROLLBACK")
-            raise
+            sql(begin)
+        except self._errors:
+            self._pool.manual_close()  # The server has restarted since the pool's connections were made.
+            self._pool.close_idle()
+            sql(begin)
+        if write:
+            # A server that vanishes in the middle of a write must not keep the others out for good.
+            limits = "lock_timeout", "idle_in_transaction_session_timeout"
+            sql("; ".join(f"SET LOCAL {name} = '{_BUSY_SECONDS}s'" for name in limits))
+            sql("SELECT pg_advisory_xact_lock(hashtext('jaxgraph_sts'), hashtext(current_schema()))")
 
     def _leave_log(self) -> None:
         """SQLite gives up its write-ahead log only when no other connection has the file open."""

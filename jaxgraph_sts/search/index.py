@@ -2,12 +2,9 @@
 
 import json
 import logging
-import os
 import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from dataclasses import replace as changed
-from functools import partial
 from numbers import Integral, Real
 from os import PathLike
 from pathlib import Path
@@ -19,7 +16,7 @@ import numpy as np
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.inference.inputs import checked_text, checked_texts
 from jaxgraph_sts.inference.matcher import Matcher, checked_matcher, matcher_or_default
-from jaxgraph_sts.search import error_rate, items, locations, migration, rows, stored_model
+from jaxgraph_sts.search import error_rate, items, locations, migration, rows
 from jaxgraph_sts.search.database import Database
 from jaxgraph_sts.search.encoding import half_vectors
 from jaxgraph_sts.search.items import Hit, Id, Item, Stats, checked_count, checked_namespace, checked_ttl
@@ -114,15 +111,15 @@ class Index:
         options: dict[str, Any] = {"ttl": ttl, "max_items": max_items, "max_error": max_error}
         with locations.claimed(place):
             if locations.is_earlier_format(place):
-                stored_model.same_model((earlier := cls.load(place)).matcher, matcher, place)
+                locations.same_model((earlier := cls.load(place)).matcher, matcher, place)
                 cls(earlier.matcher, **options)  # Bad options must change nothing.
                 earlier.save(place)
             elif not locations.holds_index(place):
-                (new := cls(matcher, **options))._write(place, only_if_new=True)
-                matcher = new.matcher
+                matcher = (new := cls(matcher, **options)).matcher
+                locations.write(new._store, matcher, place, None, only_if_new=True)
             store = locations.store_at(place)
             try:
-                index = cls(stored_model.matcher_of(store, matcher), **options)
+                index = cls(locations.matcher_of(store, matcher), **options)
             except BaseException:
                 store.database.close()
                 raise
@@ -149,7 +146,7 @@ class Index:
         with closing((source := locations.store_at(place, "read")).database):
             if not locations.holds_index(place):
                 raise InputError(f"the index in {source.database.name} is missing")
-            index = cls(stored_model.matcher_of(source, None))
+            index = cls(locations.matcher_of(source, None))
             with source.dump() as (state, tables):
                 index._store.fill(state, tables)
         index._revisions[place] = state.revision
@@ -171,7 +168,7 @@ class Index:
         self._store.tidy()
         if (place := locations.location_of(folder)) != self._location:
             with locations.claimed(place):
-                self._write(place)
+                self._revisions[place] = locations.write(self._store, self._matcher, place, self._revisions.get(place))
 
     def close(self) -> None:
         """Stores the latest counts, and closes the connections. A `with` block does that, and so does Python's exit."""
@@ -263,15 +260,11 @@ class Index:
         """
         count = len(listed := checked_texts(texts, "texts", truncate=False))
         places = items.for_each(namespace, "namespace", count, checked_namespace)
-        new = map(
-            NewRow,
-            places,
-            [None] * count if ids is None else items.checked_ids(ids, places),
-            listed,
-            ["null"] * count if payloads is None else items.checked_payloads(payloads, count),
-            [x or self._ttl for x in items.for_each(ttl, "ttl", count, checked_ttl)],
-        )
-        return self._used().add([*new], self._vectors(listed), replace=replace, max_items=self._max_items)
+        new_ids = [None] * count if ids is None else items.checked_ids(ids, places)
+        encoded = ["null"] * count if payloads is None else items.checked_payloads(payloads, count)
+        ttls = [x or self._ttl for x in items.for_each(ttl, "ttl", count, checked_ttl)]
+        new = [*map(NewRow, places, new_ids, listed, encoded, ttls)]
+        return self._used().add(new, self._vectors(listed), replace=replace, max_items=self._max_items)
 
     def remove(self, ids: Iterable[Id], *, namespace: str | None = None) -> None:
         """Removes texts.
@@ -436,25 +429,3 @@ class Index:
             logger.warning("this release's %s has another encoder, so the index is encoded anew", model["name"])
             self._store.reencode(self._vectors, model | {"encoder": today})
         self._store.repair()
-
-    def _write(self, place: Location, *, only_if_new: bool = False) -> None:
-        model, files = stored_model.described(self._matcher)
-        may_replace = partial(_may_replace, place, self._revisions.get(place))
-        if locations.is_earlier_format(place):
-            may_replace(State(revision=migration.revision_to_replace(Path(place))))
-        with locations.store_to_fill(place) as target, self._store.dump() as (state, tables):
-            copy = changed(state, model=model, revision=os.urandom(8).hex())
-            target.fill(copy, tables | {"sts_model": files}, (lambda _: False) if only_if_new else may_replace)
-        self._revisions[place] = copy.revision
-
-
-def _may_replace(place: Location, expected: str | None, state: State) -> bool:
-    """Refuses to save over changes that an index lacks. A database may be in use, which only a folder shows."""
-    if expected is None and isinstance(place, str) and state.items:
-        raise InputError("that database already holds an index: change it with Index.open")
-    if expected not in (None, state.revision):
-        raise InputError(
-            f"{place if isinstance(place, Path) else 'the database'} has been saved to since this index was read from "
-            "it, and those changes would be lost: load it again and repeat yours, or save to another folder"
-        )
-    return True

@@ -1,7 +1,6 @@
 """What users store in an index and get back: ids, namespaces, payloads, hits and counts."""
 
 import json
-import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,7 +15,6 @@ from jaxgraph_sts.inference.inputs import checked_sequence, is_sequence
 Id = int | str
 Value = TypeVar("Value")
 LONGEST_NAMESPACE = 512
-_NUMBER = re.compile("0|-?[1-9][0-9]{0,99}")
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
@@ -131,10 +129,6 @@ def for_each(given: Any, name: str, count: int, check: Callable[[Any], Value]) -
     return [*map(check, checked_sequence(given, name, count))] if is_sequence(given) else [check(given)] * count
 
 
-def expiry(ttl: float | None, now: float) -> float | None:
-    return None if ttl is None or ttl == math.inf else now + ttl
-
-
 def checked_payloads(payloads: Any, count: int) -> list[str]:
     """The payloads as JSON, which must give them back unchanged."""
     encoded = []
@@ -147,8 +141,3 @@ def checked_payloads(payloads: Any, count: int) -> list[str]:
         if copy != payload:
             raise InputError(f"payloads[{place}] would change in JSON, which has no tuples and only text as keys")
     return encoded
-
-
-def id_named(name: str, is_stored: Callable[[Id], object]) -> Id:
-    """The id that a URL's path stands for: the string, unless only the number it spells is stored."""
-    return int(name) if _NUMBER.fullmatch(name) and not is_stored(name) and is_stored(int(name)) else name

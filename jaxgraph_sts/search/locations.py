@@ -1,20 +1,28 @@
-"""Where an index lives: a folder with an SQLite file, or a PostgreSQL database."""
+"""Where an index lives: a folder with an SQLite file, or a PostgreSQL database.
 
+Its model is recorded there too: a bundled one by name, and any other with its files.
+"""
+
+import hashlib
 import os
 import re
 import shutil
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from jaxgraph_sts.errors import InputError
+from jaxgraph_sts.inference.bundle import BUNDLED_MATCHERS, successor_name
+from jaxgraph_sts.inference.matcher import Matcher, matcher_from, portable_of
+from jaxgraph_sts.inference.pickling import BundledName, SavedFiles
 from jaxgraph_sts.io.locks import contents, folder_lock
 from jaxgraph_sts.io.storage import PARTIAL, atomic_write, read_description, write_json
 from jaxgraph_sts.search import migration
 from jaxgraph_sts.search.database import Database, Mode
 from jaxgraph_sts.search.migration import DESCRIPTION
-from jaxgraph_sts.search.store import FORMAT_VERSION, Store
+from jaxgraph_sts.search.store import FORMAT_VERSION, State, Store
 
 Location = Path | str
 """A folder, or a `postgresql://` URL."""
@@ -73,10 +81,9 @@ def claimed(location: Location) -> Iterator[None]:
         holds_index(location)
         yield
         # The description only has earlier releases say that they are too old.
-        description = {"format_version": FORMAT_VERSION}
         if not (location / DESCRIPTION).exists() or read_description(location / DESCRIPTION, FORMAT_VERSION):
             earlier = (location / DESCRIPTION).exists() and migration.generation_of(location)
-            write_json(location / DESCRIPTION, description)
+            write_json(location / DESCRIPTION, {"format_version": FORMAT_VERSION})
             if earlier:
                 shutil.rmtree(earlier, ignore_errors=True)
         for path in location.iterdir():
@@ -86,8 +93,67 @@ def claimed(location: Location) -> Iterator[None]:
                 path.unlink()
 
 
+def write(source: Store, matcher: Matcher, place: Location, expected: str | None, *, only_if_new: bool = False) -> str:
+    """Copies a store to a `claimed` location, whose revision must be any that is `expected`. It returns the new one."""
+
+    def may_replace(state: State) -> bool:
+        """Refuses to save over changes that the source lacks. A database may be in use, which only a folder shows."""
+        if only_if_new:
+            return False
+        if expected is None and isinstance(place, str) and state.items:
+            raise InputError("that database already holds an index: change it with Index.open")
+        if expected not in (None, state.revision):
+            raise InputError(
+                f"{place if isinstance(place, Path) else 'the database'} has been saved to since this index was read "
+                "from it, and those changes would be lost: load it again and repeat yours, or save to another folder"
+            )
+        return True
+
+    model, files = _described(matcher)
+    if is_earlier_format(place):
+        may_replace(State(revision=migration.revision_to_replace(Path(place))))
+    with _store_to_fill(place) as target, source.dump() as (state, tables):
+        copy = replace(state, model=model, revision=os.urandom(8).hex())
+        target.fill(copy, tables | {"sts_model": files}, may_replace)
+    return copy.revision
+
+
+def matcher_of(store: Store, given: Matcher | None) -> Matcher:
+    """The store's model, which a `given` one must be."""
+    model = store.state().model
+    if "files" in model:
+        return same_model(matcher_from(store.model_files()), given, store.database.name)
+    if model["name"] not in BUNDLED_MATCHERS:
+        raise InputError(f"{store.database.name} needs the model {model['name']!r}: upgrade jaxgraph-sts")
+    if given and given.bundled_name == model["name"]:
+        return given
+    return same_model(Matcher.from_pretrained(model["name"], precision=model["precision"]), given, store.database.name)
+
+
+def same_model(own: Matcher, given: Matcher | None, where: object) -> Matcher:
+    """An index's own model, once a `given` one is known to be it, or the bundled one that it has replaced."""
+    if given and given.bundle.fingerprint != own.bundle.fingerprint:
+        name = successor_name(given.bundle)
+        if not name or name != own.bundled_name:
+            raise InputError(
+                f"the index in {where} has another model: name none, or first move it to yours, with "
+                "jaxgraph-sts index --out LOCATION --model NAME"
+            )
+    return own
+
+
+def _described(matcher: Matcher) -> tuple[dict[str, Any], SavedFiles]:
+    """The model's entry in the state, and its files."""
+    if isinstance(portable := portable_of(matcher), BundledName):
+        return portable._asdict() | {"encoder": matcher.bundle.encoder_fingerprint}, ()
+    digest = hashlib.sha256()
+    for _, content in portable:
+        digest.update(content)
+    return {"files": digest.hexdigest()}, portable
+
+
 @contextmanager
-def store_to_fill(location: Location) -> Iterator[Store]:
+def _store_to_fill(location: Location) -> Iterator[Store]:
     """The store at a `claimed` location. A new file gets its name only once it is whole."""
     if isinstance(location, str) or (location / FILE).exists():
         with closing((store := store_at(location, "alone")).database):

@@ -1,15 +1,24 @@
-"""The table of an index's texts, and the hashes by which its rows are found."""
+"""The tables of an index's texts, and the hashes by which its rows are found.
+
+The users' own bytes lie in slots that are overwritten and used again, and never deleted. Even with `secure_delete`,
+SQLite leaves stray copies of the rows that it moves between pages. It moves none in a table that is only appended to,
+and whose rows keep their size. So what is erased there is gone from the file.
+"""
 
 import hashlib
 import json
+import math
+from collections import defaultdict
 from collections.abc import Sequence
+from itertools import starmap
 from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 
 from jaxgraph_sts.errors import InputError
-from jaxgraph_sts.search.items import Hit, Id, Item, expiry
+from jaxgraph_sts.search.database import Sql
+from jaxgraph_sts.search.items import Hit, Id, Item
 from jaxgraph_sts.search.neighbours import Codes, Points, quantized
 from jaxgraph_sts.text.exact import ids_in
 from jaxgraph_sts.text.verbatim import normal_form
@@ -23,7 +32,11 @@ SCHEMA = (
     "CREATE UNIQUE INDEX sts_items_name ON sts_items (name)",
     *(f"CREATE INDEX sts_items_{x} ON sts_items ({x}, key)" for x in ("namespace", "point", "used", "verbatim")),
     *(f"CREATE INDEX sts_items_{x} ON sts_items ({x}, key) WHERE {x} IS NOT NULL" for x in ("expires", "ids", "form")),
+    "CREATE TABLE sts_slots (slot {key}, content {blob} NOT NULL)",
+    "CREATE TABLE sts_free_slots (size INTEGER, slot BIGINT, PRIMARY KEY (size, slot)) {clustered}",
 )
+TABLES = ("sts_items", "sts_slots", "sts_free_slots")
+SELECT = "SELECT key, namespace, content, vector, expires, checksum FROM sts_items JOIN sts_slots USING (slot)"
 _QUANTIZED_AT_ONCE = 4096
 Vectors = Float[np.ndarray, "rows width"]
 
@@ -49,9 +62,6 @@ class Row(NamedTuple):
         return Hit(item.id, item.text, score, item.payload, item.namespace)
 
 
-SELECT = "SELECT key, namespace, content, vector, expires, checksum FROM sts_items JOIN sts_slots USING (slot)"
-
-
 class NewRow(NamedTuple):
     """A text to add, with its payload as JSON. Without an id it gets the next number."""
 
@@ -60,11 +70,6 @@ class NewRow(NamedTuple):
     text: str
     payload: str
     ttl: float | None = None
-
-
-def content_of(row: NewRow) -> bytes:
-    """What its slot holds: the id, the text and the payload, each as a line of JSON."""
-    return f"{json.dumps(row.id)}\n{_text_json(row.text)}\n{row.payload}".encode()
 
 
 def verified(values: Sequence[Any]) -> Row:
@@ -76,10 +81,25 @@ def verified(values: Sequence[Any]) -> Row:
     return Row(key, namespace, id, text, payload, vector, expires, expected)
 
 
-def stored_values(key: int, row: NewRow, slot: int, vector: bytes, point: int, now: float) -> tuple:
-    """The values of a new row, in the order of the table's columns."""
-    hashes = checksum(row.text, row.payload), *exact_hashes(row.namespace, row.text).values()
-    return key, name_of(row.namespace, row.id), point, now, expiry(row.ttl, now), *hashes, row.namespace, slot, vector
+def insert(sql: Sql, new: Sequence[NewRow], vectors: Vectors, points: Points, first_key: int, now: float) -> None:
+    """Stores rows. Each one's slot holds its id, its text and its payload, as three lines of JSON."""
+    slots = _fill_slots(sql, [f"{json.dumps(row.id)}\n{_text_json(row.text)}\n{row.payload}".encode() for row in new])
+
+    def columns(key: int, row: NewRow, slot: int, vector: Float[np.ndarray, " width"], point: int) -> tuple:
+        name, blob = name_of(row.namespace, row.id), vector.astype("<f2").tobytes()
+        expires = None if row.ttl is None or row.ttl == math.inf else now + row.ttl
+        hashes = checksum(row.text, row.payload), *exact_hashes(row.namespace, row.text).values()
+        return key, name, point, now, expires, *hashes, row.namespace, slot, blob
+
+    keyed = zip(range(first_key, first_key + len(new)), new, slots, vectors, points.tolist(), strict=True)
+    sql.many(f"INSERT INTO sts_items VALUES ({', '.join('?' * 12)})", starmap(columns, keyed))
+
+
+def erase_slots(sql: Sql, slots: Sequence[int]) -> None:
+    """Fills the slots with zeros, and frees them."""
+    sized = sql.among("SELECT LENGTH(content), slot FROM sts_slots WHERE slot IN ({})", slots)
+    sql.many("UPDATE sts_slots SET content = ? WHERE slot = ?", ((bytes(size), slot) for size, slot in sized))
+    sql.many("INSERT INTO sts_free_slots VALUES (?, ?)", sized)
 
 
 def name_of(namespace: str, id: Id | None) -> bytes:
@@ -98,9 +118,8 @@ def exact_hashes(namespace: str, text: str) -> dict[str, int | None]:
     Texts that differ only in an id have nearly one vector, and in another script a space or a mark changes it wholly.
     """
     keys = {"ids": " ".join(sorted(ids_in(text))), "form": "" if text.isascii() else normal_form(text)}
-    return {"verbatim": verbatim_hash(namespace, text)} | {
-        name: _hash(namespace, x) if x else None for name, x in keys.items()
-    }
+    hashes = {name: _hash(namespace, x) if x else None for name, x in keys.items()}
+    return {"verbatim": verbatim_hash(namespace, text)} | hashes
 
 
 def verbatim_hash(namespace: str, text: str) -> int:
@@ -123,6 +142,31 @@ def points_of(namespaces: Sequence[str], vectors: Vectors) -> tuple[Points, Code
 def vectors_of(blobs: Sequence[bytes]) -> Vectors:
     """The vectors of one row or more."""
     return np.frombuffer(b"".join(blobs), "<f2").reshape(len(blobs), -1)
+
+
+def _fill_slots(sql: Sql, contents: Sequence[bytes]) -> list[int]:
+    """Stores each, padded with spaces, and returns their slots."""
+    slots, by_size = [-1] * len(contents), defaultdict(list)
+    for place, content in enumerate(contents):
+        by_size[_size(content)].append(place)
+    for size, places in by_size.items():
+        free = sql("SELECT slot FROM sts_free_slots WHERE size = ? ORDER BY slot LIMIT ?", size, len(places))
+        for place, (slot,) in zip(places, free, strict=False):
+            slots[place] = slot
+            sql("UPDATE sts_slots SET content = ? WHERE slot = ?", contents[place].ljust(size), slot)
+        if free:
+            sql("DELETE FROM sts_free_slots WHERE size = ? AND slot <= ?", size, *free[-1])
+    new = [place for place, slot in enumerate(slots) if slot < 0]
+    for slot, place in enumerate(new, sql("SELECT COALESCE(MAX(slot) + 1, 0) FROM sts_slots")[0][0]):
+        slots[place] = slot
+    sql.many("INSERT INTO sts_slots VALUES (?, ?)", ((slots[x], contents[x].ljust(_size(contents[x]))) for x in new))
+    return slots
+
+
+def _size(content: bytes) -> int:
+    """The least of 64, 96, 128, 192 and so on that holds it."""
+    power = max(64, 1 << (len(content) - 1).bit_length())
+    return power * 3 // 4 if 64 < len(content) <= power * 3 // 4 else power
 
 
 def _text_json(text: str) -> str:

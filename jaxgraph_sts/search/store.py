@@ -2,6 +2,7 @@
 
 import json
 import secrets
+import threading
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -13,12 +14,11 @@ from typing import Any
 import numpy as np
 
 from jaxgraph_sts.errors import InputError
-from jaxgraph_sts.search import neighbours, rows, slots
+from jaxgraph_sts.search import neighbours, rows
 from jaxgraph_sts.search.database import Database, Sql
 from jaxgraph_sts.search.items import Id
 from jaxgraph_sts.search.neighbours import Codes, Neighbours, Points
 from jaxgraph_sts.search.rows import NewRow, Row, Vectors
-from jaxgraph_sts.search.usage import Usage
 
 FORMAT_VERSION = 3
 _SCHEMA = (
@@ -26,7 +26,6 @@ _SCHEMA = (
     "CREATE TABLE sts_model (path TEXT PRIMARY KEY, content {blob} NOT NULL)",
     "CREATE TABLE sts_labels (query BIGINT, item BIGINT, correct INTEGER, counted TEXT, PRIMARY KEY (query, item))",
     *rows.SCHEMA,
-    *slots.SCHEMA,
     *neighbours.SCHEMA,
 )
 _SQLITE = {"key": "INTEGER PRIMARY KEY", "blob": "BLOB", "code": "BLOB", "clustered": "WITHOUT ROWID"}
@@ -48,6 +47,35 @@ class State:
     next_id: int = 0
     items: int = 0
     counts: Counter[str] = field(default_factory=Counter)
+
+
+class Usage:
+    """Each row's last hit, and the lookups' counts. They wait for the next write, so no lookup waits for the disk."""
+
+    def __init__(self) -> None:
+        self._used, self._counts, self._lock = dict[int, float](), Counter[str](), threading.Lock()
+
+    def __bool__(self) -> bool:
+        return bool(self._counts)
+
+    def note(self, keys: Iterable[int], counts: Iterable[str]) -> None:
+        with self._lock:
+            self._used |= dict.fromkeys(keys, time.time())
+            self._counts.update(counts)
+
+    def counts(self) -> Counter[str]:
+        with self._lock:
+            return self._counts.copy()
+
+    @contextmanager
+    def taken(self) -> Iterator[tuple[dict[int, float], Counter[str]]]:
+        """All that has been noted so far, which is forgotten if the block succeeds."""
+        with self._lock:
+            used, counts = self._used.copy(), self._counts.copy()
+        yield used, counts
+        with self._lock:
+            self._used = {key: moment for key, moment in self._used.items() if moment != used.get(key)}
+            self._counts -= counts
 
 
 class Store:
@@ -86,15 +114,7 @@ class Store:
             if (taken := sql.among(f"{_TO_DELETE} WHERE name IN ({{}})", [*names])) and not replace:
                 raise InputError(f"the index already has the id {names[taken[0][-1]]!r}: remove it first")
             self._delete(sql, state, taken)
-            now, filled = time.time(), slots.put(sql, [*map(rows.content_of, new)])
-            keyed = enumerate(zip(new, filled, vectors, points.tolist(), strict=True), state.next_key)
-            sql.many(
-                f"INSERT INTO sts_items VALUES ({', '.join('?' * 12)})",
-                (
-                    rows.stored_values(key, row, slot, x.astype("<f2").tobytes(), point, now)
-                    for key, (row, slot, x, point) in keyed
-                ),
-            )
+            rows.insert(sql, new, vectors, points, state.next_key, time.time())
             self._file(sql, [row.namespace for row in new], points, codes)
             state.next_key, state.items = state.next_key + len(new), state.items + len(new)
             state.next_id = max([state.next_id, *(row.id + 1 for row in new if isinstance(row.id, int))])
@@ -120,7 +140,7 @@ class Store:
             if namespaces is not None:
                 found = sql.among(f"{_TO_DELETE} WHERE namespace IN ({{}})", [*{*namespaces}])
                 return self._delete(sql, state, found)
-            _empty(sql, "sts_items", *slots.TABLES, *neighbours.TABLES)
+            _empty(sql, *rows.TABLES, *neighbours.TABLES)
             count, state.items, self._has_deleted = state.items, 0, True
             return count
 
@@ -164,8 +184,8 @@ class Store:
 
     def listed(self, namespace: str | None, after: int) -> Iterator[Row]:
         """The rows of a namespace, or of all, with keys past `after`. No transaction stays open between pages."""
+        where, values = ("", []) if namespace is None else ("namespace = ? AND ", [namespace])
         while True:
-            where, values = ("", []) if namespace is None else ("namespace = ? AND ", [namespace])
             with self.database.transaction() as sql:
                 page = _select(sql, f"{where}key > ?", [*values, after], _PAGE)
             yield from page
@@ -210,7 +230,7 @@ class Store:
     def dump(self) -> Iterator[tuple[State, dict[str, Iterable[tuple]]]]:
         """The state and the tables' rows at one moment, without the model's files."""
         with self.database.transaction() as sql:
-            names = ("sts_items", "sts_labels", *slots.TABLES, *(() if sql.is_postgres else neighbours.TABLES))
+            names = ("sts_labels", *rows.TABLES, *(() if sql.is_postgres else neighbours.TABLES))
             yield self.state(sql), {name: sql.stream(f"SELECT * FROM {name} ORDER BY 1") for name in names}
 
     def fill(self, state: State, tables: Tables, may_replace: Callable[[State], bool] = lambda _: True) -> None:
@@ -220,7 +240,7 @@ class Store:
                 for statement in ("CREATE EXTENSION IF NOT EXISTS vector",) * sql.is_postgres + _SCHEMA:
                     sql(statement.format(**_POSTGRES if sql.is_postgres else _SQLITE))
             elif may_replace(self.state(sql)):
-                _empty(sql, "sts_model", "sts_labels", "sts_items", *slots.TABLES, *neighbours.TABLES)
+                _empty(sql, "sts_model", "sts_labels", *rows.TABLES, *neighbours.TABLES)
             else:
                 return
             for name, content in tables.items():
@@ -239,9 +259,8 @@ class Store:
         with self.database.writing:
             with self.usage.taken() as (used, counts), self.database.transaction(write=True) as sql:
                 (state := self.state(sql)).counts.update(counts)
-                sql.many(
-                    "UPDATE sts_items SET used = ? WHERE key = ? AND used < ?", ((x, k, x) for k, x in used.items())
-                )
+                hits = ((moment, key, moment) for key, moment in used.items())
+                sql.many("UPDATE sts_items SET used = ? WHERE key = ? AND used < ?", hits)
                 expired = sql(f"{_TO_DELETE} WHERE expires <= ?", time.time())
                 state.counts["expired"] += self._delete(sql, state, expired)
                 state.revision = secrets.token_hex(8) if is_change else state.revision
@@ -256,7 +275,7 @@ class Store:
         """Deletes the rows that `_TO_DELETE` found, and returns their number."""
         if found:
             sql.among("DELETE FROM sts_items WHERE key IN ({})", [row[0] for row in found])
-            slots.erase(sql, [row[2] for row in found])
+            rows.erase_slots(sql, [row[2] for row in found])
             orphans = "SELECT point FROM sts_points p WHERE point IN ({}) AND NOT EXISTS "
             orphans += "(SELECT 1 FROM sts_items WHERE point = p.point)"
             self.neighbours.remove(sql, [x for (x,) in sql.among(orphans, [*{row[1] for row in found}])])

@@ -6,8 +6,7 @@ import threading
 from contextlib import suppress
 
 from jaxgraph_sts.errors import InputError
-from jaxgraph_sts.search.store import Store
-from jaxgraph_sts.search.usage import Usage
+from jaxgraph_sts.search.store import Store, Usage
 
 SECONDS_BETWEEN = 5.0
 _running = set["Upkeep"]()

@@ -1,4 +1,4 @@
-"""What every request passes before it reaches a route: its site, the key, readiness, and the limits on its body."""
+"""What every request passes (its site, the key, readiness, the limits on its body), and how each error is answered."""
 
 import asyncio
 import hmac
@@ -9,11 +9,14 @@ import time
 import traceback
 from contextlib import suppress
 
+from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
+from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from jaxgraph_sts.serving.responses import error_response
+from jaxgraph_sts.errors import InputError, StoreError
+from jaxgraph_sts.serving.bodies import json_response
 from jaxgraph_sts.serving.service import Service
 from jaxgraph_sts.serving.sites import KEY_HEADER, Sites
 
@@ -28,6 +31,16 @@ _CLIENT_LEFT = 499
 _MOST_FIELDS, _LISTS = 50, ("pairs", "input", "inputs", "texts", "documents")
 _OPEN_PAGES, _READS = ("/", "/health"), ("GET", "HEAD")
 _JSON = (b"content-type", b"application/json")
+_LONGEST_PLACE = 100
+_ERROR_TYPES = {
+    401: "unauthorized",
+    403: "forbidden",
+    404: "not_found",
+    429: "overloaded",
+    500: "backend",
+    503: "unhealthy",
+}
+_OPENAI_TYPES = {429: "rate_limit_error", 500: "server_error", 502: "server_error", 503: "server_error"}
 
 
 class Guard:
@@ -35,7 +48,8 @@ class Guard:
 
     def __init__(self, app: ASGIApp, service: Service, key: str | None, sites: Sites, proxy: ASGIApp | None) -> None:
         self._app, self._service, self._key, self._sites = app, service, key and key.encode(), sites
-        self._proxy, self._arriving = proxy, 0
+        self._proxy = proxy
+        self._arriving = 0
         """The bytes that are held of unfinished bodies."""
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -50,7 +64,6 @@ class Guard:
                 statuses.append(message["status"])
             await send(message)
 
-        refusal = None
         try:
             headers = dict(scope["headers"])
             self._admit(scope, headers)
@@ -64,14 +77,10 @@ class Guard:
                 await _while_connected(self._app, scope, body, receive, send_and_note)
         except ClientDisconnect:
             statuses.append(_CLIENT_LEFT)
-        except HTTPException as error:
-            refusal = error_response(scope["path"], error.status_code, error.detail, error.headers)
         except Exception as error:
-            # An error's message may quote a text, so only its kind and its place are logged.
-            logger.error("%s in\n%s", type(error).__name__, "".join(traceback.format_tb(error.__traceback__)))
-            refusal = error_response(scope["path"], 500, "the server failed: see its log")
-        if refusal and not statuses:
-            await refusal(scope, receive, send_and_note)
+            refusal = error_response(scope["path"], error)
+            if not statuses:
+                await refusal(scope, receive, send_and_note)
         route, metrics = "proxy" if proxy else getattr(scope.get("route"), "path", "none"), self._service.metrics
         metrics.requests.labels(route, statuses[0]).inc()
         metrics.seconds.labels(route).observe(time.perf_counter() - began)
@@ -129,6 +138,43 @@ class Guard:
         for name in _LISTS:
             if isinstance(items := fields.get(name), list) and len(items) > limit:
                 raise HTTPException(422, f"{name} has {len(items):,} items, and the limit is {limit:,}")
+
+
+def error_response(path: str, error: Exception) -> Response:
+    """An error as OpenAI's clients or Cohere's expect it on their paths, and elsewhere as TEI's do."""
+    refusal = _as_refusal(error)
+    status, message = refusal.status_code, refusal.detail
+    content: dict[str, object]
+    if path.startswith("/v1/"):
+        status = 400 if status == 422 else status
+        kind = _OPENAI_TYPES.get(status, "invalid_request_error")
+        content = {"error": {"message": message, "type": kind, "param": None, "code": None}}
+    elif path.startswith("/v2/"):
+        content = {"message": message}
+    else:
+        content = {"error": message, "error_type": _ERROR_TYPES.get(status, "validation")}
+    return json_response(content, status, refusal.headers)
+
+
+def _as_refusal(error: Exception) -> HTTPException:
+    """What the client is told. The server's own failures are logged."""
+    if isinstance(error, HTTPException):
+        return error
+    if isinstance(error, InputError):
+        return HTTPException(422, str(error))
+    if isinstance(error, RequestValidationError):
+        first = error.errors()[0]
+        if first["type"] == "json_invalid":
+            return HTTPException(422, f"the body is not JSON: {first['ctx']['error']}")
+        name, *steps = first["loc"][1:] or ["the body"]
+        place = (str(name) + "".join(f"[{step}]" for step in steps))[:_LONGEST_PLACE]
+        return HTTPException(422, f"{place}: {first['msg'].removeprefix('Value error, ')}")
+    if isinstance(error, StoreError):
+        logger.error("error: %s", error)
+        return HTTPException(503, "the index's database failed: see the log", {"Retry-After": "5"})
+    # An error's message may quote a text, so only its kind and its place are logged.
+    logger.error("%s in\n%s", type(error).__name__, "".join(traceback.format_tb(error.__traceback__)))
+    return HTTPException(500, "the server failed: see its log")
 
 
 async def _while_connected(app: ASGIApp, scope: Scope, body: bytes | None, receive: Receive, send: Send) -> None:

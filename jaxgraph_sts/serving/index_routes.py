@@ -12,48 +12,40 @@ from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.search.answers import PROXY, namespace_named_by
 from jaxgraph_sts.search.items import Item, checked_namespace
 from jaxgraph_sts.search.ranking import Query
-from jaxgraph_sts.serving.cache import Put
-from jaxgraph_sts.serving.numbers import Count, Seconds, Threshold
-from jaxgraph_sts.serving.responses import hits_response, json_response
-from jaxgraph_sts.serving.routes import Strict
-from jaxgraph_sts.serving.service import Service
+from jaxgraph_sts.serving.bodies import Count, Seconds, Strict, Threshold, hits_response, json_response
+from jaxgraph_sts.serving.service import Put, Service
 
 ItemId = Annotated[str, Path(min_length=1, max_length=512)]
 _NEEDS_KEY = "the proxy's entries are closed to a server without a key: start it with JAXGRAPH_STS_API_KEY"
 
 
-class Lookup(Strict):
-    query: str
-    threshold: Threshold | None = None
-    task: str | None = None
+class InNamespace(Strict):
     namespace: str | None = None
+
+
+class Question(InNamespace):
+    query: str
+    task: str | None = None
+
+
+class Lookup(Question):
+    threshold: Threshold | None = None
     near_miss: StrictBool = False
 
 
-class Search(Strict):
-    query: str
+class Search(Question):
     top_k: Count = 10
-    task: str | None = None
-    namespace: str | None = None
 
 
-class NewItem(Strict):
-    text: str
-    payload: Any = None
-    namespace: str | None = None
-    ttl: Seconds | None = None
-
-
-class Feedback(Strict):
-    query: str
+class Feedback(Question):
     id: str | Count
     correct: StrictBool
-    task: str | None = None
-    namespace: str | None = None
 
 
-class InNamespace(Strict):
-    namespace: str | None = None
+class NewItem(InNamespace):
+    text: str
+    payload: Any = None
+    ttl: Seconds | None = None
 
 
 class InNamespaces(InNamespace):
@@ -83,7 +75,7 @@ def add_index_routes(app: FastAPI, service: Service, *, has_key: bool, is_proxy:
             raise HTTPException(403, _NEEDS_KEY)
         return {} if given.all else {"namespace": name}
 
-    async def query_of(body: Lookup | Search | Feedback, id: str = "") -> Query:
+    async def query_of(body: Question, id: str = "") -> Query:
         return Query(await service.checked(body.query, "query"), opened(body.namespace, id))
 
     def stored(name: str, namespace: str) -> Item:
@@ -120,7 +112,7 @@ def add_index_routes(app: FastAPI, service: Service, *, has_key: bool, is_proxy:
     @app.get("/stats")
     async def stats() -> Response:
         """The index's size, its counts and its present threshold."""
-        return json_response(asdict(await service.cache.call(service.stats)))
+        return json_response(asdict(await service.cache.call(service.cache.stats)))
 
     @app.get("/items")
     async def page(given: Annotated[Page, Parameter()]) -> Response:

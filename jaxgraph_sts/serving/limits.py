@@ -25,11 +25,6 @@ class Limits:
             raise InputError(f"--max-words must be at most {_MOST_WORDS:,}, the models' own limit")
 
     @property
-    def max_large_queue(self) -> int:
-        """How many of the largest requests may be in progress. More fit if they are smaller."""
-        return max(1, self.max_queue // 16)
-
-    @property
     def max_explained_words(self) -> int:
         """The words in each text of an explanation. An edited text can be as long as both together."""
         return min(self.max_words // 2, _MOST_EXPLAINED_WORDS)

@@ -28,12 +28,10 @@ class Metrics:
         self.proxied = Counter("proxied", "Requests to the proxy, by their X-Cache", ["result"], **common)
         self.cache_failures = Counter("cache_failures", "Lookups and writes that the proxy gave up", **common)
 
-    def watch(self, stats: Callable[[], Stats]) -> None:
-        """Adds an index's own figures, which are read at each scrape."""
-        self.registry.register(_IndexCollector(stats))
 
+class IndexCollector(Collector):
+    """An index's own figures, which are read at each scrape."""
 
-class _IndexCollector(Collector):
     def __init__(self, stats: Callable[[], Stats]) -> None:
         self._stats = stats
 

@@ -10,15 +10,11 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 from fastapi import FastAPI, HTTPException, Response
-from jaxtyping import Float
 from pydantic import BaseModel, BeforeValidator, Field
 from scipy.special import logit
 
-from jaxgraph_sts.errors import InputError
-from jaxgraph_sts.serving.numbers import PositiveCount
-from jaxgraph_sts.serving.responses import json_response
-from jaxgraph_sts.serving.service import Service
-from jaxgraph_sts.serving.texts import Side
+from jaxgraph_sts.serving.bodies import PositiveCount, json_response
+from jaxgraph_sts.serving.service import Service, Side
 
 _COHERE_TOKENS = 4096
 _SUREST = 1e-7
@@ -85,20 +81,14 @@ def _truncation_header(cut: Sequence[str]) -> dict[str, str]:
     return {"X-Truncated": ", ".join([*cut[:_MOST_NAMED], *["..."] * (len(cut) > _MOST_NAMED)])} if cut else {}
 
 
-def add_routes(app: FastAPI, service: Service) -> None:
+def add_protocol_routes(app: FastAPI, service: Service) -> None:
     """Adds the three protocols' routes."""
-
-    async def vectors_of(
-        texts: Sequence[str], name: str, dimensions: int | None, cut: Side | None = None
-    ) -> tuple[list[Float[np.ndarray, " width"]], list[str]]:
-        if dimensions not in (None, width := service.matcher.engine.width):
-            raise InputError(f"dimensions: this model's vectors have {width}, and cannot be shortened")
-        return await service.encode(texts, name, cut)
 
     @app.post("/v1/embeddings")
     async def openai_embeddings(body: OpenAiEmbeddings) -> Response:
         """OpenAI's embeddings. The usage counts words between spaces."""
-        (vectors, _), packed = await vectors_of(body.input, "input", body.dimensions), body.encoding_format == "base64"
+        vectors, _ = await service.encode(body.input, "input", body.dimensions)
+        packed = body.encoding_format == "base64"
         shown = (base64.b64encode(x.astype("<f4").tobytes()).decode() if packed else x.tolist() for x in vectors)
         data = [{"object": "embedding", "index": place, "embedding": x} for place, x in enumerate(shown)]
         usage = dict.fromkeys(("prompt_tokens", "total_tokens"), sum(len(text.split()) for text in body.input))
@@ -120,13 +110,13 @@ def add_routes(app: FastAPI, service: Service) -> None:
     @app.post("/", include_in_schema=False)  # Hugging Face's client posts to the address that it is given.
     async def tei_embed(body: TeiEmbed) -> Response:
         """TEI's embeddings. They always have unit length."""
-        vectors, cut = await vectors_of(body.inputs, "inputs", body.dimensions, body.cut)
+        vectors, cut = await service.encode(body.inputs, "inputs", body.dimensions, body.cut)
         return json_response([x.tolist() for x in vectors], headers=_truncation_header(cut))
 
     @app.post("/rerank")
     async def tei_rerank(body: TeiRerank) -> Response:
         """TEI's reranking. Raw scores are the scores' logits."""
-        ranked, cut = await service.rank(body.query, body.texts, "texts", body.task, body.cut)
+        ranked, cut = await service.rank(body.query, body.texts, "texts", body.task, body.cut, None)
         results: list[dict[str, Any]] = []
         for place, score in ranked:
             shown = float(logit(np.clip(score, _SUREST, 1 - _SUREST))) if body.raw_scores else score

@@ -60,8 +60,7 @@ def serve(
             logger.warning("warning: anyone who can reach %s can use this server, since it has no key", host)
         matcher, upstream, proxy = Matcher.from_pretrained(model) if model else None, None, None
         if cache.upstream:
-            from jaxgraph_sts.serving.proxy import Proxy
-            from jaxgraph_sts.serving.upstream import Upstream
+            from jaxgraph_sts.serving.proxy import Proxy, Upstream
 
             upstream = Upstream(cache.upstream)
             _check_for_proxy(matcher)  # Before a new index is made with it.

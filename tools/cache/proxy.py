@@ -13,7 +13,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 from jaxgraph_sts import Index
-from jaxgraph_sts.serving.chat_replies import as_events
+from jaxgraph_sts.serving.chat import as_events
 from tools.benchmark.timing import seconds_of
 from tools.cache.scale import fill, stored_and_asked
 
