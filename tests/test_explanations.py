@@ -159,3 +159,9 @@ def test_the_page_in_a_browser(fast, browser_page):
             assert box["x"] + box["width"] <= (following["x"] if same_line else frame["x"] + frame["width"])
         assert browser_page.evaluate("document.documentElement.scrollWidth <= innerWidth")
     assert problems == []
+
+
+def test_differences_that_each_suffice_for_a_conflict_are_named_together(fast):
+    a, b = "The shop is open on Monday and costs $5 in Rome.", "The shop is closed on Friday and costs $9 in Paris."
+    (found,) = fast.explain(a, b, task="conflict").differences
+    assert found.effect < -0.9 and all(word in found.description for word in ("closed", "Friday", "9", "Paris"))

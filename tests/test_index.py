@@ -70,17 +70,17 @@ def test_no_stored_text_is_encoded_twice(index, tmp_path, monkeypatch):
     assert len(encoded) == 1
 
 
-def test_candidates_are_checked_only_until_the_answer_is_settled(fast, monkeypatch):
+def test_only_candidates_that_can_reach_the_threshold_are_checked(fast, monkeypatch):
     texts = [f"How do I reset my {x}?" for x in ("password", "passcode", "login", "pin", "account", "router")]
     (index := Index(fast)).add(texts)
     scores = fast.predict([(query := "how can i reset my password", text) for text in texts], task="duplicate")
     real, checked = Stages.logits, []
     monkeypatch.setattr(Stages, "logits", lambda *given, **more: checked.extend(given[2]) or real(*given, **more))
-    assert (index.lookup(query, threshold=0, task="duplicate").score, len(checked)) == (
-        pytest.approx(scores.max(), abs=1e-4),
-        1,
-    )
-    assert (index.lookup(texts[1], threshold=0, task="duplicate").id, len(checked)) == (1, 1)
+    assert index.lookup(query, threshold=0, task="duplicate").score == pytest.approx(scores.max(), abs=1e-4)
+    assert len(checked) == 5
+    checked.clear()
+    assert index.lookup(texts[1], threshold=0, task="duplicate").id == 1 and not checked
+    assert index.lookup(query, task="duplicate").id == scores.argmax() and 0 < len(checked) < 5
     for asked, top_k in itertools.product((query, texts[1]), range(7)):
         scores = fast.predict([(asked, text) for text in texts], task="duplicate")
         found = [hit.score for hit in index.search(asked, top_k=top_k, task="duplicate")]

@@ -12,7 +12,7 @@ from jaxgraph_sts.explain.attention import Attention
 from jaxgraph_sts.explain.differences import Difference, Edit, UncoveredWord, best_links, strongest_edits, undoing_edits
 from jaxgraph_sts.explain.explanation import Explanation
 from jaxgraph_sts.syntax.parse import Parse
-from jaxgraph_sts.text.evidence import Evidence
+from jaxgraph_sts.tasks import Calibration
 from jaxgraph_sts.text.tokenizer import Words, common_prefix, detokenize
 
 Spellings = dict[Words, str]
@@ -31,7 +31,6 @@ def explain(
     b: Parse,
     attention: Attention,
     scores: Scores,
-    evidence: tuple[Evidence, ...],
 ) -> Explanation:
     """The explanation of a pair, from a model's attention across it and its scores for edited versions of `b`."""
     (score,), links = scores([(a.words, b.words)]), best_links(attention.links)
@@ -52,10 +51,21 @@ def explain(
         rewritten = _in_own_spelling(edit.result, b, spellings) if edit.reads_well and b.words else ""
         return Difference(edit.description, sign * effect, edit.in_a, edit.in_b, detokenize(edit.result), rewritten)
 
-    differences = tuple(starmap(difference, strongest_edits(b.words, edits, effects, most)))
-    return Explanation(
-        task, float(score), a, b, links, differences, evidence, (), attention.aligned_by, attention.edges
-    )
+    found = strongest_edits(b.words, edits, effects, most)
+    if task == "conflict" and score >= Calibration.threshold and edits and not found:
+        found = [(whole := _all_together(edits, a.words), float(effects([whole])[0]))]
+    differences = tuple(starmap(difference, found))
+    return Explanation(task, float(score), a, b, links, differences, (), (), attention.aligned_by, attention.edges)
+
+
+def _all_together(edits: Sequence[Edit], result: Words) -> Edit:
+    """The edits as one, for texts in which each of several differences is by itself enough for a conflict."""
+    apart: list[Edit] = []
+    for edit in edits:
+        if not any(map(edit.overlaps, apart)):
+            apart.append(edit)
+    in_a, in_b = (i for edit in apart for i in edit.in_a), (j for edit in apart for j in edit.in_b)
+    return Edit("; together with ".join(edit.description for edit in apart), tuple(in_a), tuple(in_b), result)
 
 
 def with_uncovered(found: Explanation, score: float, *costs: Iterable[float]) -> Explanation:

@@ -123,6 +123,10 @@ def load_bundle(name: str | Path, precision: Precision | None = None) -> Bundle:
     return Bundle(variant, config, weights, parser, encoder, calibration, precision, spacy, table, check_parser)
 
 
+def bundled_calibration(name: str) -> Calibration:
+    return Calibration(**_description(BUNDLED_MATCHERS[name])["calibration"])
+
+
 def successor_name(bundle: Bundle) -> str | None:
     """The name of today's bundled model, if this is an untouched one from before the task "equivalent".
 

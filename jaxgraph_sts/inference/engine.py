@@ -90,7 +90,7 @@ class Engine(ABC):
         def scores(pairs: WordPairs) -> Float[np.ndarray, " pairs"]:
             return ranking_scores(self.word_scores(task, pairs))
 
-        return explain(task.name, (a, b), first, second, attention, scores, ())
+        return explain(task.name, (a, b), first, second, attention, scores)
 
     def task(self, name: str) -> Task:
         """The model's task of that name."""

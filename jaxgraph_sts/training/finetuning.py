@@ -26,7 +26,7 @@ from jaxgraph_sts.evaluation.labelled import classified, task_metrics
 from jaxgraph_sts.evaluation.metrics import Metrics
 from jaxgraph_sts.graphs.batches import BucketedPairs
 from jaxgraph_sts.graphs.constituency import NO_PHRASES
-from jaxgraph_sts.inference.bundle import check_empty
+from jaxgraph_sts.inference.bundle import bundled_calibration, check_empty
 from jaxgraph_sts.inference.engine import Engine
 from jaxgraph_sts.inference.inputs import checked_labelled, checked_texts, is_sequence
 from jaxgraph_sts.inference.matcher import Matcher, checked_matcher
@@ -232,7 +232,7 @@ def _calibration_after(engine: Engine, trained: str) -> Calibration:
         logger.warning("fine-tuning changes the scores, so the calibrated thresholds are dropped: calibrate again")
         searching = {}
     if isinstance(engine, TwoStageEngine):
-        bundled = Matcher.from_pretrained("fast").bundle.calibration.search_thresholds
+        bundled = bundled_calibration("accurate" if engine.bundle.encoder else "fast").search_thresholds
         searching = {task: x for task, x in bundled.items() if task in engine.tasks} | searching
     task = trained if trained in MATCH_TASKS else engine.match_task
     after = replace(before, threshold=Calibration.threshold, task=task, search_thresholds=searching)

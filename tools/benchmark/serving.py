@@ -35,8 +35,10 @@ _ROUNDS = 10
 class _Peer:
     """Int8 MiniLM, with as much of a `Matcher` as /score uses."""
 
-    tasks = ("similarity",)
-    engine = SimpleNamespace(always_jitted=False, bundle=SimpleNamespace(word_table=None), words=str.split)
+    tasks, default_task = ("similarity",), "similarity"
+    engine = SimpleNamespace(
+        always_jitted=False, match_task="similarity", bundle=SimpleNamespace(word_table=None), words=str.split
+    )
 
     def __init__(self, files: Sequence[str] = ()) -> None:
         self._model = Int8MiniLm(files)
