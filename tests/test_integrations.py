@@ -172,17 +172,19 @@ def test_sentence_transformers(fast):
     assert BinaryClassificationEvaluator(FIRST, SECOND, [1, 1, 0, 0])(fast)["cosine_ap"] == 1
 
 
+def local_task(base, kind, metric, dataset, **settings):
+    from mteb import TaskMetadata
+
+    where = {"dataset": {"path": "local", "revision": "1"}, "eval_langs": ["eng-Latn"], "eval_splits": ["test"]}
+    metadata = TaskMetadata(name=f"Local{kind}", description="", type=kind, main_score=metric, **where)
+    task = type(metadata.name, (base,), {"metadata": metadata, **settings})()
+    task.dataset, task.data_loaded = dataset, True
+    return task
+
+
 def test_mteb(fast):
     from datasets import Dataset, DatasetDict
-    from mteb import TaskMetadata
     from mteb.abstasks import AbsTaskRetrieval, AbsTaskSTS
-
-    def local(base, kind, metric, dataset):
-        where = {"dataset": {"path": "local", "revision": "1"}, "eval_langs": ["eng-Latn"], "eval_splits": ["test"]}
-        metadata = TaskMetadata(name=f"Local{kind}", description="", type=kind, main_score=metric, **where)
-        task = type(metadata.name, (base,), {"metadata": metadata})()
-        task.dataset, task.data_loaded = dataset, True
-        return task
 
     graded = DatasetDict(test=Dataset.from_dict({"sentence1": FIRST, "sentence2": SECOND, "score": GOLD}))
     texts = ["The dog chased the cat.", "The dog was chased by the cat.", "Dogs bark."]
@@ -194,12 +196,63 @@ def test_mteb(fast):
     }
     names = run_section(
         "MTEB",
-        similarity_task=local(AbsTaskSTS, "STS", "cosine_spearman", graded),
-        reranking_task=local(AbsTaskRetrieval, "Reranking", "map_at_1000", {"default": {"test": ranked}}),
+        similarity_task=local_task(AbsTaskSTS, "STS", "cosine_spearman", graded),
+        reranking_task=local_task(AbsTaskRetrieval, "Reranking", "map_at_1000", {"default": {"test": ranked}}),
     )
     scores = [x.get_score() for name in ("by_vectors", "by_pairs") for x in names[name].task_results]
     cosines = fast.similarity_pairwise(fast.encode(FIRST), fast.encode(SECOND))
     assert scores == pytest.approx([spearmanr(GOLD, cosines).statistic, 0.5, 1])
+
+
+DOGS = ["Dogs bark.", "The dog barks.", "A dog is barking.", "My dogs bark loudly."]
+FLIGHTS = ["Book a flight.", "Book my flights.", "I need to book a flight.", "Please book the flight."]
+TOPICS, LABELS = DOGS + FLIGHTS, [0] * 4 + [1] * 4
+SUMMARIES = {
+    "text": ["Dogs bark all day.", "Book a flight today."],
+    "human_summaries": [DOGS[:2], FLIGHTS[:2]],
+    "machine_summaries": [[DOGS[0], DOGS[3], FLIGHTS[0]], [FLIGHTS[0], FLIGHTS[3], DOGS[0]]],
+    "relevance": [[5, 3, 0]] * 2,
+}
+MATCHES = {"sentence1": [DOGS[0], FLIGHTS[0]], "sentence2": [DOGS[1], FLIGHTS[1]]}
+
+
+@pytest.mark.parametrize(
+    ("kind", "metric", "columns"),
+    [
+        ("Summarization", "spearman", SUMMARIES),
+        ("BitextMining", "f1", MATCHES),
+        (
+            "PairClassification",
+            "similarity_ap",
+            {"sentence1": FLIGHTS * 2, "sentence2": TOPICS, "labels": LABELS},
+        ),
+        ("Classification", "accuracy", {"text": TOPICS, "label": LABELS}),
+        ("MultilabelClassification", "accuracy", {"text": TOPICS, "label": [[x] for x in LABELS]}),
+        ("Regression", "r2", {"text": TOPICS, "value": [*map(float, LABELS)]}),
+        ("Clustering", "v_measure", {"sentences": TOPICS, "labels": LABELS}),
+        ("Retrieval", "ndcg_at_1", {"id": [*"abcdefgh"], "text": TOPICS}),
+    ],
+)
+def test_mtebs_other_kinds_of_task(fast, kind, metric, columns):
+    import mteb.abstasks
+    from datasets import Dataset, DatasetDict
+
+    from jaxgraph_sts.integrations.mteb import MtebEncoder
+
+    rows = Dataset.from_dict(columns)
+    dataset = DatasetDict(train=rows, test=rows)
+    if kind == "Retrieval":
+        judged = {"relevant_docs": {id: {id: 1} for id in rows["id"]}, "top_ranked": None}
+        dataset = {"default": {"test": {"queries": rows, "corpus": rows} | judged}}
+    settings = {
+        "max_fraction_of_documents_to_embed": None,
+        "max_documents_per_cluster": 64,
+        "min_score": 0,
+        "max_score": 5,
+    }
+    task = local_task(getattr(mteb.abstasks, f"AbsTask{kind}"), kind, metric, dataset, **settings)
+    (result,) = mteb.evaluate(MtebEncoder(fast), [task], cache=None).task_results
+    assert result.get_score() == pytest.approx(1, abs=1e-3)
 
 
 def test_dask_on_two_workers(tmp_path, monkeypatch):

@@ -8,9 +8,11 @@ from importlib.metadata import version
 from typing import Any
 
 import numpy as np
+import torch
 from jaxtyping import Float
 from mteb.models import ModelMeta
 from mteb.models.model_meta import ScoringFunction
+from numpy.typing import ArrayLike
 
 from jaxgraph_sts.inference.engine import ranking_scores
 from jaxgraph_sts.inference.matcher import Matcher, matcher_or_default
@@ -27,11 +29,15 @@ class MtebEncoder:
 
     def __init__(self, matcher: Matcher | None = None) -> None:
         self.matcher = matcher_or_default(matcher)
-        self.similarity, self.similarity_pairwise = self.matcher.similarity, self.matcher.similarity_pairwise
+        self.similarity_pairwise = self.matcher.similarity_pairwise
         self.mteb_model_meta = _description(self.matcher, "vectors", "dense")
 
     def encode(self, inputs: Batches, **task: Any) -> Float[np.ndarray, "texts width"]:
         return self.matcher.encode(_texts(inputs), truncate=True)
+
+    def similarity(self, embeddings1: ArrayLike, embeddings2: ArrayLike) -> torch.Tensor:
+        # Summarization tasks call `float` on a 1 x 1 result, which NumPy refuses.
+        return torch.from_numpy(self.matcher.similarity(embeddings1, embeddings2))
 
 
 class MtebCrossEncoder:
