@@ -1,4 +1,7 @@
+import ctypes
+import gc
 import os
+import platform
 import shutil
 import signal
 from importlib.metadata import version
@@ -53,6 +56,16 @@ def same_rounding_on_every_machine():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("jaxgraph_sts.runtime.hardware._has_bfloat16", lambda: False)
         yield
+
+
+@pytest.fixture(scope="module", autouse=True)
+def memory_is_given_back():
+    """A worker would otherwise keep every file's compiled programs and freed buffers, and grow past 4 GB."""
+    yield
+    jax.clear_caches()
+    gc.collect()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 @pytest.fixture(scope="session")
@@ -129,8 +142,8 @@ def compilations():
 
 
 def pytest_collection_modifyitems(items):
-    """The files that take longest go first, so that neither worker is left to finish one alone."""
-    slow = """docs commands devices server training adapting durable integrations benchmark matcher fast_path models
-        storage store proxy index research""".split()
+    """Those that fork go first, while a worker is small. The slowest follow, so that both workers end together."""
+    slow = """store processes devices docs server training adapting durable integrations benchmark released_formats
+        backends review models matcher_recipe parser_recipe research data""".split()
     places = {f"test_{name}": place for place, name in enumerate(slow)}
     items.sort(key=lambda item: places.get(item.path.stem, len(slow)))

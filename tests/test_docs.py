@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from jaxgraph_sts import finetune
+from jaxgraph_sts import Index, finetune
 from jaxgraph_sts.cli.main import main
 from jaxgraph_sts.training import finetuning
 from jaxgraph_sts.training.checkpoints import Progress
@@ -49,6 +49,7 @@ def test_the_cache(capsys):
     """Less the proxy's examples, which name a real upstream. test_proxy.py runs it against its own."""
     run(x for x in blocks_of("cache.md") if "--upstream" not in x[1] and "curl" not in x[1])
     assert json.loads(capsys.readouterr().out)["payload"]["answer"] == "At five."
+    assert Index.load("cache").stats().wrong == 1
 
 
 def test_deduplicating():

@@ -27,7 +27,7 @@ def one_matcher(fast, monkeypatch):
 
 
 def run_section(heading, **names):
-    (section,) = re.findall(rf"\n## {heading}\n(.*?)\n## ", PAGE, re.DOTALL)
+    (section,) = re.findall(rf"\n## {heading}\n(.*?)(?:\n## |\Z)", PAGE, re.DOTALL)
     blocks = re.findall(r"```python\n(.*?)```", section, re.DOTALL)
     assert blocks
     exec("\n".join(blocks), names)

@@ -3,11 +3,9 @@
 import multiprocessing
 import pickle
 import random
-import re
 import sqlite3
 from contextlib import closing
 from dataclasses import replace
-from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -204,15 +202,6 @@ def test_only_the_first_stage_is_in_the_encoders_fingerprint(fast):
         if name.endswith(("veto", "meanings.scales")):
             changed = replace(fast.bundle, weights=fast.bundle.weights | {name: 2 * values})
             assert (changed.encoder_fingerprint == fast.bundle.encoder_fingerprint) == name.endswith("veto")
-
-
-def test_the_example_in_the_docs(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    (example,) = re.findall(
-        r"```python\n(.*?)```", (Path(__file__).parents[1] / "docs/cache.md").read_text(), re.DOTALL
-    )
-    exec(example, {})
-    assert Index.load("cache").stats().wrong == 1
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
