@@ -13,8 +13,10 @@ from jaxgraph_sts.inference.second_opinion import LEAST, MOST, corrections
 from jaxgraph_sts.models.comparison import Comparison, Similarities, WordInputs, equal
 from jaxgraph_sts.models.coverage import LINK_TERMS, alignment_layer, coverage_features
 from jaxgraph_sts.models.modules import AlignmentLayer
+from jaxgraph_sts.models.two_stage import task_logits
 from jaxgraph_sts.nn.backend import Params
 from jaxgraph_sts.runtime.weights import weights_of
+from jaxgraph_sts.tasks import EQUIVALENT
 from tests.builders import randomized
 
 LENGTHS = (4, 2)
@@ -111,3 +113,21 @@ def test_the_second_opinion_is_asked_only_in_doubt_and_the_less_likely_direction
         LEAST,
     ]
     assert sorted(asked) == sorted(odds_of)
+
+
+def test_the_odds_of_equivalence_equal_their_equation(fast):
+    """From a pair that is too far apart to be checked, through the gate's rise, to one past the cosine's cap."""
+    params, cosines, costs = fast.engine.stages.params, np.array([0.3, 0.525, 0.8, 0.99], "f"), np.full((4, 1), 2, "f")
+    a, b, w = 8 * params.output.equivalent[...]
+    expected = a * (np.array([0.3, 0.525, 0.8, 0.9]) - 0.6) + b - w * np.array([30, 16, 2, 2])
+    assert_allclose(np.diff(task_logits(params, EQUIVALENT, cosines, {"equivalent": costs}))[:, 0], expected, atol=1e-4)
+
+
+def test_a_pairs_score_is_the_product_of_its_hunks(fast):
+    hunks = [
+        ("Where is my parcel?", "Where is my box?"),
+        ("How do I reset my password?", "How can I reset my password?"),
+    ]
+    whole = [" I ordered it from your shop last week. ".join(side) for side in zip(*hunks, strict=True)]
+    first, second, both = fast.predict([*hunks, whole], task="equivalent") / 0.999
+    assert both == pytest.approx(first * second, abs=1e-4) and second < 0.99

@@ -157,3 +157,13 @@ def test_long_unrelated_texts_are_no_duplicates_and_need_no_check(fast):
     groups = deduplicate([*texts, *copies], fast, task="duplicate").groups[12:]
     # The network misses one of these near copies, of about 30 edits each. Which one moves with the sampled sentences.
     assert (groups == range(12)).sum() >= 11 and all(x == row or x >= 12 for row, x in enumerate(groups))
+
+
+def test_a_name_in_a_signature_is_no_value(fast):
+    texts = [f"Where is my parcel? Thanks, {name}" for name in ("Zuvrik", "Olmbeq")]
+    assert deduplicate(texts, fast, task="duplicate").groups.tolist() == [0, 0]
+
+
+def test_a_low_threshold_reaches_pairs_that_the_default_never_scores(fast):
+    texts = ["Where is my parcel?", "My package has not come"]
+    assert np.vecdot(*fast.encode(texts)) < 0.75 and deduplicate(texts, fast, threshold=0).groups.tolist() == [0, 0]

@@ -81,3 +81,7 @@ def test_lookups_follow_the_labels_of_their_own_model_and_task(fast):
     assert (
         index.lookup(query, namespace="a", threshold=0.85) is None and index.stats(task="duplicate").threshold == 0.982
     )
+
+
+def test_the_threshold_never_falls_to_a_band_that_is_mostly_wrong():
+    assert threshold(0.02, right=[0.95] * 2000 + [0.72] * 10, wrong=[0.52]) == 0.7

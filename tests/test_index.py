@@ -202,3 +202,10 @@ def test_copies_hide_no_other_text_and_each_stays_a_row(fast, largest, monkeypat
         assert store.lookup("how do I reset my passport").id == 3
         store.remove(range(3, 300))
         assert store.lookup("how do I reset my passport") is None and store.lookup("cancel my card").id == 303
+
+
+def test_a_crowd_of_close_texts_turns_a_bare_hit_into_a_miss(fast):
+    (index := Index(fast)).add(["Where is my parcel?"])
+    assert index.lookup(query := "Where is my package?", task="duplicate").score < 0.997
+    index.add([f"Where is my parcel number {number}?" for number in range(12)])
+    assert index.best_matches([query], task="duplicate")[0].hit and index.lookup(query, task="duplicate") is None

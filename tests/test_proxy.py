@@ -19,7 +19,7 @@ from starlette.routing import Route
 
 from jaxgraph_sts import Index
 from jaxgraph_sts.cli.main import main
-from jaxgraph_sts.serving.chat import as_events, completion_to_store
+from jaxgraph_sts.serving.chat import as_events, chat_request, completion_to_store
 from jaxgraph_sts.serving.limits import Limits
 from jaxgraph_sts.serving.proxy import Proxy, Upstream
 from jaxgraph_sts.serving.service import Service
@@ -311,3 +311,16 @@ def test_the_command_answers_502_without_its_upstream(tmp_path):
             assert (status, answer["error"]["type"]) == (502, "server_error")
             process.terminate()
             assert process.wait(60) == 0 and "Unclosed" not in process.stderr.read()
+
+
+def test_two_upstreams_never_share_an_answer():
+    body = json.dumps({"model": "m", "messages": [{"role": "user", "content": "Is it open?"}]}).encode()
+    namespaces = [chat_request(body, [], f"https://{host}.example/v1", 100).query.namespace for host in "aab"]
+    assert namespaces[0] == namespaces[1] != namespaces[2]
+
+
+def test_a_stream_that_is_cut_after_its_stop_is_not_stored():
+    choice = {"index": 0, "message": {"role": "assistant", "content": "Yes."}, "finish_reason": "stop"}
+    whole = as_events({"choices": [choice], "usage": {"total_tokens": 3}}, with_usage=True)
+    assert completion_to_store(whole, is_stream=True, choices=1)
+    assert completion_to_store(whole.removesuffix(b"data: [DONE]\n\n"), is_stream=True, choices=1) is None

@@ -222,3 +222,16 @@ def test_forked_workers_write_beside_their_parent(fast, place):
         child.join(60)
     assert [child.exitcode for child in children] == [0, 0]
     assert (sorted(id for id, _ in index.texts()), index.stats().hits) == ([*range(22)], 3)
+
+
+def test_namespaces_stay_apart_even_if_their_hashes_collide(fast, monkeypatch):
+    monkeypatch.setattr("jaxgraph_sts.search.rows.verbatim_hash", lambda namespace, text: 1)
+    index = Index(fast)
+    index.add([TEXTS[0], TEXTS[1]], namespace=["acme", "globex"])
+    assert index.lookup(TEXTS[0], namespace="globex") is None
+
+
+def test_sqlite_flushes_each_write_to_the_disk(fast, tmp_path):
+    """No kill of a process can show this, since the system's cache outlives it."""
+    with Index.open(tmp_path, fast) as index, index._store.database.transaction() as sql:
+        assert sql("PRAGMA synchronous")[0][0] >= 2
