@@ -158,6 +158,7 @@ def test_the_command(tmp_path, monkeypatch, capsys):
         ["01/2024", "12/2023"],
         ["1:15 PM", "9:30 AM"],
         ["2 days", "5 hours"],
+        ["Q1-2024", "Q4-2023"],
         ["2024-01-01 09:00 PST", "2024-01-01 10:00 EST"],
     ],
 )
@@ -166,7 +167,8 @@ def test_what_only_looks_like_a_name_is_not_ordered_as_one(cells):
         ranks_of(cells, "c", str)
 
 
-def test_durations_and_times_of_day_are_ordered():
+def test_durations_times_of_day_and_serial_names_are_ordered():
+    assert ranks_of(["INC-2024-2", "INC-2023-10"], "c", str) == ranks_of(["v1.10", "v1.9.1"], "c", str) == [1, 0]
     assert (
         ranks_of([timedelta(days=2), timedelta(hours=5)], "c", str) == ranks_of(["13:15", "09:30"], "c", str) == [1, 0]
     )

@@ -18,7 +18,8 @@ _DATE = re.compile(
     rf"|\d{{4}}([-/.])\d\d?\2\d|{_MONTH}\.? \d|\d\d?\w*[ /-]{_MONTH})"
 )
 _DAY_OR_MONTH = re.compile(r"(?:[A-Za-z]+,? )?(\d\d?)[-/.](\d\d?)[-/.]")
-_NAME = re.compile(r"(?!\d)[\w#]\D*\d*\D*")
+# A second number is allowed only where the first counts for more: in "INC-2024-12" and "v1.2", but not in "Q1-2024".
+_NAME = re.compile(r"(?!\d)[\w#]\D*(?:\d*\D*|\d{4}(?:-\d+)+)|v\d+(?:\.\d+)+")
 _LARGEST_FIRST = re.compile(r"\d{4}-\d\d|\d\d:\d\d(?::\d\d(?:\.\d{6})?)?")
 _DIGITS = re.compile(r"(\d{1,999})")
 
