@@ -368,6 +368,7 @@ def test_csv_on_a_windows_console_has_single_line_endings(read, monkeypatch):
         ("a.tsv", 'id\ttext\tnote\n1\t"A dog\n2\tHe is 6"\tn', ['"A dog', 'He is 6"']),
         ("a.tsv", 'id\ttext\tnote\n1\t"def f():\n\treturn 1"', ["def f():\n\treturn 1"]),
         ("a.tsv", 'id\ttext\tnote\n1\t"a\nb"\tn', ["a\nb"]),
+        ("a.txt", 'Question,"Hi, where is it?"\nWhy?', ['Question,"Hi, where is it?"', "Why?"]),
         ("a.xlsx", workbook([["text"], ["img_x1080_final"]]), ["img_x1080_final"]),
     ],
     ids=lambda value: value[:25] if isinstance(value, str) else "",

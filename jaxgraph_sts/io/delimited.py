@@ -17,7 +17,7 @@ from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.io.cells import Results, Row, as_text, cell_text
 from jaxgraph_sts.io.columns import ColumnSpec
 from jaxgraph_sts.io.files import MAX_LINE, Lines, ReadOptions, split_ending
-from jaxgraph_sts.io.headers import HEADER_WITHIN, filled, header_among, is_prose, note_title
+from jaxgraph_sts.io.headers import HEADER_WITHIN, filled, header_among, note_title
 
 logger = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ def sniff(
     """
     marks = sorted(SEPARATORS, key=lambda mark: mark != (expected or "\t"))
     openings = {mark: _opening(path, copy(lines), mark, options.quotes) for mark in marks}
-    headers = {mark: row for mark, rows in openings.items() if (row := header_among(rows, texts, options))}
+    headers = {mark: row for mark, rows in openings.items() if (row := header_among(rows, texts, options, mark))}
 
     def header_rank(mark: str) -> tuple[int, ...]:
         """A header of several names is best, then an early one, then an expected one, and then a wide one."""
@@ -179,7 +179,7 @@ def unshifted(path: Path, rows: Iterator[Row], width: int, separator: str = "", 
 
 def _is_uncut(row: Row, separator: str, ids: bool) -> bool:
     """Whether none of the row's separators could be part of a text, as in "Hello, you", "Hello,you" or "1,200"."""
-    if is_prose(row):
+    if any(cell.startswith(" ") and cell.strip() for cell in row.cells[1:]):
         return False
     # Texts seldom hold a tab or a bar, and a program that quotes one separator quotes them all.
     if separator not in (",", ";") or any(separator in cell for cell in row.cells):
