@@ -123,8 +123,14 @@ def load_bundle(name: str | Path, precision: Precision | None = None) -> Bundle:
     return Bundle(variant, config, weights, parser, encoder, calibration, precision, spacy, table, check_parser)
 
 
-def bundled_calibration(name: str) -> Calibration:
-    return Calibration(**_description(BUNDLED_MATCHERS[name])["calibration"])
+def _origin(bundle: Bundle) -> str:
+    """The name of the bundled model that has a two-stage model's architecture."""
+    return "accurate" if bundle.encoder else "fast"
+
+
+def bundled_calibration(bundle: Bundle) -> Calibration:
+    """The calibration of the bundled model that a two-stage model descends from."""
+    return Calibration(**_description(BUNDLED_MATCHERS[_origin(bundle)])["calibration"])
 
 
 def successor_name(bundle: Bundle) -> str | None:
@@ -132,7 +138,7 @@ def successor_name(bundle: Bundle) -> str | None:
 
     Today's has all the same weights, and further layers. So it gives the same vectors.
     """
-    name = "accurate" if bundle.encoder else "fast"
+    name = _origin(bundle)
     if bundle.variant != NAME or bundle.config.coverage or bundle.calibration != migrations.BUNDLED_CALIBRATIONS[name]:
         return None
     today = load_bundle(name, bundle.precision)

@@ -4,6 +4,7 @@ import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from itertools import chain
 from typing import TypeVar
 
@@ -13,7 +14,7 @@ from jaxtyping import Bool, Float
 from jaxgraph_sts.errors import InputError
 from jaxgraph_sts.explain.attention import Attention
 from jaxgraph_sts.explain.explaining import explain
-from jaxgraph_sts.explain.explanation import Explanation
+from jaxgraph_sts.explain.explanation import Explanation, verdict_of
 from jaxgraph_sts.features.records import Records
 from jaxgraph_sts.features.texts import parse_texts
 from jaxgraph_sts.inference.bundle import Bundle
@@ -81,8 +82,8 @@ class Engine(ABC):
         records = self.read(chain.from_iterable(pairs))
         return [(records[a], records[b]) for a, b in pairs]
 
-    def explain(self, task: Task, a: str, b: str) -> Explanation:
-        """The explanation of two checked strings, less its verdict."""
+    def explain(self, task: Task, a: str, b: str, score: Float[np.ndarray, "..."]) -> Explanation:
+        """The explanation of two checked strings, to which `predict` gives that `score`."""
         words = [self.words(a), self.words(b)]
         first, second = parse_texts(words, self.bundle.parser, self.bundle.spacy)
         attention = self.attention(*words) if all(words) else Attention(np.zeros((0, 0)))
@@ -90,7 +91,8 @@ class Engine(ABC):
         def scores(pairs: WordPairs) -> Float[np.ndarray, " pairs"]:
             return ranking_scores(self.word_scores(task, pairs))
 
-        return explain(task.name, (a, b), first, second, attention, scores)
+        verdict = verdict_of(task.name, score, self.bundle.calibration.threshold_of(task.name))
+        return replace(explain(task.name, (a, b), first, second, attention, scores), verdict=verdict)
 
     def task(self, name: str) -> Task:
         """The model's task of that name."""

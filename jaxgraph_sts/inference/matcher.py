@@ -1,7 +1,6 @@
 """The class that users hold."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from functools import lru_cache, partial
 from numbers import Integral
 from os import PathLike
@@ -13,7 +12,7 @@ from jaxtyping import Float
 from numpy.typing import ArrayLike
 
 from jaxgraph_sts.errors import InputError
-from jaxgraph_sts.explain.explanation import MAX_EXPLAINED_WORDS, Explanation, verdict_of
+from jaxgraph_sts.explain.explanation import MAX_EXPLAINED_WORDS, Explanation
 from jaxgraph_sts.inference.bundle import BUNDLED_MATCHERS, Bundle, load_bundle, save_bundle
 from jaxgraph_sts.inference.conventions import (
     ModelCardData,
@@ -268,8 +267,7 @@ class Matcher:
         head = self.engine.task(task)
         a, b = (checked_text(x, name, limit=MAX_EXPLAINED_WORDS) for name, x in (("a", a), ("b", b)))
         (score,) = self.engine.predict(head, [(a, b)])
-        verdict = verdict_of(task, np.asarray(score), self.bundle.calibration.threshold_of(task))
-        return replace(self.engine.explain(head, a, b), verdict=verdict)
+        return self.engine.explain(head, a, b, np.asarray(score))
 
     def warmup(self, *, max_words: int = 200, encode: bool = False) -> None:
         """Compiles now what `predict` and `rank` can use, so that they run at full speed from the first call.

@@ -146,12 +146,13 @@ class TwoStageEngine(Engine):
             odds[waiting] += second_opinion.corrections(self.cross_encoder, words, odds[waiting])
         return by_pair(odds)
 
-    def explain(self, task: Task, a: str, b: str) -> Explanation:
-        found = super().explain(task, *(map(unsigned, (a, b)) if task in _UNSIGNED else (a, b)))
+    def explain(self, task: Task, a: str, b: str, score: Float[np.ndarray, "..."]) -> Explanation:
+        if task in _UNSIGNED:
+            a, b = unsigned(a), unsigned(b)
+        found = super().explain(task, a, b, score)
         words = found.a.words, found.b.words
         if task == EQUIVALENT:
-            (typed_score,) = self.predict(task, [(a, b)])
-            return with_uncovered(found, float(typed_score), *(self.word_costs(*words) if all(words) else ((), ())))
+            return with_uncovered(found, float(score), *(self.word_costs(*words) if all(words) else ((), ())))
         return replace(found, evidence=self._evidence(*words)) if task == NLI and all(words) else found
 
     def word_costs(self, a: Words, b: Words) -> tuple[Float[np.ndarray, " a"], Float[np.ndarray, " b"]]:

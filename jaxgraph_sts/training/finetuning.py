@@ -232,7 +232,7 @@ def _calibration_after(engine: Engine, trained: str) -> Calibration:
         logger.warning("fine-tuning changes the scores, so the calibrated thresholds are dropped: calibrate again")
         searching = {}
     if isinstance(engine, TwoStageEngine):
-        bundled = bundled_calibration("accurate" if engine.bundle.encoder else "fast").search_thresholds
+        bundled = bundled_calibration(engine.bundle).search_thresholds
         searching = {task: x for task, x in bundled.items() if task in engine.tasks} | searching
     task = trained if trained in MATCH_TASKS else engine.match_task
     after = replace(before, threshold=Calibration.threshold, task=task, search_thresholds=searching)
